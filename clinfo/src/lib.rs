@@ -1,0 +1,1 @@
+//! Describes OpenCL devices: query, import, derive, rank and snapshot.

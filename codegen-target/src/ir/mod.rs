@@ -1,0 +1,145 @@
+//! The checked IR: structured SSA over scalars and arrays of scalars.
+//!
+//! Only the checker makes it. Tuples and structs are flattened into their leaves, `var`s have become the results of
+//! [`Op::If`] and the state of [`Op::Loop`], and every value is defined once, before its uses, in an enclosing block.
+
+mod op;
+mod prim;
+mod scalar;
+mod signature;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use op::{Access, Combiner, Failure, Op, Parallel, Range, Sink};
+pub use prim::Prim;
+pub use scalar::{Scalar, ScalarType};
+pub use signature::{Dimension, Element, Field, Port, Record, Signature};
+
+/// A place in a program's text, or in the DSL source that it was generated from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Origin(pub Arc<str>);
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A value of one [`Function`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Value(pub u32);
+
+impl Value {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A scalar (rank 0) or a dense row-major array of scalars.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Type {
+    pub scalar: ScalarType,
+    pub rank: u8,
+}
+
+impl Type {
+    pub fn is_array(self) -> bool {
+        self.rank > 0
+    }
+}
+
+impl From<ScalarType> for Type {
+    fn from(scalar: ScalarType) -> Self {
+        Self { scalar, rank: 0 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Stmt {
+    pub results: Vec<Value>,
+    pub op: Op,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Block {
+    pub params: Vec<Value>,
+    pub stmts: Vec<Stmt>,
+    pub results: Vec<Value>,
+}
+
+impl Block {
+    /// Visits every statement at any depth, each before those inside it.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
+        self.stmts.iter().for_each(|stmt| stmt.walk(visit));
+    }
+}
+
+impl Stmt {
+    /// Visits this statement and every one inside it.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
+        visit(self);
+        self.op.blocks().for_each(|block| block.walk(visit));
+    }
+
+    /// Visits every use of a value in this statement and inside it, the results of its blocks too.
+    pub fn for_each_use(&self, visit: &mut impl FnMut(Value)) {
+        self.walk(&mut |stmt| {
+            stmt.op.for_each_operand(&mut *visit);
+            stmt.op.blocks().flat_map(|block| &block.results).for_each(|&value| visit(value));
+        });
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Function {
+    pub name: Arc<str>,
+    pub body: Block,
+    /// The type of each value.
+    pub types: Vec<Type>,
+    /// What the user called a value, where they named it. Only for messages and readable output.
+    pub names: rustc_hash::FxHashMap<Value, Arc<str>>,
+}
+
+impl Function {
+    pub fn type_of(&self, value: Value) -> Type {
+        self.types[value.index()]
+    }
+
+    pub fn new_value(&mut self, of: impl Into<Type>) -> Value {
+        self.types.push(of.into());
+        Value(self.types.len() as u32 - 1)
+    }
+}
+
+/// Where a parameter of an entry's function gets its value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Input {
+    /// The scalar or array passed for this parameter of the signature.
+    Argument(usize),
+    /// The memory of a struct argument, seen as a 1-D array of the parameter's own scalar type.
+    Raw(usize),
+    /// This one of [`Signature::sizes`]; never negative.
+    Size(usize),
+}
+
+/// A function that the host calls.
+///
+/// For each result of the signature, the function gives its value and then one `i64` for each of its axes.
+/// The value of a struct result is the `u8` array of a [`Sink::Pack`].
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Entry {
+    pub signature: Signature,
+    pub inputs: Vec<Input>,
+    pub function: Function,
+}
+
+/// A checked file. A helper calls only helpers before it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Module {
+    pub helpers: Vec<Function>,
+    pub entries: Vec<Entry>,
+}

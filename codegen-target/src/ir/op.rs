@@ -1,0 +1,251 @@
+//! The operations of the checked IR.
+
+use std::sync::Arc;
+
+use super::{Block, Prim, Scalar, Value};
+
+/// The `i64` indices `start..end`; empty if `end <= start`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Range {
+    pub start: Value,
+    pub end: Value,
+}
+
+/// One element of an array.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Access {
+    pub array: Value,
+    /// One `i64` for each axis.
+    pub indices: Vec<Value>,
+    /// Bit `k` is set while index `k` may be out of bounds, which fails the run.
+    pub checked: u32,
+    /// What a failure calls the array.
+    pub name: Arc<str>,
+}
+
+/// Why an [`Op::Check`] fails, with the `i64` values that its message shows.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Failure {
+    Assertion(Arc<str>),
+    /// Two places, described for the user, that should have one size.
+    Sizes {
+        places: [Arc<str>; 2],
+        sizes: [Value; 2],
+    },
+    /// An index of an array that fusion has removed.
+    Bounds {
+        array: Arc<str>,
+        axis: usize,
+        index: Value,
+        size: Value,
+    },
+}
+
+/// An associative operator on a list of scalars.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Combiner {
+    /// Takes the left operand's scalars, then the right one's.
+    pub block: Block,
+    pub neutral: Vec<Value>,
+    pub commutative: bool,
+}
+
+impl Combiner {
+    /// The primitive that combines member `k`, if it does so from that member of both operands alone.
+    pub fn primitive(&self, k: usize) -> Option<Prim> {
+        let Block { params, stmts, results } = &self.block;
+        let (left, right) = (params[k], params[results.len() + k]);
+        match &stmts.iter().find(|stmt| stmt.results == [results[k]])?.op {
+            Op::Prim(prim, args) if *args == [left, right] || (prim.commutes() && *args == [right, left]) => {
+                Some(*prim)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// What becomes of the values that a parallel body gives. Only a map's may be arrays.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Sink {
+    /// One array for each value, with the ranges' axes before the value's own.
+    Map,
+    /// One 1-D `u8` array of records of `stride` bytes, with value `k` at `offsets[k]`. The values cover every byte.
+    Pack {
+        stride: usize,
+        offsets: Vec<usize>,
+    },
+    Reduce(Combiner),
+    Scan(Combiner),
+    /// The body gives a `bool` first.
+    Filter,
+    /// The body gives an `i64` bin first. A negative count of bins means none.
+    Hist {
+        bins: Value,
+        combiner: Combiner,
+    },
+    /// The body gives an `i64` index first. The bases are 1-D and of one length.
+    Scatter {
+        bases: Vec<Value>,
+    },
+    /// The body gives a key first, which is not among the results.
+    Sort,
+}
+
+impl Sink {
+    pub fn combiner(&self) -> Option<&Combiner> {
+        match self {
+            Self::Reduce(combiner) | Self::Scan(combiner) | Self::Hist { combiner, .. } => Some(combiner),
+            _ => None,
+        }
+    }
+
+    /// The operation's keyword.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Map | Self::Pack { .. } => "map",
+            Self::Reduce(_) => "reduce",
+            Self::Scan(_) => "scan",
+            Self::Filter => "filter",
+            Self::Hist { .. } => "hist",
+            Self::Scatter { .. } => "scatter",
+            Self::Sort => "sort",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Parallel {
+    /// Row-major. A map or pack with none runs its body once.
+    pub ranges: Vec<Range>,
+    /// Takes one index for each range.
+    pub body: Block,
+    pub sink: Sink,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Op {
+    Const(Scalar),
+    Prim(Prim, Vec<Value>),
+    /// The size of an axis, as an `i64`.
+    Dim {
+        array: Value,
+        axis: usize,
+    },
+    Load(Access),
+    /// The array with one element replaced.
+    Update(Access, Value),
+    /// Scalars in row-major order, as an array of this shape.
+    Literal {
+        shape: Vec<usize>,
+        elements: Vec<Value>,
+    },
+    /// The same elements under other sizes with the same product.
+    Reshape {
+        array: Value,
+        dims: Vec<Value>,
+    },
+    /// Linear interpolation. It fails on an empty array, called `name`.
+    Sample {
+        array: Value,
+        coordinates: Vec<Value>,
+        name: Arc<str>,
+    },
+    /// Fails the run unless `ok`. Device code goes on after a failure, so nothing may be proved from a check there.
+    Check {
+        ok: Value,
+        failure: Failure,
+    },
+    /// Calls this one of the module's helpers.
+    Call {
+        helper: usize,
+        args: Vec<Value>,
+    },
+    /// Neither block has parameters.
+    If {
+        condition: Value,
+        then: Block,
+        otherwise: Block,
+    },
+    /// The body takes the index (if there is a range), then the state, and gives the next state.
+    /// The results are the last state. With no range, only an [`Op::Exit`] ends it.
+    Loop {
+        range: Option<Range>,
+        init: Vec<Value>,
+        body: Block,
+    },
+    /// Ends the loop with this state if `when`. It stands only directly in a loop's body.
+    Exit {
+        when: Value,
+        state: Vec<Value>,
+    },
+    Parallel(Box<Parallel>),
+}
+
+/// The operands and blocks of each operation, written once for shared and for mutable access.
+macro_rules! accessors {
+    ($operands:ident, $blocks:ident, $item:ty, [$($deref:tt)?], [$($mutable:tt)?]) => {
+        /// Visits the values that the operation itself reads, not those used in its blocks.
+        pub fn $operands(&$($mutable)? self, mut visit: impl FnMut($item)) {
+            macro_rules! each {
+                ($values:expr) => { for value in $values { visit($($deref)? value) } };
+            }
+            match self {
+                Self::Const(_) => {}
+                Self::Prim(_, values) | Self::Literal { elements: values, .. } | Self::Call { args: values, .. } => {
+                    each!(values)
+                }
+                Self::Dim { array: value, .. } | Self::If { condition: value, .. } => each!([value]),
+                Self::Load(Access { array: first, indices: rest, .. })
+                | Self::Reshape { array: first, dims: rest }
+                | Self::Sample { array: first, coordinates: rest, .. }
+                | Self::Exit { when: first, state: rest } => each!([first].into_iter().chain(rest)),
+                Self::Update(Access { array, indices, .. }, value) => each!([array, value].into_iter().chain(indices)),
+                Self::Check { ok, failure } => match failure {
+                    Failure::Assertion(_) => each!([ok]),
+                    Failure::Sizes { sizes: [a, b], .. } | Failure::Bounds { index: a, size: b, .. } => each!([ok, a, b]),
+                },
+                Self::Loop { range, init, .. } => {
+                    if let Some(Range { start, end }) = range {
+                        each!([start, end]);
+                    }
+                    each!(init);
+                }
+                Self::Parallel(parallel) => {
+                    for Range { start, end } in &$($mutable)? parallel.ranges {
+                        each!([start, end]);
+                    }
+                    match &$($mutable)? parallel.sink {
+                        Sink::Reduce(Combiner { neutral: values, .. })
+                        | Sink::Scan(Combiner { neutral: values, .. })
+                        | Sink::Scatter { bases: values } => each!(values),
+                        Sink::Hist { bins, combiner: Combiner { neutral, .. } } => {
+                            each!([bins].into_iter().chain(neutral))
+                        }
+                        Sink::Map | Sink::Pack { .. } | Sink::Filter | Sink::Sort => {}
+                    }
+                }
+            }
+        }
+
+        /// The blocks directly inside the operation.
+        pub fn $blocks(&$($mutable)? self) -> impl Iterator<Item = &$($mutable)? Block> {
+            let blocks = match self {
+                Self::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+                Self::Loop { body, .. } => [Some(body), None],
+                Self::Parallel(parallel) => match &$($mutable)? **parallel {
+                    Parallel { body, sink: Sink::Reduce(op) | Sink::Scan(op) | Sink::Hist { combiner: op, .. }, .. } => {
+                        [Some(body), Some(&$($mutable)? op.block)]
+                    }
+                    Parallel { body, .. } => [Some(body), None],
+                },
+                _ => [None, None],
+            };
+            blocks.into_iter().flatten()
+        }
+    };
+}
+
+impl Op {
+    accessors!(for_each_operand, blocks, Value, [*], []);
+    accessors!(for_each_operand_mut, blocks_mut, &mut Value, [], [mut]);
+}

@@ -1,0 +1,100 @@
+//! Operations on scalars.
+
+use serde::{Deserialize, Serialize};
+
+use super::ScalarType;
+
+/// An operation on scalars, with the meaning that the IR's manual gives it.
+///
+/// Operands have one type, except a shift's count and a selection's condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "most are the operator or built-in of the same name")]
+pub enum Prim {
+    Add,
+    Sub,
+    Mul,
+    /// Fails on an integer zero divisor.
+    Div,
+    /// Fails on an integer zero divisor.
+    Rem,
+    Neg,
+    /// Bitwise, or logical on `bool`, as are `And`, `Or` and `Xor`.
+    Not,
+    And,
+    Or,
+    Xor,
+    Shl,
+    Shr,
+    Eq,
+    Ne,
+    /// `a > b` is `b < a`.
+    Lt,
+    Le,
+    /// `(condition, if_true, if_false)`, with both sides already computed.
+    Select,
+    Convert(ScalarType),
+    /// The same bits as another type of the same size.
+    Reinterpret(ScalarType),
+    /// `clamp` is a `Max` and then a `Min`.
+    Min,
+    Max,
+    Abs,
+    /// The number of `i64` indices in `a..b`, saturating.
+    Span,
+    /// `a * b + c` with one rounding.
+    Fma,
+    /// `a * b + c`, fused if the target has the hardware.
+    MulAdd,
+    Sqrt,
+    Rsqrt,
+    Cbrt,
+    Exp,
+    Exp2,
+    Expm1,
+    Log,
+    Log2,
+    Log1p,
+    Pow,
+    Sin,
+    Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Atan2,
+    Tanh,
+    Erf,
+    Floor,
+    Ceil,
+    Round,
+    IsNan,
+    Popcount,
+    Clz,
+    MulHi,
+}
+
+impl Prim {
+    /// The type of the result, given that of each operand by position.
+    pub(crate) fn result_type(self, operand: impl Fn(usize) -> ScalarType) -> ScalarType {
+        match self {
+            Self::Eq | Self::Ne | Self::Lt | Self::Le | Self::IsNan => ScalarType::Bool,
+            Self::Convert(to) | Self::Reinterpret(to) => to,
+            Self::Select => operand(1),
+            _ => operand(0),
+        }
+    }
+
+    /// Whether its two operands may be swapped.
+    pub(crate) fn commutes(self) -> bool {
+        use Prim::*;
+        matches!(self, Add | Mul | And | Or | Xor | Eq | Ne | Min | Max | MulHi)
+    }
+
+    /// Whether it is a library function whose last bits differ between devices.
+    pub(crate) fn is_approximate(self) -> bool {
+        use Prim::*;
+        matches!(self, Rsqrt | Cbrt | Exp | Exp2 | Expm1 | Log | Log2 | Log1p | Pow)
+            || matches!(self, Sin | Cos | Tan | Asin | Acos | Atan | Atan2 | Tanh | Erf)
+    }
+}

@@ -1,0 +1,154 @@
+//! The statements and expressions of a host program.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Origin, Prim, Scalar, ScalarType};
+
+/// A scalar variable of the host program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ScalarId(pub u32);
+
+/// An array variable of the host program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ArrayId(pub u32);
+
+/// A scalar that the host computes. No expression fails: the plan checks divisors first.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Expr {
+    /// A constant.
+    Const(Scalar),
+    /// A variable.
+    Scalar(ScalarId),
+    /// The bytes between the start of an array's buffer and its first element, as an `i64`.
+    Offset(ArrayId),
+    /// The sum of `i64`s, saturating so that a huge size stays huge.
+    Sum(Vec<Expr>),
+    /// The product of `i64`s, saturating.
+    Product(Vec<Expr>),
+    /// An operation of the IR.
+    Prim(Prim, Vec<Expr>),
+}
+
+/// A statement of the host program.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    /// Sets a scalar.
+    Let(ScalarId, Expr),
+    /// Takes memory from the pool. It starts its buffer, is never empty, and is padded to a multiple of 128 bytes.
+    Allocate {
+        /// The array to set.
+        array: ArrayId,
+        /// Its size.
+        bytes: Expr,
+    },
+    /// Makes the first array a second reference to the memory of the other.
+    Share(ArrayId, ArrayId),
+    /// Drops a reference, if the array holds one. Memory with none goes back to the pool.
+    Release(ArrayId),
+    /// Replaces an array by a copy, unless it is the only reference to memory that this call allocated.
+    Own {
+        /// The array that is about to be written.
+        array: ArrayId,
+        /// Its size.
+        bytes: Expr,
+    },
+    /// Sets the first bytes of an array to zero.
+    Clear {
+        /// The array.
+        array: ArrayId,
+        /// How many bytes: a multiple of 4.
+        bytes: Expr,
+    },
+    /// Sets an array to a new one-channel `float` image with the elements of another.
+    Image {
+        /// The array that stands for the image.
+        image: ArrayId,
+        /// The elements.
+        from: ArrayId,
+        /// Width, height and, for a 3-D image, depth.
+        extent: Vec<Expr>,
+    },
+    /// Waits, reads the status block, stops at a fault, and sets each scalar from its slot.
+    Read(Vec<(ScalarId, u32, ScalarType)>),
+    /// Stops with a fault unless a condition holds.
+    Check {
+        /// The condition.
+        ok: Expr,
+        /// An index into the plan's faults.
+        site: u32,
+        /// The values that its message shows.
+        details: [Expr; 2],
+    },
+    /// Runs the first steps if the condition holds, else the second.
+    If(Expr, Vec<Step>, Vec<Step>),
+    /// Repeats its steps until a [`Step::Break`].
+    Loop(Vec<Step>),
+    /// Leaves the innermost loop.
+    Break,
+    /// Runs one parallel operation.
+    Launch(Launch),
+    /// Enqueues a kernel. It stands only inside a variant, at any depth.
+    Dispatch(Dispatch),
+}
+
+/// The ways to run one parallel operation, best first.
+///
+/// The runtime takes the first whose guards hold and whose kernels all build and accept their group sizes.
+/// It builds no other.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    /// A name that is unique in the plan and the same for every target.
+    pub name: String,
+    /// The operation's place in the source.
+    pub origin: Origin,
+    /// The size of the arrays that it reads and writes, for reporting a rate.
+    pub bytes: Expr,
+    /// The variants.
+    pub variants: Vec<Variant>,
+}
+
+/// One way to run a parallel operation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Variant {
+    /// A name that is unique in the launch. The last resort is called `portable`.
+    pub name: String,
+    /// Conditions that must all hold.
+    pub guards: Vec<Expr>,
+    /// The kernels that its steps dispatch.
+    pub kernels: Vec<u32>,
+    /// Whether it needs a device with images.
+    pub uses_images: bool,
+    /// Its steps.
+    pub steps: Vec<Step>,
+}
+
+/// A one-dimensional launch of a kernel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dispatch {
+    /// An index into the plan's kernels.
+    pub kernel: u32,
+    /// How many groups to run. With none, nothing is enqueued.
+    pub groups: Expr,
+    /// The kernel's arguments.
+    pub args: Vec<Argument>,
+}
+
+/// An argument of a kernel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Argument {
+    /// A scalar, in as many bytes as its type has.
+    Scalar(Expr),
+    /// The buffer or image of an array that the kernel only reads. Its offset is another argument.
+    Input(ArrayId),
+    /// The buffer of an array that the kernel writes.
+    Output(ArrayId),
+    /// The call's status block.
+    Status,
+    /// A `uint` above 0 that differs between the dispatches of a call.
+    Sequence,
+    /// A `uint` that the kernel adds to its group number. It marks a dispatch that the runtime may split.
+    FirstGroup,
+}

@@ -1,0 +1,1 @@
+//! Carries out cltailor plans on OpenCL devices: memory, builds, launches and profiles.
