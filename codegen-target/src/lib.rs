@@ -1,6 +1,10 @@
 //! Specializes a kernel IR for an OpenCL target, with no driver.
 
+mod eval;
 mod ir;
+mod passes;
 pub mod plan;
 
+pub use eval::{ArgumentShape, BindError, HostArray, HostArrayError, HostScalar, HostValue};
 pub use ir::{Dimension, Element, Field, Origin, Port, Prim, Record, Scalar, ScalarType, Signature};
+pub use passes::TooLarge;

@@ -3,6 +3,7 @@
 //! Only the checker makes it. Tuples and structs are flattened into their leaves, `var`s have become the results of
 //! [`Op::If`] and the state of [`Op::Loop`], and every value is defined once, before its uses, in an enclosing block.
 
+mod apply;
 mod op;
 mod prim;
 mod scalar;

@@ -1,0 +1,161 @@
+//! Checks a call's arguments against a signature.
+
+use smallvec::SmallVec;
+
+use super::HostValue;
+use crate::{Dimension, Element, Port, Scalar, Signature};
+
+/// Every array has fewer elements than this along each axis and in all. Proofs about indices rely on it.
+pub(crate) const MAX_ELEMENTS: u64 = 1 << 48;
+
+/// What [`Signature::bind`] needs to know of an argument.
+#[derive(Clone, Copy, Debug)]
+pub enum ArgumentShape<'a> {
+    /// A scalar. Its value matters where it is a size.
+    Scalar(Scalar),
+    /// An array or a struct: the type of its elements, and its sizes.
+    Array(&'a Element, &'a [usize]),
+}
+
+impl<'a> From<&'a HostValue> for ArgumentShape<'a> {
+    fn from(value: &'a HostValue) -> Self {
+        match value {
+            HostValue::Scalar(scalar) => Self::Scalar(*scalar),
+            HostValue::Array(array) => Self::Array(array.element(), array.shape()),
+        }
+    }
+}
+
+/// Arguments do not fit a signature.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BindError {
+    /// There are too few or too many.
+    #[error("`{entry}` takes {} argument{} ({}), but got {given}",
+        params.len(), if params.len() == 1 { "" } else { "s" }, params.join(", "))]
+    Count {
+        /// The entry's name.
+        entry: String,
+        /// The names of its parameters.
+        params: Vec<String>,
+        /// How many were given.
+        given: usize,
+    },
+    /// One has another element type or number of axes.
+    #[error("argument `{param}` must be {expected}, but is {given}")]
+    Type {
+        /// The parameter's name.
+        param: String,
+        /// Its type.
+        expected: String,
+        /// The argument's type.
+        given: String,
+    },
+    /// Two places that should have one size do not.
+    #[error("sizes must agree, but {} is {} and {} is {}", places[0], sizes[0], places[1], sizes[1])]
+    Sizes {
+        /// The places.
+        places: [String; 2],
+        /// Their sizes.
+        sizes: [i64; 2],
+    },
+    /// One is larger than any array may be.
+    #[error("argument `{param}` has shape {shape:?}; the product of an array's sizes other than 0 must be below 2^48")]
+    TooLarge {
+        /// The parameter's name.
+        param: String,
+        /// The argument's shape.
+        shape: Vec<usize>,
+    },
+}
+
+impl Signature {
+    /// Checks arguments, in the order of the parameters, and gives the value of each of [`Signature::sizes`].
+    pub fn bind<'a>(
+        &self,
+        args: impl IntoIterator<Item = impl Into<ArgumentShape<'a>>>,
+    ) -> Result<SmallVec<[i64; 8]>, BindError> {
+        self.bind_shapes(&args.into_iter().map(Into::into).collect::<SmallVec<[_; 12]>>())
+    }
+
+    fn bind_shapes(&self, args: &[ArgumentShape]) -> Result<SmallVec<[i64; 8]>, BindError> {
+        if args.len() != self.params.len() {
+            let params = self.params.iter().map(|port| port.name.clone()).collect();
+            return Err(BindError::Count { entry: self.name.clone(), params, given: args.len() });
+        }
+        self.params.iter().zip(args).try_for_each(|(port, arg)| check_type(port, *arg))?;
+        let mut sizes = SmallVec::from_elem(-1, self.sizes.len());
+        for (port, arg) in self.params.iter().zip(args) {
+            let ArgumentShape::Array(_, shape) = arg else { continue };
+            for (axis, (declared, &size)) in port.shape.iter().zip(*shape).enumerate() {
+                let size = size as i64;
+                let expected = match declared {
+                    Dimension::Any => size,
+                    Dimension::Fixed(fixed) => *fixed as i64,
+                    Dimension::Named(name) => match self.sizes.iter().position(|known| known == name) {
+                        Some(k) if sizes[k] < 0 => {
+                            sizes[k] = size;
+                            size
+                        }
+                        Some(k) => sizes[k],
+                        None => match self.params.iter().position(|port| port.name == *name).map(|k| args[k]) {
+                            Some(ArgumentShape::Scalar(value)) => value.to_integer() as i64,
+                            _ => size,
+                        },
+                    },
+                };
+                if size != expected {
+                    let places = [self.first_place(declared), format!("axis {axis} of `{}`", port.name)];
+                    return Err(BindError::Sizes { places, sizes: [expected, size] });
+                }
+            }
+        }
+        Ok(sizes)
+    }
+
+    /// Describes the place that settles a size.
+    fn first_place(&self, size: &Dimension) -> String {
+        let Dimension::Named(name) = size else { return "the declared size".into() };
+        let first = |port: &Port| {
+            let axis = port.shape.iter().position(|other| other == size)?;
+            Some(format!("`{name}` (axis {axis} of `{}`)", port.name))
+        };
+        let axis = self.params.iter().find_map(first).filter(|_| self.sizes.contains(name));
+        axis.unwrap_or_else(|| format!("argument `{name}`"))
+    }
+}
+
+fn check_type(port: &Port, arg: ArgumentShape) -> Result<(), BindError> {
+    let given = match arg {
+        ArgumentShape::Scalar(value) if port.is_scalar() && port.element == Element::Scalar(value.scalar_type()) => {
+            return Ok(());
+        }
+        ArgumentShape::Array(element, shape)
+            if !port.is_scalar() && shape.len() == port.shape.len() && *element == port.element =>
+        {
+            let elements = shape.iter().fold(1u64, |total, &size| total.saturating_mul(size.max(1) as u64));
+            if elements >= MAX_ELEMENTS {
+                return Err(BindError::TooLarge { param: port.name.clone(), shape: shape.to_vec() });
+            }
+            return Ok(());
+        }
+        ArgumentShape::Scalar(value) => value.scalar_type().to_string(),
+        ArgumentShape::Array(Element::Scalar(of), []) => format!("an array of {of} with no axes"),
+        ArgumentShape::Array(element, _)
+            if *element != port.element && element.to_string() == port.element.to_string() =>
+        {
+            format!("a `{element}` with other fields")
+        }
+        ArgumentShape::Array(element, shape) => describe(element, shape.iter().map(usize::to_string).collect()),
+    };
+    let sizes = port.shape.iter().map(|size| match size {
+        Dimension::Fixed(size) => size.to_string(),
+        Dimension::Named(name) => name.clone(),
+        Dimension::Any => "_".into(),
+    });
+    Err(BindError::Type { param: port.name.clone(), expected: describe(&port.element, sizes.collect()), given })
+}
+
+fn describe(element: &Element, sizes: Vec<String>) -> String {
+    if sizes.is_empty() { element.to_string() } else { format!("{element}[{}]", sizes.join(", ")) }
+}
