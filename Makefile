@@ -1,0 +1,47 @@
+# Each job first installs what it needs and the machine lacks, and says so: see scripts/install.sh.
+
+export CARGO_TARGET_DIR ?= $(CURDIR)/target
+PYTHON_ENV := $(abspath $(CARGO_TARGET_DIR))/python
+SCRATCH := $(abspath $(CARGO_TARGET_DIR))/scratch
+INSTALL := sh scripts/install.sh "$(PYTHON_ENV)"
+CLTAILOR := cargo run --release --locked --quiet --
+
+# Keeps a command, and the drivers that it loads, away from the user's caches, settings and choice of device.
+ISOLATED := env -u CLTAILOR_DEVICE -u CLTAILOR_ENABLED \
+	PATH="$(PYTHON_ENV)/bin:$$PATH" \
+	CLTAILOR_CONFIG="$(SCRATCH)/config" \
+	CLTAILOR_CACHE="$(SCRATCH)/cache/cltailor" \
+	XDG_CACHE_HOME="$(SCRATCH)/cache" \
+	POCL_CACHE_DIR="$(SCRATCH)/cache/pocl" \
+	MESA_SHADER_CACHE_DIR="$(SCRATCH)/cache/mesa" \
+	CUDA_CACHE_PATH="$(SCRATCH)/cache/cuda"
+
+.PHONY: demo test bench lint
+
+# With no driver, and no way to install one, the demo runs on the reference evaluator.
+demo:
+	@$(INSTALL) compiler
+	cargo build --release --locked
+	@$(CLTAILOR) target show >/dev/null 2>&1 || $(INSTALL) driver || true
+	-@$(CLTAILOR) devices && $(CLTAILOR) explain examples/blur.kir
+	$(CLTAILOR) run examples/blur.kir image=@examples/data/camera.png --out target/demo --png
+
+test:
+	@$(INSTALL) compiler driver test-tools python
+	@mkdir -p "$(SCRATCH)/cache"
+	$(ISOLATED) cargo test --workspace --locked --no-fail-fast
+
+bench:
+	@$(INSTALL) compiler driver
+	@mkdir -p "$(SCRATCH)/cache"
+	$(ISOLATED) cargo bench --workspace --locked
+
+lint:
+	@$(INSTALL) compiler linters python
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy --package cltailor --no-default-features --locked -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc --workspace --no-deps --locked
+	"$(PYTHON_ENV)/bin/ruff" check --no-cache --line-length 120 .
+	"$(PYTHON_ENV)/bin/ruff" format --no-cache --line-length 120 --check .
+	git ls-files -z '*.py' | xargs -0 -r "$(PYTHON_ENV)/bin/mypy" --strict --cache-dir "$(SCRATCH)/mypy"
