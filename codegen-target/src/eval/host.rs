@@ -81,6 +81,24 @@ impl HostArray {
         Self::new(Element::Scalar(T::TYPE), shape.to_vec(), bytemuck::cast_slice(elements).to_vec())
     }
 
+    /// An array of this shape with these elements, which must be of type `of`.
+    pub fn from_scalars(
+        of: ScalarType,
+        shape: &[usize],
+        elements: impl IntoIterator<Item = Scalar>,
+    ) -> Result<Self, HostArrayError> {
+        let mut bytes = Vec::new();
+        for element in elements {
+            let all = element.bits().to_ne_bytes();
+            let unused = if cfg!(target_endian = "big") { 8 - of.bytes() } else { 0 };
+            if element.scalar_type() != of {
+                return Err(HostArrayError::Element { actual: Element::Scalar(element.scalar_type()), wanted: of });
+            }
+            bytes.extend(&all[unused..][..of.bytes()]);
+        }
+        Self::new(Element::Scalar(of), shape.to_vec(), bytes)
+    }
+
     /// The type of its elements.
     pub fn element(&self) -> &Element {
         &self.element
