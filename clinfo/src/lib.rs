@@ -1,9 +1,20 @@
 //! Describes OpenCL devices: query, import, derive, rank and snapshot.
 
+mod choose;
+mod facts;
+#[cfg(feature = "opencl")]
+mod live;
 mod requirements;
 mod snapshot;
 mod target;
 
+pub use choose::{
+    Choice, ChoiceError, DeviceIndex, EnabledList, Filter, Listing, Preferences, Selector, Settings, SettingsError,
+    config_dir, set_device_enabled, set_opencl_enabled,
+};
+pub use facts::Undescribed;
+#[cfg(feature = "opencl")]
+pub use live::{CallError, Device, DeviceType, DiscoveryError, InfoValue, Inventory, Platform, QueryError, choose};
 pub use requirements::{Requirements, Shortfall, Unmet};
 pub use snapshot::SnapshotError;
 pub use target::{

@@ -4,7 +4,7 @@ use crate::target::derive::{MAX_LANE_WIDTH, is_lane_width};
 use crate::{NumberKind, Target, VectorWidths};
 
 /// The widest vector that a driver may report: 2048 bits of bytes.
-const MAX_VECTOR_WIDTH: u32 = 256;
+pub(crate) const MAX_VECTOR_WIDTH: u32 = 256;
 
 #[derive(Debug, thiserror::Error)]
 #[error("`{key}` is {value}; it must be {rule}")]

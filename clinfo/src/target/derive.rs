@@ -59,7 +59,7 @@ impl Derived {
 }
 
 /// Whether one of `words` is a whole word of `text`: "Corporation" must not count as "ATI".
-fn mentions(text: &str, words: &[&str]) -> bool {
+pub(crate) fn mentions(text: &str, words: &[&str]) -> bool {
     text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| words.iter().any(|w| w.eq_ignore_ascii_case(word)))
 }
 
@@ -92,7 +92,7 @@ fn driver(device: &DeviceInfo) -> Grounded<Driver> {
 
 /// Who designed a GPU, whoever wrote its driver.
 #[derive(Clone, Copy, PartialEq)]
-enum Maker {
+pub(crate) enum Maker {
     Nvidia,
     Amd,
     Intel,
@@ -102,7 +102,7 @@ enum Maker {
     Broadcom,
 }
 
-fn maker(device: &DeviceInfo) -> Option<Maker> {
+pub(crate) fn maker(device: &DeviceInfo) -> Option<Maker> {
     const MAKERS: [(Maker, u32, &[&str]); 7] = [
         (Maker::Nvidia, 0x10de, &["nvidia", "geforce", "quadro", "tesla"]),
         (Maker::Amd, 0x1002, &["amd", "radeon", "ati", "advanced"]),
@@ -126,7 +126,7 @@ fn maker(device: &DeviceInfo) -> Option<Maker> {
 }
 
 /// The generation in an AMD chip's name: 9 for `gfx90c`, 11 for `gfx1100`.
-fn gfx_generation(device: &DeviceInfo) -> Option<u32> {
+pub(crate) fn gfx_generation(device: &DeviceInfo) -> Option<u32> {
     let chip = device.name.split(|c: char| !c.is_ascii_alphanumeric()).find_map(|word| word.strip_prefix("gfx"))?;
     chip.get(..chip.len().checked_sub(2)?)?.parse().ok()
 }
