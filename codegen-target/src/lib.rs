@@ -5,6 +5,6 @@ mod ir;
 mod passes;
 pub mod plan;
 
-pub use eval::{ArgumentShape, BindError, HostArray, HostArrayError, HostScalar, HostValue};
+pub use eval::{ArgumentShape, BindError, EvalError, HostArray, HostArrayError, HostScalar, HostValue};
 pub use ir::{Dimension, Element, Field, Origin, Port, Prim, Record, Scalar, ScalarType, Signature};
 pub use passes::TooLarge;

@@ -1,7 +1,79 @@
 //! The reference evaluator, which defines what a program means.
 
+mod array;
 mod bind;
+mod code;
+mod frame;
 mod host;
+mod parallel;
+mod shapes;
 
+use std::rc::Rc;
+
+pub(crate) use bind::MAX_ELEMENTS;
 pub use bind::{ArgumentShape, BindError};
 pub use host::{HostArray, HostArrayError, HostScalar, HostValue};
+
+use self::array::Array;
+use self::frame::{Frame, Machine};
+use crate::ir::{Element, Entry, Function, Input, Origin, Scalar};
+use crate::plan::Fault;
+
+/// Why the reference evaluator gave no results.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum EvalError {
+    /// The arguments do not fit the entry.
+    #[error(transparent)]
+    Arguments(#[from] BindError),
+    /// The run failed, as it would on a device.
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    /// An array does not fit in memory.
+    #[error("{origin}: the host has no memory for an array of shape {shape:?}")]
+    OutOfMemory {
+        /// The operation that makes the array.
+        origin: Origin,
+        /// Its sizes.
+        shape: Vec<usize>,
+    },
+}
+
+/// Runs an entry that calls `helpers`.
+pub(crate) fn evaluate(helpers: &[Function], entry: &Entry, args: &[HostValue]) -> Result<Vec<HostValue>, EvalError> {
+    let sizes = entry.signature.bind(args)?;
+    let function = &entry.function;
+    let functions = || helpers.iter().chain([function]);
+    let codes: Vec<_> = functions().map(code::prepare).collect();
+    let mut frames: Vec<_> = functions().zip(&codes).map(|(function, code)| Frame::new(function, code)).collect();
+    let inputs = entry.inputs.iter().zip(&function.body.params).map(|(input, &param)| {
+        let width = function.type_of(param).scalar.bytes();
+        match *input {
+            Input::Size(k) => (sizes[k] as u64, None),
+            Input::Argument(k) | Input::Raw(k) => match &args[k] {
+                HostValue::Scalar(scalar) => (scalar.bits(), None),
+                HostValue::Array(array) => {
+                    let flat = [array.bytes().len() / width];
+                    let shape = if *input == Input::Raw(k) { &flat } else { array.shape() };
+                    (0, Some(Array::new(shape, width, array.bytes())))
+                }
+            },
+        }
+    });
+    let (mut machine, code) = Machine::enter(&mut frames, helpers.len(), inputs);
+    _ = machine.run(code).map_err(|error| *error)?;
+    let mut given = machine.get(&function.body.results).into_iter();
+    machine.release(&code.dead);
+    let results = entry.signature.results.iter().map(|port| {
+        let (bits, array) = given.next().expect("the function gives every result");
+        let shape = given.by_ref().take(port.shape.len()).map(|(size, _)| size as usize).collect();
+        match (array, &port.element) {
+            (None, Element::Scalar(of)) => Scalar::from_bits(*of, bits).into(),
+            (array, element) => {
+                let bytes = array.map(|array| Rc::unwrap_or_clone(array.data).into_owned()).unwrap_or_default();
+                HostArray::new(element.clone(), shape, bytes).expect("a result has the sizes given with it").into()
+            }
+        }
+    });
+    Ok(results.collect())
+}

@@ -6,6 +6,7 @@
 mod apply;
 mod op;
 mod prim;
+mod query;
 mod scalar;
 mod signature;
 
