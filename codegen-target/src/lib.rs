@@ -1,10 +1,12 @@
 //! Specializes a kernel IR for an OpenCL target, with no driver.
 
 mod eval;
+mod front;
 mod ir;
 mod passes;
 pub mod plan;
 
 pub use eval::{ArgumentShape, BindError, EvalError, HostArray, HostArrayError, HostScalar, HostValue};
+pub use front::{Diagnostic, EntryError, Program};
 pub use ir::{Dimension, Element, Field, Origin, Port, Prim, Record, Scalar, ScalarType, Signature};
 pub use passes::TooLarge;

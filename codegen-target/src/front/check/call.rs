@@ -1,0 +1,239 @@
+//! Helpers and their calls, struct constructors, and holding values to declared types.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::emit::limit_depth;
+use super::expr::{Operand, expect_count};
+use super::sizes::{Extent, Variation};
+use super::types::{Declared, Shape, Val};
+use super::{Checker, Items, distinct};
+use crate::front::diagnostic::{Result, fail};
+use crate::front::syntax::{Item, ItemKind, Name, Size, Span};
+use crate::ir::{Op, Value};
+
+/// What a call needs to know of a checked helper.
+pub struct Helper {
+    index: usize,
+    params: Vec<Declared>,
+    result: Declared,
+    uniform_params: Variation,
+    result_variations: Vec<Variation>,
+    depth: usize,
+}
+
+/// What each size name stands for, and that place in words.
+pub type SizeNames = FxHashMap<Arc<str>, (Extent, String)>;
+
+impl<'p> Items<'p> {
+    pub fn helper(&mut self, item: &'p Item, in_body: bool, span: Span) -> Result<Rc<Helper>> {
+        let key = (&*item.name.text, in_body);
+        if let Some(known) = self.helpers.get(&key) {
+            return Ok(Rc::clone(known));
+        }
+        let helper = Rc::new(self.enter(item, span, |items| Checker::new(items, item, in_body).helper(item))?);
+        self.helpers.insert(key, Rc::clone(&helper));
+        Ok(helper)
+    }
+
+    pub fn param_types(&mut self, item: &Item) -> Result<Vec<Declared>> {
+        distinct(item.params.iter().map(|param| &param.name))?;
+        let mut types = Vec::new();
+        for param in &item.params {
+            let declared = self.declared(&param.of)?;
+            if declared.leaves.iter().flat_map(|leaf| &leaf.sizes).any(|size| matches!(size, Size::Any)) {
+                fail!(param.of.span, "a parameter's size is a literal or a name; `_` is for results");
+            }
+            self.values += declared.leaves.len();
+            super::emit::limit_values(self.values, param.of.span)?;
+            types.push(declared);
+        }
+        Ok(types)
+    }
+}
+
+impl<'p> Checker<'_, 'p> {
+    fn helper(mut self, item: &Item) -> Result<Helper> {
+        let ItemKind::Helper { result, body } = &item.kind else {
+            fail!(item.name.span, "`{}` is not a helper", item.name)
+        };
+        let params = self.items.param_types(item)?;
+        let result =
+            result.as_ref().map_or_else(|| Declared::tuple(&[], item.name.span), |of| self.items.declared(of))?;
+        let (mut leaves, mut values) = (Vec::new(), Vec::new());
+        for (param, declared) in item.params.iter().zip(&params) {
+            let value = self.fresh_declared(declared);
+            leaves.extend(&value.leaves);
+            self.declare(&param.name, value.clone(), false);
+            values.push(value);
+        }
+        if self.bodies > 0 {
+            leaves
+                .iter()
+                .enumerate()
+                .for_each(|(k, leaf): (_, &Value)| self.facts[leaf.index()].variation = Variation::param(k));
+        }
+        for (value, declared) in values.iter().zip(&params) {
+            for (&leaf, of) in value.leaves.iter().zip(&declared.leaves) {
+                for (axis, size) in of.sizes.iter().enumerate() {
+                    if let Size::Named(name) = size
+                        && self.scope.find(&name.text).is_none()
+                    {
+                        let size = self.extent(Extent::Axis(leaf, axis));
+                        self.declare(name, size.into(), false);
+                    }
+                }
+            }
+            let names = self.size_names(declared)?;
+            self.assume_sizes(value, declared, &names);
+        }
+        let names = self.size_names(&result)?;
+        let value = self.block_value(body)?;
+        self.conform(&value, &result, &names, body.value_span(), &format!("the result of `{}`", item.name))?;
+        let (uniform_params, depth) = (self.uniform_params, self.deepest + 1);
+        let result_variations = value.leaves.iter().map(|&leaf| self.variation(leaf)).collect();
+        let (function, items) = self.finish(leaves, value.leaves)?;
+        items.module.helpers.push(function);
+        Ok(Helper { index: items.module.helpers.len() - 1, params, result, uniform_params, result_variations, depth })
+    }
+
+    pub fn fresh_declared(&mut self, declared: &Declared) -> Val {
+        let leaves = declared.leaves.iter().map(|leaf| self.fresh(leaf.scalar, leaf.sizes.len())).collect();
+        Val { shape: declared.shape.clone(), leaves }
+    }
+
+    /// The variables now in scope that a type names.
+    pub fn size_names(&mut self, declared: &Declared) -> Result<SizeNames> {
+        let resolve =
+            |name: &Name| Ok((Arc::clone(&name.text), (Extent::Scalar(self.size_named(name)?), format!("`{name}`"))));
+        declared.size_names().map(resolve).collect()
+    }
+
+    /// Records that a value has its declared sizes, which the other side of a call has checked.
+    pub fn assume_sizes(&mut self, value: &Val, declared: &Declared, names: &SizeNames) {
+        for (leaf, of) in value.leaves.iter().zip(&declared.leaves) {
+            for (axis, size) in of.sizes.iter().enumerate() {
+                self.facts[leaf.index()].forms[axis] = match size {
+                    Size::Fixed(size) => (*size).into(),
+                    Size::Named(name) => self.form(names[&name.text].0),
+                    Size::Any => continue,
+                };
+            }
+        }
+    }
+
+    /// Holds a value to a type and its sizes.
+    pub fn conform(
+        &mut self,
+        value: &Val,
+        declared: &Declared,
+        names: &SizeNames,
+        span: Span,
+        what: &str,
+    ) -> Result<()> {
+        self.expect_declared(value, declared, span, &what)?;
+        for (&leaf, of) in value.leaves.iter().zip(&declared.leaves) {
+            for (axis, size) in of.sizes.iter().enumerate() {
+                let (wanted, place) = match size {
+                    Size::Fixed(size) => (Extent::Fixed(*size), "its declared size"),
+                    Size::Named(name) => (names[&name.text].0, &*names[&name.text].1),
+                    Size::Any => continue,
+                };
+                self.agree([Extent::Axis(leaf, axis), wanted], span, || {
+                    [format!("axis {axis} of {what}"), place.into()]
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn construct(&mut self, name: &Name, args: &[Operand], span: Span) -> Result<Val> {
+        let of = self.items.struct_named(name)?;
+        expect_count(&name.text, of.field_types.len(), args.len(), span)?;
+        let mut leaves = Vec::new();
+        for (((value, span), declared), field) in args.iter().zip(&of.field_types).zip(&of.record.fields) {
+            self.conform(
+                value,
+                declared,
+                &SizeNames::default(),
+                *span,
+                &format!("the field `{}` of `{name}`", field.name),
+            )?;
+            for (&leaf, of) in value.leaves.iter().zip(&declared.leaves) {
+                leaves.push(self.with_fixed_sizes(leaf, &of.sizes)?);
+            }
+        }
+        Ok(Val { shape: Shape::Struct(of, 0), leaves })
+    }
+
+    /// An array that was checked to have these sizes, copied if they are constant and its own are not.
+    pub fn with_fixed_sizes(&mut self, leaf: Value, sizes: &[Size]) -> Result<Value> {
+        let fixed = |size: &Size| if let Size::Fixed(size) = size { Some(Extent::Fixed(*size)) } else { None };
+        let known = (0..sizes.len()).all(|axis| matches!(self.known_extent(leaf, axis), Extent::Fixed(_)));
+        match sizes.iter().map(fixed).collect::<Option<Vec<_>>>() {
+            Some(extents) if !known => self.tabulate(&extents, |checker, at| checker.scalars_at(leaf, at, &[])[0]),
+            _ => Ok(leaf),
+        }
+    }
+
+    pub fn call_helper(&mut self, item: &'p Item, args: &[Operand], span: Span) -> Result<Val> {
+        let (name, in_body) = (&item.name, self.bodies > 0);
+        let helper = self.items.helper(item, in_body, span).map_err(|problem| match problem.related {
+            None if in_body => problem.related(span, format!("`{name}` is called in a parallel body here")),
+            _ => problem,
+        })?;
+        self.deepest = self.deepest.max(self.depth + helper.depth);
+        limit_depth(self.depth + helper.depth, span)?;
+        expect_count(&name.text, helper.params.len(), args.len(), span)?;
+
+        let params = || item.params.iter().zip(&helper.params).zip(args);
+        let mut names = SizeNames::default();
+        for ((param, declared), (value, span)) in params() {
+            let what = format!("the parameter `{}` of `{name}`", param.name);
+            self.expect_declared(value, declared, *span, &what)?;
+            for (&leaf, of) in value.leaves.iter().zip(&declared.leaves) {
+                for (axis, size) in of.sizes.iter().enumerate() {
+                    if let Size::Named(size) = size {
+                        let source =
+                            || (Extent::Axis(leaf, axis), format!("`{size}` (axis {axis} of `{}`)", param.name));
+                        names.entry(Arc::clone(&size.text)).or_insert_with(source);
+                    }
+                }
+            }
+            if let (Shape::Leaf, &[leaf]) = (&value.shape, &value.leaves[..]) {
+                names.insert(Arc::clone(&param.name.text), (Extent::Scalar(leaf), what));
+            }
+        }
+        let mut leaves = Vec::new();
+        for ((param, declared), (value, span)) in params() {
+            self.conform(value, declared, &names, *span, &format!("the parameter `{}` of `{name}`", param.name))?;
+            for &leaf in &value.leaves {
+                let gives_size = helper.uniform_params.includes(Variation::param(leaves.len()));
+                if gives_size && !self.demand_uniform(self.variation(leaf)) {
+                    fail!(
+                        *span,
+                        "`{name}` sizes a `map` or `scan` by `{}`, so this must be the same for every element",
+                        param.name
+                    );
+                }
+                leaves.push(leaf);
+            }
+        }
+
+        let result = self.fresh_declared(&helper.result);
+        self.assume_sizes(&result, &helper.result, &names);
+        for (result, inner) in result.leaves.iter().zip(&helper.result_variations) {
+            let mut variation = Variation::NONE;
+            let sources = leaves.iter().enumerate().filter(|(k, _)| inner.includes(Variation::param(*k)));
+            sources.for_each(|(_, &leaf)| variation |= self.variation(leaf));
+            if inner.includes(Variation::ELEMENT) {
+                variation |= Variation::ELEMENT;
+            }
+            self.facts[result.index()].variation = variation;
+        }
+        self.push(Op::Call { helper: helper.index, args: leaves }, result.leaves.clone());
+        Ok(result)
+    }
+}

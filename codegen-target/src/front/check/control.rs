@@ -1,0 +1,310 @@
+//! Statements, branches and loops. Variables assigned in them become results and state.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Checker;
+use super::sizes::{Extent, Variation};
+use super::types::Val;
+use crate::front::diagnostic::{Result, fail};
+use crate::front::limits::with_stack;
+use crate::front::syntax::{Binary, Block, Expr, ExprKind, Name, Range, Span, Stmt, StmtKind};
+use crate::ir::{self, Failure, Op, Prim, ScalarType, Value};
+
+pub struct Loop {
+    /// The variables that it carries.
+    state: Vec<usize>,
+    /// A hidden variable that `break` sets, and its value until then.
+    broken: usize,
+    unbroken: Value,
+    /// The depth of its body, where alone an exit may stand.
+    depth: usize,
+}
+
+impl Checker<'_, '_> {
+    pub fn block_value(&mut self, block: &Block) -> Result<Val> {
+        let checkpoint = self.scope.checkpoint();
+        let value = match block.stmts.split_last().and_then(|(last, rest)| Some((last, last.open_expr()?, rest))) {
+            Some((last, value, rest)) => {
+                self.statements(rest, false)?;
+                self.at_statement(last, |checker| checker.expr(value))?
+            }
+            None => self.statements(&block.stmts, false).map(|()| Val::unit())?,
+        };
+        self.scope.leave(checkpoint);
+        Ok(value)
+    }
+
+    fn at_statement<T>(&mut self, stmt: &Stmt, check: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let outer = self.annotation.clone();
+        self.annotation = stmt.annotation.clone().or_else(|| outer.clone());
+        let checked = with_stack(|| self.check_limits(stmt.span).and_then(|()| self.located(stmt.span, check)));
+        self.annotation = outer;
+        checked.map_err(|problem| problem.within(stmt.annotation.as_ref()))
+    }
+
+    /// Checks statements for their effects. If `discard`, a `;` further out drops the value of the last.
+    fn statements(&mut self, stmts: &[Stmt], discard: bool) -> Result<()> {
+        for (k, stmt) in stmts.iter().enumerate() {
+            let rest = &stmts[k + 1..];
+            self.at_statement(stmt, |checker| checker.statement(stmt, discard && rest.is_empty()))?;
+            let Some(Loop { broken, unbroken, depth, .. }) = self.enclosing_loop else { continue };
+            let when = self.scope.variables[broken].value.leaves[0];
+            if when != unbroken && depth == self.depth {
+                self.exit(when);
+                self.scope.assign(broken, unbroken.into());
+            } else if when != unbroken && !rest.is_empty() {
+                let go_on = |checker: &mut Self| {
+                    checker.scope.assign(broken, unbroken.into());
+                    with_stack(|| checker.statements(rest, discard)).map(|()| Val::unit())
+                };
+                return self.branch(when, |_| Ok(Val::unit()), go_on, stmt.span).map(drop);
+            }
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, stmt: &Stmt, discard: bool) -> Result<()> {
+        match &stmt.kind {
+            StmtKind::Let { mutable, pattern, of, value: expr } => {
+                let mut value = self.expr(expr)?;
+                if let Some(of) = of {
+                    let declared = self.items.declared(of)?;
+                    let names = self.size_names(&declared)?;
+                    self.conform(&value, &declared, &names, expr.span, "the variable's value")?;
+                    for (leaf, of) in value.leaves.iter_mut().zip(&declared.leaves) {
+                        *leaf = self.with_fixed_sizes(*leaf, &of.sizes)?;
+                    }
+                }
+                self.declare_pattern(pattern, value, *mutable)
+            }
+            StmtKind::Assign { place, op, value } => self.assign(place, *op, value),
+            StmtKind::For(range, body) => self.repeat(Some(range), None, body),
+            StmtKind::While(condition, body) => self.repeat(None, Some(condition), body),
+            StmtKind::Break => {
+                let always = self.constant(true);
+                self.break_if(always, stmt.span)
+            }
+            StmtKind::Assert(condition, message) => {
+                let ok = self.scalar(condition, ScalarType::Bool, "an assertion")?;
+                self.push(Op::Check { ok, failure: Failure::Assertion(Arc::clone(message)) }, Vec::new());
+                Ok(())
+            }
+            StmtKind::Expr { value, open } => self.effect(value, discard || !open),
+        }
+    }
+
+    fn break_if(&mut self, when: Value, span: Span) -> Result<()> {
+        let Some(Loop { broken, .. }) = self.enclosing_loop else {
+            fail!(span, "`break` must be a statement of a loop, not inside a value or a parallel body");
+        };
+        self.scope.assign(broken, when.into());
+        Ok(())
+    }
+
+    fn block_effect(&mut self, block: &Block, discard: bool) -> Result<Val> {
+        let checkpoint = self.scope.checkpoint();
+        self.statements(&block.stmts, discard)?;
+        self.scope.leave(checkpoint);
+        Ok(Val::unit())
+    }
+
+    /// Checks an expression that stands as a statement, and so may hold a `break`.
+    fn effect(&mut self, expr: &Expr, discard: bool) -> Result<()> {
+        match &expr.kind {
+            ExprKind::Block(block) => self.block_effect(block, discard).map(drop),
+            ExprKind::If(condition, then, otherwise) => {
+                let condition = self.condition(condition)?;
+                if let ([Stmt { kind: StmtKind::Break, span, .. }], None) = (&then.stmts[..], otherwise) {
+                    return self.break_if(condition, *span);
+                }
+                let otherwise = |checker: &mut Self| {
+                    otherwise
+                        .iter()
+                        .try_for_each(|expr| with_stack(|| checker.effect(expr, discard)))
+                        .map(|()| Val::unit())
+                };
+                self.branch(condition, |checker| checker.block_effect(then, discard), otherwise, expr.span).map(drop)
+            }
+            _ => {
+                let value = self.expr(expr)?;
+                if !discard && !value.leaves.is_empty() {
+                    let found = self.describe(&value);
+                    fail!(
+                        expr.span,
+                        "this `{found}` goes nowhere; drop it with `;`, or bracket an `if` or block that starts an expression"
+                    );
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn condition(&mut self, condition: &Expr) -> Result<Value> {
+        self.scalar(condition, ScalarType::Bool, "a condition")
+    }
+
+    pub fn if_value(&mut self, condition: &Expr, then: &Block, otherwise: Option<&Expr>) -> Result<Val> {
+        let condition = self.condition(condition)?;
+        let Some(otherwise) = otherwise else {
+            let then = |checker: &mut Self| match checker.block_value(then)? {
+                value if value.leaves.is_empty() => Ok(Val::unit()),
+                _ => fail!(then.value_span(), "an `if` that gives a value needs an `else`"),
+            };
+            return self.branch(condition, then, |_| Ok(Val::unit()), Span::default());
+        };
+        let span = if let ExprKind::Block(block) = &otherwise.kind { block.value_span() } else { otherwise.span };
+        self.branch(condition, |checker| checker.block_value(then), |checker| checker.expr(otherwise), span)
+    }
+
+    pub fn short_circuit(&mut self, op: Binary, left: &Expr, right: &Expr) -> Result<Val> {
+        let (left, span) = (self.condition(left)?, right.span);
+        let right = |checker: &mut Self| checker.condition(right).map(Val::from);
+        let decided = |checker: &mut Self| Ok(checker.constant(op == Binary::Or).into());
+        if op == Binary::And {
+            self.branch(left, right, decided, span)
+        } else {
+            self.branch(left, decided, right, span)
+        }
+    }
+
+    /// An `if` whose results are the value of its arms and what they assign. `span` is the second arm's value.
+    fn branch(
+        &mut self,
+        condition: Value,
+        then: impl FnOnce(&mut Self) -> Result<Val>,
+        otherwise: impl FnOnce(&mut Self) -> Result<Val>,
+        span: Span,
+    ) -> Result<Val> {
+        let (first, checkpoint, outer) = (self.mark(), self.scope.checkpoint(), self.open());
+        let (mut value, then_assigned) = (then(self)?, self.scope.rewind(checkpoint));
+        let then = self.close(outer, Vec::new(), Vec::new());
+        let outer = self.open();
+        let (other, else_assigned) = (otherwise(self)?, self.scope.rewind(checkpoint));
+        let mut blocks = [then, self.close(outer, Vec::new(), Vec::new())];
+        self.expect_like(&other, &value, span, &"like the first, this branch")?;
+        if self.bodies > 0 {
+            value.leaves.iter().zip(&other.leaves).try_for_each(|(&a, &b)| self.agree_across([a, b], first, span))?;
+        }
+
+        let mut results = Vec::new();
+        let mut merge = |checker: &mut Self, arms: [Value; 2], sized_like: Value| {
+            if arms[0] == arms[1] {
+                return arms[0];
+            }
+            let result = checker.fresh_like(arms[0]);
+            let sizes = |arm| {
+                (0..checker.rank(arm)).map(move |axis| Extent::Axis(arm, axis)).map(|extent| checker.form(extent))
+            };
+            if checker.bodies > 0 || sizes(arms[0]).eq(sizes(arms[1])) {
+                checker.inherit_sizes(result, 0, sized_like, first);
+            }
+            for source in [condition, arms[0], arms[1]] {
+                let variation = checker.variation(source);
+                checker.facts[result.index()].variation |= variation;
+            }
+            blocks.iter_mut().zip(arms).for_each(|(block, arm)| block.results.push(arm));
+            results.push(result);
+            result
+        };
+        value.leaves.iter_mut().zip(other.leaves).for_each(|(leaf, other)| *leaf = merge(self, [*leaf, other], *leaf));
+        self.assume_field_sizes(&value);
+        for &variable in then_assigned.keys().chain(else_assigned.keys()).collect::<BTreeSet<_>>() {
+            let mut merged = self.scope.variables[variable].value.clone();
+            for (k, leaf) in merged.leaves.iter_mut().enumerate() {
+                let arms =
+                    [&then_assigned, &else_assigned].map(|new| new.get(&variable).map_or(*leaf, |new| new.leaves[k]));
+                *leaf = merge(self, arms, if self.bodies > 0 { *leaf } else { arms[0] });
+            }
+            self.assume_field_sizes(&merged);
+            self.scope.assign(variable, merged);
+        }
+        let [then, otherwise] = blocks;
+        self.push(Op::If { condition, then, otherwise }, results);
+        Ok(value)
+    }
+
+    /// Makes the arrays of two arms agree in size before either runs.
+    fn agree_across(&mut self, arms: [Value; 2], first: Value, span: Span) -> Result<()> {
+        for axis in 0..self.rank(arms[0]) {
+            let forms = arms.map(|arm| self.form(Extent::Axis(arm, axis)));
+            if forms[0] == forms[1] {
+                continue;
+            }
+            if !forms.iter().all(|form| form.predates(first)) {
+                fail!(
+                    span,
+                    "in a parallel body both branches must give arrays of one size; compute that size before the `if`"
+                );
+            }
+            let sizes = forms.map(|form| match form.as_constant() {
+                Some(size) => Extent::Fixed(size),
+                None => {
+                    let ends = [self.index_constant(0), self.compute(&form)];
+                    Extent::Scalar(self.prim(Prim::Span, &ends))
+                }
+            });
+            self.agree(sizes, span, || [format!("axis {axis} of the first branch"), "that of the second".into()])?;
+        }
+        Ok(())
+    }
+
+    pub fn range(&mut self, range: &Range) -> Result<ir::Range> {
+        let mut bound = |expr| self.scalar(expr, ScalarType::I64, "the bound of a range");
+        Ok(ir::Range { start: bound(&range.start)?, end: bound(&range.end)? })
+    }
+
+    fn state(&self, variables: &[usize]) -> Vec<Value> {
+        variables.iter().flat_map(|&variable| &self.scope.variables[variable].value.leaves).copied().collect()
+    }
+
+    fn exit(&mut self, when: Value) {
+        let state = self.enclosing_loop.as_ref().map(|enclosing| self.state(&enclosing.state)).unwrap_or_default();
+        self.push(Op::Exit { when, state }, Vec::new());
+    }
+
+    /// Gives the variables new values, for one turn of a loop or for after it.
+    fn renew(&mut self, variables: &[usize]) -> Vec<Value> {
+        for &variable in variables {
+            let mut value = self.scope.variables[variable].value.clone();
+            for leaf in &mut value.leaves {
+                let old = std::mem::replace(leaf, self.fresh_like(*leaf));
+                if self.bodies > 0 {
+                    self.facts[leaf.index()].variation = Variation::ELEMENT;
+                    self.inherit_sizes(*leaf, 0, old, *leaf);
+                }
+            }
+            self.assume_field_sizes(&value);
+            self.scope.assign(variable, value);
+        }
+        self.state(variables)
+    }
+
+    fn repeat(&mut self, counted: Option<&Range>, condition: Option<&Expr>, body: &Block) -> Result<()> {
+        let range = counted.map(|range| self.range(range)).transpose()?;
+        let state = self.assigned_in(condition, body);
+        let (init, unbroken) = (self.state(&state), self.constant(false));
+        let (first, checkpoint, outer) = (self.mark(), self.scope.checkpoint(), self.open());
+        let mut params = self.renew(&state);
+        if let Some(Range { index: name, .. }) = counted {
+            let index = if self.bodies > 0 { self.varying(ScalarType::I64) } else { self.fresh(ScalarType::I64, 0) };
+            self.declare(name, index.into(), false);
+            params.insert(0, index);
+        }
+        let broken = self.declare(&Name { text: "_".into(), span: body.end }, unbroken.into(), true);
+        let outer_loop =
+            self.enclosing_loop.replace(Loop { state: state.clone(), broken, unbroken, depth: self.depth });
+        if let Some(condition) = condition {
+            let go_on = self.condition(condition)?;
+            let done = self.prim(Prim::Not, &[go_on]);
+            self.exit(done);
+        }
+        self.block_effect(body, false)?;
+        self.enclosing_loop = outer_loop;
+        let body = self.close(outer, params, self.state(&state));
+        self.scope.rewind(checkpoint);
+        let results = self.renew(&state);
+        self.emit_compound(first, Op::Loop { range, init, body }, results);
+        Ok(())
+    }
+}

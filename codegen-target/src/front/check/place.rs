@@ -1,0 +1,199 @@
+//! Members and elements, read or assigned. A path such as `a[i].v[j]` becomes one access to each leaf that it names.
+
+use std::sync::Arc;
+
+use super::Checker;
+use super::arrays::positions;
+use super::emit::access;
+use super::sizes::Extent;
+use super::types::{Shape, Val};
+use crate::front::diagnostic::{Problem, Result, fail};
+use crate::front::limits::with_stack;
+use crate::front::syntax::{Binary, Expr, ExprKind, Name, Span};
+use crate::ir::{Access, Failure, Op, Prim, ScalarType, Sink, Value};
+
+pub struct Place {
+    /// The variable that the path starts from, and which of its leaves is the first of `leaves`.
+    root: Option<(usize, usize)>,
+    shape: Shape,
+    leaves: Vec<Value>,
+    /// Indices of the leaves' first axes.
+    indices: Vec<Value>,
+    /// Whether the path goes through a struct, whose sizes cannot change.
+    in_struct: bool,
+    name: Arc<str>,
+}
+
+impl Checker<'_, '_> {
+    pub fn place(&mut self, expr: &Expr) -> Result<Place> {
+        let (root, name) = match &expr.kind {
+            ExprKind::Member(whole, name) => {
+                return with_stack(|| self.place(whole)).and_then(|of| self.member(of, name));
+            }
+            ExprKind::Index(array, indices) => {
+                return with_stack(|| self.place(array)).and_then(|of| self.element(of, indices, expr.span));
+            }
+            ExprKind::Name(name) => (Some((self.variable(name, expr.span)?, 0)), Arc::clone(name)),
+            ExprKind::Call(name, _) => (None, format!("{name}(…)").into()),
+            ExprKind::Parallel(parallel) => (None, format!("{} …", parallel.operation.keyword()).into()),
+            _ => (None, "[…]".into()),
+        };
+        let Val { shape, leaves } = self.expr(expr)?;
+        Ok(Place { root, shape, leaves, indices: Vec::new(), in_struct: false, name })
+    }
+
+    fn describe_place(&mut self, place: &Place) -> Result<String> {
+        self.read(place).map(|value| self.describe(&value))
+    }
+
+    fn member(&mut self, place: Place, name: &Name) -> Result<Place> {
+        let found = match &place.shape {
+            Shape::Leaf => None,
+            Shape::Tuple(tuple) => {
+                name.text.parse().ok().and_then(|k| tuple.spread().nth(k)).map(|(shape, range)| (shape.clone(), range))
+            }
+            Shape::Struct(of, rank) => {
+                let mut fields = of.record.fields.iter().zip(of.fields.spread());
+                let field = fields.find(|(field, _)| field.name == *name.text);
+                field.map(|(_, (shape, range))| (shape.with_axes(*rank as isize), range))
+            }
+        };
+        let Some((shape, range)) = found else {
+            fail!(name.span, "`{}` has no member `{name}`", self.describe_place(&place)?);
+        };
+        Ok(Place {
+            root: place.root.map(|(variable, first)| (variable, first + range.start)),
+            in_struct: place.in_struct || matches!(place.shape, Shape::Struct(..)),
+            leaves: place.leaves[range].into(),
+            name: format!("{}.{name}", place.name).into(),
+            shape,
+            indices: place.indices,
+        })
+    }
+
+    /// How many indices each member of a tuple takes, after `indexed` axes. Anything else is its own one member.
+    pub fn outer_ranks(&self, shape: &Shape, leaves: &[Value], indexed: usize) -> Vec<usize> {
+        let mut ranks = Vec::new();
+        shape.for_each_part(&mut |_, part, first| {
+            ranks.push(if let Shape::Struct(_, rank) = part { *rank } else { self.rank(leaves[first]) - indexed });
+        });
+        ranks
+    }
+
+    fn element(&mut self, mut place: Place, indices: &[Expr], span: Span) -> Result<Place> {
+        let ranks = self.outer_ranks(&place.shape, &place.leaves, place.indices.len());
+        if ranks.is_empty() || ranks.contains(&0) {
+            fail!(span, "only an array can be indexed, but this has type `{}`", self.describe_place(&place)?);
+        }
+        if let Some(rank) = ranks.into_iter().find(|&rank| rank != indices.len()) {
+            let (name, given) = (&place.name, indices.len());
+            fail!(span, "`{name}` takes one index for each axis, so {rank}, but is given {given}");
+        }
+        for index in indices {
+            place.indices.push(self.scalar(index, ScalarType::I64, "an index")?);
+        }
+        place.shape = place.shape.with_axes(-(indices.len() as isize));
+        Ok(place)
+    }
+
+    pub fn read(&mut self, place: &Place) -> Result<Val> {
+        let Place { indices, name, .. } = place;
+        let read_leaf = |&leaf: &Value| {
+            if indices.is_empty() {
+                return Ok(leaf);
+            }
+            if indices.len() == self.rank(leaf) {
+                return Ok(self.load(access(leaf, indices.clone(), name)));
+            }
+            let field_sizes: Vec<_> =
+                (indices.len()..self.rank(leaf)).map(|axis| self.known_extent(leaf, axis)).collect();
+            self.tabulate(&field_sizes, |checker, inner| checker.load(access(leaf, [indices, inner].concat(), name)))
+        };
+        Ok(Val { shape: place.shape.clone(), leaves: place.leaves.iter().map(read_leaf).collect::<Result<_>>()? })
+    }
+
+    pub fn assign(&mut self, target: &Expr, op: Option<Binary>, value: &Expr) -> Result<()> {
+        let mut new = self.expr(value)?;
+        let mut place = self.place(target)?;
+        let Some((variable, first)) = place.root else {
+            fail!(target.span, "only a `var`, or a member or element of one, can be assigned");
+        };
+        let declared = &self.scope.variables[variable];
+        if !declared.mutable || declared.bodies != self.bodies {
+            let why = match declared.mutable {
+                true => "a parallel body assigns only its own `var`s; use `reduce` or `scatter`",
+                false => "it is not a `var`",
+            };
+            let message = format!("cannot assign to `{}`: {why}", declared.name);
+            return Err(Problem::new(target.span, message).related(declared.name.span, "declared here"));
+        }
+        let mut whole = declared.value.clone();
+        let leaves = &mut whole.leaves[first..first + place.leaves.len()];
+        place.leaves.copy_from_slice(leaves);
+        if let Some(op) = op {
+            let operands = [(self.read(&place)?, target.span), (new, value.span)];
+            new = self.binary(op, &operands, target.span)?.into();
+        }
+        let types: Vec<_> =
+            leaves.iter().map(|&leaf| (self.class(leaf), self.rank(leaf) - place.indices.len())).collect();
+        self.expect(&new, &place.shape, &types, value.span, &format_args!("a value assigned to `{}`", place.name))?;
+        for (leaf, new) in leaves.iter_mut().zip(new.leaves) {
+            *leaf = self.replace(*leaf, &place, new, value.span)?;
+            self.function.names.entry(*leaf).or_insert_with(|| Arc::clone(&place.name));
+        }
+        self.scope.assign(variable, whole);
+        Ok(())
+    }
+
+    /// The leaf `old`, with `new` at the place's indices.
+    fn replace(&mut self, old: Value, place: &Place, new: Value, span: Span) -> Result<Value> {
+        let Place { indices, name, .. } = place;
+        if self.bodies > 0 || place.in_struct {
+            for axis in 0..self.rank(new) {
+                let places = || [format!("axis {axis} of `{name}`"), "that of the value assigned to it".into()];
+                self.agree([Extent::Axis(old, indices.len() + axis), Extent::Axis(new, axis)], span, places)?;
+            }
+        }
+        if indices.is_empty() {
+            return Ok(new);
+        }
+        let sizes = self.constant_sizes(old, indices.len(), span)?;
+        let mut array = old;
+        for (position, scalar) in positions(&sizes).zip(self.scalars_of(new, &sizes)) {
+            let all = indices.iter().copied().chain(position.into_iter().map(|k| self.index_constant(k))).collect();
+            let element = access(array, all, name);
+            array = match self.bodies {
+                0 => self.update_from_host(&element, scalar)?,
+                _ => self.emit(Op::Update(element, scalar), self.class(old), self.rank(old)),
+            };
+            self.inherit_sizes(array, 0, old, array);
+        }
+        Ok(array)
+    }
+
+    /// Only a body updates in place, so outside one this is a parallel operation.
+    fn update_from_host(&mut self, Access { array, indices, name, .. }: &Access, scalar: Value) -> Result<Value> {
+        let extents: Vec<_> = (0..indices.len()).map(|axis| Extent::Axis(*array, axis)).collect();
+        let zero = self.index_constant(0);
+        for (axis, &index) in indices.iter().enumerate() {
+            let size = self.extent(extents[axis]);
+            let bounds = [self.prim(Prim::Le, &[zero, index]), self.prim(Prim::Lt, &[index, size])];
+            let ok = self.prim(Prim::And, &bounds);
+            self.push(
+                Op::Check { ok, failure: Failure::Bounds { array: Arc::clone(name), axis, index, size } },
+                Vec::new(),
+            );
+        }
+        if let [index] = indices[..] {
+            let (once, sink) = ([Extent::Fixed(1)], Sink::Scatter { bases: vec![*array] });
+            return self.generate(&once, sink, |_, _| vec![index, scalar]);
+        }
+        self.tabulate(&extents, |checker, at| {
+            let old = checker.load(access(*array, at.into(), name));
+            at.iter().zip(indices).fold(scalar, |chosen, (&here, &wanted)| {
+                let hit = checker.prim(Prim::Eq, &[here, wanted]);
+                checker.prim(Prim::Select, &[hit, chosen, old])
+            })
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! What is known of sizes: which are equal, and which are the same for every element of a parallel body.
+
+use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::Checker;
+use crate::front::diagnostic::{Result, fail};
+use crate::front::syntax::Span;
+use crate::ir::{Failure, Op, Prim, ScalarType, Value};
+
+/// What may make a value differ between elements: the element itself, or parameters of the helper being checked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Variation(u128);
+
+impl Variation {
+    pub const NONE: Self = Self(0);
+    pub const ELEMENT: Self = Self(1);
+
+    /// The last bit stands for all later parameters too.
+    pub fn param(leaf: usize) -> Self {
+        Self(2 << leaf.min(126))
+    }
+
+    pub fn includes(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+impl std::ops::BitOrAssign for Variation {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+/// A scalar, or one size of an array.
+type Atom = (Value, usize);
+
+/// A constant plus multiples of atoms that are in scope, in wrapping arithmetic.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Linear {
+    constant: i64,
+    /// Sorted, with no factor of zero.
+    terms: SmallVec<[(Atom, i64); 1]>,
+}
+
+impl From<i64> for Linear {
+    fn from(constant: i64) -> Self {
+        Self { constant, terms: SmallVec::new() }
+    }
+}
+
+impl Linear {
+    /// Longer sums count as atoms, which keeps checking linear in time.
+    const MAX_TERMS: usize = 8;
+
+    pub fn atom(value: Value, axis: usize) -> Self {
+        Self { constant: 0, terms: smallvec![((value, axis), 1)] }
+    }
+
+    pub fn as_constant(&self) -> Option<i64> {
+        self.terms.is_empty().then_some(self.constant)
+    }
+
+    /// `self + factor * other`.
+    pub fn plus(mut self, factor: i64, other: &Self) -> Self {
+        self.constant = self.constant.wrapping_add(factor.wrapping_mul(other.constant));
+        for &(atom, scale) in &other.terms {
+            let scale = scale.wrapping_mul(factor);
+            match self.terms.binary_search_by_key(&atom, |term| term.0) {
+                Ok(at) => self.terms[at].1 = self.terms[at].1.wrapping_add(scale),
+                Err(at) => self.terms.insert(at, (atom, scale)),
+            }
+        }
+        self.terms.retain(|term| term.1 != 0);
+        self
+    }
+
+    /// Whether it can be computed from the values made before `mark`.
+    pub fn predates(&self, mark: Value) -> bool {
+        self.terms.iter().all(|((value, _), _)| *value < mark)
+    }
+}
+
+/// One side of a comparison of sizes.
+#[derive(Clone, Copy)]
+pub enum Extent {
+    Axis(Value, usize),
+    Scalar(Value),
+    Fixed(i64),
+}
+
+impl Checker<'_, '_> {
+    pub fn variation(&self, value: Value) -> Variation {
+        self.facts[value.index()].variation
+    }
+
+    pub fn linear(&self, scalar: Value) -> Linear {
+        self.facts[scalar.index()].forms.first().cloned().unwrap_or_else(|| Linear::atom(scalar, 0))
+    }
+
+    pub fn linear_result(&self, prim: Prim, args: &[Value]) -> Option<Linear> {
+        let arg = |k: usize| self.linear(args[k]);
+        let scaled = |k: usize| Some(Linear::from(0).plus(arg(k).as_constant()?, &arg(1 - k)));
+        let form = match prim {
+            Prim::Add => arg(0).plus(1, &arg(1)),
+            Prim::Sub => arg(0).plus(-1, &arg(1)),
+            Prim::Neg => Linear::from(0).plus(-1, &arg(0)),
+            Prim::Mul => scaled(0).or_else(|| scaled(1))?,
+            _ => return None,
+        };
+        (form.terms.len() <= Linear::MAX_TERMS).then_some(form)
+    }
+
+    pub fn form(&self, extent: Extent) -> Linear {
+        match extent {
+            Extent::Axis(array, axis) => {
+                let form = &self.facts[array.index()].forms[axis];
+                form.as_constant().map_or_else(|| form.clone(), |size| size.max(0).into())
+            }
+            Extent::Scalar(value) => self.linear(value),
+            Extent::Fixed(size) => size.into(),
+        }
+    }
+
+    /// Gives `array` the sizes, from `axis` on, that `model` has and that outlive the values made since `mark`.
+    pub fn inherit_sizes(&mut self, array: Value, axis: usize, model: Value, mark: Value) {
+        for k in 0..self.rank(model) {
+            let form = self.form(Extent::Axis(model, k));
+            if form.predates(mark) {
+                self.facts[array.index()].forms[axis + k] = form;
+            }
+        }
+    }
+
+    fn is_never_negative(&self, form: &Linear) -> bool {
+        match form.terms[..] {
+            [] => form.constant >= 0,
+            [((value, _), 1)] => form.constant == 0 && (self.rank(value) > 0 || self.facts[value.index()].is_size),
+            _ => false,
+        }
+    }
+
+    pub fn extent(&mut self, extent: Extent) -> Value {
+        match extent {
+            Extent::Scalar(value) => value,
+            Extent::Fixed(size) => self.index_constant(size),
+            Extent::Axis(array, axis) => {
+                let (size, form) = (self.emit(Op::Dim { array, axis }, ScalarType::I64, 0), self.form(extent));
+                let exact = self.is_never_negative(&form);
+                let facts = &mut self.facts[size.index()];
+                // Every array in a body has the same sizes for all elements.
+                (facts.variation, facts.is_size) = (Variation::NONE, true);
+                facts.forms.extend(exact.then_some(form));
+                size
+            }
+        }
+    }
+
+    pub fn compute(&mut self, form: &Linear) -> Value {
+        let mut sum = self.index_constant(form.constant);
+        for &((value, axis), factor) in &form.terms {
+            let atom = if self.rank(value) > 0 { self.extent(Extent::Axis(value, axis)) } else { value };
+            let factor = self.index_constant(factor);
+            let term = self.prim(Prim::Mul, &[atom, factor]);
+            sum = self.prim(Prim::Add, &[sum, term]);
+        }
+        sum
+    }
+
+    pub fn form_variation(&self, form: &Linear) -> Variation {
+        let mut variation = Variation::NONE;
+        let scalars = form.terms.iter().map(|term| term.0.0).filter(|&value| self.rank(value) == 0);
+        scalars.for_each(|value| variation |= self.variation(value));
+        variation
+    }
+
+    /// Whether a size that varies so is allowed. In a helper that becomes a demand on its callers.
+    pub fn demand_uniform(&mut self, variation: Variation) -> bool {
+        self.uniform_params |= variation;
+        !variation.includes(Variation::ELEMENT)
+    }
+
+    /// Makes two sizes agree: by an error if both are constants, else by a check at run time unless they are the same.
+    pub fn agree(&mut self, extents: [Extent; 2], span: Span, places: impl FnOnce() -> [String; 2]) -> Result<()> {
+        let [a, b] = extents.map(|extent| self.form(extent));
+        let both_axes = extents.iter().all(|extent| matches!(extent, Extent::Axis(..)));
+        if a == b && (both_axes || self.is_never_negative(&a)) {
+            return Ok(());
+        }
+        let places = places();
+        if let (Some(a), Some(b)) = (a.as_constant(), b.as_constant()) {
+            fail!(span, "sizes must agree, but {} is {a} and {} is {b}", places[0], places[1]);
+        }
+        let sizes = extents.map(|extent| self.extent(extent));
+        let ok = self.prim(Prim::Eq, &sizes);
+        let check = Op::Check { ok, failure: Failure::Sizes { places: places.map(Arc::from), sizes } };
+        self.located(span, |checker| checker.push(check, Vec::new()));
+        Ok(())
+    }
+}
