@@ -70,9 +70,9 @@ impl Requirements {
         for name in self.extensions.iter().filter(|name| !target.has_extension(name)) {
             lacks(format!("the extension {name}"), None);
         }
-        let version = target.device.opencl_version;
-        if let Some(least) = self.opencl_version.filter(|&least| version.unwrap_or(Version::new(1, 2)) < least) {
-            lacks(format!("OpenCL {least}"), Some(version.map_or("an unknown version".into(), String::from)));
+        let version = target.opencl_version();
+        if let Some(least) = self.opencl_version.filter(|&least| version < least) {
+            lacks(format!("OpenCL {least}"), Some(version.to_string()));
         }
         if let Some(order) = self.endianness.filter(|&order| order != target.device.endianness) {
             lacks(format!("{order} byte order"), Some(format!("{} byte order", target.device.endianness)));

@@ -57,6 +57,21 @@ impl Facts {
         self.0.entry(param).or_insert(fact);
     }
 
+    /// Changes a list of numbers, which starts empty.
+    pub fn numbers_mut(&mut self, param: Param, change: impl FnOnce(&mut Vec<u64>)) {
+        if let Fact::Numbers(numbers) = self.0.entry(param).or_insert(Fact::Numbers(Vec::new())) {
+            change(numbers);
+        }
+    }
+
+    /// The parameters that every device has, and that are absent.
+    pub fn unanswered(&self) -> Vec<&'static str> {
+        let imageless = self.flag(Param::ImageSupport) == Some(false);
+        let expected =
+            |spec: &&Spec| matches!(spec.gate, Gate::Always) && !(imageless && spec.param > Param::ImageSupport);
+        SPECS.iter().filter(expected).filter(|spec| !self.has(spec.param)).map(|spec| spec.name).collect()
+    }
+
     pub fn has(&self, param: Param) -> bool {
         self.0.contains_key(&param)
     }
@@ -206,7 +221,7 @@ impl Facts {
             board_name: self.text(BoardName),
             vendor: self.text(Vendor),
             vendor_id: self.small(VendorId),
-            platform: platform.map(one_line),
+            platform: platform.map(one_line).filter(|name| !name.is_empty()),
             driver_version: self.text(DriverVersion),
             opencl_version: self.version(DeviceVersion),
             opencl_c_version: self.version(CVersion),
@@ -215,6 +230,7 @@ impl Facts {
             compiler_available: self.flag(CompilerAvailable),
             max_work_item_sizes: self.numbers(WorkItemSizes).filter(|sizes| !sizes.contains(&0)),
             preferred_group_multiple: small_positive(GroupMultiple),
+            kernel_group_multiple: small_positive(KernelMultiple),
             warp_size: small_positive(WarpSize),
             compute_capability: self
                 .small(CapabilityMajor)

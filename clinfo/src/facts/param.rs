@@ -19,6 +19,8 @@ pub(crate) enum Shape {
 #[cfg_attr(not(feature = "opencl"), allow(dead_code))]
 pub(crate) enum Gate {
     Always,
+    /// Never: only a built kernel can be asked, as `clinfo` does.
+    Kernel,
     Since(Version),
     Extension(&'static str),
 }
@@ -37,7 +39,6 @@ pub(crate) struct Spec {
     #[cfg_attr(not(feature = "opencl"), allow(dead_code))]
     pub code: u32,
     pub shape: Shape,
-    #[cfg_attr(not(feature = "opencl"), allow(dead_code))]
     pub gate: Gate,
 }
 
@@ -46,7 +47,8 @@ macro_rules! params {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub(crate) enum Param { $($param),* }
 
-        /// In the order of [`Param`]. The version and the extensions come first, since gates depend on them.
+        /// In the order of [`Param`]. The version and the extensions come first, since gates depend on them,
+        /// and the image limits last.
         pub(crate) const SPECS: &[Spec] =
             &[$(Spec { param: Param::$param, name: $name, code: $code, shape: Shape::$shape, gate: $gate }),*];
     };
@@ -71,6 +73,7 @@ params! {
     WorkItemSizes = 0x1005, "CL_DEVICE_MAX_WORK_ITEM_SIZES", Sizes, Always;
     GroupSize = 0x1004, "CL_DEVICE_MAX_WORK_GROUP_SIZE", Number, Always;
     GroupMultiple = 0x1067, "CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE", Number, V3;
+    KernelMultiple = 0x11B3, "CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE", Number, Gate::Kernel;
     MaxSubGroups = 0x105C, "CL_DEVICE_MAX_NUM_SUB_GROUPS", Number, Since(Version::new(2, 1));
     SubGroupSizes = 0x4108, "CL_DEVICE_SUB_GROUP_SIZES_INTEL", Sizes, Extension("cl_intel_required_subgroup_size");
     CapabilityMajor = 0x4000, "CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV", Number, NV;

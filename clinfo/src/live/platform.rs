@@ -67,7 +67,7 @@ impl Platform {
         let mut devices = Vec::new();
         for (device, id) in ids.unwrap_or_default().into_iter().enumerate() {
             let (facts, refusal) = gather(id);
-            match facts.describe(Some(name.as_str()).filter(|name| !name.is_empty())) {
+            match facts.describe(Some(&name)) {
                 Ok(target) => {
                     let listing = roll.list(DeviceIndex { platform: index, device }, facts.kinds(), target);
                     devices.push(Arc::new(Described { id, listing }));

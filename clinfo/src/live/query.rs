@@ -70,6 +70,7 @@ pub(super) fn gather(device: DeviceId) -> (Facts, Option<CallError>) {
     for spec in SPECS {
         let allowed = match spec.gate {
             Gate::Always => true,
+            Gate::Kernel => false,
             Gate::Since(version) => facts.version(Param::DeviceVersion) >= Some(version),
             Gate::Extension(name) => facts.lists(name) == Some(true),
         };

@@ -6,6 +6,8 @@ mod write;
 
 use std::fmt;
 
+pub(crate) use write::{literal, table_of};
+
 /// The version of the snapshot format that this release writes.
 const FORMAT: i64 = 1;
 

@@ -151,7 +151,7 @@ pub(super) fn lane_width(device: &DeviceInfo) -> Grounded<u32> {
     if let Some(width) = sizes.min_by_key(|size| size.abs_diff(16)) {
         return (width, "the reported sub-group size nearest to 16");
     }
-    let hint = reported(device.preferred_group_multiple);
+    let hint = reported(device.preferred_group_multiple.or(device.kernel_group_multiple));
     match (maker(device), gfx_generation(device), hint) {
         (Some(Maker::Nvidia), ..) => (32, "the architecture: NVIDIA's warps have 32 lanes"),
         (Some(Maker::Amd), Some(..10), _) => (64, "the architecture: GCN and CDNA wavefronts have 64 lanes"),

@@ -55,6 +55,8 @@ pub struct DeviceInfo {
     pub max_work_item_sizes: Option<Vec<u64>>,
     /// The driver's hint for group sizes, which need not be the lane width.
     pub preferred_group_multiple: Option<u32>,
+    /// The same hint for a small kernel. Only dumps have it, since it takes a build.
+    pub kernel_group_multiple: Option<u32>,
     /// NVIDIA's warp size.
     pub warp_size: Option<u32>,
     /// NVIDIA's compute capability.

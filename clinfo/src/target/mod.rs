@@ -78,6 +78,11 @@ impl Target {
         self.device.endianness == Endianness::Big
     }
 
+    /// The OpenCL version. Where unknown, 1.2.
+    pub fn opencl_version(&self) -> Version {
+        self.device.opencl_version.unwrap_or(Version::new(1, 2))
+    }
+
     /// The width of a pointer and of `size_t`.
     pub fn address_bits(&self) -> u32 {
         self.device.address_bits
@@ -203,7 +208,7 @@ impl Target {
         self.capabilities_at(self.lane_width())
     }
 
-    fn capabilities_at(&self, lanes: u32) -> Capabilities {
+    pub(crate) fn capabilities_at(&self, lanes: u32) -> Capabilities {
         let native = self.is_gpu() && lanes == derive::lane_width(&self.device).0;
         let may_require = self.device.sub_group_sizes.as_ref().map_or(native, |sizes| sizes.contains(&lanes));
         Capabilities {
