@@ -7,6 +7,6 @@ mod passes;
 pub mod plan;
 
 pub use eval::{ArgumentShape, BindError, EvalError, HostArray, HostArrayError, HostScalar, HostValue};
-pub use front::{Diagnostic, EntryError, Program};
+pub use front::{Diagnostic, EntryError, Program, builder};
 pub use ir::{Dimension, Element, Field, Origin, Port, Prim, Record, Scalar, ScalarType, Signature};
 pub use passes::TooLarge;

@@ -71,6 +71,10 @@ impl Diagnostic {
         Self(Box::new(Details { message, origin, span: Some(span), rendered }))
     }
 
+    pub(super) fn without_text(message: String, origin: Origin) -> Self {
+        Self(Box::new(Details { rendered: format!("{origin}: {message}"), message, origin, span: None }))
+    }
+
     /// What is wrong, in one line and without its place.
     pub fn message(&self) -> &str {
         &self.0.message

@@ -72,6 +72,10 @@ fn word_kind(word: &str) -> Kind {
     }
 }
 
+pub fn is_name(text: &str) -> bool {
+    text.starts_with(starts_word) && text.chars().all(is_xid_continue) && matches!(word_kind(text), Kind::Name)
+}
+
 fn starts_word(c: char) -> bool {
     c == '_' || is_xid_start(c)
 }

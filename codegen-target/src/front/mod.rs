@@ -1,5 +1,6 @@
 //! From text or the builder to the checked IR.
 
+pub mod builder;
 mod check;
 mod diagnostic;
 mod lexer;

@@ -20,6 +20,12 @@ pub fn print(file: &File) -> String {
     printer.text
 }
 
+pub fn print_expr(value: &Expr) -> String {
+    let mut printer = Printer { text: String::new(), indent: 0 };
+    printer.expr(value);
+    printer.text
+}
+
 struct Printer {
     text: String,
     indent: usize,

@@ -57,7 +57,6 @@ impl<'a> Parser<'a> {
     fn expected(&self, wanted: &str) -> Box<Problem> {
         let (span, found) = match self.next.kind {
             Kind::End => (self.last, "the end of the text".into()),
-            Kind::String(_) => (self.next.span, "a string".into()),
             _ => (self.next.span, format!("`{}`", self.next.text)),
         };
         let problem = Problem::new(span, format!("expected {wanted}, found {found}"));
@@ -104,6 +103,7 @@ impl<'a> Parser<'a> {
             _ if self.next.text.starts_with(char::is_alphabetic) => {
                 fail!(self.next.span, "expected a name, but `{}` is a reserved word", self.next.text)
             }
+            Kind::String(_) => Err(self.expected("a name: letters, digits and `_`, and not a reserved word")),
             _ => Err(self.expected("a name")),
         }
     }

@@ -1,0 +1,343 @@
+//! Statements and parallel operations for the builder.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use unicode_ident::is_xid_continue;
+
+use super::{Expr, OneOrMany, name, named};
+use crate::Origin;
+use crate::front::syntax::{self, Block, ExprKind, Operation, Pattern, Span, Stmt, StmtKind};
+use crate::front::{lexer, limits};
+
+/// The `i64` indices `start..end` of a loop or a parallel operation.
+#[derive(Clone, Debug)]
+pub struct Range {
+    index: String,
+    start: Expr,
+    end: Expr,
+}
+
+/// The indices `start..end`.
+pub fn range(start: impl Into<Expr>, end: impl Into<Expr>) -> Range {
+    Range { index: "i".into(), start: start.into(), end: end.into() }
+}
+
+impl Range {
+    /// Suggests a name for the index.
+    pub fn named(self, index: &str) -> Self {
+        Self { index: index.into(), ..self }
+    }
+}
+
+/// How `reduce`, `scan` and `hist` combine values. The constants apply to tuples and structs member by member.
+#[derive(Clone)]
+pub struct Operator {
+    syntax: syntax::Operator,
+    weight: usize,
+}
+
+impl Operator {
+    /// The sum.
+    pub const ADD: Self = Self::built_in("+");
+    /// The product.
+    pub const MUL: Self = Self::built_in("*");
+    /// The least, ignoring NaN.
+    pub const MIN: Self = Self::built_in("min");
+    /// The greatest, ignoring NaN.
+    pub const MAX: Self = Self::built_in("max");
+    /// `&`, on integers or `bool`.
+    pub const AND: Self = Self::built_in("&");
+    /// `|`, on integers or `bool`.
+    pub const OR: Self = Self::built_in("|");
+    /// `^`, on integers or `bool`.
+    pub const XOR: Self = Self::built_in("^");
+
+    const fn built_in(symbol: &'static str) -> Self {
+        Self { syntax: syntax::Operator::BuiltIn(symbol), weight: 0 }
+    }
+
+    /// An associative helper, whose operands are never swapped.
+    pub fn associative(helper: &str, neutral: impl Into<Expr>) -> Self {
+        Self::helper(helper, neutral.into(), false)
+    }
+
+    /// An associative helper whose operands may be swapped.
+    pub fn commutative(helper: &str, neutral: impl Into<Expr>) -> Self {
+        Self::helper(helper, neutral.into(), true)
+    }
+
+    fn helper(helper: &str, Expr { syntax: neutral, weight }: Expr, commutative: bool) -> Self {
+        Self { syntax: syntax::Operator::Helper { name: name(helper), neutral, commutative }, weight }
+    }
+}
+
+/// What all the blocks of a program share.
+#[derive(Default)]
+pub(super) struct Shared {
+    /// The names in the current function, each with the last number added to it to make another.
+    pub names: FxHashMap<Arc<str>, usize>,
+    pub error: Option<(String, Option<Origin>)>,
+    weight: usize,
+}
+
+/// A block under construction. Each method adds a statement, which runs at that point.
+///
+/// Names given here are suggestions: any text will do, and no variable ever hides another.
+pub struct Body<'a> {
+    shared: &'a mut Shared,
+    stmts: Vec<Stmt>,
+    origin: Option<Origin>,
+    /// The origin that its statements have without an annotation.
+    inherited: Option<Origin>,
+    /// Whether the last statement only holds an operation's value.
+    ends_in_temporary: bool,
+}
+
+impl Body<'_> {
+    pub(super) fn build(shared: &mut Shared, origin: Option<Origin>, build: impl FnOnce(&mut Body) -> Expr) -> Block {
+        let mut body = Body { shared, stmts: Vec::new(), inherited: origin.clone(), origin, ends_in_temporary: false };
+        let value = limits::with_stack(|| build(&mut body));
+        let last = body.stmts.last_mut().filter(|_| body.ends_in_temporary);
+        match (&value.syntax.kind, last) {
+            (ExprKind::Tuple(members), _) if members.is_empty() => {}
+            // Left in place, the operation gives its literals the types that the block's context needs.
+            (ExprKind::Name(used), Some(last)) if let Some(value) = last.kind.bound(used).cloned() => {
+                last.kind = StmtKind::Expr { value, open: true };
+            }
+            _ => {
+                let value = body.take(value);
+                body.push(StmtKind::Expr { value, open: true });
+            }
+        }
+        Block { stmts: body.stmts, end: Span::default() }
+    }
+
+    fn block<R: Into<Expr>>(&mut self, build: impl FnOnce(&mut Body) -> R) -> Block {
+        Body::build(self.shared, self.origin.clone(), |body| build(body).into())
+    }
+
+    fn push(&mut self, kind: StmtKind) {
+        let annotation = self.origin.clone().filter(|_| self.origin != self.inherited);
+        self.stmts.push(Stmt { annotation, kind, span: Span::default() });
+        self.ends_in_temporary = false;
+    }
+
+    fn count(&mut self, weight: usize) {
+        self.shared.weight = self.shared.weight.saturating_add(weight);
+        if self.shared.weight > limits::VALUES {
+            let advice = "an expression counts at each use, so give a shared one to `let_`";
+            _ = self.fail(format!("here the program passes the limit of {} values; {advice}", limits::VALUES));
+        }
+    }
+
+    fn take(&mut self, value: impl Into<Expr>) -> syntax::Expr {
+        let Expr { syntax, weight } = value.into();
+        self.count(weight);
+        syntax
+    }
+
+    fn take_operator(&mut self, operator: Operator) -> syntax::Operator {
+        self.count(operator.weight);
+        operator.syntax
+    }
+
+    fn take_range(&mut self, Range { index, start, end }: Range) -> (syntax::Range, Expr) {
+        let index = self.fresh_name(&index);
+        (syntax::Range { index: name(&index), start: self.take(start), end: self.take(end) }, named(&index))
+    }
+
+    fn fresh_name(&mut self, suggestion: &str) -> Arc<str> {
+        let mut stem: String = suggestion.chars().map(|c| if is_xid_continue(c) { c } else { '_' }).collect();
+        if !lexer::is_name(&stem) {
+            stem.insert_str(0, "v_");
+        }
+        let (names, mut fresh) = (&mut self.shared.names, Arc::from(stem.as_str()));
+        while names.contains_key(&fresh) {
+            let number = names.entry(stem.as_str().into()).or_default();
+            *number += 1;
+            fresh = format!("{stem}_{number}").into();
+        }
+        names.insert(Arc::clone(&fresh), 0);
+        fresh
+    }
+
+    fn declare(&mut self, suggestion: &str, mutable: bool, value: syntax::Expr) -> Expr {
+        let variable = self.fresh_name(suggestion);
+        self.push(StmtKind::Let { mutable, pattern: Pattern::Name(name(&variable)), of: None, value });
+        named(&variable)
+    }
+
+    fn temporary(&mut self, kind: ExprKind) -> Expr {
+        let value = self.declare("t", false, Expr::leaf(kind).syntax);
+        self.ends_in_temporary = true;
+        value
+    }
+
+    /// Names the DSL source, such as `"model.dsl:12:5"`, of the rest of this block. Errors and profiles point there.
+    pub fn at(&mut self, origin: impl AsRef<str>) -> &mut Self {
+        self.origin = Some(Origin(origin.as_ref().into()));
+        self
+    }
+
+    /// Makes [`Builder::finish`](super::Builder::finish) give the compiler's own error, at the current origin.
+    ///
+    /// The result stands in for the value that could not be built.
+    pub fn fail(&mut self, message: impl Into<String>) -> Expr {
+        self.shared.error.get_or_insert_with(|| (message.into(), self.origin.clone()));
+        ().into()
+    }
+
+    /// Computes a value once, here.
+    pub fn let_(&mut self, name: &str, value: impl Into<Expr>) -> Expr {
+        let value = self.take(value);
+        self.declare(name, false, value)
+    }
+
+    /// A variable for [`Self::assign`].
+    pub fn var(&mut self, name: &str, value: impl Into<Expr>) -> Expr {
+        let value = self.take(value);
+        self.declare(name, true, value)
+    }
+
+    /// Assigns to a [`Self::var`], or to a member or element of one.
+    pub fn assign(&mut self, place: impl Into<Expr>, value: impl Into<Expr>) {
+        let (place, value) = (self.take(place), self.take(value));
+        self.push(StmtKind::Assign { place, op: None, value });
+    }
+
+    /// Fails the run with this message unless the condition holds.
+    pub fn assert(&mut self, condition: impl Into<Expr>, message: &str) {
+        let condition = self.take(condition);
+        self.push(StmtKind::Assert(condition, message.into()));
+    }
+
+    /// Computes a value and drops it, as for a call of a helper that only asserts.
+    pub fn discard(&mut self, value: impl Into<Expr>) {
+        let value = self.take(value);
+        self.push(StmtKind::Expr { value, open: false });
+    }
+
+    /// The value of the branch that the condition chooses.
+    pub fn if_<A: Into<Expr>, B: Into<Expr>>(
+        &mut self,
+        condition: impl Into<Expr>,
+        then: impl FnOnce(&mut Body) -> A,
+        otherwise: impl FnOnce(&mut Body) -> B,
+    ) -> Expr {
+        let branch = self.branch(condition, then, otherwise);
+        self.temporary(branch)
+    }
+
+    /// An `if` as a statement, which may hold a [`Self::break_`].
+    pub fn when(&mut self, condition: impl Into<Expr>, then: impl FnOnce(&mut Body)) {
+        self.when_else(condition, then, |_| ());
+    }
+
+    /// An `if` and `else` as a statement.
+    pub fn when_else(
+        &mut self,
+        condition: impl Into<Expr>,
+        then: impl FnOnce(&mut Body),
+        otherwise: impl FnOnce(&mut Body),
+    ) {
+        let branch = self.branch(condition, then, otherwise);
+        self.discard(Expr::leaf(branch));
+    }
+
+    fn branch<A: Into<Expr>, B: Into<Expr>>(
+        &mut self,
+        condition: impl Into<Expr>,
+        then: impl FnOnce(&mut Body) -> A,
+        otherwise: impl FnOnce(&mut Body) -> B,
+    ) -> ExprKind {
+        let (condition, then, otherwise) = (self.take(condition), self.block(then), self.block(otherwise));
+        ExprKind::If(
+            condition,
+            then,
+            (!otherwise.stmts.is_empty()).then(|| Expr::leaf(ExprKind::Block(otherwise)).syntax),
+        )
+    }
+
+    /// Runs `body` for each index, in order.
+    pub fn for_(&mut self, range: Range, body: impl FnOnce(&mut Body, Expr)) {
+        let (range, index) = self.take_range(range);
+        let body = self.block(|b| body(b, index));
+        self.push(StmtKind::For(range, body));
+    }
+
+    /// Runs `body` while `condition`, which is computed before each turn, gives `true`.
+    pub fn while_<C: Into<Expr>>(&mut self, condition: impl FnOnce(&mut Body) -> C, body: impl FnOnce(&mut Body)) {
+        let (condition, body) = (self.block(condition), self.block(body));
+        self.push(StmtKind::While(Expr::leaf(ExprKind::Block(condition)).syntax, body));
+    }
+
+    /// Leaves the innermost loop.
+    pub fn break_(&mut self) {
+        self.push(StmtKind::Break);
+    }
+
+    fn parallel<S: OneOrMany<Item = Range>, R: Into<Expr>>(
+        &mut self,
+        operation: Operation,
+        ranges: S,
+        body: impl FnOnce(&mut Body, S::Exprs) -> R,
+    ) -> Expr {
+        let mut taken = Vec::new();
+        let indices = ranges.map_items(|range| {
+            let (range, index) = self.take_range(range);
+            taken.push(range);
+            index
+        });
+        if taken.is_empty() {
+            return self.fail(format!("`{}` needs at least one range", operation.keyword()));
+        }
+        let body = self.block(|b| body(b, indices));
+        self.temporary(ExprKind::Parallel(Box::new(syntax::Parallel { operation, ranges: taken, body })))
+    }
+}
+
+impl StmtKind {
+    /// The value, if this is a `let` of just that name.
+    fn bound(&self, variable: &str) -> Option<&syntax::Expr> {
+        match self {
+            Self::Let { pattern: Pattern::Name(name), value, .. } if *name.text == *variable => Some(value),
+            _ => None,
+        }
+    }
+}
+
+macro_rules! operations {
+    ($($(#[$doc:meta])* $method:ident($this:ident $(, $arg:ident: $of:ty)*) = $operation:expr;)*) => {
+        /// The parallel operations. `body` takes one index for each range.
+        impl Body<'_> {$(
+            $(#[$doc])*
+            pub fn $method<S: OneOrMany<Item = Range>, R: Into<Expr>>(
+                &mut $this,
+                $($arg: $of,)*
+                ranges: S,
+                body: impl FnOnce(&mut Body, S::Exprs) -> R,
+            ) -> Expr {
+                let operation = $operation;
+                $this.parallel(operation, ranges, body)
+            }
+        )*}
+    };
+}
+
+operations! {
+    /// The body's values, as an array with one axis for each range.
+    map(self) = Operation::Map;
+    /// The body's values combined.
+    reduce(self, operator: Operator) = Operation::Reduce(self.take_operator(operator));
+    /// The inclusive prefixes of the body's values, over one range.
+    scan(self, operator: Operator) = Operation::Scan(self.take_operator(operator));
+    /// The kept values, in order. The body gives `(keep, value)`.
+    filter(self) = Operation::Filter;
+    /// Each bin's values combined. The body gives `(bin, value)`.
+    hist(self, bins: impl Into<Expr>, operator: Operator) = Operation::Hist(self.take(bins), self.take_operator(operator));
+    /// `base` with some elements replaced. The body gives `(index, value)`.
+    scatter(self, base: impl Into<Expr>) = Operation::Scatter(self.take(base));
+    /// The values in stable, ascending order of their keys. The body gives `(key, value)`.
+    sort(self) = Operation::Sort;
+}
