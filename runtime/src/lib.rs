@@ -1,1 +1,45 @@
 //! Carries out cltailor plans on OpenCL devices: memory, builds, launches and profiles.
+//!
+//! ```
+//! use cltailor_codegen_target::{Options, Program};
+//! use cltailor_runtime::{Device, args};
+//!
+//! let program = Program::parse("entry scale(a: f32, x: f32[n]) -> (y: f32[n]) { map i in 0..n { a * x[i] } }")?;
+//! let device = Device::open_default()?;
+//! let scale = device.load(&program, None, &Options::default())?;
+//! let results = scale.call(args![2.0f32, &[1.0f32, 2.0, 3.0]])?;
+//! assert_eq!(results.to_vec::<f32>("y")?, [2.0, 4.0, 6.0]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod array;
+mod build;
+mod cl;
+mod context;
+mod device;
+mod entry;
+mod error;
+mod image;
+mod interop;
+mod memory;
+mod profile;
+mod stream;
+
+pub use array::{AnyArray, Array, Item, Transfer, Vector3};
+pub use build::{BuildCache, BuildStats, CacheEntry};
+pub use device::{Device, OpenOptions};
+pub use entry::{Argument, Entry, Pending, ResultKey, Results, Value};
+pub use error::{Error, Result};
+pub use half::f16;
+pub use image::{ChannelType, Channels, Image, ImageFormat};
+pub use interop::RawDevice;
+pub use memory::PoolStats;
+pub use profile::{CommandKind, CommandRecord, CommandStats, Profile, Subject, Times};
+
+/// What the crate's macros expand to.
+#[doc(hidden)]
+pub mod macros {
+    pub use cltailor_codegen_target::{Element, Field};
+
+    pub use crate::array::item::{Member, field_of, plain_field, record};
+}

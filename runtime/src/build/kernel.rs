@@ -1,0 +1,91 @@
+//! A kernel that is ready to launch.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use cltailor_codegen_target::Scalar;
+use parking_lot::Mutex;
+
+use super::{BuiltProgram, c_string};
+use crate::Result;
+use crate::cl::{self, Command};
+use crate::memory::Block;
+use crate::profile::Label;
+use crate::stream::Stream;
+
+/// The value of one argument.
+#[derive(Clone, Copy)]
+pub(crate) enum KernelValue<'a> {
+    Scalar(Scalar),
+    Bytes(&'a [u8]),
+    Memory { block: &'a Block, written: bool },
+    Local(usize),
+}
+
+/// What the driver is known to hold for an argument.
+#[derive(Clone, Copy, PartialEq)]
+enum Held {
+    Scalar(Scalar),
+    Block(u64),
+}
+
+pub(crate) struct BuiltKernel {
+    pub name: Arc<str>,
+    /// The largest group that it runs with.
+    pub group_limit: usize,
+    state: Mutex<(cl::Kernel, Vec<Option<Held>>)>,
+    /// Stands for the group that it was last launched with.
+    last_group: AtomicU64,
+    pub program: Arc<BuiltProgram>,
+}
+
+impl BuiltKernel {
+    pub fn new(program: Arc<BuiltProgram>, name: &str, device: cl::DeviceId) -> Result<Self> {
+        let kernel = program.handle.kernel(&c_string(name, "the kernel's name")?)?;
+        let group_limit = kernel.group_limit(device)?;
+        Ok(Self { name: name.into(), group_limit, state: (kernel, Vec::new()).into(), last_group: 0.into(), program })
+    }
+
+    /// Sets the arguments that have changed, and keeps other threads from changing them while `enqueue` runs.
+    pub fn with_arguments(&self, args: &[KernelValue], enqueue: impl FnOnce(&cl::Kernel) -> Result<()>) -> Result<()> {
+        let (kernel, held) = &mut *self.state.lock();
+        held.resize(args.len(), None);
+        for (index, (arg, held)) in args.iter().zip(held).enumerate() {
+            let wanted = match *arg {
+                KernelValue::Scalar(scalar) => Some(Held::Scalar(scalar)),
+                KernelValue::Memory { block, .. } => Some(Held::Block(block.id)),
+                _ => None,
+            };
+            if wanted.is_some() && wanted == *held {
+                continue;
+            }
+            *held = None;
+            match *arg {
+                KernelValue::Scalar(scalar) => {
+                    let size = scalar.scalar_type().bytes();
+                    let start = if cfg!(target_endian = "big") { 8 - size } else { 0 };
+                    kernel.set_bytes(index, &scalar.bits().to_ne_bytes()[start..][..size])
+                }
+                KernelValue::Bytes(bytes) => kernel.set_bytes(index, bytes),
+                KernelValue::Memory { block, .. } => kernel.set_memory(index, block.memory()),
+                KernelValue::Local(bytes) => kernel.set_local(index, bytes),
+            }?;
+            *held = wanted;
+        }
+        enqueue(kernel)
+    }
+
+    pub fn launch(
+        &self,
+        stream: &Stream,
+        args: &[KernelValue],
+        (global, local): (&[usize], Option<&[usize]>),
+        label: Label,
+    ) -> Result<()> {
+        stream.submit_as(Command::Kernel { kernel: self, args, global, local }, Some(label))?;
+        // A CPU driver may compile for each new group on a thread of its own, and crash if the process exits meanwhile.
+        let group = local.unwrap_or(global).iter().fold(1u64, |code, &size| code.rotate_left(20) ^ size as u64);
+        let is_new = stream.context.traits.is_cpu && self.last_group.swap(group, Relaxed) != group;
+        if is_new { stream.finish() } else { Ok(()) }
+    }
+}

@@ -1,0 +1,118 @@
+//! Creating buffers and images.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+use opencl_sys::*;
+
+use super::{Context, HostSpan, Memory, Queue, call, create, query, value};
+use crate::Result;
+
+/// All that tells one image's memory from another's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ImageLayout {
+    /// The channel order and the channel type.
+    pub format: [cl_uint; 2],
+    pub pixel_bytes: usize,
+    pub extent: [usize; 3],
+    pub is_3d: bool,
+}
+
+fn image_type(is_3d: bool) -> cl_mem_object_type {
+    if is_3d { CL_MEM_OBJECT_IMAGE3D } else { CL_MEM_OBJECT_IMAGE2D }
+}
+
+impl Context {
+    pub fn buffer(&self, bytes: usize) -> Result<Memory> {
+        create!(clCreateBuffer(self.0, CL_MEM_READ_WRITE, bytes, null_mut())).map(Memory)
+    }
+
+    /// A buffer that lives in host memory. The memory's `owner` is dropped when the driver has done with it.
+    pub fn buffer_in(&self, span: HostSpan, owner: Option<Box<dyn Any + Send>>) -> Result<Memory> {
+        unsafe extern "C" fn release(_: cl_mem, owner: *mut c_void) {
+            // SAFETY: it is the box below, and a driver calls this once.
+            drop(unsafe { Box::<Box<dyn Any + Send>>::from_raw(owner.cast()) });
+        }
+        let flags = CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR;
+        let memory = Memory(create!(clCreateBuffer(self.0, flags, span.bytes, span.start.cast()))?);
+        let Some(owner) = owner else { return Ok(memory) };
+        let owner = Box::into_raw(Box::new(owner)).cast();
+        if let Err(error) = call!(clSetMemObjectDestructorCallback(memory.0, Some(release), owner)) {
+            drop(memory);
+            // SAFETY: the driver did not take the box, and no command has used the buffer.
+            unsafe { release(null_mut(), owner) };
+            return Err(error);
+        }
+        Ok(memory)
+    }
+
+    pub fn image(&self, layout: &ImageLayout) -> Result<Memory> {
+        let [image_channel_order, image_channel_data_type] = layout.format;
+        let format = cl_image_format { image_channel_order, image_channel_data_type };
+        // SAFETY: it holds integers and a raw pointer.
+        let mut description: cl_image_desc = unsafe { std::mem::zeroed() };
+        description.image_type = image_type(layout.is_3d);
+        [description.image_width, description.image_height, description.image_depth] = layout.extent;
+        create!(clCreateImage(self.0, CL_MEM_READ_WRITE, &format, &description, null_mut())).map(Memory)
+    }
+
+    pub fn image_formats(&self, is_3d: bool) -> Result<Vec<[cl_uint; 2]>> {
+        let (kind, mut count) = (image_type(is_3d), 0);
+        call!(clGetSupportedImageFormats(self.0, CL_MEM_READ_WRITE, kind, 0, null_mut(), &mut count))?;
+        let mut formats = vec![[0; 2]; count as usize];
+        if count > 0 {
+            let list = formats.as_mut_ptr().cast();
+            call!(clGetSupportedImageFormats(self.0, CL_MEM_READ_WRITE, kind, count, list, null_mut()))?;
+        }
+        Ok(formats)
+    }
+}
+
+impl Memory {
+    pub fn raw(&self) -> cl_mem {
+        self.0
+    }
+
+    /// Its size, if it is a buffer of this context.
+    pub fn buffer_bytes(&self, context: &Context) -> Result<Option<usize>> {
+        let owner = value::<usize>(query!(clGetMemObjectInfo(self.0, CL_MEM_CONTEXT)))?;
+        let kind = value::<cl_uint>(query!(clGetMemObjectInfo(self.0, CL_MEM_TYPE)))?;
+        let bytes = value(query!(clGetMemObjectInfo(self.0, CL_MEM_SIZE)))?;
+        Ok((owner == context.0 as usize && kind == CL_MEM_OBJECT_BUFFER).then_some(bytes))
+    }
+}
+
+/// Host memory that a device reaches by DMA: a buffer that the driver allocated, mapped for its whole life.
+pub(crate) struct Pinned {
+    span: HostSpan,
+    memory: Memory,
+    queue: Arc<Queue>,
+}
+
+impl Pinned {
+    pub fn new(context: &Context, queue: Arc<Queue>, bytes: usize) -> Result<Self> {
+        let flags = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR;
+        let memory = Memory(create!(clCreateBuffer(context.0, flags, bytes, null_mut()))?);
+        let access = CL_MAP_READ | CL_MAP_WRITE;
+        let start = create!(clEnqueueMapBuffer(queue.0, memory.0, CL_TRUE, access, 0, bytes, 0, null(), null_mut()))?;
+        Ok(Self { span: HostSpan { start: start.cast(), bytes }, memory, queue })
+    }
+
+    /// Its memory, which goes with it.
+    pub fn span(&self) -> HostSpan {
+        self.span
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        let unmap = || {
+            call!(clEnqueueUnmapMemObject(self.queue.0, self.memory.0, self.span.start.cast(), 0, null(), null_mut()))
+        };
+        // A mapped buffer is never freed, so it is worth a second try.
+        _ = unmap().or_else(|_| unmap());
+        _ = self.queue.finish();
+    }
+}

@@ -1,0 +1,170 @@
+//! The arguments of a call.
+
+use cltailor_codegen_target::{ArgumentShape, Element, HostArray, HostScalar, HostValue, Scalar, Signature};
+use smallvec::SmallVec;
+
+use crate::array::item::element_of;
+use crate::array::{Shape, check_shape};
+use crate::error::require;
+use crate::{AnyArray, Array, Error, Item, Result};
+
+/// One argument of a call: a scalar, an array on the device, or a slice or struct on the host.
+///
+/// [`args!`](crate::args) makes a list of them.
+#[derive(Clone)]
+pub struct Argument<'a> {
+    name: Option<&'a str>,
+    pub(super) given: Given<'a>,
+}
+
+#[derive(Clone)]
+pub(super) enum Given<'a> {
+    Scalar(Scalar),
+    Device(&'a AnyArray),
+    Host {
+        element: Element,
+        shape: Shape,
+        bytes: &'a [u8],
+    },
+    /// It is reported by the call, so that conversions need not fail.
+    Wrong(Box<Error>),
+}
+
+/// A list of [`Argument`]s, by position or by name: `args![2.0f32, &x]` or `args![a = 2.0f32, x = &x]`.
+#[macro_export]
+macro_rules! args {
+    ($($name:ident = $value:expr),+ $(,)?) => {
+        &[$($crate::Argument::from($value).named(stringify!($name).trim_start_matches("r#"))),+]
+    };
+    ($($value:expr),* $(,)?) => { &[$($crate::Argument::from($value)),*] };
+}
+
+impl<'a> Argument<'a> {
+    /// A slice on the host, as an array of this shape.
+    pub fn shaped<T: Item>(shape: &[usize], items: &'a [T]) -> Self {
+        let given = match check_shape(shape, items.len()).and_then(|()| element_of::<T>()) {
+            Ok(element) => Given::Host { element, shape: Shape::from_slice(shape), bytes: bytemuck::cast_slice(items) },
+            Err(error) => Given::Wrong(error.into()),
+        };
+        Self { name: None, given }
+    }
+
+    /// One struct on the host.
+    pub fn record<T: Item>(item: &'a T) -> Self {
+        Self::shaped(&[], std::slice::from_ref(item))
+    }
+
+    /// The same for the parameter of this name. Arguments with no name take the other parameters, in order.
+    pub fn named(self, name: &'a str) -> Self {
+        Self { name: Some(name), ..self }
+    }
+}
+
+impl Given<'_> {
+    pub fn shape(&self) -> Result<ArgumentShape<'_>> {
+        Ok(match self {
+            Self::Scalar(scalar) => ArgumentShape::Scalar(*scalar),
+            Self::Device(array) => ArgumentShape::Array(array.element(), array.shape()),
+            Self::Host { element, shape, .. } => ArgumentShape::Array(element, shape),
+            Self::Wrong(error) => return Err((**error).clone()),
+        })
+    }
+}
+
+pub(super) type Ordered<'a> = SmallVec<[&'a Given<'a>; 12]>;
+
+/// Puts arguments in the order of the parameters.
+pub(super) fn order<'a>(signature: &Signature, args: &'a [Argument<'a>]) -> Result<Ordered<'a>> {
+    let mut unnamed = args.iter().filter(|arg| arg.name.is_none()).map(|arg| &arg.given);
+    if args.iter().all(|arg| arg.name.is_none()) {
+        return Ok(unnamed.collect());
+    }
+    let (entry, params) = (&signature.name, &signature.params);
+    let list = || params.iter().map(|port| port.name.as_str()).collect::<Vec<_>>().join(", ");
+    let mut named: SmallVec<[_; 12]> = smallvec::smallvec![None; params.len()];
+    for (name, given) in args.iter().filter_map(|arg| Some((arg.name?, &arg.given))) {
+        let index = params.iter().position(|port| port.name == name);
+        let index =
+            index.ok_or_else(|| Error::Invalid(format!("`{entry}` has no parameter `{name}`; it takes {}", list())))?;
+        require!(named[index].replace(given).is_none(), "argument `{name}` is given twice");
+    }
+    let mut ordered = Ordered::new();
+    for (port, given) in params.iter().zip(named) {
+        let missing = || Error::Invalid(format!("argument `{}` is missing; `{entry}` takes {}", port.name, list()));
+        ordered.push(given.or_else(|| unnamed.next()).ok_or_else(missing)?);
+    }
+    ordered.extend(unnamed);
+    Ok(ordered)
+}
+
+impl From<Scalar> for Argument<'_> {
+    fn from(scalar: Scalar) -> Self {
+        Self { name: None, given: Given::Scalar(scalar) }
+    }
+}
+
+macro_rules! from_scalars {
+    ($($rust:ty)*) => {$(
+        impl From<$rust> for Argument<'_> {
+            fn from(value: $rust) -> Self {
+                Scalar::from(value).into()
+            }
+        }
+    )*};
+}
+from_scalars!(bool i8 i16 i32 i64 u8 u16 u32 u64 half::f16 f32 f64);
+
+impl<'a> From<&'a AnyArray> for Argument<'a> {
+    fn from(array: &'a AnyArray) -> Self {
+        Self { name: None, given: Given::Device(array) }
+    }
+}
+
+impl<'a, T> From<&'a Array<T>> for Argument<'a> {
+    fn from(array: &'a Array<T>) -> Self {
+        Self::from(&**array)
+    }
+}
+
+impl<'a, T: Item> From<&'a [T]> for Argument<'a> {
+    fn from(items: &'a [T]) -> Self {
+        Self::shaped(&[items.len()], items)
+    }
+}
+
+impl<'a, T: Item> From<&'a Vec<T>> for Argument<'a> {
+    fn from(items: &'a Vec<T>) -> Self {
+        items[..].into()
+    }
+}
+
+impl<'a, T: Item + HostScalar, const N: usize> From<&'a [T; N]> for Argument<'a> {
+    fn from(items: &'a [T; N]) -> Self {
+        items[..].into()
+    }
+}
+
+impl<'a> From<&'a HostArray> for Argument<'a> {
+    fn from(array: &'a HostArray) -> Self {
+        let (element, shape) = (array.element().clone(), Shape::from_slice(array.shape()));
+        Self { name: None, given: Given::Host { element, shape, bytes: array.bytes() } }
+    }
+}
+
+impl<'a> From<&'a HostValue> for Argument<'a> {
+    fn from(value: &'a HostValue) -> Self {
+        match value {
+            HostValue::Scalar(scalar) => (*scalar).into(),
+            HostValue::Array(array) => array.into(),
+        }
+    }
+}
+
+impl<'a> From<&'a crate::Value> for Argument<'a> {
+    fn from(value: &'a crate::Value) -> Self {
+        match value {
+            crate::Value::Scalar(scalar) => (*scalar).into(),
+            crate::Value::Array(array) => array.into(),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Making entries: from a program, for the device or for another target, or from a ready plan.
+
+use std::sync::Arc;
+
+use cltailor_clinfo::{Endianness, Requirements, Target};
+use cltailor_codegen_target::plan::Plan;
+use cltailor_codegen_target::{HostValue, Program, Scalar};
+
+use super::loaded::Loaded;
+use super::results::Names;
+use super::{Code, Entry};
+use crate::{Device, Result};
+
+/// An entry as the reference evaluator runs it.
+pub(super) struct Reference {
+    program: Program,
+    pub names: Arc<Names>,
+    pub fixed: Vec<(String, Scalar)>,
+}
+
+impl Reference {
+    pub fn evaluate(&self, args: &[HostValue]) -> Result<Vec<HostValue>> {
+        _ = (&self.program, args);
+        Err(Device::needs_opencl("an entry"))
+    }
+}
+
+pub(crate) fn requirements(program: &Program, entry: Option<&str>) -> Result<Requirements> {
+    Ok(program.signature(entry).map(|_| Requirements::default())?)
+}
+
+fn check_byte_order(big_endian: bool, device: &Target) -> Result<()> {
+    let endianness = Some(if big_endian { Endianness::Big } else { Endianness::Little });
+    Ok(Requirements { endianness, ..Requirements::default() }.check(device)?)
+}
+
+impl Device {
+    /// Loads a ready plan, such as one from a bundle.
+    ///
+    /// # Safety
+    /// A plan holds OpenCL C, which can do anything. It must be as [`specialize`] made it, or as careful.
+    #[allow(unsafe_code)]
+    pub unsafe fn load_plan(&self, plan: Plan) -> Result<Entry> {
+        self.entry(plan)
+    }
+
+    fn entry(&self, plan: Plan) -> Result<Entry> {
+        let context = &self.opencl("a plan")?.context;
+        check_byte_order(plan.big_endian, context.info.target())?;
+        Ok(Entry { device: self.clone(), code: Code::Plan(Arc::new(Loaded::new(plan, context))) })
+    }
+}

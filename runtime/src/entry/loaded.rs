@@ -1,0 +1,167 @@
+//! A plan on a device: its kernels, built when first needed, and the choice among variants.
+
+use std::sync::{Arc, OnceLock};
+
+use cltailor_clinfo::Driver;
+use cltailor_codegen_target::plan::{Kernel, Plan, Step, Variant};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::results::Names;
+use super::split::Splitter;
+use super::status::Status;
+use crate::build::{BuiltKernel, Source};
+use crate::context::Context;
+use crate::profile::Site;
+use crate::stream::{Pace, Stream};
+use crate::{Error, Result};
+
+/// Why a variant whose guards hold does not run.
+pub(super) enum Refusal {
+    /// The device's stated limits rule it out.
+    Limit(String),
+    /// The driver will not run this kernel with so large a group.
+    Group(String),
+    Build {
+        error: Error,
+        warning: Arc<str>,
+    },
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Limit(reason) | Self::Group(reason) => reason.fmt(f),
+            Self::Build { error, .. } => error.fmt(f),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct KernelSlot {
+    built: OnceLock<Result<BuiltKernel, Refusal>>,
+    building: Mutex<()>,
+    pub splitter: Splitter,
+}
+
+pub(super) struct Loaded {
+    pub plan: Plan,
+    pub names: Arc<Names>,
+    /// By name, each launch's position in `names` and its label in profiles.
+    pub launches: FxHashMap<String, (usize, Site)>,
+    pub kernels: Vec<KernelSlot>,
+    pub pace: Pace,
+    /// The reason to pass over variants that use images, if there is one.
+    no_images: OnceLock<Option<Refusal>>,
+    #[allow(clippy::vec_box, reason = "calls pass them around")]
+    statuses: Mutex<Vec<Box<Status>>>,
+}
+
+impl Loaded {
+    pub fn new(plan: Plan, context: &Context) -> Self {
+        let mut names = Names { signature: plan.signature.clone(), launches: Vec::new() };
+        let mut launches = FxHashMap::default();
+        let mut steps: Vec<_> = plan.steps.iter().collect();
+        while let Some(step) = steps.pop() {
+            match step {
+                Step::If(_, then, otherwise) => steps.extend(then.iter().chain(otherwise)),
+                Step::Loop(body) => steps.extend(body),
+                Step::Launch(launch) => {
+                    steps.extend(launch.variants.iter().flat_map(|variant| &variant.steps));
+                    let site = Site { name: launch.name.as_str().into(), origin: launch.origin.0.clone() };
+                    launches.insert(launch.name.clone(), (names.launches.len(), site));
+                    let variants = launch.variants.iter().map(|variant| variant.name.clone());
+                    names.launches.push((launch.name.clone(), variants.collect()));
+                }
+                _ => {}
+            }
+        }
+        let slot = |kernel| KernelSlot {
+            built: past_limits(kernel, context).map_or_else(OnceLock::new, |why| Err(Refusal::Limit(why)).into()),
+            ..KernelSlot::default()
+        };
+        let kernels = plan.kernels.iter().map(slot).collect();
+        let (names, no_images) = (Arc::new(names), OnceLock::new());
+        Self { plan, names, launches, kernels, pace: Pace::default(), no_images, statuses: Mutex::default() }
+    }
+
+    /// Builds a variant's kernels, or says why it cannot run.
+    pub fn prepare(&self, variant: &Variant, context: &Context) -> Result<Option<&Refusal>> {
+        if variant.uses_images {
+            if self.no_images.get().is_none() {
+                let has_them = context.has_image_format(crate::image::SAMPLED, false)?;
+                _ = self.no_images.set((!has_them).then(|| Refusal::Limit("it has no `float` images".into())));
+            }
+            if let Some(Some(refusal)) = self.no_images.get() {
+                return Ok(Some(refusal));
+            }
+        }
+        // One kernel that is known not to run saves building the others.
+        let known = variant.kernels.iter().find_map(|&index| self.kernels[index as usize].built.get()?.as_ref().err());
+        if known.is_some() {
+            return Ok(known);
+        }
+        for &index in &variant.kernels {
+            if let Err(refusal) = self.kernel(index, context)? {
+                return Ok(Some(refusal));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A refusal is remembered. Any other failure may pass, so the next call tries again.
+    pub fn kernel(&self, index: u32, context: &Context) -> Result<&Result<BuiltKernel, Refusal>> {
+        let slot = &self.kernels[index as usize];
+        if let Some(built) = slot.built.get() {
+            return Ok(built);
+        }
+        let _one_build = slot.building.lock();
+        match slot.built.get() {
+            Some(built) => Ok(built),
+            None => build(&self.plan.kernels[index as usize], context).map(|built| slot.built.get_or_init(|| built)),
+        }
+    }
+
+    pub fn save_builds(&self) {
+        self.kernels.iter().flat_map(|slot| slot.built.get()).flatten().for_each(|kernel| kernel.program.save());
+    }
+
+    pub fn take_status(&self, stream: &Stream) -> Result<Box<Status>> {
+        let spare = self.statuses.lock().pop();
+        spare.map_or_else(|| Status::new(stream, &self.plan), Ok)
+    }
+
+    /// Keeps a block that holds no fault, and will not come to, for another call.
+    pub fn return_status(&self, status: Box<Status>) {
+        self.statuses.lock().push(status);
+    }
+}
+
+fn past_limits(kernel: &Kernel, context: &Context) -> Option<String> {
+    let (name, traits) = (&kernel.name, &context.traits);
+    if kernel.group as usize > traits.max_group {
+        return Some(format!("`{name}` needs groups of {}, and the limit is {}", kernel.group, traits.max_group));
+    }
+    let (needed, limit) = (kernel.local_bytes, traits.local_bytes);
+    (needed > limit).then(|| format!("`{name}` needs {needed} bytes of local memory, and the limit is {limit}"))
+}
+
+fn build(kernel: &Kernel, context: &Context) -> Result<Result<BuiltKernel, Refusal>> {
+    let Kernel { name, group, .. } = kernel;
+    let source = Source { name, text: &kernel.source, options: &kernel.options };
+    let built = match context.build(&source, |_| Ok(Vec::new())) {
+        Ok(program) => BuiltKernel::new(program, name, context.device)?,
+        Err(error @ Error::Build { .. }) => {
+            let warning = format!("a slower variant runs because {error}");
+            tracing::warn!("{warning}");
+            return Ok(Err(Refusal::Build { error, warning: warning.into() }));
+        }
+        Err(error) => return Err(error),
+    };
+    // NVIDIA's driver can report 256 whatever the kernel, while its compiler fits a kernel to the group it requires.
+    let limit = if context.driver() == Driver::Nvidia { usize::MAX } else { built.group_limit };
+    Ok(match *group as usize <= limit {
+        true => Ok(built),
+        false => Err(Refusal::Group(format!("`{name}` needs groups of {group}, and the driver allows it {limit}"))),
+    })
+}

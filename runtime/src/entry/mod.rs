@@ -1,0 +1,236 @@
+//! Entries: loading a program on a device, and calling it.
+
+mod argument;
+mod load;
+mod loaded;
+mod pending;
+mod results;
+mod run;
+mod split;
+mod status;
+
+use std::sync::Arc;
+
+use cltailor_codegen_target::plan::{Output, Place, Plan};
+use cltailor_codegen_target::{ArgumentShape, HostArray, HostValue, Scalar, Signature};
+use smallvec::SmallVec;
+
+pub use argument::Argument;
+use argument::{Given, Ordered};
+pub(crate) use load::requirements;
+use loaded::Loaded;
+pub use pending::Pending;
+pub(crate) use pending::Upstream;
+pub use results::{ResultKey, Results, Value};
+use run::Run;
+
+use crate::error::require;
+use crate::stream::Stream;
+use crate::{AnyArray, Device, Result};
+
+/// One entry of a program, ready to call on a device. Clones share its kernels, and any thread may call it.
+#[derive(Clone)]
+pub struct Entry {
+    device: Device,
+    code: Code,
+}
+
+#[derive(Clone)]
+enum Code {
+    Plan(Arc<Loaded>),
+    Reference(Arc<load::Reference>),
+}
+
+/// Arguments that fit the signature, with the values of its sizes.
+struct Bound<'a> {
+    args: Ordered<'a>,
+    sizes: SmallVec<[i64; 8]>,
+    upstream: Upstream,
+}
+
+impl Entry {
+    /// What it takes and gives.
+    pub fn signature(&self) -> &Signature {
+        match &self.code {
+            Code::Plan(loaded) => &loaded.plan.signature,
+            Code::Reference(reference) => &reference.names.signature,
+        }
+    }
+
+    /// Its plan, unless the reference evaluator runs it.
+    pub fn plan(&self) -> Option<&Plan> {
+        if let Code::Plan(loaded) = &self.code { Some(&loaded.plan) } else { None }
+    }
+
+    /// Its device, with the queue that its calls use.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The same entry, called on another [queue](Device::new_queue) of its device.
+    pub fn on(&self, queue: &Device) -> Result<Self> {
+        require!(self.device.shares_memory_with(queue), "{}", queue.foreign("the entry", &self.device));
+        Ok(Self { device: queue.clone(), code: self.code.clone() })
+    }
+
+    /// Writes its kernels to the build cache now. On PoCL that otherwise waits until the last clone is dropped.
+    pub fn save_builds(&self) {
+        if let Code::Plan(loaded) = &self.code {
+            loaded.save_builds();
+        }
+    }
+
+    /// Runs it, and waits until its results are complete and checked.
+    pub fn call(&self, args: &[Argument]) -> Result<Results> {
+        let bound = self.bind(args)?;
+        let (Code::Plan(loaded), Some(stream)) = (&self.code, &self.device.stream) else {
+            return self.evaluate(&bound);
+        };
+        let mut uploads = Vec::new();
+        let mut run = Run::new(loaded, stream);
+        let outcome = self.start(&mut run, &bound, &mut uploads, true).and_then(|mut results| {
+            if needs_status(&run, &loaded.plan) {
+                results.fill_slots(pending::read_slots(&loaded.plan, run.read_status()?));
+            } else {
+                stream.finish_paced(&loaded.pace)?;
+            }
+            run.status.take().into_iter().for_each(|status| loaded.return_status(status));
+            Ok(results)
+        });
+        let results = outcome.or_else(|error| abandon(stream, &bound, error))?;
+        bound.upstream.settle().map(|()| results)
+    }
+
+    /// Queues it without waiting for its end. The host still waits where the program needs a value from the device.
+    pub fn enqueue(&self, args: &[Argument]) -> Result<Pending> {
+        let bound = self.bind(args)?;
+        let (Code::Plan(loaded), Some(stream)) = (&self.code, &self.device.stream) else {
+            return self.evaluate(&bound).map(Pending::ended);
+        };
+        let mut run = Run::new(loaded, stream);
+        let outcome = self.start(&mut run, &bound, &mut Vec::new(), false).and_then(|results| {
+            if needs_status(&run, &loaded.plan) {
+                run.status()?.fetch(stream)?;
+            } else if let Some(status) = run.status.take() {
+                loaded.return_status(status);
+            }
+            let status = run.status.take().map(|status| (loaded.clone(), status));
+            Pending::new(results, stream, bound.upstream.clone(), status)
+        });
+        outcome.or_else(|error| abandon(stream, &bound, error))
+    }
+
+    fn bind<'a>(&self, args: &'a [Argument<'a>]) -> Result<Bound<'a>> {
+        crate::cl::check_process()?;
+        let signature = self.signature();
+        let args = argument::order(signature, args)?;
+        let mut shapes = SmallVec::<[ArgumentShape; 12]>::new();
+        for given in &args {
+            shapes.push(given.shape()?);
+        }
+        let sizes = signature.bind(shapes.iter().copied())?;
+        let on_device = || {
+            let array = |(port, given): (_, &&'a Given)| {
+                if let Given::Device(array) = given { Some((port, *array)) } else { None }
+            };
+            signature.params.iter().zip(&args).filter_map(array)
+        };
+        for (port, array) in on_device() {
+            array.check_device(&self.device, format_args!("argument `{}`", port.name))?;
+        }
+        let upstream = Upstream::merge(on_device().map(|(_, array)| array));
+        let bound = Bound { args, sizes, upstream };
+        match &self.code {
+            Code::Plan(loaded) => bound.check_fixed(signature, &loaded.plan.fixed)?,
+            Code::Reference(reference) => bound.check_fixed(signature, &reference.fixed)?,
+        }
+        Ok(bound)
+    }
+
+    /// Queues the whole plan. With `may_borrow`, the caller must wait for the queue before the arguments go.
+    #[allow(unsafe_code)]
+    fn start(&self, run: &mut Run, bound: &Bound, uploads: &mut Vec<AnyArray>, may_borrow: bool) -> Result<Results> {
+        let plan = run.plan();
+        for (place, given) in plan.params.iter().zip(&bound.args) {
+            let array = match given {
+                Given::Device(array) => Some(*array),
+                Given::Host { element, shape, bytes } => Some(&*uploads.push_mut(match may_borrow {
+                    // SAFETY: plans never write to an argument, and results never share one's memory.
+                    true => unsafe { self.device.borrow(element.clone(), shape, bytes)? },
+                    false => self.device.upload_bytes(element.clone(), shape, bytes)?,
+                })),
+                _ => None,
+            };
+            match (place, given, array) {
+                (Place::Scalar(id), Given::Scalar(scalar), _) => run.scalars[id.0 as usize] = *scalar,
+                (Place::Array(id), _, Some(array)) => {
+                    run.arrays[id.0 as usize] = Some((array.on_opencl()?.1.clone(), array.offset));
+                }
+                _ => return Err(run.malformed("disagrees with its signature".into())),
+            }
+        }
+        plan.sizes.iter().zip(&bound.sizes).for_each(|(id, &size)| run.scalars[id.0 as usize] = size.into());
+        _ = run.steps(&plan.steps)?;
+        run.results()
+    }
+
+    fn evaluate(&self, bound: &Bound) -> Result<Results> {
+        let Code::Reference(reference) = &self.code else { return Err(Device::needs_opencl("a plan")) };
+        let to_host = |given: &&Given| -> Result<HostValue> {
+            Ok(match given {
+                Given::Scalar(scalar) => (*scalar).into(),
+                Given::Device(array) => array.to_host()?.into(),
+                Given::Host { element, shape, bytes } => {
+                    HostArray::new(element.clone(), shape.to_vec(), bytes.to_vec())?.into()
+                }
+                Given::Wrong(error) => return Err((**error).clone()),
+            })
+        };
+        let values = reference.evaluate(&bound.args.iter().map(to_host).collect::<Result<Vec<_>>>()?)?;
+        let values = values.into_iter().map(|value| match value {
+            HostValue::Scalar(scalar) => Value::Scalar(scalar),
+            HostValue::Array(array) => Value::Array(AnyArray::from_host(array)),
+        });
+        Ok(Results {
+            names: reference.names.clone(),
+            values: values.collect(),
+            ran: SmallVec::new(),
+            warnings: Vec::new(),
+        })
+    }
+}
+
+impl Bound<'_> {
+    fn check_fixed(&self, signature: &Signature, fixed: &[(String, Scalar)]) -> Result<()> {
+        for (name, expected) in fixed {
+            let size = signature.sizes.iter().position(|size| size == name).map(|index| self.sizes[index].into());
+            let given =
+                size.or_else(|| match self.args[signature.params.iter().position(|port| port.name == *name)?] {
+                    Given::Scalar(scalar) => Some(*scalar),
+                    _ => None,
+                });
+            let given = given.unwrap_or(*expected);
+            require!(
+                given == *expected,
+                "`{}` was specialized for `{name}` = {expected}, but got {given}",
+                signature.name
+            );
+        }
+        Ok(())
+    }
+}
+
+fn needs_status(run: &Run, plan: &Plan) -> bool {
+    run.may_have_failed || plan.results.iter().any(|output| matches!(output, Output::Slot(_)))
+}
+
+/// Ends a failed call. Its commands may use the caller's memory, and an earlier call's failure may be the cause.
+fn abandon<T>(stream: &Stream, bound: &Bound, error: crate::Error) -> Result<T> {
+    stream.finish().and(bound.upstream.settle()).and(Err(error))
+}
+
+impl std::fmt::Debug for Entry {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "`{}` on {}", self.signature().name, self.device.name())
+    }
+}

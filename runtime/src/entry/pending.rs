@@ -1,0 +1,178 @@
+//! Calls that are queued, and the failures that they may still report.
+
+use std::sync::Arc;
+
+use cltailor_codegen_target::plan::{Output, Plan};
+use cltailor_codegen_target::{Element, Scalar};
+use parking_lot::Mutex;
+
+use super::loaded::Loaded;
+use super::status::Status;
+use super::{ResultKey, Results, Value};
+use crate::stream::{Mark, Stream};
+use crate::{AnyArray, Array, Item, Result};
+
+/// How many unchecked calls a chain may have before the host waits for the oldest.
+const MAX_CHAIN: usize = 32;
+
+/// A call's scalar results that were in slots, by their positions among all results.
+pub(super) type Slots = smallvec::SmallVec<[(usize, Scalar); 4]>;
+
+pub(super) fn read_slots(plan: &Plan, status: &Status) -> Slots {
+    let read =
+        |(index, (output, port)): (usize, (&Output, &cltailor_codegen_target::Port))| match (output, &port.element) {
+            (Output::Slot(slot), Element::Scalar(of)) => Some((index, status.slot(*slot, *of))),
+            _ => None,
+        };
+    plan.results.iter().zip(&plan.signature.results).enumerate().filter_map(read).collect()
+}
+
+impl Results {
+    pub(super) fn fill_slots(&mut self, slots: Slots) {
+        slots.into_iter().for_each(|(index, scalar)| self.values[index] = Value::Scalar(scalar));
+    }
+
+    fn set_upstream(&mut self, upstream: &Upstream) {
+        for value in &mut self.values {
+            if let Value::Array(array) = value {
+                array.upstream = upstream.clone();
+            }
+        }
+    }
+}
+
+/// The end of one queued call.
+struct Outcome {
+    stream: Arc<Stream>,
+    mark: Mark,
+    state: Mutex<State>,
+}
+
+enum State {
+    /// With the status block, if it must be read.
+    Running(Option<(Arc<Loaded>, Box<Status>)>),
+    Ended(Result<Slots>),
+}
+
+impl Outcome {
+    fn wait(&self) -> Result<Slots> {
+        let mut state = self.state.lock();
+        let status = match &mut *state {
+            State::Ended(outcome) => return outcome.clone(),
+            State::Running(status) => status.take(),
+        };
+        let outcome = self.stream.wait_for_mark(&self.mark).and_then(|()| {
+            let Some((loaded, status)) = status else { return Ok(Slots::new()) };
+            status.check(&loaded.plan)?;
+            let slots = read_slots(&loaded.plan, &status);
+            loaded.return_status(status);
+            Ok(slots)
+        });
+        *state = State::Ended(outcome.clone());
+        outcome
+    }
+}
+
+impl Drop for Outcome {
+    fn drop(&mut self) {
+        if matches!(self.state.get_mut(), State::Running(Some(_)))
+            && let Err(error) = self.wait()
+        {
+            tracing::warn!("a call that nothing waited for failed: {error}");
+        }
+    }
+}
+
+/// The queued calls that an array was computed by, directly or not, and that may have failed. The oldest is first.
+#[derive(Clone, Default)]
+pub(crate) struct Upstream(Option<Arc<[Arc<Outcome>]>>);
+
+impl Upstream {
+    fn calls(&self) -> &[Arc<Outcome>] {
+        self.0.as_deref().unwrap_or_default()
+    }
+
+    fn new(calls: Vec<Arc<Outcome>>) -> Self {
+        Self((!calls.is_empty()).then(|| calls.into()))
+    }
+
+    /// Waits for them, and reports the first failure.
+    pub fn settle(&self) -> Result<()> {
+        self.calls().iter().try_for_each(|call| call.wait().map(drop))
+    }
+
+    /// Those of several arrays, without the calls that are known to have succeeded.
+    pub(super) fn merge<'a>(arrays: impl Iterator<Item = &'a AnyArray>) -> Self {
+        let mut calls: Vec<Arc<Outcome>> = Vec::new();
+        for call in arrays.flat_map(|array| array.upstream.calls()) {
+            if !calls.iter().any(|known| Arc::ptr_eq(known, call)) {
+                calls.push(call.clone());
+            }
+        }
+        let surplus = calls.len().saturating_sub(MAX_CHAIN);
+        let ended = surplus + calls[surplus..].iter().take_while(|call| call.mark.is_reached()).count();
+        match calls[..ended].iter().find(|call| call.wait().is_err()) {
+            Some(failed) => Self::new(vec![failed.clone()]),
+            None => Self::new(calls.split_off(ended)),
+        }
+    }
+}
+
+/// A call that is queued. Its arrays can be passed on at once; its scalars, and its failure, come with the wait.
+///
+/// A failure follows the data: whatever reads an array computed from a failed call reports that failure.
+#[must_use = "a call's failure is reported by `wait`, or by reading its results"]
+pub struct Pending {
+    results: Results,
+    upstream: Upstream,
+    own: Option<Arc<Outcome>>,
+}
+
+impl Pending {
+    pub(super) fn ended(results: Results) -> Self {
+        Self { results, upstream: Upstream::default(), own: None }
+    }
+
+    /// `status` is given if it must be read.
+    pub(super) fn new(
+        mut results: Results,
+        stream: &Arc<Stream>,
+        mut upstream: Upstream,
+        status: Option<(Arc<Loaded>, Box<Status>)>,
+    ) -> Result<Self> {
+        let can_fail = status.is_some();
+        let own =
+            Arc::new(Outcome { stream: stream.clone(), mark: stream.mark()?, state: State::Running(status).into() });
+        if can_fail {
+            upstream = Upstream::new(upstream.calls().iter().chain([&own]).cloned().collect());
+        }
+        results.set_upstream(&upstream);
+        Ok(Self { results, upstream, own: Some(own) })
+    }
+
+    /// An array result, for later calls and transfers to use.
+    pub fn array<T: Item>(&self, key: impl ResultKey) -> Result<Array<T>> {
+        self.results.array(key)
+    }
+
+    /// The same, whatever its elements.
+    pub fn any_array(&self, key: impl ResultKey) -> Result<AnyArray> {
+        self.results.any_array(key).cloned()
+    }
+
+    /// Whether the device has run the call.
+    pub fn is_done(&self) -> bool {
+        self.own.as_ref().is_none_or(|own| own.mark.is_reached())
+    }
+
+    /// Waits for this call, though not for later ones, and reports its failure or that of a call that it depends on.
+    pub fn wait(self) -> Result<Results> {
+        let Self { mut results, upstream, own } = self;
+        upstream.settle()?;
+        if let Some(own) = own {
+            results.fill_slots(own.wait()?);
+        }
+        results.set_upstream(&Upstream::default());
+        Ok(results)
+    }
+}

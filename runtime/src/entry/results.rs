@@ -1,0 +1,133 @@
+//! What a call gives back.
+
+use std::sync::Arc;
+
+use cltailor_codegen_target::{HostScalar, HostValue, Scalar, Signature};
+use smallvec::SmallVec;
+
+use crate::error::require;
+use crate::{AnyArray, Array, Device, Error, Item, Result};
+
+/// A scalar, or an array on a device.
+#[derive(Clone, Debug)]
+pub enum Value {
+    /// A scalar.
+    Scalar(Scalar),
+    /// An array, or a struct as an array with no axes.
+    Array(AnyArray),
+}
+
+impl Value {
+    /// Copies it to the host.
+    pub fn to_host(&self) -> Result<HostValue> {
+        Ok(match self {
+            Self::Scalar(scalar) => HostValue::Scalar(*scalar),
+            Self::Array(array) => HostValue::Array(array.to_host()?),
+        })
+    }
+}
+
+impl Device {
+    /// Copies a value whose type is known only at run time to the device.
+    pub fn upload_value(&self, value: &HostValue) -> Result<Value> {
+        match value {
+            HostValue::Scalar(scalar) => Ok(Value::Scalar(*scalar)),
+            HostValue::Array(array) => self.upload(array).map(Value::Array),
+        }
+    }
+}
+
+/// Picks a result: its position as a `usize`, or its name as a `&str`.
+pub trait ResultKey: Copy + std::fmt::Display {
+    /// Its position among an entry's results.
+    fn position(self, signature: &Signature) -> Option<usize>;
+}
+
+impl ResultKey for usize {
+    fn position(self, signature: &Signature) -> Option<usize> {
+        (self < signature.results.len()).then_some(self)
+    }
+}
+
+impl ResultKey for &str {
+    fn position(self, signature: &Signature) -> Option<usize> {
+        signature.results.iter().position(|port| port.name == self)
+    }
+}
+
+/// The names that results are reported under.
+#[derive(Debug)]
+pub(super) struct Names {
+    pub signature: Signature,
+    /// Each launch, with its variants.
+    pub launches: Vec<(String, Vec<String>)>,
+}
+
+/// The results of a call, and how they were computed. Each array has memory of its own.
+#[derive(Clone, Debug)]
+pub struct Results {
+    pub(super) names: Arc<Names>,
+    pub(super) values: SmallVec<[Value; 2]>,
+    /// Positions of launches and of their variants.
+    pub(super) ran: SmallVec<[(usize, usize); 4]>,
+    pub(super) warnings: Vec<Arc<str>>,
+}
+
+impl Results {
+    /// One result.
+    pub fn get(&self, key: impl ResultKey) -> Result<&Value> {
+        let signature = &self.names.signature;
+        key.position(signature).and_then(|index| self.values.get(index)).ok_or_else(|| {
+            let names: Vec<_> = self.iter().map(|(name, _)| name).collect();
+            Error::Invalid(format!("`{}` has no result `{key}`; it gives {}", signature.name, names.join(", ")))
+        })
+    }
+
+    /// A scalar result.
+    pub fn scalar<T: HostScalar>(&self, key: impl ResultKey) -> Result<T> {
+        let Value::Scalar(scalar) = *self.get(key)? else {
+            return Err(Error::Invalid(format!("result `{key}` is an array or a struct, not a scalar")));
+        };
+        require!(scalar.scalar_type() == T::TYPE, "result `{key}` is {}, not {}", scalar.scalar_type(), T::TYPE);
+        let start = if cfg!(target_endian = "big") { 8 - size_of::<T>() } else { 0 };
+        Ok(bytemuck::checked::pod_read_unaligned(&scalar.bits().to_ne_bytes()[start..][..size_of::<T>()]))
+    }
+
+    /// An array result, left on the device.
+    pub fn array<T: Item>(&self, key: impl ResultKey) -> Result<Array<T>> {
+        self.any_array(key)?.clone().typed()
+    }
+
+    /// An array result, copied to the host.
+    pub fn to_vec<T: Item>(&self, key: impl ResultKey) -> Result<Vec<T>> {
+        self.array(key)?.to_vec()
+    }
+
+    pub(super) fn any_array(&self, key: impl ResultKey) -> Result<&AnyArray> {
+        match self.get(key)? {
+            Value::Array(array) => Ok(array),
+            Value::Scalar(_) => Err(Error::Invalid(format!("result `{key}` is a scalar, not an array"))),
+        }
+    }
+
+    /// Each result with its name, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Value)> {
+        self.names.signature.results.iter().map(|port| port.name.as_str()).zip(&self.values)
+    }
+
+    /// Copies every result to the host, in order.
+    pub fn to_host(&self) -> Result<Vec<HostValue>> {
+        self.values.iter().map(Value::to_host).collect()
+    }
+
+    /// The name of each launch that ran, with its variant's. A launch in a loop appears once for each variant it took.
+    pub fn variants(&self) -> impl Iterator<Item = (&str, &str)> {
+        let launches = &self.names.launches;
+        self.ran.iter().map(|&(launch, variant)| (&*launches[launch].0, &*launches[launch].1[variant]))
+    }
+
+    /// One message for each variant that was passed over because the driver could not build it.
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.warnings.iter().map(|warning| &**warning)
+    }
+}

@@ -1,0 +1,325 @@
+//! Carrying out a plan's host program.
+
+use std::hash::{Hash, Hasher};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use cltailor_codegen_target::plan::{Argument, ArrayId, Dispatch, Expr, Launch, Output, Plan, Step};
+use cltailor_codegen_target::{Element, Scalar, ScalarType};
+use smallvec::{SmallVec, smallvec};
+
+use super::loaded::{Loaded, Refusal};
+use super::status::{Status, fault};
+use super::{Results, Value};
+use crate::array::{Shape, Storage};
+use crate::build::KernelValue;
+use crate::cl::Command;
+use crate::memory::Buffer;
+use crate::profile::Label;
+use crate::stream::Stream;
+use crate::{AnyArray, Error, Result};
+
+/// A buffer and a byte offset.
+type Memory = (Arc<Buffer>, usize);
+
+/// The state of one call.
+pub(super) struct Run<'a> {
+    loaded: &'a Loaded,
+    stream: &'a Arc<Stream>,
+    pub scalars: SmallVec<[Scalar; 32]>,
+    pub arrays: SmallVec<[Option<Memory>; 16]>,
+    pub status: Option<Box<Status>>,
+    /// Whether a kernel that can fail was queued since the status block was last read.
+    pub may_have_failed: bool,
+    sequence: u32,
+    /// The launch under way, with the bytes that no kernel has been credited with yet.
+    label: Option<Label<'a>>,
+    ran: SmallVec<[(usize, usize); 4]>,
+    warnings: Vec<Arc<str>>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(loaded: &'a Loaded, stream: &'a Arc<Stream>) -> Self {
+        Self {
+            loaded,
+            stream,
+            scalars: smallvec![Scalar::from(0i64); loaded.plan.scalars as usize],
+            arrays: smallvec![None; loaded.plan.arrays as usize],
+            status: None,
+            may_have_failed: false,
+            sequence: 0,
+            label: None,
+            ran: SmallVec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn plan(&self) -> &'a Plan {
+        &self.loaded.plan
+    }
+
+    #[inline]
+    fn value(&self, expr: &Expr) -> Scalar {
+        match expr {
+            Expr::Const(value) => *value,
+            Expr::Scalar(id) => self.scalars[id.0 as usize],
+            _ => self.compute(expr),
+        }
+    }
+
+    fn compute(&self, expr: &Expr) -> Scalar {
+        match expr {
+            Expr::Const(_) | Expr::Scalar(_) => self.value(expr),
+            Expr::Offset(id) => (self.arrays[id.0 as usize].as_ref().map_or(0, |memory| memory.1) as i64).into(),
+            Expr::Sum(terms) => terms.iter().map(|term| self.integer(term)).fold(0, i64::saturating_add).into(),
+            Expr::Product(terms) => terms.iter().map(|term| self.integer(term)).fold(1, i64::saturating_mul).into(),
+            Expr::Prim(prim, operands) => {
+                let mut values = [Scalar::from(false); 3];
+                values.iter_mut().zip(operands).for_each(|(value, operand)| *value = self.value(operand));
+                prim.apply(&values)
+            }
+        }
+    }
+
+    #[inline]
+    fn integer(&self, expr: &Expr) -> i64 {
+        let value = self.value(expr);
+        if value.scalar_type() == ScalarType::I64 { value.bits() as i64 } else { value.to_integer() as i64 }
+    }
+
+    fn size(&self, expr: &Expr) -> usize {
+        self.integer(expr).max(0).try_into().unwrap_or(usize::MAX)
+    }
+
+    fn holds(&self, expr: &Expr) -> bool {
+        self.value(expr).bits() != 0
+    }
+
+    fn memory(&self, id: ArrayId) -> Result<&Memory> {
+        self.arrays[id.0 as usize].as_ref().ok_or_else(|| self.malformed(format!("uses array {} unset", id.0)))
+    }
+
+    #[cold]
+    pub fn malformed(&self, how: String) -> Error {
+        Error::Invalid(format!("the plan for `{}` {how}", self.loaded.plan.signature.name))
+    }
+
+    /// The call's status block, taken when first needed.
+    pub fn status(&mut self) -> Result<&Status> {
+        Ok(match &mut self.status {
+            Some(status) => status,
+            none => none.insert(self.loaded.take_status(self.stream)?),
+        })
+    }
+
+    /// Waits for what is queued, and stops at a fault.
+    pub fn read_status(&mut self) -> Result<&Status> {
+        let (loaded, stream) = (self.loaded, self.stream);
+        self.may_have_failed = false;
+        let status = self.status()?;
+        status.fetch(stream)?;
+        stream.finish_paced(&loaded.pace)?;
+        status.check(&loaded.plan).map(|()| status)
+    }
+
+    pub fn steps(&mut self, steps: &'a [Step]) -> Result<ControlFlow<()>> {
+        for step in steps {
+            let flow = match step {
+                Step::If(condition, then, otherwise) => {
+                    self.steps(if self.holds(condition) { then } else { otherwise })?
+                }
+                Step::Launch(launch) => self.launch(launch)?,
+                Step::Break => ControlFlow::Break(()),
+                Step::Loop(body) => {
+                    while self.steps(body)?.is_continue() {}
+                    continue;
+                }
+                _ => ControlFlow::Continue(self.simple_step(step)?),
+            };
+            if flow.is_break() {
+                return Ok(flow);
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn simple_step(&mut self, step: &Step) -> Result<()> {
+        match step {
+            Step::Let(id, expr) => self.scalars[id.0 as usize] = self.value(expr),
+            Step::Allocate { array, bytes } => {
+                let bytes = self.size(bytes);
+                let slot = &mut self.arrays[array.0 as usize];
+                *slot = None;
+                *slot = Some((self.stream.allocate(bytes)?, 0));
+            }
+            Step::Share(to, from) => self.arrays[to.0 as usize] = self.arrays[from.0 as usize].clone(),
+            Step::Release(array) => self.arrays[array.0 as usize] = None,
+            Step::Own { array, bytes } => {
+                // The caller holds a reference to each argument, so none is ever the only one.
+                if Arc::strong_count(&self.memory(*array)?.0) > 1 {
+                    self.arrays[array.0 as usize] = Some(self.duplicate(self.memory(*array)?, self.size(bytes))?);
+                }
+            }
+            Step::Clear { array, bytes } => {
+                let (buffer, offset) = self.memory(*array)?;
+                self.stream.fill(&[0], (buffer, *offset), self.size(bytes))?;
+            }
+            Step::Image { image, from, extent } => {
+                let extent: Shape = extent.iter().map(|size| self.size(size)).collect();
+                let layout = self.stream.context.image_layout(crate::image::SAMPLED, &extent)?;
+                let (made, (buffer, offset)) = (self.stream.allocate_image(layout)?, self.memory(*from)?);
+                let (from, to) = ((&***buffer, *offset), (&**made, [0; 3]));
+                self.stream.submit(Command::BufferToImage { from, to, extent: layout.extent })?;
+                self.arrays[image.0 as usize] = Some((made, 0));
+            }
+            Step::Read(slots) => {
+                self.read_status()?;
+                for &(id, slot, of) in slots {
+                    self.scalars[id.0 as usize] = self.status()?.slot(slot, of);
+                }
+            }
+            Step::Check { ok, site, details } if !self.holds(ok) => {
+                return Err(fault(&self.loaded.plan, *site as usize, details.each_ref().map(|it| self.integer(it))));
+            }
+            Step::Dispatch(dispatch) => self.dispatch(dispatch)?,
+            Step::Check { .. } | Step::If(..) | Step::Loop(_) | Step::Break | Step::Launch(_) => {}
+        }
+        Ok(())
+    }
+
+    fn duplicate(&self, (buffer, offset): &Memory, bytes: usize) -> Result<Memory> {
+        let copy = self.stream.allocate(bytes)?;
+        self.stream.copy((buffer, *offset), (&copy, 0), bytes).map(|()| (copy, 0))
+    }
+
+    fn launch(&mut self, launch: &'a Launch) -> Result<ControlFlow<()>> {
+        let (loaded, context) = (self.loaded, &self.stream.context);
+        let mut refusals: SmallVec<[(&str, &Refusal); 4]> = SmallVec::new();
+        for (index, variant) in launch.variants.iter().enumerate() {
+            if !variant.guards.iter().all(|guard| self.holds(guard)) {
+                continue;
+            }
+            if let Some(refusal) = loaded.prepare(variant, context)? {
+                refusals.push((&variant.name, refusal));
+                match refusal {
+                    Refusal::Build { .. } | Refusal::Group(_) if context.strict => break,
+                    Refusal::Build { warning, .. } if !self.warnings.contains(warning) => {
+                        self.warnings.push(warning.clone())
+                    }
+                    _ => {}
+                }
+                continue;
+            }
+            let (position, site) = &loaded.launches[&launch.name];
+            if !self.ran.contains(&(*position, index)) {
+                self.ran.push((*position, index));
+            }
+            let bytes = if context.profiler.is_on() { self.size(&launch.bytes) as u64 } else { 0 };
+            let outer = self.label.replace(Label { site, bytes });
+            let flow = self.steps(&variant.steps);
+            self.label = outer;
+            return flow;
+        }
+        if let Some((_, Refusal::Build { error, .. })) = refusals.last() {
+            return Err(error.clone());
+        }
+        let mut reasons: Vec<_> = refusals.iter().map(|(name, refusal)| format!("in `{name}`, {refusal}")).collect();
+        if reasons.is_empty() {
+            reasons.push("no variant takes arrays of these sizes".into());
+        }
+        Err(Error::NoVariant { launch: launch.name.clone(), device: context.traits.name.clone(), reasons })
+    }
+
+    fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
+        let groups = self.size(&dispatch.groups);
+        if groups == 0 {
+            return Ok(());
+        }
+        let (loaded, stream) = (self.loaded, self.stream);
+        let source = &loaded.plan.kernels[dispatch.kernel as usize];
+        let (Ok(kernel), Some(mut label)) = (loaded.kernel(dispatch.kernel, &stream.context)?, self.label) else {
+            return Err(self.malformed(format!("dispatches `{}` outside a variant that lists it", source.name)));
+        };
+        self.label = Some(Label { bytes: 0, ..label });
+        self.may_have_failed |= source.can_fail;
+        self.sequence = self.sequence.checked_add(1).unwrap_or(1);
+        if dispatch.args.iter().any(|arg| matches!(arg, Argument::Status)) {
+            self.status()?;
+        }
+
+        let mut args: SmallVec<[KernelValue; 24]> = SmallVec::new();
+        let mut first_group = None;
+        for arg in &dispatch.args {
+            args.push(match (arg, &self.status) {
+                (Argument::Scalar(expr), _) => KernelValue::Scalar(self.value(expr)),
+                (Argument::Input(id), _) => KernelValue::Memory { block: &self.memory(*id)?.0, written: false },
+                (Argument::Output(id), _) => KernelValue::Memory { block: &self.memory(*id)?.0, written: true },
+                (Argument::Status, Some(status)) => KernelValue::Memory { block: &status.block, written: true },
+                (Argument::Status, None) => unreachable!("the block was taken above"),
+                (Argument::Sequence, _) => KernelValue::Scalar(self.sequence.into()),
+                (Argument::FirstGroup, _) => {
+                    first_group = Some(args.len());
+                    KernelValue::Scalar(0u32.into())
+                }
+            });
+        }
+
+        let group = source.group as usize;
+        let mut launch = |args: &[KernelValue], groups: usize| {
+            kernel.launch(stream, args, (&[groups.saturating_mul(group)], Some(&[group])), label)?;
+            label.bytes = 0;
+            Ok(())
+        };
+        let limit = stream.context.traits.launch_limit.filter(|_| u32::try_from(groups).is_ok());
+        let Some((position, limit)) = first_group.zip(limit) else { return launch(&args, groups) };
+        let work = (groups, self.hash_scalars(dispatch, groups));
+        loaded.kernels[dispatch.kernel as usize].splitter.run(stream, limit, work, |first, count| {
+            args[position] = KernelValue::Scalar((first as u32).into());
+            launch(&args, count)
+        })
+    }
+
+    fn hash_scalars(&self, dispatch: &Dispatch, groups: usize) -> u64 {
+        let mut hasher = rustc_hash::FxHasher::with_seed(groups);
+        for arg in &dispatch.args {
+            if let Argument::Scalar(expr) = arg {
+                self.value(expr).hash(&mut hasher);
+            }
+        }
+        hasher.finish()
+    }
+
+    /// Gathers the results after the last step. Those in slots are zero until the status block is read.
+    pub fn results(&mut self) -> Result<Results> {
+        let plan = &self.loaded.plan;
+        let mut values = SmallVec::new();
+        for (output, port) in plan.results.iter().zip(&plan.signature.results) {
+            values.push(match (output, &port.element) {
+                (Output::Scalar(expr), _) => Value::Scalar(self.value(expr)),
+                (Output::Slot(_), Element::Scalar(of)) => Value::Scalar(Scalar::from_bits(*of, 0)),
+                (Output::Slot(_), _) => return Err(self.malformed(format!("puts `{}` in a slot", port.name))),
+                (Output::Array { array, shape }, element) => {
+                    let shape: Shape = shape.iter().map(|size| self.size(size)).collect();
+                    let (buffer, offset) = self.memory(*array)?.clone();
+                    Value::Array(AnyArray::new(
+                        element.clone(),
+                        &shape,
+                        Storage::Device(self.stream.clone(), buffer),
+                        offset,
+                    ))
+                }
+            });
+        }
+        self.arrays.clear();
+        // Writing to a result must change no argument and no other result.
+        for value in &mut values {
+            if let Value::Array(array) = value
+                && Arc::strong_count(array.on_opencl()?.1) > 1
+            {
+                *array = array.duplicate()?;
+            }
+        }
+        let (ran, warnings) = (std::mem::take(&mut self.ran), std::mem::take(&mut self.warnings));
+        Ok(Results { names: self.loaded.names.clone(), values, ran, warnings })
+    }
+}

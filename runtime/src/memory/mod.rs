@@ -1,0 +1,112 @@
+//! Device memory: where it comes from, and how it reaches the host.
+
+mod host;
+mod pool;
+mod staging;
+mod transfer;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+pub(crate) use host::{copy_bytes, reserve, swap_bytes, works_in_place};
+pub(crate) use pool::Pool;
+pub use pool::PoolStats;
+pub(crate) use staging::Staging;
+
+use crate::cl::{self, HostSpan, ImageLayout};
+use crate::context::Context;
+use crate::stream::Uses;
+
+/// Every buffer starts and ends at a multiple of this.
+pub(crate) const ALIGNMENT: usize = 128;
+
+/// What a block can stand in for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Layout {
+    Buffer(usize),
+    Image(ImageLayout),
+}
+
+impl Layout {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Buffer(bytes) => *bytes,
+            Self::Image(image) => image.extent.iter().fold(image.pixel_bytes, |all, &size| all.saturating_mul(size)),
+        }
+    }
+}
+
+/// One OpenCL buffer or image.
+pub(crate) struct Block {
+    memory: cl::Memory,
+    layout: Layout,
+    /// Unlike a handle, it is never used again, so a kernel can tell that an argument is unchanged.
+    pub id: u64,
+    host: Option<HostSpan>,
+    /// Whether the host program has the handle, and so may use the memory unseen.
+    exposed: AtomicBool,
+    pub uses: Mutex<Uses>,
+}
+
+impl Block {
+    pub fn new(memory: cl::Memory, layout: Layout, host: Option<HostSpan>) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self { memory, layout, id: NEXT.fetch_add(1, Relaxed), host, exposed: false.into(), uses: Mutex::default() }
+    }
+
+    pub fn memory(&self) -> &cl::Memory {
+        &self.memory
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.layout.bytes()
+    }
+
+    /// For an image, the size of a pixel.
+    pub fn pixel_bytes(&self) -> usize {
+        if let Layout::Image(image) = self.layout { image.pixel_bytes } else { 1 }
+    }
+
+    /// Its memory, if the host can use it in place.
+    pub fn host(&self) -> Option<HostSpan> {
+        self.host.filter(|_| !self.exposed.load(Relaxed))
+    }
+
+    /// Gives the handle away. The block will not be pooled.
+    pub fn expose(&self) -> opencl_sys::cl_mem {
+        self.exposed.store(true, Relaxed);
+        self.memory.raw()
+    }
+}
+
+/// A block in use. If it came from the pool, it goes back there.
+pub(crate) struct Buffer {
+    block: Option<Box<Block>>,
+    pooled: bool,
+    pub context: Arc<Context>,
+}
+
+impl Buffer {
+    /// Memory that is not the pool's.
+    pub fn foreign(block: Block, context: Arc<Context>) -> Self {
+        Self { block: Some(Box::new(block)), pooled: false, context }
+    }
+}
+
+impl std::ops::Deref for Buffer {
+    type Target = Block;
+
+    fn deref(&self) -> &Block {
+        self.block.as_ref().expect("a buffer has its block until it is dropped")
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Some(block) = self.block.take().filter(|_| self.pooled && cl::check_process().is_ok()) {
+            self.context.pool.give_back(block);
+        }
+    }
+}

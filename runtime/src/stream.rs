@@ -1,0 +1,277 @@
+//! Ordering commands within and between queues, and waiting for them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*};
+use std::time::{Duration, Instant};
+
+use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use crate::cl::{self, Command};
+use crate::context::Context;
+use crate::memory::Block;
+use crate::profile::Label;
+use crate::{Error, Result};
+
+/// How far the host may run ahead of the device. Drivers keep every queued command in memory.
+const MAX_QUEUED: u64 = 4096;
+
+/// On a CPU device, waking a sleeping host costs more than a small kernel, but polling takes a core from a larger one.
+const POLL_LIMIT: Duration = Duration::from_micros(50);
+
+/// An in-order queue, whose commands are numbered from 1.
+pub(crate) struct Queue {
+    pub number: usize,
+    /// The host program's own queue is never replaced.
+    adopted: bool,
+    completed: AtomicU64,
+    state: Mutex<QueueState>,
+}
+
+struct QueueState {
+    handle: Arc<cl::Queue>,
+    timed: bool,
+    submitted: u64,
+    /// The last command's event, where it may be polled.
+    last: Option<cl::Event>,
+    /// For other queues, by number, the last command that this one already waits for.
+    follows: SmallVec<[(usize, u64); 2]>,
+}
+
+/// One command of one queue.
+#[derive(Clone)]
+struct Ticket(Arc<Queue>, u64);
+
+impl Ticket {
+    fn is_done(&self) -> bool {
+        self.0.completed.load(Acquire) >= self.1
+    }
+}
+
+/// The last commands to use a block of memory.
+#[derive(Default)]
+pub(crate) struct Uses {
+    writer: Option<Ticket>,
+    readers: SmallVec<[Ticket; 1]>,
+}
+
+impl Uses {
+    /// The commands that must end before a new read or write.
+    fn hazards(&self, write: bool) -> impl Iterator<Item = &Ticket> {
+        self.writer.iter().chain(if write { &self.readers[..] } else { &[] }).filter(|ticket| !ticket.is_done())
+    }
+
+    /// Whether `queue` can write to the memory without waiting for another.
+    pub fn is_free_for(&self, queue: &Arc<Queue>) -> bool {
+        self.hazards(true).all(|ticket| Arc::ptr_eq(&ticket.0, queue))
+    }
+
+    fn record(&mut self, queue: &Arc<Queue>, number: u64, write: bool) {
+        let ticket = Ticket(queue.clone(), number);
+        if write {
+            self.readers.clear();
+            self.writer = Some(ticket);
+        } else {
+            self.readers.retain(|reader| !Arc::ptr_eq(&reader.0, queue) && !reader.is_done());
+            self.readers.push(ticket);
+        }
+    }
+}
+
+/// Remembers whether the last wait for some recurring work was short enough to poll for.
+#[derive(Default)]
+pub(crate) struct Pace(AtomicBool);
+
+/// A point in a queue that can be waited for alone.
+pub(crate) struct Mark {
+    event: cl::Event,
+    ticket: Ticket,
+}
+
+/// A queue with its context: what a [`Device`](crate::Device) is a handle to.
+pub(crate) struct Stream {
+    pub context: Arc<Context>,
+    pub queue: Arc<Queue>,
+    queues_made: Arc<AtomicUsize>,
+}
+
+impl Stream {
+    pub fn new(context: Arc<Context>, adopted: Option<cl::Queue>) -> Result<Self> {
+        Self::numbered(context, adopted, Arc::default())
+    }
+
+    /// Another queue of the same context.
+    pub fn sibling(&self) -> Result<Self> {
+        Self::numbered(self.context.clone(), None, self.queues_made.clone())
+    }
+
+    fn numbered(context: Arc<Context>, given: Option<cl::Queue>, queues_made: Arc<AtomicUsize>) -> Result<Self> {
+        let (adopted, timed) = (given.is_some(), context.profiler.is_on());
+        let handle = Arc::new(given.map_or_else(|| context.handle.queue(context.device, timed), Ok)?);
+        let state = Mutex::new(QueueState { handle, timed, submitted: 0, last: None, follows: SmallVec::new() });
+        let queue = Queue { number: queues_made.fetch_add(1, Relaxed), adopted, completed: 0.into(), state };
+        Ok(Self { context, queue: Arc::new(queue), queues_made })
+    }
+
+    /// The driver's queue. Switching profiling replaces it, unless it was adopted.
+    pub fn handle(&self) -> Arc<cl::Queue> {
+        self.queue.state.lock().handle.clone()
+    }
+
+    /// Queues a command behind every command, on any queue, that it conflicts with.
+    pub fn submit(&self, command: Command) -> Result<()> {
+        self.submit_as(command, None)
+    }
+
+    /// The same, with a name for the profile.
+    pub fn submit_as(&self, command: Command, label: Option<Label>) -> Result<()> {
+        const EXHAUSTED: i32 = CL_MEM_OBJECT_ALLOCATION_FAILURE;
+        self.context.check()?;
+        let queued = match self.try_submit(&command, label) {
+            // Some drivers allocate a buffer only at its first use.
+            Err(Error::Driver { code: EXHAUSTED, .. }) => {
+                self.context.pool.empty();
+                self.finish()?;
+                self.try_submit(&command, label)
+            }
+            outcome => outcome,
+        };
+        let queued = queued.map_err(|error| match error {
+            Error::Driver { code: EXHAUSTED, .. } => {
+                let mut bytes = 0;
+                _ = command.each_block(|block, _| {
+                    bytes += block.bytes();
+                    Ok(())
+                });
+                self.context.out_of_memory(bytes, error)
+            }
+            error => self.context.classify(error),
+        })?;
+        if queued > MAX_QUEUED { self.finish() } else { Ok(()) }
+    }
+
+    /// Gives the number of commands that may still be running.
+    fn try_submit(&self, command: &Command, label: Option<Label>) -> Result<u64> {
+        let context = &*self.context;
+        let _order = context.order.lock();
+        let state = &mut *self.queue.state.lock();
+        let timed = context.profiler.is_on();
+        if timed != state.timed && !self.queue.adopted {
+            state.handle.finish().map_err(|error| context.lose(error))?;
+            state.handle = Arc::new(context.handle.queue(context.device, timed)?);
+            state.timed = timed;
+        }
+        command.each_block(|block, write| self.follow(state, block, write))?;
+        let polled = context.traits.is_cpu && matches!(command, Command::Kernel { .. });
+        state.last = state.handle.enqueue(command, timed || polled)?;
+        state.submitted += 1;
+        command.each_block(|block, write| {
+            block.uses.lock().record(&self.queue, state.submitted, write);
+            Ok(())
+        })?;
+        if let Some(event) = state.last.take_if(|_| timed) {
+            state.last = polled.then(|| event.try_clone().ok()).flatten();
+            context.profiler.watch(event, self.queue.number, command, label);
+        }
+        Ok(state.submitted - self.queue.completed.load(Relaxed))
+    }
+
+    /// Makes this queue wait for the other queues' conflicting uses of a block.
+    fn follow(&self, state: &mut QueueState, block: &Block, write: bool) -> Result<()> {
+        for Ticket(other, number) in block.uses.lock().hazards(write) {
+            let is_followed = |&(queue, last): &(usize, u64)| queue == other.number && last >= *number;
+            if Arc::ptr_eq(other, &self.queue) || state.follows.iter().any(is_followed) {
+                continue;
+            }
+            let theirs = other.state.lock();
+            state.handle.hold_until(&theirs.handle.mark()?)?;
+            // It only saves barriers, so it may forget.
+            state.follows.retain(|(queue, _)| *queue != other.number);
+            state.follows.truncate(15);
+            state.follows.insert(0, (other.number, theirs.submitted));
+        }
+        Ok(())
+    }
+
+    /// Waits for all that is queued.
+    pub fn finish(&self) -> Result<()> {
+        self.wait_for(&self.queue, false)
+    }
+
+    /// The same for work that recurs, polling if that paid last time.
+    pub fn finish_paced(&self, pace: &Pace) -> Result<()> {
+        if !self.context.traits.is_cpu {
+            return self.finish();
+        }
+        let start = Instant::now();
+        self.wait_for(&self.queue, pace.0.load(Relaxed))?;
+        pace.0.store(start.elapsed() < POLL_LIMIT, Relaxed);
+        Ok(())
+    }
+
+    fn wait_for(&self, queue: &Queue, poll: bool) -> Result<()> {
+        cl::check_process()?;
+        let (handle, submitted, last) = {
+            let mut state = queue.state.lock();
+            (state.handle.clone(), state.submitted, state.last.take())
+        };
+        let polled = last.filter(|_| poll).map_or(Ok(false), |event| poll_briefly(&handle, &event));
+        let finished = if matches!(polled, Ok(true)) { Ok(()) } else { handle.finish() };
+        finished.and(polled).map_err(|error| self.context.lose(error))?;
+        queue.completed.fetch_max(submitted, Release);
+        self.context.check()
+    }
+
+    /// Waits until the host may read, or write, a block in place.
+    pub fn wait_for_block(&self, block: &Block, write: bool) -> Result<()> {
+        self.context.check()?;
+        let hazards: SmallVec<[Ticket; 2]> = block.uses.lock().hazards(write).cloned().collect();
+        hazards.iter().filter(|ticket| !ticket.is_done()).try_for_each(|ticket| self.wait_for(&ticket.0, false))
+    }
+
+    /// Marks the end of what is queued, and sets the device going. If that fails, it waits instead.
+    pub fn mark(&self) -> Result<Mark> {
+        cl::check_process()?;
+        let marked = {
+            let state = self.queue.state.lock();
+            state.handle.mark().map(|event| Mark { event, ticket: Ticket(self.queue.clone(), state.submitted) })
+        };
+        marked.or_else(|error| self.finish().and(Err(self.context.classify(error))))
+    }
+
+    /// Waits for what was queued before a mark.
+    pub fn wait_for_mark(&self, mark: &Mark) -> Result<()> {
+        if !mark.ticket.is_done() {
+            mark.event.wait().map_err(|error| self.context.lose(error))?;
+            mark.ticket.0.completed.fetch_max(mark.ticket.1, Release);
+        }
+        self.context.check()
+    }
+}
+
+impl Mark {
+    /// Whether waiting would return at once.
+    pub fn is_reached(&self) -> bool {
+        self.ticket.is_done() || self.event.is_done().unwrap_or(true)
+    }
+}
+
+fn poll_briefly(queue: &cl::Queue, event: &cl::Event) -> Result<bool> {
+    queue.flush()?;
+    let start = Instant::now();
+    while !event.is_done()? {
+        if start.elapsed() > POLL_LIMIT {
+            return Ok(false);
+        }
+        std::thread::yield_now();
+    }
+    Ok(true)
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // A driver that is torn down at exit must have no work left.
+        _ = self.finish();
+    }
+}
