@@ -2,6 +2,7 @@
 
 mod eval;
 mod front;
+pub mod handwritten;
 mod ir;
 mod passes;
 pub mod plan;
