@@ -7,6 +7,7 @@ mod dump;
 mod facts;
 #[cfg(feature = "opencl")]
 mod live;
+mod report;
 mod requirements;
 mod resolve;
 mod snapshot;
@@ -21,7 +22,9 @@ pub use compare::{Difference, NoCommonTarget};
 pub use dump::{Dump, DumpError};
 pub use facts::Undescribed;
 #[cfg(feature = "opencl")]
-pub use live::{CallError, Device, DeviceType, DiscoveryError, InfoValue, Inventory, Platform, QueryError, choose};
+pub use live::{
+    CallError, Device, DeviceType, DiscoveryError, InfoValue, Inventory, Platform, QueryError, Report, choose,
+};
 pub use requirements::{Requirements, Shortfall, Unmet};
 pub use resolve::{Resolved, TargetError};
 pub use snapshot::SnapshotError;

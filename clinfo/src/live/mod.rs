@@ -4,6 +4,7 @@ mod device;
 mod ffi;
 mod platform;
 mod query;
+mod report;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -13,6 +14,7 @@ pub use device::Device;
 pub use ffi::CallError;
 pub use platform::{DeviceType, Platform};
 pub use query::{InfoValue, QueryError};
+pub use report::Report;
 
 use crate::choose::Roll;
 use crate::{Choice, ChoiceError, DeviceIndex, Preferences, Requirements, Selector, Undescribed};

@@ -3,6 +3,8 @@
 //! A subcommand writes its results to the `out` that it is given, so that a closed pipe is an error and no panic.
 
 mod completions;
+mod devices;
+mod target;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -29,11 +31,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Devices(devices::Args),
+    Target(target::Args),
     Completions(completions::Args),
 }
 
 fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<()> {
     match command {
+        Command::Devices(args) => devices::execute(args, out),
+        Command::Target(args) => target::execute(args, out),
         Command::Completions(args) => completions::execute(args, out),
     }
 }
