@@ -154,8 +154,7 @@ impl Printer {
     fn range(&mut self, Range { index, start, end }: &Range) {
         self.put(index).put(" in ").expr(start);
         // `1.` and `..` would run together.
-        self.put(if self.text.ends_with('.') { " .." } else { ".." });
-        self.bracketed(starts_with_block(end), end);
+        self.put(if self.text.ends_with('.') { " .." } else { ".." }).expr(end);
     }
 
     fn bracketed(&mut self, needed: bool, value: &Expr) {
@@ -232,7 +231,7 @@ impl Printer {
     }
 }
 
-/// Whether its first token might be taken for the start of a statement or of a body.
+/// Whether its first token might be taken for the start of a statement.
 fn starts_with_block(mut value: &Expr) -> bool {
     while let ExprKind::Binary(_, first, _) | ExprKind::Member(first, _) | ExprKind::Index(first, _) = &value.kind {
         value = first;

@@ -269,7 +269,11 @@ impl Body<'_> {
     /// Runs `body` while `condition`, which is computed before each turn, gives `true`.
     pub fn while_<C: Into<Expr>>(&mut self, condition: impl FnOnce(&mut Body) -> C, body: impl FnOnce(&mut Body)) {
         let (condition, body) = (self.block(condition), self.block(body));
-        self.push(StmtKind::While(Expr::leaf(ExprKind::Block(condition)).syntax, body));
+        let condition = match &condition.stmts[..] {
+            [Stmt { annotation: None, kind: StmtKind::Expr { value, open: true }, .. }] => value.clone(),
+            _ => Expr::leaf(ExprKind::Block(condition)).syntax,
+        };
+        self.push(StmtKind::While(condition, body));
     }
 
     /// Leaves the innermost loop.

@@ -25,7 +25,14 @@ impl Checker<'_, '_> {
     }
 
     pub fn operands(&mut self, exprs: &[Expr]) -> Result<Vec<Operand>> {
-        exprs.iter().map(|expr| self.operand(expr)).collect()
+        let (mut operands, mut leaves) = (Vec::new(), 0);
+        for expr in exprs {
+            let operand = self.operand(expr)?;
+            leaves += operand.0.leaves.len();
+            super::emit::limit_values(leaves, expr.span)?;
+            operands.push(operand);
+        }
+        Ok(operands)
     }
 
     pub fn scalar(&mut self, expr: &Expr, of: ScalarType, what: &str) -> Result<Value> {
@@ -52,7 +59,7 @@ impl Checker<'_, '_> {
             }
             ExprKind::Call(name, args) => self.call(name, args, span),
             ExprKind::Tuple(members) => {
-                Val::tuple(members.iter().map(|member| self.expr(member)).collect::<Result<_>>()?, span)
+                Val::tuple(self.operands(members)?.into_iter().map(|member| member.0).collect(), span)
             }
             ExprKind::Array(elements) => self.array_literal(elements, span),
             ExprKind::Member(..) | ExprKind::Index(..) => {

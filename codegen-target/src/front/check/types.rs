@@ -53,9 +53,7 @@ impl Tuple {
                 tuple.depth = tuple.depth.max(inner.depth + 1);
             }
         }
-        if tuple.weight > limits::MEMBERS {
-            fail!(span, "this has {} members, nested ones included; the limit is {}", tuple.weight, limits::MEMBERS);
-        }
+        limit_members(tuple.weight, span)?;
         super::emit::limit_depth(tuple.depth, span)?;
         Ok(Rc::new(Self { members, ..tuple }))
     }
@@ -202,6 +200,13 @@ impl Declared {
     }
 }
 
+fn limit_members(count: usize, span: Span) -> Result<()> {
+    if count > limits::MEMBERS {
+        fail!(span, "this has more than the limit of {} members, nested ones included", limits::MEMBERS);
+    }
+    Ok(())
+}
+
 pub fn limit_rank(rank: usize, span: Span) -> Result<()> {
     if rank > limits::RANK {
         fail!(span, "this has {rank} axes; the limit is {}", limits::RANK);
@@ -221,8 +226,14 @@ impl<'p> Items<'p> {
                 Declared { shape: Shape::Struct(of, 0), leaves }
             }
             ElementType::Tuple(members) => {
-                let members = with_stack(|| members.iter().map(|of| self.declared(of)).collect::<Result<Vec<_>>>())?;
-                Declared::tuple(&members, of.span)?
+                let (mut declared, mut leaves) = (Vec::new(), 0);
+                for member in members {
+                    let member = with_stack(|| self.declared(member))?;
+                    leaves += member.leaves.len();
+                    limit_members(leaves, of.span)?;
+                    declared.push(member);
+                }
+                Declared::tuple(&declared, of.span)?
             }
         };
         if of.sizes.is_empty() {
@@ -286,9 +297,7 @@ impl<'p> Items<'p> {
                 ..leaf
             };
             layout.extend(inner.into_iter().map(placed));
-            if layout.len() > limits::MEMBERS {
-                fail!(span, "this field takes `{}` past the limit of {} members", item.name, limits::MEMBERS);
-            }
+            limit_members(layout.len(), item.name.span)?;
             let shape = axes.iter().map(|axis| axis.0).collect();
             fields.push(Field { name: field.name.to_string(), element, shape, offset });
             field_types.push(declared);
