@@ -69,7 +69,7 @@ impl Target {
         match (!is_snapshot).then(|| Dump::parse(text)) {
             Some(Ok(dump)) => from_dump(&dump, index),
             Some(Err(DumpError::Unrecognized)) if !has_format_key(text) => Err(TargetError::Unrecognized),
-            Some(Err(DumpError::Unrecognized)) | None => single(Self::from_toml(&unfenced(text))?, index),
+            Some(Err(DumpError::Unrecognized)) | None => single(Self::from_toml(&unfenced(text))?.into(), index),
             Some(Err(error)) => Err(error.into()),
         }
     }
@@ -100,24 +100,35 @@ impl Target {
         if is_file || is_path {
             return Self::load(path, index);
         }
-        single(Self::from_catalog(name).map_or_else(|| selected(name), Ok)?, index)
+        single(Self::from_catalog(name).map_or_else(|| selected(name), |target| Ok(target.into()))?, index)
     }
 }
 
 #[cfg(feature = "opencl")]
-fn selected(name: &str) -> Result<Target, TargetError> {
+fn selected(name: &str) -> Result<Resolved, TargetError> {
     let unknown = |error| TargetError::Unknown { name: name.into(), devices: Some(Box::new(error)) };
     let choice = crate::choose(Some(&name.into()), &crate::Requirements::default()).map_err(unknown)?;
-    Ok(choice.device.ok_or(TargetError::Host)?.target().clone())
+    Ok(Resolved::from(&choice.device.ok_or(TargetError::Host)?))
+}
+
+/// The device's whole description; if the driver will not list its image formats, a note says so.
+#[cfg(feature = "opencl")]
+impl From<&crate::Device> for Resolved {
+    fn from(device: &crate::Device) -> Self {
+        device.full_target().map(Self::from).unwrap_or_else(|error| Self {
+            target: device.target().clone(),
+            notes: vec![format!("the image formats of {} are unknown: {error}", device.index())],
+        })
+    }
 }
 
 #[cfg(not(feature = "opencl"))]
-fn selected(name: &str) -> Result<Target, TargetError> {
+fn selected(name: &str) -> Result<Resolved, TargetError> {
     Err(TargetError::Unknown { name: name.into(), devices: None })
 }
 
-fn single(target: Target, index: Option<DeviceIndex>) -> Result<Resolved, TargetError> {
-    index.map_or(Ok(target.into()), |index| Err(TargetError::NeedlessIndex(index)))
+fn single(resolved: Resolved, index: Option<DeviceIndex>) -> Result<Resolved, TargetError> {
+    index.map_or(Ok(resolved), |index| Err(TargetError::NeedlessIndex(index)))
 }
 
 fn from_dump(dump: &Dump, index: Option<DeviceIndex>) -> Result<Resolved, TargetError> {

@@ -72,9 +72,13 @@ impl Reader {
             rest = after;
             let Some((key, value)) = self.style.split(line) else { continue };
             let mut value = value.to_owned();
-            while let Some(glue) = rest.first().and_then(|next| self.continues(key, &value, next)) {
-                value.extend([glue, &rest[0]]);
-                rest = &rest[1..];
+            while let Some(next) = rest.iter().position(|line| !line.is_empty()) {
+                // Pasting may double the line ends, but no word is split by an empty line.
+                match self.continues(key, &value, &rest[next]) {
+                    Some(glue) if next == 0 || !glue.is_empty() => value.extend([glue, &rest[next]]),
+                    _ => break,
+                }
+                rest = &rest[next + 1..];
             }
             let maybe_cut = unterminated && rest.is_empty();
             match key {
@@ -91,7 +95,7 @@ impl Reader {
     /// What joins `next` to a value, if it is the rest of that value.
     fn continues(&self, key: Key, value: &str, next: &str) -> Option<&'static str> {
         let Key::One(param) = key else { return None };
-        if next.is_empty() || self.style.split(next).is_some() {
+        if self.style.split(next).is_some() {
             return None;
         }
         let is_name = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

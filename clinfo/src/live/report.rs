@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{Device, Inventory, Platform};
-use crate::{DeviceIndex, Preferences, Requirements, Target, Version};
+use crate::{DeviceIndex, Preferences, Requirements, Resolved, Target, Version};
 
 /// Every platform and device, and the default with its reason.
 ///
@@ -96,10 +96,11 @@ impl PlatformReport {
             default: chosen == Some(device.index()),
             enabled: preferences.is_enabled(device.listing(), inventory.devices()),
             score: preferences.settings.score(device.identity()),
-            target: device.full_target().unwrap_or_else(|error| {
-                problems.push(format!("the image formats of {} are unknown: {error}", device.index()));
-                device.target().clone()
-            }),
+            target: {
+                let Resolved { target, notes } = Resolved::from(&device);
+                problems.extend(notes);
+                target
+            },
         };
         let devices = platform.devices().into_iter().map(report).collect();
         Self {

@@ -1,6 +1,6 @@
 //! What a driver reports about a device.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{DeviceKind, Endianness, FloatFlag, NumberKind, Version};
 
@@ -161,8 +161,10 @@ impl VectorWidths {
 #[non_exhaustive]
 pub struct Images {
     /// The largest width and height of a 2-D image.
+    #[serde(deserialize_with = "exactly")]
     pub max_2d: [u64; 2],
     /// The largest width, height and depth of a 3-D image; zeros if there are none.
+    #[serde(deserialize_with = "exactly")]
     pub max_3d: [u64; 3],
     /// The most images that one kernel reads.
     pub max_read_args: Option<u32>,
@@ -174,6 +176,12 @@ pub struct Images {
     pub formats_2d: Option<Vec<String>>,
     /// The readable 3-D formats.
     pub formats_3d: Option<Vec<String>>,
+}
+
+/// Reads a list of `N` sizes. Read as an array, a longer list would lose its end in silence.
+fn exactly<'de, D: Deserializer<'de>, const N: usize>(deserializer: D) -> Result<[u64; N], D::Error> {
+    let wrong = |sizes: Vec<u64>| serde::de::Error::invalid_length(sizes.len(), &format!("{N} sizes").as_str());
+    Vec::deserialize(deserializer)?.try_into().map_err(wrong)
 }
 
 impl Images {

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use cltailor::clinfo::{DeviceIndex, Requirements, Target, catalog, choose};
+use cltailor::clinfo::{DeviceIndex, Requirements, Resolved, Target, catalog, choose};
 
 const TARGET: &str = "A snapshot, the output of `clinfo`, a catalog name or a device selector";
 
@@ -50,15 +50,19 @@ enum Action {
 
 /// The target that a user named. What there is to say about it goes to standard error.
 pub fn resolve(name: &str, index: Option<DeviceIndex>) -> anyhow::Result<Target> {
-    let resolved = Target::resolve(name, index)?;
+    Ok(with_notes_said(name, Target::resolve(name, index)?))
+}
+
+fn with_notes_said(name: &str, resolved: Resolved) -> Target {
     resolved.notes.iter().for_each(|note| crate::say(format_args!("note: {name}: {note}")));
-    Ok(resolved.target)
+    resolved.target
 }
 
 fn default_target() -> anyhow::Result<Target> {
     let choice = choose(None, &Requirements::default())?;
     let absent = || anyhow::anyhow!("the default is the reference evaluator, which has no target: {}", choice.reason);
-    Ok(choice.device.as_ref().ok_or_else(absent)?.target().clone())
+    let device = choice.device.as_ref().ok_or_else(absent)?;
+    Ok(with_notes_said(device.name(), device.into()))
 }
 
 pub fn execute(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
