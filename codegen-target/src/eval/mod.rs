@@ -16,13 +16,17 @@ pub use host::{HostArray, HostArrayError, HostScalar, HostValue};
 
 use self::array::Array;
 use self::frame::{Frame, Machine};
-use crate::ir::{Element, Entry, Function, Input, Origin, Scalar};
+use crate::ir::{Element, Entry, Function, Input, Origin, Scalar, with_deep_stack};
 use crate::plan::Fault;
+use crate::{EntryError, Program};
 
 /// Why the reference evaluator gave no results.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum EvalError {
+    /// The program has no such entry.
+    #[error(transparent)]
+    Entry(#[from] EntryError),
     /// The arguments do not fit the entry.
     #[error(transparent)]
     Arguments(#[from] BindError),
@@ -37,6 +41,22 @@ pub enum EvalError {
         /// Its sizes.
         shape: Vec<usize>,
     },
+}
+
+impl Program {
+    /// Runs an entry on the host, with no driver. Arguments and results are in the order of its signature.
+    ///
+    /// ```
+    /// use cltailor_codegen_target::{HostArray, Program};
+    ///
+    /// let program = Program::parse("entry sum(x: i32[n]) -> (total: i32) { reduce(+) i in 0..n { x[i] } }")?;
+    /// let results = program.evaluate(None, &[HostArray::from_slice(&[1, 2, 3]).into()])?;
+    /// assert_eq!(results, [6.into()]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn evaluate(&self, entry: Option<&str>, args: &[HostValue]) -> Result<Vec<HostValue>, EvalError> {
+        with_deep_stack(|| evaluate(&self.module().helpers, self.entry(entry)?, args))
+    }
 }
 
 /// Runs an entry that calls `helpers`.

@@ -19,6 +19,11 @@ pub use prim::Prim;
 pub use scalar::{Scalar, ScalarType};
 pub use signature::{Dimension, Element, Field, Port, Record, Signature};
 
+/// Runs a stage that recurses over blocks, with stack enough for the deepest program on any thread.
+pub(crate) fn with_deep_stack<T>(stage: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(48 << 20, 64 << 20, stage)
+}
+
 /// A place in a program's text, or in the DSL source that it was generated from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]

@@ -2,9 +2,29 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Block, Value};
+use super::{Block, Op, Parallel, Stmt, Value};
+
+impl Op {
+    pub fn as_parallel(&self) -> Option<&Parallel> {
+        if let Self::Parallel(parallel) = self { Some(parallel) } else { None }
+    }
+}
+
+impl Stmt {
+    /// The values that the statement and its blocks read from around it. A value may come more than once.
+    pub fn inputs(&self) -> Vec<Value> {
+        let mut inputs: Vec<_> = self.op.blocks().flat_map(Block::free_values).collect();
+        self.op.for_each_operand(|value| inputs.push(value));
+        inputs
+    }
+}
 
 impl Block {
+    /// Whether some operation at any depth passes `test`.
+    pub fn any(&self, test: &impl Fn(&Op) -> bool) -> bool {
+        self.stmts.iter().any(|stmt| test(&stmt.op) || stmt.op.blocks().any(|block| block.any(test)))
+    }
+
     /// The values that the block uses and does not define, each once, in the order of their first use.
     pub fn free_values(&self) -> Vec<Value> {
         let mut free = Vec::new();

@@ -1,5 +1,7 @@
 //! Rewrites of the IR that are good for every target.
 
+mod requirements;
+
 use crate::Scalar;
 use crate::ir::{Entry, Function, Module, Origin};
 use crate::plan::Note;
