@@ -1,4 +1,18 @@
 //! Describes OpenCL devices: query, import, derive, rank and snapshot.
+//!
+//! A [`Target`] is a device as plain data. It comes from a snapshot, from the output of the `clinfo` tool
+//! ([`Dump`]), from the [`catalog`], or from a driver. Only the last needs the feature `opencl`, which adds
+//! `Inventory`, `Platform`, `Device`, `Report` and `choose`, and loads OpenCL when first used.
+//!
+//! ```
+//! use cltailor_clinfo::{Requirements, Target};
+//!
+//! let target = Target::from_catalog("amd-mi100").unwrap();
+//! assert_eq!((target.lane_width(), target.group_limit()), (64, 256));
+//! assert_eq!(Target::from_toml(&target.to_toml())?, target);
+//! Requirements { fp64: true, ..Default::default() }.check(&target)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod catalog;
 mod choose;

@@ -101,7 +101,7 @@ impl Reader {
         let is_name = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let is_extension = |word: &str| word.starts_with("cl_") || word.starts_with("cles_");
         match param {
-            Param::Features => next.starts_with("__").then_some(" "),
+            Param::Features => value::starts_with_feature(next).then_some(" "),
             Param::Extensions if !next.split(' ').all(is_name) => None,
             Param::Extensions if is_extension(next) => Some(" "),
             // A terminal wraps in the middle of a word.

@@ -11,6 +11,7 @@ use crate::{DeviceIndex, Listing, Preferences, Requirements, Target, Undescribed
 
 /// The longest text that is read. A dump of eight GPUs is under 200 KiB.
 pub(crate) const MAX_BYTES: usize = 16 << 20;
+const MAX_LINES: usize = 250_000;
 /// The most devices, and the most platforms, in one dump.
 const MAX_DEVICES: usize = 1024;
 
@@ -79,6 +80,9 @@ impl Dump {
     pub fn parse(text: &str) -> Result<Self, DumpError> {
         if text.len() > MAX_BYTES {
             return Err(DumpError::TooLarge { what: "bytes", limit: MAX_BYTES });
+        }
+        if text.matches('\n').count().max(text.matches('\r').count()) > MAX_LINES {
+            return Err(DumpError::TooLarge { what: "lines", limit: MAX_LINES });
         }
         let runs = json::read(text).into_iter().chain(lines::read(text));
         let (mut dumps, mut failure) = (Vec::new(), DumpError::Unrecognized);

@@ -38,9 +38,14 @@ pub(super) fn parse(param: Param, text: &str) -> Option<Fact> {
     })
 }
 
+/// Intel lists an extension among its features.
+pub(super) fn starts_with_feature(text: &str) -> bool {
+    text.starts_with("__") || text.starts_with("cl_")
+}
+
 /// The names in a list of features, without their versions.
-pub(super) fn feature_names(text: &str) -> String {
-    text.split([' ', ':']).filter(|word| word.starts_with("__")).collect::<Vec<_>>().join(" ")
+fn feature_names(text: &str) -> String {
+    text.split([' ', ':']).filter(|word| starts_with_feature(word)).collect::<Vec<_>>().join(" ")
 }
 
 /// The numbers with which a value starts: `1024x1024x64 pixels`, `8, 16`, `1 / 4 (n/a)`, `7.5`.

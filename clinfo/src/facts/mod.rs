@@ -132,7 +132,9 @@ impl Facts {
     }
 
     fn behavior(&self, param: Param) -> Option<Vec<FloatFlag>> {
-        let bits = self.number(param).filter(|&bits| bits != 0)?;
+        // OpenCL defines the last flag only for `float`, although some drivers set it for all types.
+        let defined = if param == Param::FloatConfig { 0xff } else { 0x7f };
+        let bits = self.number(param).map(|bits| bits & defined).filter(|&bits| bits != 0)?;
         Some(FLOAT_FLAGS.into_iter().enumerate().filter(|(bit, _)| bits >> bit & 1 == 1).map(|(_, f)| f).collect())
     }
 

@@ -1,10 +1,15 @@
 //! The values that no device can have. Each key is judged alone, so editing one never condemns another.
 
+use serde_json::{Map, Value};
+
 use crate::target::derive::{MAX_LANE_WIDTH, is_lane_width};
 use crate::{NumberKind, Target, VectorWidths};
 
 /// The widest vector that a driver may report: 2048 bits of bytes.
 pub(crate) const MAX_VECTOR_WIDTH: u32 = 256;
+
+/// The longest list of names or sizes. Real devices have about a hundred extensions at most.
+const MAX_ITEMS: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
 #[error("`{key}` is {value}; it must be {rule}")]
@@ -39,6 +44,7 @@ pub(crate) fn check(target: &Target) -> Result<(), Impossible> {
     ] {
         require(value != Some(0), key, 0, "at least 1")?;
     }
+    check_lengths("device", &super::table_of(device))?;
     if let Some(sizes) = &device.max_work_item_sizes {
         let usable = !sizes.is_empty() && !sizes.contains(&0);
         require(usable, "device.max_work_item_sizes", sizes, "a size of at least 1 for each dimension")?;
@@ -53,6 +59,17 @@ pub(crate) fn check(target: &Target) -> Result<(), Impossible> {
     }
     let width = target.derived.cu_width;
     require(is_lane_width(width), "derived.cu_width", width, format_args!("a power of two up to {MAX_LANE_WIDTH}"))
+}
+
+fn check_lengths(path: &str, table: &Map<String, Value>) -> Result<(), Impossible> {
+    table.iter().try_for_each(|(key, value)| match value {
+        Value::Object(inner) => check_lengths(&format!("{path}.{key}"), inner),
+        Value::Array(items) => {
+            let (found, rule) = (format_args!("a list of {}", items.len()), format_args!("no longer than {MAX_ITEMS}"));
+            require(items.len() <= MAX_ITEMS, &format!("{path}.{key}"), found, rule)
+        }
+        _ => Ok(()),
+    })
 }
 
 fn check_widths(table: &str, widths: &VectorWidths) -> Result<(), Impossible> {

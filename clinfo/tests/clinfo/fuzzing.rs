@@ -74,6 +74,17 @@ proptest! {
 }
 
 #[test]
+fn texts_past_a_limit_are_refused() {
+    let long_list = crate::edit(SNAPSHOT, "extensions = [", &format!("extensions = [{}", "'a',".repeat(1024)));
+    for (text, limit) in
+        [(long_list, "1024"), ("\n".repeat(250_001), "250000 lines"), (SNAPSHOT.repeat(500), "1048576")]
+    {
+        let error = Target::import(&text, None).unwrap_err().to_string();
+        assert!(error.contains(limit), "{error}");
+    }
+}
+
+#[test]
 fn deep_nesting_is_refused() {
     for text in [
         format!("format = 1\n[device]\nname = {}", "[".repeat(100_000)),

@@ -1,9 +1,11 @@
-//! Everything that needs no driver.
+//! Tests of the crate as a caller uses it. Only `live` needs a driver.
 
 mod choosing;
 mod comparing;
 mod dumps;
 mod fuzzing;
+#[cfg(feature = "opencl")]
+mod live;
 mod snapshots;
 
 use cltailor_clinfo::Target;
