@@ -58,8 +58,8 @@ struct Details {
 }
 
 impl Diagnostic {
-    pub(super) fn new(problem: Box<Problem>, file_name: &str, text: &str) -> Self {
-        let Problem { span, message, annotation, related } = *problem;
+    pub(super) fn new(problem: Problem, file_name: &str, text: &str) -> Self {
+        let Problem { span, message, annotation, related } = problem;
         let title = annotation.as_ref().map_or_else(|| message.clone(), |origin| format!("{origin}: {message}"));
         let related = related.map(|(span, label)| AnnotationKind::Context.span(first_line(span, text)).label(label));
         let snippet = Snippet::source(text)

@@ -74,7 +74,7 @@ impl Program {
             let syntax = parser::parse(text)?;
             Ok(Checked { module: check::check(file_name, &syntax)?, syntax })
         });
-        checked.map(|checked| Self(Arc::new(checked))).map_err(|problem| Diagnostic::new(problem, file_name, text))
+        checked.map(|checked| Self(Arc::new(checked))).map_err(|problem| Diagnostic::new(*problem, file_name, text))
     }
 
     /// The signature of each entry, in the order written.
