@@ -70,7 +70,7 @@ impl Program {
     /// Parses and checks the text of a file. The name is only for messages and profiles.
     pub fn parse_named(file_name: &str, text: &str) -> Result<Self, Diagnostic> {
         let text = text.trim_start_matches('\u{feff}');
-        let checked = limits::with_stack(|| {
+        let checked: diagnostic::Result<_> = limits::with_stack(|| {
             let syntax = parser::parse(text)?;
             Ok(Checked { module: check::check(file_name, &syntax)?, syntax })
         });
