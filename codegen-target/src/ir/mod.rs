@@ -6,6 +6,8 @@
 mod apply;
 mod op;
 mod prim;
+#[cfg(test)]
+mod print;
 mod query;
 mod scalar;
 mod signature;

@@ -20,6 +20,17 @@ impl Stmt {
 }
 
 impl Block {
+    /// The condition and the state of each exit from the loop whose body this is.
+    pub fn exits(&self) -> impl Iterator<Item = (Value, &[Value])> {
+        self.stmts
+            .iter()
+            .filter_map(|stmt| if let Op::Exit { when, state } = &stmt.op { Some((*when, &state[..])) } else { None })
+    }
+
+    pub fn has_exit(&self) -> bool {
+        self.exits().next().is_some()
+    }
+
     /// Whether some operation at any depth passes `test`.
     pub fn any(&self, test: &impl Fn(&Op) -> bool) -> bool {
         self.stmts.iter().any(|stmt| test(&stmt.op) || stmt.op.blocks().any(|block| block.any(test)))

@@ -1,0 +1,208 @@
+//! Removes statements, results and loop states that nothing needs.
+
+use super::outline::{Definition, Outline};
+use crate::ir::{Block, Combiner, Function, Op, Parallel, Sink, Stmt, Value};
+
+/// Removes dead code. `checks` tells for each helper whether it holds a check, which is never dead.
+pub(super) fn remove_dead_code(function: &mut Function, checks: &[bool]) {
+    prune(&mut function.body, function.types.len(), |op| is_check(op, checks));
+}
+
+/// Removes the helpers that `entry` no longer reaches, and numbers the rest anew.
+pub(super) fn remove_dead_helpers(entry: &mut Function, helpers: &mut Vec<Function>) {
+    let mut is_called = vec![false; helpers.len()];
+    for_each_call(&mut entry.body, &mut |helper| is_called[*helper] = true);
+    for k in (0..helpers.len()).rev() {
+        if is_called[k] {
+            for_each_call(&mut helpers[k].body, &mut |helper| is_called[*helper] = true);
+        }
+    }
+    let called: Vec<_> = (0..helpers.len()).filter(|&k| is_called[k]).collect();
+    *helpers = called.iter().map(|&k| std::mem::take(&mut helpers[k])).collect();
+    for function in helpers.iter_mut().chain([entry]) {
+        for_each_call(&mut function.body, &mut |helper| *helper = called.partition_point(|other| other < helper));
+    }
+}
+
+fn for_each_call(block: &mut Block, visit: &mut impl FnMut(&mut usize)) {
+    for stmt in &mut block.stmts {
+        stmt.op.blocks_mut().for_each(|inner| for_each_call(inner, visit));
+        if let Op::Call { helper, .. } = &mut stmt.op {
+            visit(helper);
+        }
+    }
+}
+
+/// Whether the operation must run even if nothing uses it.
+pub(super) fn is_check(op: &Op, checks: &[bool]) -> bool {
+    match op {
+        Op::Call { helper, .. } => checks[*helper],
+        op => matches!(op, Op::Check { .. }),
+    }
+}
+
+/// Keeps of a block only what its results and the `wanted` operations need.
+pub(super) fn prune(block: &mut Block, values: usize, wanted: impl Fn(&Op) -> bool) {
+    let outline = Outline::of(block, values);
+    let needed = vec![false; outline.nodes.len()];
+    let mut marker = Marker { outline: &outline, needed, live: vec![false; values], pending: block.results.clone() };
+    (0..outline.nodes.len()).filter(|&node| wanted(&outline.nodes[node].stmt.op)).for_each(|node| marker.need(node));
+    while let Some(value) = marker.pending.pop() {
+        if !std::mem::replace(&mut marker.live[value.index()], true) {
+            marker.follow(value);
+        }
+    }
+    let Marker { needed, live, .. } = marker;
+    let ends = outline.nodes.iter().map(|node| node.end).collect();
+    Sweeper { needed, live, ends, node: 0 }.block(block);
+}
+
+struct Marker<'a> {
+    outline: &'a Outline<'a>,
+    needed: Vec<bool>,
+    live: Vec<bool>,
+    pending: Vec<Value>,
+}
+
+impl Marker<'_> {
+    /// Keeps a statement and those around it, with what decides whether they run.
+    fn need(&mut self, node: usize) {
+        for node in [node].into_iter().chain(self.outline.ancestors(node)) {
+            if std::mem::replace(&mut self.needed[node], true) {
+                break;
+            }
+            let stmt = self.outline.nodes[node].stmt;
+            match &stmt.op {
+                Op::Loop { range, body, .. } => {
+                    self.pending.extend(range.iter().flat_map(|range| [range.start, range.end]));
+                    self.pending.extend(body.exits().map(|(when, _)| when));
+                }
+                Op::Parallel(parallel) => {
+                    self.pending.extend(parallel.ranges.iter().flat_map(|range| [range.start, range.end]));
+                    let has_effect = |op: &Op| matches!(op, Op::Check { .. } | Op::Call { .. });
+                    if parallel.sink.combiner().is_some_and(|combiner| combiner.block.any(&has_effect)) {
+                        self.pending.extend(&stmt.results);
+                    }
+                }
+                op => op.for_each_operand(|value| self.pending.push(value)),
+            }
+        }
+    }
+
+    fn follow(&mut self, value: Value) {
+        match self.outline.definition(value) {
+            Definition::Outside => {}
+            Definition::Result { node, position } => {
+                self.need(node);
+                match &self.outline.nodes[node].stmt.op {
+                    Op::If { then, otherwise, .. } => {
+                        self.pending.extend([then, otherwise].map(|side| side.results[position]))
+                    }
+                    Op::Loop { init, body, .. } => {
+                        self.pending.extend([init[position], body.results[position]]);
+                        self.pending.extend(body.exits().map(|(_, state)| state[position]));
+                    }
+                    Op::Parallel(parallel) => self.follow_member(parallel, position),
+                    _ => {}
+                }
+            }
+            Definition::Param { node, block, position } => {
+                let Stmt { results, op, .. } = self.outline.nodes[node].stmt;
+                match op {
+                    Op::Loop { range, .. } => {
+                        self.pending.extend(position.checked_sub(range.is_some().into()).map(|k| results[k]))
+                    }
+                    _ if block == 1 => self.pending.push(results[position % results.len()]),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn follow_member(&mut self, Parallel { body, sink, .. }: &Parallel, member: usize) {
+        match sink {
+            Sink::Pack { .. } => self.pending.extend(&body.results),
+            _ if has_key(sink) => self.pending.extend([body.results[0], body.results[member + 1]]),
+            _ => self.pending.push(body.results[member]),
+        }
+        match sink {
+            Sink::Hist { bins, .. } => self.pending.push(*bins),
+            Sink::Scatter { bases } => self.pending.push(bases[member]),
+            _ => {}
+        }
+        self.pending.extend(sink.combiner().into_iter().flat_map(|op| [op.neutral[member], op.block.results[member]]));
+    }
+}
+
+/// Whether the body gives one value before those that become results.
+fn has_key(sink: &Sink) -> bool {
+    matches!(sink, Sink::Filter | Sink::Hist { .. } | Sink::Scatter { .. } | Sink::Sort)
+}
+
+struct Sweeper {
+    needed: Vec<bool>,
+    live: Vec<bool>,
+    ends: Vec<usize>,
+    node: usize,
+}
+
+/// Keeps the first `skip` values, and of the rest those that `keep`, repeated, says.
+fn retain(values: &mut Vec<Value>, skip: usize, keep: &[bool]) {
+    let mut flags = std::iter::repeat_n(&true, skip).chain(keep.iter().cycle());
+    values.retain(|_| flags.next() == Some(&true));
+}
+
+impl Sweeper {
+    fn block(&mut self, block: &mut Block) {
+        block.stmts.retain_mut(|stmt| {
+            let node = self.node;
+            if !self.needed[node] {
+                self.node = self.ends[node];
+                return matches!(stmt.op, Op::Exit { .. });
+            }
+            self.node += 1;
+            stmt.op.blocks_mut().for_each(|block| self.block(block));
+            if stmt.op.blocks().next().is_some() && stmt.results.iter().any(|value| !self.live[value.index()]) {
+                self.trim(stmt);
+            }
+            true
+        });
+    }
+
+    fn trim(&self, stmt: &mut Stmt) {
+        let keep: Vec<_> = stmt.results.iter().map(|value| self.live[value.index()]).collect();
+        retain(&mut stmt.results, 0, &keep);
+        match &mut stmt.op {
+            Op::If { then, otherwise, .. } => {
+                [then, otherwise].into_iter().for_each(|side| retain(&mut side.results, 0, &keep))
+            }
+            Op::Loop { range, init, body } => {
+                retain(&mut body.params, range.is_some().into(), &keep);
+                let exits = body
+                    .stmts
+                    .iter_mut()
+                    .filter_map(|stmt| if let Op::Exit { state, .. } = &mut stmt.op { Some(state) } else { None });
+                exits.chain([init, &mut body.results]).for_each(|state| retain(state, 0, &keep));
+            }
+            // An operation that stays only for its checks is a map, or a reduce, that gives nothing.
+            Op::Parallel(parallel) if stmt.results.is_empty() && !matches!(parallel.sink, Sink::Reduce(_)) => {
+                parallel.body.results.clear();
+                parallel.sink = Sink::Map;
+            }
+            Op::Parallel(parallel) => {
+                retain(&mut parallel.body.results, has_key(&parallel.sink).into(), &keep);
+                match &mut parallel.sink {
+                    Sink::Scatter { bases } => retain(bases, 0, &keep),
+                    Sink::Reduce(combiner) | Sink::Scan(combiner) | Sink::Hist { combiner, .. } => {
+                        let Combiner { block, neutral, .. } = combiner;
+                        [&mut block.params, &mut block.results, neutral]
+                            .into_iter()
+                            .for_each(|values| retain(values, 0, &keep));
+                    }
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Tools for passes that change a function in place.
+
+use rustc_hash::FxHashMap;
+
+use crate::ir::{Block, Function, Op, Origin, Prim, Range, Scalar, ScalarType, Stmt, Type, Value};
+
+/// Values that stand for others.
+pub(super) type Renaming = FxHashMap<Value, Value>;
+
+/// The constants of a simplified function, which are all at its start.
+pub(super) struct Constants(FxHashMap<Value, Scalar>);
+
+impl Constants {
+    pub fn of(function: &Function) -> Self {
+        let constant = |stmt: &Stmt| if let Op::Const(value) = stmt.op { Some((stmt.results[0], value)) } else { None };
+        Self(function.body.stmts.iter().filter_map(constant).collect())
+    }
+
+    pub fn get(&self, value: Value) -> Option<Scalar> {
+        self.0.get(&value).copied()
+    }
+
+    /// The value of a constant integer or `bool`.
+    pub fn integer(&self, value: Value) -> Option<i128> {
+        self.get(value).filter(|value| !value.scalar_type().is_float()).map(Scalar::to_integer)
+    }
+
+    /// How many indices these ranges have together, if they are constant.
+    pub fn count(&self, ranges: &[Range]) -> Option<u64> {
+        ranges.iter().try_fold(1u64, |count, range| {
+            Some(count.saturating_mul((self.integer(range.end)? - self.integer(range.start)?).max(0) as u64))
+        })
+    }
+}
+
+/// Visits every value in a statement, defined or used, at any depth. The flag tells a definition.
+pub(super) fn for_each_value(stmt: &mut Stmt, visit: &mut impl FnMut(&mut Value, bool)) {
+    stmt.op.for_each_operand_mut(|value| visit(value, false));
+    stmt.op.blocks_mut().for_each(|block| for_each_value_in(block, visit));
+    stmt.results.iter_mut().for_each(|value| visit(value, true));
+}
+
+pub(super) fn for_each_value_in(block: &mut Block, visit: &mut impl FnMut(&mut Value, bool)) {
+    block.params.iter_mut().for_each(|value| visit(value, true));
+    block.stmts.iter_mut().for_each(|stmt| for_each_value(stmt, visit));
+    block.results.iter_mut().for_each(|value| visit(value, false));
+}
+
+/// Changes the uses of values.
+pub(super) fn rename(block: &mut Block, renaming: &Renaming) {
+    for_each_value_in(block, &mut |value, is_defined| {
+        if !is_defined {
+            *value = *renaming.get(value).unwrap_or(value);
+        }
+    });
+}
+
+/// Makes a copy of a statement fit to stand beside the original: it defines new values, which join `renaming`.
+pub(super) fn refresh(mut stmt: Stmt, function: &mut Function, renaming: &mut Renaming) -> Stmt {
+    for_each_value(&mut stmt, &mut |value, is_defined| {
+        if is_defined {
+            renaming.insert(*value, function.new_value(function.type_of(*value)));
+        }
+        *value = *renaming.get(value).unwrap_or(value);
+    });
+    stmt
+}
+
+/// Runs `edit` on a function's body, with the rest of the function at hand for making values.
+pub(super) fn edit_body<T>(function: &mut Function, edit: impl FnOnce(&mut Function, &mut Block) -> T) -> T {
+    let mut body = std::mem::take(&mut function.body);
+    let result = edit(function, &mut body);
+    function.body = body;
+    result
+}
+
+/// Appends statements, unsimplified, to a list.
+pub(super) struct Writer<'a> {
+    pub function: &'a mut Function,
+    pub stmts: &'a mut Vec<Stmt>,
+    pub origin: &'a Origin,
+}
+
+impl Writer<'_> {
+    pub fn define(&mut self, results: Vec<Value>, op: Op) {
+        self.stmts.push(Stmt { results, op, origin: self.origin.clone() });
+    }
+
+    pub fn op(&mut self, of: impl Into<Type>, op: Op) -> Value {
+        let result = self.function.new_value(of);
+        self.define(vec![result], op);
+        result
+    }
+
+    pub fn constant(&mut self, value: impl Into<Scalar>) -> Value {
+        let value = value.into();
+        self.op(value.scalar_type(), Op::Const(value))
+    }
+
+    pub fn prim(&mut self, prim: Prim, args: &[Value]) -> Value {
+        self.op(prim.result_type(|k| self.function.type_of(args[k]).scalar), Op::Prim(prim, args.to_vec()))
+    }
+
+    pub fn dim(&mut self, array: Value, axis: usize) -> Value {
+        self.op(ScalarType::I64, Op::Dim { array, axis })
+    }
+
+    /// Folds `values` with an operation, from `first`.
+    pub fn fold(&mut self, prim: Prim, first: impl Into<Scalar>, values: &[Value]) -> Value {
+        let first = self.constant(first);
+        values.iter().fold(first, |total, &value| self.prim(prim, &[total, value]))
+    }
+
+    /// Runs `stmt` only if `condition`. Otherwise its results are `fallback`.
+    pub fn guard(&mut self, condition: Value, mut stmt: Stmt, fallback: Vec<Value>) {
+        let inner: Vec<_> =
+            stmt.results.iter().map(|&value| self.function.new_value(self.function.type_of(value))).collect();
+        let results = std::mem::replace(&mut stmt.results, inner.clone());
+        let then = Block { params: Vec::new(), stmts: vec![stmt], results: inner };
+        self.define(results, Op::If { condition, then, otherwise: Block { results: fallback, ..Block::default() } });
+    }
+}

@@ -1,0 +1,173 @@
+//! Replaces calls by the helpers' bodies, except where that would multiply the code.
+
+use std::vec;
+
+use super::edit::for_each_value_in;
+use super::{Refusal, TooLarge};
+use crate::ir::{Block, Entry, Function, Module, Op, Origin, Sink, Stmt, Value};
+
+/// A helper with more statements than this, once its own calls are inlined, stays a function if it has several callers.
+const MAX_REPEATED_STATEMENTS: usize = 200;
+/// The most statements of an entry and the helpers that it keeps, with all other calls inlined.
+pub(super) const MAX_STATEMENTS: usize = 1_000_000;
+/// The most levels of blocks in one function.
+pub(super) const MAX_DEPTH: usize = 2048;
+
+/// What decides whether a helper stays a function.
+#[derive(Clone, Copy, Default)]
+struct Traits {
+    calls: usize,
+    statements: usize,
+    has_parallel: bool,
+    /// Whether it makes an array whose size its caller may have to know.
+    makes_arrays: bool,
+    updates: bool,
+    stays: bool,
+}
+
+/// The entry's function with its calls inlined, and the helpers that stay.
+pub(super) fn inline(module: &Module, entry: &Entry) -> Result<(Function, Vec<Function>), TooLarge> {
+    let mut inliner = Inliner {
+        module,
+        traits: find_traits(module, &entry.function),
+        positions: vec![None; module.helpers.len()],
+        kept: Vec::new(),
+        statements: 0,
+    };
+    match inliner.function(&entry.function, false) {
+        Ok(function) => Ok((function, inliner.kept)),
+        Err((origin, refusal)) => Err(TooLarge { entry: entry.signature.name.clone(), origin, refusal }),
+    }
+}
+
+fn find_traits(module: &Module, entry: &Function) -> Vec<Traits> {
+    let mut all = vec![Traits::default(); module.helpers.len()];
+    let count_calls = |all: &mut [Traits], caller: &Function| {
+        caller.body.walk(&mut |stmt| {
+            if let Op::Call { helper, .. } = stmt.op {
+                all[helper].calls += 1;
+            }
+        });
+    };
+    count_calls(&mut all, entry);
+    for (k, helper) in module.helpers.iter().enumerate().rev() {
+        if all[k].calls > 0 {
+            count_calls(&mut all, helper);
+        }
+    }
+    for (k, helper) in module.helpers.iter().enumerate() {
+        let mut own = all[k];
+        helper.body.walk(&mut |stmt| {
+            own.statements = own.statements.saturating_add(!matches!(stmt.op, Op::Const(_)) as usize);
+            match &stmt.op {
+                Op::Call { helper, .. } => {
+                    let callee = all[*helper];
+                    own.statements = own.statements.saturating_add(if callee.stays { 0 } else { callee.statements });
+                    own.has_parallel |= callee.has_parallel;
+                    own.makes_arrays |= callee.makes_arrays;
+                    own.updates |= callee.updates;
+                }
+                Op::Parallel(parallel) => {
+                    own.has_parallel = true;
+                    own.makes_arrays |= !matches!(parallel.sink, Sink::Reduce(_));
+                }
+                op => own.updates |= matches!(op, Op::Update(..)),
+            }
+        });
+        let has_array = |values: &[Value]| values.iter().any(|&value| helper.type_of(value).is_array());
+        let must_inline =
+            own.makes_arrays || has_array(&helper.body.results) || (own.updates && has_array(&helper.body.params));
+        own.stays = !must_inline && own.calls > 1 && own.statements > MAX_REPEATED_STATEMENTS;
+        all[k] = own;
+    }
+    all
+}
+
+struct Inliner<'a> {
+    module: &'a Module,
+    traits: Vec<Traits>,
+    /// Where each helper is among those kept.
+    positions: Vec<Option<usize>>,
+    kept: Vec<Function>,
+    statements: usize,
+}
+
+/// A function that calls are being inlined into.
+struct Target {
+    function: Function,
+    /// What each value stands for: parameters for arguments, and a call's results for the helper's.
+    aliases: Vec<Value>,
+}
+
+/// A body whose statements are being moved into a block, with its results and the values that stand for them.
+struct Pending {
+    stmts: vec::IntoIter<Stmt>,
+    results: Vec<(Value, Value)>,
+}
+
+type Outcome<T> = Result<T, (Origin, Refusal)>;
+
+impl Inliner<'_> {
+    fn function(&mut self, original: &Function, on_device: bool) -> Outcome<Function> {
+        let aliases = (0..original.types.len() as u32).map(Value).collect();
+        let mut target = Target { function: original.clone(), aliases };
+        let mut body = std::mem::take(&mut target.function.body);
+        self.block(&mut target, &mut body, on_device, 0)?;
+        Ok(Function { body, ..target.function })
+    }
+
+    fn block(&mut self, target: &mut Target, block: &mut Block, on_device: bool, depth: usize) -> Outcome<()> {
+        let mut pending = vec![Pending { stmts: std::mem::take(&mut block.stmts).into_iter(), results: Vec::new() }];
+        while let Some(body) = pending.last_mut() {
+            let Some(mut stmt) = body.stmts.next() else {
+                body.results
+                    .iter()
+                    .for_each(|&(call, given)| target.aliases[call.index()] = target.aliases[given.index()]);
+                pending.pop();
+                continue;
+            };
+            self.statements += 1;
+            if self.statements > MAX_STATEMENTS || depth > MAX_DEPTH {
+                return Err((stmt.origin, if depth > MAX_DEPTH { Refusal::Depth } else { Refusal::Statements }));
+            }
+            stmt.op.for_each_operand_mut(|value| *value = target.aliases[value.index()]);
+            if let Op::Call { helper, args } = &mut stmt.op {
+                let traits = self.traits[*helper];
+                if !traits.stays || (traits.has_parallel && !on_device) {
+                    pending.push(target.enter(&self.module.helpers[*helper], args, &stmt.results));
+                    continue;
+                }
+                *helper = self.keep(*helper)?;
+            }
+            let on_device = on_device || matches!(stmt.op, Op::Parallel(_));
+            stmt.op.blocks_mut().try_for_each(|inner| self.block(target, inner, on_device, depth + 1))?;
+            block.stmts.push(stmt);
+        }
+        block.results.iter_mut().for_each(|value| *value = target.aliases[value.index()]);
+        Ok(())
+    }
+
+    /// The position of a helper among those kept.
+    fn keep(&mut self, helper: usize) -> Outcome<usize> {
+        if let Some(position) = self.positions[helper] {
+            return Ok(position);
+        }
+        let function = self.function(&self.module.helpers[helper], true)?;
+        self.kept.push(function);
+        Ok(*self.positions[helper].insert(self.kept.len() - 1))
+    }
+}
+
+impl Target {
+    /// Copies a helper's body, with values of its own.
+    fn enter(&mut self, helper: &Function, args: &[Value], results: &[Value]) -> Pending {
+        let first = self.function.types.len() as u32;
+        self.function.types.extend(&helper.types);
+        self.function.names.extend(helper.names.iter().map(|(value, name)| (Value(first + value.0), name.clone())));
+        self.aliases.extend((first..self.function.types.len() as u32).map(Value));
+        let mut body = helper.body.clone();
+        for_each_value_in(&mut body, &mut |value, _| value.0 += first);
+        body.params.iter().zip(args).for_each(|(param, &arg)| self.aliases[param.index()] = arg);
+        Pending { stmts: body.stmts.into_iter(), results: results.iter().copied().zip(body.results).collect() }
+    }
+}

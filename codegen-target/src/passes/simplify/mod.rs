@@ -1,0 +1,296 @@
+//! Rebuilds a function statement by statement, simplifying each as it is emitted.
+//!
+//! One walk folds constants, shares and hoists common work, resolves sizes and removes the checks that ranges prove.
+//! It also carries out the fusion and unrolling that other passes have decided on, so that what they put together is
+//! simplified at once. It leaves dead code behind.
+
+mod algebra;
+mod arrays;
+mod control;
+mod counters;
+mod emit;
+mod facts;
+mod linear;
+mod parallel;
+mod prove;
+
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use self::emit::{Key, Place, Scope, ScopeKind, Tag};
+use self::facts::Fact;
+use self::linear::{Interval, Linear};
+use super::edit::Constants;
+use crate::eval::MAX_ELEMENTS;
+use crate::ir::{Block, Dimension, Failure, Function, Input, Op, Origin, Prim, Scalar, Signature, Stmt, Value};
+
+type Values = SmallVec<[Value; 4]>;
+
+/// The size of each axis of an array, where it is known.
+pub(super) type Shape = SmallVec<[Option<Value>; 3]>;
+
+/// What an entry's parameters are.
+#[derive(Clone, Copy)]
+pub(super) struct Inputs<'a> {
+    pub signature: &'a Signature,
+    pub inputs: &'a [Input],
+    pub fixed: &'a [(usize, Scalar)],
+}
+
+/// What other passes ask for, in terms of the function's present values.
+#[derive(Default)]
+pub(super) struct Requests {
+    /// Draws no conclusion from a branch or a range. Sizes inside a body must first be found as they are written,
+    /// because they count even where the body never runs.
+    pub ignore_context: bool,
+    /// Arrays whose loads compute the element instead.
+    pub fused: FxHashSet<Value>,
+    /// Those among them that nothing else uses.
+    pub removed: FxHashSet<Value>,
+    /// Loops and nested operations to unroll, by their first index.
+    pub unrolled: FxHashSet<Value>,
+    /// Small arrays that pass through branches and loops as scalars.
+    pub split: FxHashSet<Value>,
+}
+
+/// How a value was made, as far as that helps.
+#[derive(Clone, Default)]
+enum Def {
+    #[default]
+    Unknown,
+    Const(Scalar),
+    /// The last operand is repeated to make three.
+    Prim(Prim, [Value; 3]),
+    /// The condition and the sides of a branch. The sides are out of scope, so they serve only in proofs.
+    Choice([Value; 3]),
+    Literal(Rc<[Value]>),
+    Reshape(Value),
+}
+
+/// What is known of a new value wherever it is in scope.
+struct Info {
+    place: Place,
+    def: Def,
+    /// Its least and greatest value, for an integer or `bool`.
+    bounds: Interval,
+    /// The sum that it equals without wrapping.
+    linear: Option<Linear>,
+    shape: Shape,
+    /// Whether it follows from the entry's scalars and sizes alone.
+    from_inputs: bool,
+    /// The facts in force that can bound it.
+    facts: SmallVec<[u32; 2]>,
+    /// A value that it is known to equal here.
+    same: Option<Value>,
+}
+
+struct Simplifier<'a> {
+    old: &'a Function,
+    old_constants: Constants,
+    requests: &'a Requests,
+    /// The new value for each old one.
+    env: Vec<Value>,
+    /// The map that makes each fused array.
+    producers: FxHashMap<Value, &'a Stmt>,
+    /// Axes of old loop states that were found to change their size.
+    resized: FxHashSet<(Value, usize)>,
+    new: Function,
+    info: Vec<Info>,
+    scopes: Vec<Scope>,
+    scopes_opened: u32,
+    constants: Vec<Stmt>,
+    emitted: FxHashMap<Key, (Value, Place)>,
+    facts: Vec<Fact>,
+    origin: &'a Origin,
+}
+
+/// Simplifies an entry's function, or with no `inputs` a helper. Gives the shapes of its arrays.
+pub(super) fn simplify(
+    function: &mut Function,
+    inputs: Option<Inputs>,
+    requests: &Requests,
+) -> FxHashMap<Value, Shape> {
+    let values = function.types.len();
+    let nowhere = Origin::default();
+    let mut simplifier = Simplifier {
+        old: function,
+        old_constants: Constants::of(function),
+        requests,
+        env: vec![Value(u32::MAX); values],
+        producers: FxHashMap::default(),
+        resized: FxHashSet::default(),
+        new: Function { name: function.name.clone(), ..Function::default() },
+        info: Vec::with_capacity(values),
+        scopes: Vec::new(),
+        scopes_opened: 0,
+        constants: Vec::new(),
+        emitted: FxHashMap::with_capacity_and_hasher(values, Default::default()),
+        facts: Vec::new(),
+        origin: function.body.stmts.first().map_or(&nowhere, |stmt| &stmt.origin),
+    };
+    simplifier.open(if inputs.is_some() { ScopeKind::Entry } else { ScopeKind::Helper });
+    let params = simplifier.params(&function.body.params);
+    if let Some(inputs) = inputs {
+        simplifier.describe_inputs(inputs, &params);
+    }
+    let results = simplifier.block(&function.body);
+    let mut body = simplifier.close(params, results);
+    body.stmts.splice(..0, simplifier.constants);
+    let shapes = (0..).map(Value).zip(simplifier.info).filter(|(_, info)| !info.shape.is_empty());
+    *function = Function { body, ..simplifier.new };
+    shapes.map(|(array, info)| (array, info.shape)).collect()
+}
+
+impl<'a> Simplifier<'a> {
+    fn describe_inputs(&mut self, Inputs { signature, inputs, fixed }: Inputs, params: &[Value]) {
+        let old = &self.old.body.params;
+        params.iter().for_each(|param| self.info[param.index()].from_inputs = true);
+        for &(position, value) in fixed {
+            self.env[old[position].index()] = self.constant(value);
+        }
+        let name = |input: &Input| match *input {
+            Input::Size(k) => signature.sizes[k].as_str(),
+            Input::Argument(k) | Input::Raw(k) => signature.params[k].name.as_str(),
+        };
+        let named: FxHashMap<_, _> = inputs.iter().map(name).zip(0..).collect();
+        for size in signature.params.iter().flat_map(|port| &port.shape) {
+            if let Dimension::Named(name) = size
+                && let Some(&position) = named.get(name.as_str())
+            {
+                self.info[params[position].index()].bounds = Interval(0, i128::from(MAX_ELEMENTS) - 1);
+            }
+        }
+        for (input, param) in inputs.iter().zip(params) {
+            let Input::Argument(k) = *input else { continue };
+            for (axis, size) in signature.params[k].shape.iter().enumerate() {
+                self.info[param.index()].shape[axis] = match size {
+                    Dimension::Fixed(size) => Some(self.index(*size as i64)),
+                    Dimension::Named(name) => named.get(name.as_str()).map(|&position| self.get(old[position])),
+                    Dimension::Any => None,
+                };
+            }
+        }
+    }
+
+    fn get(&self, old: Value) -> Value {
+        self.resolve(self.env[old.index()])
+    }
+
+    fn get_all(&self, old: &[Value]) -> Values {
+        old.iter().map(|&value| self.get(value)).collect()
+    }
+
+    fn set_all(&mut self, old: &[Value], new: &[Value]) {
+        for (old, &new) in old.iter().zip(new) {
+            self.env[old.index()] = new;
+            if let Some(name) = self.old.names.get(old)
+                && self.constant_of(new).is_none()
+            {
+                self.new.names.entry(new).or_insert_with(|| name.clone());
+            }
+        }
+    }
+
+    /// New values in the present scope, of which nothing is known, to stand for `old`.
+    fn params(&mut self, old: &[Value]) -> Values {
+        let new: Values = old.iter().map(|&value| self.fresh(self.old.type_of(value), self.depth())).collect();
+        self.set_all(old, &new);
+        new
+    }
+
+    /// Emits a block's statements into the present scope, and gives its results.
+    fn block(&mut self, block: &'a Block) -> Values {
+        let outer = self.origin;
+        for stmt in &block.stmts {
+            self.origin = &stmt.origin;
+            let results = self.stmt(stmt);
+            self.set_all(&stmt.results, &results);
+        }
+        self.origin = outer;
+        self.get_all(&block.results)
+    }
+
+    fn stmt(&mut self, stmt: &'a Stmt) -> Values {
+        match &stmt.op {
+            Op::If { condition, then, otherwise } => self.conditional(stmt, *condition, [otherwise, then]),
+            Op::Loop { range, init, body } => self.repeat(stmt, *range, init, body),
+            Op::Parallel(parallel) => self.parallel(stmt, parallel),
+            Op::Load(access) => [self.load(access)][..].into(),
+            _ => self.simple(stmt),
+        }
+    }
+
+    /// Emits an operation that leads to no other block.
+    fn simple(&mut self, stmt: &'a Stmt) -> Values {
+        let result = match &stmt.op {
+            Op::Const(value) => self.constant(*value),
+            Op::Prim(prim, args) => self.prim(*prim, &self.get_all(args)),
+            Op::Dim { array, axis } => self.dim(self.get(*array), *axis),
+            Op::Update(access, value) => self.update(access, self.get(*value)),
+            Op::Literal { shape, elements } => {
+                self.literal(self.old.type_of(stmt.results[0]).scalar, shape, &self.get_all(elements))
+            }
+            Op::Reshape { array, dims } => self.reshape(self.get(*array), &self.get_all(dims)),
+            Op::Exit { when, state } => {
+                self.exit(self.get(*when), &self.get_all(state));
+                return Values::new();
+            }
+            _ => return self.opaque(stmt),
+        };
+        [result][..].into()
+    }
+
+    /// Emits a check, a sample or a call.
+    fn opaque(&mut self, stmt: &Stmt) -> Values {
+        let (mut op, mut operands) = (stmt.op.clone(), Values::new());
+        op.for_each_operand_mut(|value| {
+            *value = self.get(*value);
+            operands.push(*value);
+        });
+        let tag = match op {
+            Op::Check { ok, failure } => {
+                self.check(ok, failure);
+                return Values::new();
+            }
+            Op::Call { helper, .. } => Tag::Call(helper),
+            _ => Tag::Sample,
+        };
+        let key = Key(tag, operands);
+        if let Some(first) = self.find(&key) {
+            return (first.0..).take(stmt.results.len()).map(Value).collect();
+        }
+        let results = self.params(&stmt.results);
+        self.remember(key, results.first().copied().unwrap_or(Value(0)), self.depth());
+        self.push(self.depth(), &results, op);
+        results
+    }
+
+    fn check(&mut self, ok: Value, failure: Failure) {
+        // An assertion is kept beside an equal check of another kind, which may be dropped with an unused value.
+        let key = Key(Tag::Check { droppable: matches!(failure, Failure::Bounds { .. }) }, [ok][..].into());
+        if self.truth(ok) == Some(true) || self.find(&key).is_some() {
+            return;
+        }
+        self.remember(key, ok, self.depth());
+        // Only these checks are surely made by the host, which stops at a failure.
+        let scope = self.scope();
+        let (stops, is_top) = (scope.steers, scope.kind == ScopeKind::Entry);
+        match failure {
+            Failure::Sizes { sizes, .. } if stops => {
+                self.push(self.depth(), &[], Op::Check { ok, failure });
+                self.assume(ok, true);
+                if matches!(self.info(ok).def, Def::Prim(Prim::Eq, [a, b, _]) if [a, b] == sizes || [b, a] == sizes) {
+                    self.equate(sizes);
+                }
+            }
+            _ => {
+                self.push(self.depth(), &[], Op::Check { ok, failure });
+                if is_top && self.info(ok).from_inputs {
+                    self.assume(ok, true);
+                }
+            }
+        }
+    }
+}
