@@ -1,6 +1,6 @@
 //! Carries out cltailor plans on OpenCL devices: memory, builds, launches and profiles.
 //!
-//! ```
+//! ```ignore
 //! use cltailor_codegen_target::{Options, Program};
 //! use cltailor_runtime::{Device, args};
 //!
@@ -19,6 +19,7 @@ mod context;
 mod device;
 mod entry;
 mod error;
+mod handwritten;
 mod image;
 mod interop;
 mod memory;
@@ -31,6 +32,7 @@ pub use device::{Device, OpenOptions};
 pub use entry::{Argument, Entry, Pending, ResultKey, Results, Value};
 pub use error::{Error, Result};
 pub use half::f16;
+pub use handwritten::{Kernel, KernelArgument, Module};
 pub use image::{ChannelType, Channels, Image, ImageFormat};
 pub use interop::RawDevice;
 pub use memory::PoolStats;

@@ -33,7 +33,7 @@ struct QueueState {
     handle: Arc<cl::Queue>,
     timed: bool,
     submitted: u64,
-    /// The last command's event, where it may be polled.
+    /// The last command's event, on CPU devices, whose drivers make one whether asked or not.
     last: Option<cl::Event>,
     /// For other queues, by number, the last command that this one already waits for.
     follows: SmallVec<[(usize, u64); 2]>,
@@ -163,7 +163,7 @@ impl Stream {
             state.timed = timed;
         }
         command.each_block(|block, write| self.follow(state, block, write))?;
-        let polled = context.traits.is_cpu && matches!(command, Command::Kernel { .. });
+        let polled = context.traits.is_cpu;
         state.last = state.handle.enqueue(command, timed || polled)?;
         state.submitted += 1;
         command.each_block(|block, write| {
@@ -216,9 +216,12 @@ impl Stream {
             let mut state = queue.state.lock();
             (state.handle.clone(), state.submitted, state.last.take())
         };
-        let polled = last.filter(|_| poll).map_or(Ok(false), |event| poll_briefly(&handle, &event));
-        let finished = if matches!(polled, Ok(true)) { Ok(()) } else { handle.finish() };
-        finished.and(polled).map_err(|error| self.context.lose(error))?;
+        let polled = last.as_ref().filter(|_| poll).map_or(Ok(false), |event| poll_briefly(&handle, event));
+        if !matches!(polled, Ok(true)) {
+            // `clFinish` need not report a command that ended abnormally.
+            let finished = handle.finish().and(polled).and_then(|_| last.as_ref().map(cl::Event::is_done).transpose());
+            finished.map_err(|error| self.context.lose(error))?;
+        }
         queue.completed.fetch_max(submitted, Release);
         self.context.check()
     }

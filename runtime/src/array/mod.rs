@@ -164,7 +164,8 @@ impl AnyArray {
     }
 
     /// Queues a copy of another array with the same type and number of elements. The two may overlap.
-    pub fn copy_from(&self, source: &AnyArray) -> Result<()> {
+    pub fn copy_from(&self, source: impl AsRef<AnyArray>) -> Result<()> {
+        let source = source.as_ref();
         source.check_device(&self.device(), "the source of the copy")?;
         require!(source.element == self.element, "cannot copy {} to an array of {}", source.element, self.element);
         require!(source.len() == self.len(), "cannot copy {} elements to an array of {}", source.len(), self.len());
@@ -208,6 +209,12 @@ impl AnyArray {
             Storage::Device(stream, buffer) => Ok((stream, buffer)),
             Storage::Host(_) => Err(Device::needs_opencl("an OpenCL buffer")),
         }
+    }
+}
+
+impl AsRef<AnyArray> for AnyArray {
+    fn as_ref(&self) -> &AnyArray {
+        self
     }
 }
 

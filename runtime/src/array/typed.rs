@@ -24,6 +24,12 @@ impl<T> std::ops::Deref for Array<T> {
     }
 }
 
+impl<T> AsRef<AnyArray> for Array<T> {
+    fn as_ref(&self) -> &AnyArray {
+        &self.0
+    }
+}
+
 impl<T> From<Array<T>> for AnyArray {
     fn from(array: Array<T>) -> Self {
         array.0

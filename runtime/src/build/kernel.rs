@@ -1,7 +1,6 @@
 //! A kernel that is ready to launch.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use cltailor_codegen_target::Scalar;
 use parking_lot::Mutex;
@@ -34,8 +33,8 @@ pub(crate) struct BuiltKernel {
     /// The largest group that it runs with.
     pub group_limit: usize,
     state: Mutex<(cl::Kernel, Vec<Option<Held>>)>,
-    /// Stands for the group that it was last launched with.
-    last_group: AtomicU64,
+    /// The groups that it has been launched with.
+    groups_seen: Mutex<Vec<[usize; 3]>>,
     pub program: Arc<BuiltProgram>,
 }
 
@@ -43,7 +42,7 @@ impl BuiltKernel {
     pub fn new(program: Arc<BuiltProgram>, name: &str, device: cl::DeviceId) -> Result<Self> {
         let kernel = program.handle.kernel(&c_string(name, "the kernel's name")?)?;
         let group_limit = kernel.group_limit(device)?;
-        Ok(Self { name: name.into(), group_limit, state: (kernel, Vec::new()).into(), last_group: 0.into(), program })
+        Ok(Self { name: name.into(), group_limit, state: (kernel, Vec::new()).into(), groups_seen: Mutex::default(), program })
     }
 
     /// Sets the arguments that have changed, and keeps other threads from changing them while `enqueue` runs.
@@ -79,13 +78,16 @@ impl BuiltKernel {
         &self,
         stream: &Stream,
         args: &[KernelValue],
-        (global, local): (&[usize], Option<&[usize]>),
+        (global, local): (&[usize], &[usize]),
         label: Label,
     ) -> Result<()> {
         stream.submit_as(Command::Kernel { kernel: self, args, global, local }, Some(label))?;
         // A CPU driver may compile for each new group on a thread of its own, and crash if the process exits meanwhile.
-        let group = local.unwrap_or(global).iter().fold(1u64, |code, &size| code.rotate_left(20) ^ size as u64);
-        let is_new = stream.context.traits.is_cpu && self.last_group.swap(group, Relaxed) != group;
-        if is_new { stream.finish() } else { Ok(()) }
+        let group = [0, 1, 2].map(|axis| local.get(axis).copied().unwrap_or(1));
+        if stream.context.traits.is_cpu && !self.groups_seen.lock().contains(&group) {
+            stream.finish()?;
+            self.groups_seen.lock().push(group);
+        }
+        Ok(())
     }
 }

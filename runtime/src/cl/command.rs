@@ -57,7 +57,7 @@ pub(crate) enum Command<'a> {
     CopyImage { from: InImage<'a>, to: InImage<'a>, extent: [usize; 3] },
     BufferToImage { from: InBuffer<'a>, to: InImage<'a>, extent: [usize; 3] },
     ImageToBuffer { from: InImage<'a>, to: InBuffer<'a>, extent: [usize; 3] },
-    Kernel { kernel: &'a BuiltKernel, args: &'a [KernelValue<'a>], global: &'a [usize], local: Option<&'a [usize]> },
+    Kernel { kernel: &'a BuiltKernel, args: &'a [KernelValue<'a>], global: &'a [usize], local: &'a [usize] },
 }
 
 impl Command<'_> {
@@ -121,7 +121,7 @@ impl Queue {
                 enqueue!(clEnqueueCopyImageToBuffer(raw(from.0), raw(to.0), from.1.as_ptr(), extent.as_ptr(), to.1))
             }
             Command::Kernel { kernel, args, global, local } => kernel.with_arguments(args, |kernel| {
-                let local = local.map_or(null(), <[usize]>::as_ptr);
+                let local = local.as_ptr();
                 enqueue!(clEnqueueNDRangeKernel(kernel.0, global.len() as u32, null(), global.as_ptr(), local))
             }),
         }?;

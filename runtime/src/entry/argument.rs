@@ -103,16 +103,21 @@ impl From<Scalar> for Argument<'_> {
     }
 }
 
+/// Converts each of Rust's scalar types to an argument type, by way of [`Scalar`].
 macro_rules! from_scalars {
-    ($($rust:ty)*) => {$(
-        impl From<$rust> for Argument<'_> {
+    ($argument:ident) => {
+        $crate::entry::from_scalars!($argument: bool i8 i16 i32 i64 u8 u16 u32 u64 half::f16 f32 f64);
+    };
+    ($argument:ident: $($rust:ty)*) => {$(
+        impl From<$rust> for $argument<'_> {
             fn from(value: $rust) -> Self {
                 Scalar::from(value).into()
             }
         }
     )*};
 }
-from_scalars!(bool i8 i16 i32 i64 u8 u16 u32 u64 half::f16 f32 f64);
+pub(crate) use from_scalars;
+from_scalars!(Argument);
 
 impl<'a> From<&'a AnyArray> for Argument<'a> {
     fn from(array: &'a AnyArray) -> Self {

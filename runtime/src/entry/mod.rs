@@ -16,6 +16,7 @@ use cltailor_codegen_target::{ArgumentShape, HostArray, HostValue, Scalar, Signa
 use smallvec::SmallVec;
 
 pub use argument::Argument;
+pub(crate) use argument::from_scalars;
 use argument::{Given, Ordered};
 pub(crate) use load::requirements;
 use loaded::Loaded;

@@ -266,7 +266,7 @@ impl<'a> Run<'a> {
 
         let group = source.group as usize;
         let mut launch = |args: &[KernelValue], groups: usize| {
-            kernel.launch(stream, args, (&[groups.saturating_mul(group)], Some(&[group])), label)?;
+            kernel.launch(stream, args, (&[groups.saturating_mul(group)], &[group]), label)?;
             label.bytes = 0;
             Ok(())
         };

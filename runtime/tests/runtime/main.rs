@@ -1,0 +1,14 @@
+//! The runtime on a real device.
+#![allow(unsafe_code)]
+
+mod arrays;
+mod cache;
+mod calls;
+mod handwritten;
+mod images;
+mod pool;
+mod process;
+mod profiling;
+#[path = "../support/mod.rs"]
+mod support;
+mod variants;

@@ -1,0 +1,96 @@
+//! What the runtime's tests and benchmarks share. They run on the device that `CLTAILOR_DEVICE` names.
+#![allow(dead_code, reason = "each binary uses a part")]
+
+pub mod plans;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Once;
+
+use cltailor_runtime::{Device, Error, Kernel, OpenOptions, Result};
+
+/// A folder that lasts from run to run.
+pub fn scratch() -> PathBuf {
+    let built_in = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    if built_in.is_dir() { built_in.into() } else { std::env::temp_dir().join("cltailor-tests") }
+}
+
+/// Keeps cltailor and the drivers away from the user's settings and caches.
+pub fn isolate() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        for name in ["CLTAILOR_CONFIG", "POCL_CACHE_DIR", "CUDA_CACHE_PATH", "MESA_SHADER_CACHE_DIR"] {
+            // SAFETY: every test comes here before it loads a driver, and Rust's own reads take a lock.
+            unsafe { std::env::set_var(name, scratch().join(name.to_lowercase())) };
+        }
+    });
+}
+
+/// Strict, and with no build cache.
+pub fn options() -> OpenOptions {
+    isolate();
+    OpenOptions { cache: None, strict: true, ..OpenOptions::default() }
+}
+
+pub fn try_open(options: &OpenOptions) -> Result<Device> {
+    options.open(None, &Default::default())
+}
+
+pub fn open(options: OpenOptions) -> Device {
+    let device = try_open(&options).expect("these tests need an OpenCL device");
+    assert!(!device.is_host(), "these tests need an OpenCL device");
+    device
+}
+
+pub fn device() -> Device {
+    open(options())
+}
+
+/// The device as it is, and as one that does not share the host's memory.
+pub fn both_memory_models() -> [Device; 2] {
+    [device(), open(OpenOptions { share_host_memory: false, ..options() })]
+}
+
+/// The kernel `k` of some source.
+pub fn kernel(device: &Device, source: &str) -> Kernel {
+    device.build("test.cl", source, "").unwrap().kernel("k").unwrap()
+}
+
+pub fn ramp(count: usize) -> Vec<f32> {
+    (0..count).map(|index| index as f32).collect()
+}
+
+#[track_caller]
+pub fn assert_fails<T>(outcome: Result<T>, part: &str) -> Error {
+    let error = outcome.err().unwrap_or_else(|| panic!("no error that says {part:?}"));
+    assert!(error.to_string().contains(part), "{part:?} is not in: {error}");
+    error
+}
+
+const ROLE: &str = "CLTAILOR_TEST_ROLE";
+
+/// Runs the current test again in a process of its own, where [`role`] gives `role`.
+pub fn child(role: &str) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(ROLE, role);
+    command
+}
+
+pub fn role() -> Option<String> {
+    std::env::var(ROLE).ok()
+}
+
+#[track_caller]
+pub fn assert_passes(command: &mut Command) {
+    let output = command.output().unwrap();
+    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success() && out.contains("1 passed"), "{}\n{out}\n{err}", output.status);
+}
+
+/// This process's resident memory.
+#[cfg(target_os = "linux")]
+pub fn resident_bytes() -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+}
