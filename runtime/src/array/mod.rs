@@ -164,7 +164,7 @@ impl AnyArray {
     }
 
     /// Queues a copy of another array with the same type and number of elements. The two may overlap.
-    pub fn copy_from(&self, source: impl AsRef<AnyArray>) -> Result<()> {
+    pub fn copy_from(&self, source: &impl AsRef<AnyArray>) -> Result<()> {
         let source = source.as_ref();
         source.check_device(&self.device(), "the source of the copy")?;
         require!(source.element == self.element, "cannot copy {} to an array of {}", source.element, self.element);

@@ -42,7 +42,13 @@ impl BuiltKernel {
     pub fn new(program: Arc<BuiltProgram>, name: &str, device: cl::DeviceId) -> Result<Self> {
         let kernel = program.handle.kernel(&c_string(name, "the kernel's name")?)?;
         let group_limit = kernel.group_limit(device)?;
-        Ok(Self { name: name.into(), group_limit, state: (kernel, Vec::new()).into(), groups_seen: Mutex::default(), program })
+        Ok(Self {
+            name: name.into(),
+            group_limit,
+            state: (kernel, Vec::new()).into(),
+            groups_seen: Mutex::default(),
+            program,
+        })
     }
 
     /// Sets the arguments that have changed, and keeps other threads from changing them while `enqueue` runs.

@@ -20,13 +20,12 @@ pub(super) struct Reference {
 
 impl Reference {
     pub fn evaluate(&self, args: &[HostValue]) -> Result<Vec<HostValue>> {
-        _ = (&self.program, args);
-        Err(Device::needs_opencl("an entry"))
+        Ok(self.program.evaluate(Some(&self.names.signature.name), args)?)
     }
 }
 
 pub(crate) fn requirements(program: &Program, entry: Option<&str>) -> Result<Requirements> {
-    Ok(program.signature(entry).map(|_| Requirements::default())?)
+    Ok(program.requirements(entry)?)
 }
 
 fn check_byte_order(big_endian: bool, device: &Target) -> Result<()> {

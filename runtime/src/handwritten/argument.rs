@@ -76,7 +76,9 @@ impl<'a> From<&'a Image> for KernelArgument<'a> {
 fn number_type(name: &str) -> Option<(ScalarType, &str)> {
     let base = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
     let (unsigned, rest) = base.strip_prefix("unsigned ").map_or((false, base), |rest| (true, rest));
-    let is_named = |of: &ScalarType| if unsigned { of.opencl_name().strip_prefix('u') == Some(rest) } else { of.opencl_name() == rest };
+    let is_named = |of: &ScalarType| {
+        if unsigned { of.opencl_name().strip_prefix('u') == Some(rest) } else { of.opencl_name() == rest }
+    };
     let width = Some(&name[base.len()..]).filter(|width| ["", "2", "3", "4", "8", "16"].contains(width))?;
     Some((ScalarType::ALL[1..].iter().copied().find(is_named)?, width))
 }
@@ -94,7 +96,9 @@ impl Given<'_> {
         let (space, name) = (parameter.space, parameter.type_name.as_str());
         let pointee = name.strip_suffix('*').map(str::trim_end);
         let is_value = |given| {
-            space == Space::Private && !name.starts_with("image") && name != "sampler_t"
+            space == Space::Private
+                && !name.starts_with("image")
+                && name != "sampler_t"
                 && number_type(name).is_none_or(|wanted| number_type(given) == Some(wanted))
         };
         match self {
@@ -103,7 +107,9 @@ impl Given<'_> {
             Self::Array(array) | Self::BufferOf(array) => {
                 let given = number_type(opencl_name(array.element())).map(|(of, _)| of);
                 let is_image = pointee.is_none() && name.starts_with("image");
-                space == Space::Global && !is_image && pointee.and_then(number_type).is_none_or(|(of, _)| given == Some(of))
+                space == Space::Global
+                    && !is_image
+                    && pointee.and_then(number_type).is_none_or(|(of, _)| given == Some(of))
             }
             Self::Image(image) => name == ["image2d_t", "image3d_t"][image.extent().len() - 2],
             Self::Local(_) => space == Space::Local,
@@ -149,7 +155,11 @@ pub(super) fn bind<'a>(
         if let Some(parameter) = parameter {
             let Parameter { name, type_name, space, .. } = parameter;
             let space = if *space == Space::Local { "local " } else { "" };
-            require!(given.fits(parameter), "{what}, `{name}`, must be `{space}{type_name}`, but is {}", given.describe());
+            require!(
+                given.fits(parameter),
+                "{what}, `{name}`, must be `{space}{type_name}`, but is {}",
+                given.describe()
+            );
         }
         let mut copy = None;
         match given {
@@ -175,7 +185,9 @@ pub(super) fn bind<'a>(
     let limit = device.opencl("a kernel")?.context.traits.local_bytes;
     if local_bytes > limit {
         let device = device.name();
-        return Err(Error::Unsupported(format!("`{kernel}` asks for {local_bytes} bytes of local memory; {device} has {limit}")));
+        return Err(Error::Unsupported(format!(
+            "`{kernel}` asks for {local_bytes} bytes of local memory; {device} has {limit}"
+        )));
     }
     Ok(bound)
 }

@@ -53,13 +53,17 @@ impl Device {
         let text = &format!("{prelude}\n#line 1 \"{file}\"\n{}\n", source.trim_start_matches('\u{feff}'));
         let describe = |program: &cl::Program, name: String| {
             let kernel = program.kernel(&c_string(&name, "a kernel's name")?)?;
-            Ok((name, Interface { parameters: kernel.parameters()?, required_group: kernel.required_group(context.device)? }))
+            Ok((
+                name,
+                Interface { parameters: kernel.parameters()?, required_group: kernel.required_group(context.device)? },
+            ))
         };
         let unreadable = |error| Error::Invalid(format!("cannot describe the kernels of `{name}`: {error}"));
-        let program = context.build(&Source { name, text, options: &format!("-cl-kernel-arg-info {options}") }, |program| {
-            let kernels = program.kernel_names()?.into_iter().map(|name| describe(program, name));
-            serde_json::to_vec(&kernels.collect::<Result<BTreeMap<_, _>>>()?).map_err(unreadable)
-        })?;
+        let program =
+            context.build(&Source { name, text, options: &format!("-cl-kernel-arg-info {options}") }, |program| {
+                let kernels = program.kernel_names()?.into_iter().map(|name| describe(program, name));
+                serde_json::to_vec(&kernels.collect::<Result<BTreeMap<_, _>>>()?).map_err(unreadable)
+            })?;
         let kernels = serde_json::from_slice(&program.notes).map_err(unreadable)?;
         Ok(Module { device: self.clone(), name: name.into(), program, kernels })
     }
@@ -75,10 +79,20 @@ impl Module {
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let interface = self.kernels.get(name).cloned().ok_or_else(|| {
             let names = self.kernel_names().collect::<Vec<_>>().join(", ");
-            Error::Invalid(format!("`{}` has no kernel `{name}`; it has {}", self.name, if names.is_empty() { "none" } else { &names }))
+            Error::Invalid(format!(
+                "`{}` has no kernel `{name}`; it has {}",
+                self.name,
+                if names.is_empty() { "none" } else { &names }
+            ))
         })?;
-        let built = Arc::new(BuiltKernel::new(self.program.clone(), name, self.device.opencl("a kernel")?.context.device)?);
-        Ok(Kernel { device: self.device.clone(), built, interface, site: Site { name: name.into(), origin: self.name.clone() } })
+        let built =
+            Arc::new(BuiltKernel::new(self.program.clone(), name, self.device.opencl("a kernel")?.context.device)?);
+        Ok(Kernel {
+            device: self.device.clone(),
+            built,
+            interface,
+            site: Site { name: name.into(), origin: self.name.clone() },
+        })
     }
 
     /// Writes it to the build cache now. On PoCL that otherwise waits until it and its kernels are dropped.
@@ -133,8 +147,9 @@ impl Kernel {
     fn choose_group(&self, extent: &[usize]) -> Result<[usize; 3]> {
         let target = self.device.opencl("a kernel")?.context.info.target();
         let sizes = [0, 1, 2].map(|axis| extent.get(axis).map_or(1, |&size| size as u64));
-        let geometry = Geometry::cover_within(&sizes[..extent.len()], self.group_limit().try_into().unwrap_or(u32::MAX), target)
-            .map_err(|error| Error::Unsupported(format!("`{}` cannot run: {error}", self.built.name)))?;
+        let geometry =
+            Geometry::cover_within(&sizes[..extent.len()], self.group_limit().try_into().unwrap_or(u32::MAX), target)
+                .map_err(|error| Error::Unsupported(format!("`{}` cannot run: {error}", self.built.name)))?;
         Ok([0, 1, 2].map(|axis| geometry.local.get(axis).map_or(1, |&size| size as usize)))
     }
 

@@ -58,7 +58,7 @@ impl Stream {
         let pattern = if pattern.iter().all(|&byte| byte == pattern[0]) { &pattern[..1] } else { pattern };
         // OpenCL takes patterns of 1, 2, 4 up to 128 bytes, at a multiple of their size. Long ones run fastest.
         let common = 1 << (offset | bytes | 128).trailing_zeros();
-        if common % pattern.len() == 0 {
+        if usize::is_multiple_of(common, pattern.len()) {
             let pattern = &pattern.repeat(common.min(16).max(pattern.len()) / pattern.len());
             return self.submit(Command::Fill { pattern, to: (block, offset), bytes });
         }

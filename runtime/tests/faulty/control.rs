@@ -21,7 +21,8 @@ pub fn driver() -> MutexGuard<'static, Driver> {
         let folder = tempfile::tempdir_in(support::scratch()).unwrap();
         let path = folder.path().join("libfaulty.so");
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/faulty/driver.rs");
-        let built = Command::new("rustc").args(["--edition=2024", "--crate-type=cdylib", source, "-o"]).arg(&path).status();
+        let built =
+            Command::new("rustc").args(["--edition=2024", "--crate-type=cdylib", source, "-o"]).arg(&path).status();
         assert!(built.unwrap().success());
         // SAFETY: the other tests wait for this, and no driver is loaded yet.
         unsafe { std::env::set_var("OPENCL_DYLIB_PATH", &path) };

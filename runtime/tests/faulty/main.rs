@@ -32,7 +32,8 @@ fn fail_each_call(driver: &Driver, codes: &[i32], job: impl Fn() -> Result<()>) 
                 break;
             }
             if let Err(error) = outcome {
-                let is_typed = matches!(error, Error::Driver { .. } | Error::DeviceLost { .. } | Error::OutOfMemory { .. });
+                let is_typed =
+                    matches!(error, Error::Driver { .. } | Error::DeviceLost { .. } | Error::OutOfMemory { .. });
                 assert!(is_typed, "call {call} gave {code}: {error:?}");
                 errors += 1;
             }
@@ -179,7 +180,12 @@ fn times_that_are_zero_or_run_backwards_are_unavailable() {
     let driver = driver();
     let device = support::device();
     device.set_profiling(true);
-    let all = [CL_PROFILING_COMMAND_QUEUED, CL_PROFILING_COMMAND_SUBMIT, CL_PROFILING_COMMAND_START, CL_PROFILING_COMMAND_END];
+    let all = [
+        CL_PROFILING_COMMAND_QUEUED,
+        CL_PROFILING_COMMAND_SUBMIT,
+        CL_PROFILING_COMMAND_START,
+        CL_PROFILING_COMMAND_END,
+    ];
     for times in [[0u64; 4], [5, 6, 8, 7], [6, 5, 7, 8]] {
         all.into_iter().zip(times).for_each(|(parameter, time)| driver.answer(parameter, &time.to_ne_bytes()));
         device.array(&[1u8]).unwrap();
@@ -196,7 +202,9 @@ fn a_kernel_whose_own_group_limit_is_too_low_gives_way() {
     let kernels = [64, 1].map(|group| plans::kernel("k", group, plans::INCREMENT));
     let variants = vec![plans::variant("fast", 0, 64, Vec::new()), plans::variant("portable", 1, 1, Vec::new())];
     let plan = plans::plan(kernels.into(), plans::step(variants));
-    let call = |strict| plans::load(&support::open(OpenOptions { strict, ..support::options() }), plan.clone()).call(args![&[1f32]]);
+    let call = |strict| {
+        plans::load(&support::open(OpenOptions { strict, ..support::options() }), plan.clone()).call(args![&[1f32]])
+    };
     assert_eq!(call(false).unwrap().variants().next(), Some(("step", "portable")));
     assert_fails(call(true), "needs groups of 64, and the driver allows it 12");
 }
@@ -222,5 +230,8 @@ fn transfers_to_a_device_of_the_other_byte_order_are_swapped() {
     let array = device.array(&[0x0102u16, 0]).unwrap();
     array.slice(1..).unwrap().fill(0x0304).unwrap();
     assert_eq!(array.read_async().unwrap().wait().unwrap(), [0x0102, 0x0304]);
-    assert_eq!(array.reinterpret::<u8>().unwrap().to_vec().unwrap(), bytemuck::cast_slice::<u16, u8>(&[0x0201, 0x0403]));
+    assert_eq!(
+        array.reinterpret::<u8>().unwrap().to_vec().unwrap(),
+        bytemuck::cast_slice::<u16, u8>(&[0x0201, 0x0403])
+    );
 }

@@ -25,7 +25,8 @@ fn call_hits(options: OpenOptions) -> bool {
 fn run(cache: &BuildCache, header: &str, build_options: &str) -> (i32, bool) {
     let device = support::open(options(cache));
     let source = format!("{header}\nkernel void k(global int *x) {{ *x = VALUE; }}");
-    let (kernel, x) = (device.build("k.cl", &source, build_options).unwrap().kernel("k").unwrap(), device.array(&[0]).unwrap());
+    let (kernel, x) =
+        (device.build("k.cl", &source, build_options).unwrap().kernel("k").unwrap(), device.array(&[0]).unwrap());
     assert_fails(unsafe { kernel.launch(&[1], &[1u64.into()]) }, "must be `int*`");
     unsafe { kernel.launch_grouped(&[1], &[1], &[(&x).into()]) }.unwrap();
     (x.to_vec().unwrap()[0], device.build_stats().from_cache == 1)
@@ -86,7 +87,9 @@ fn with_no_usable_folder_it_runs_uncached() {
     }
     let home = file.path().join("home");
     for _ in 0..2 {
-        support::assert_passes(support::child("homeless").env("HOME", &home).env_remove("XDG_CACHE_HOME").env_remove("CLTAILOR_CACHE"));
+        support::assert_passes(
+            support::child("homeless").env("HOME", &home).env_remove("XDG_CACHE_HOME").env_remove("CLTAILOR_CACHE"),
+        );
     }
 }
 

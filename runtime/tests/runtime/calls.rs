@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use cltailor_codegen_target::plan::{ArrayId, Expr, Output, Step};
 use cltailor_codegen_target::Prim;
+use cltailor_codegen_target::plan::{ArrayId, Expr, Output, Step};
 use cltailor_runtime::{Argument, Error, OpenOptions, args};
 
 use crate::support::plans::{self, N, X, Y, int, prim};
@@ -110,7 +110,8 @@ fn a_sampled_array_goes_through_an_image() {
     let image = ArrayId(2);
     let mut plan = plans::increment();
     plan.kernels[0].source = "kernel void increment(read_only image2d_t x, global float *y) {
-        y[get_global_id(0)] = read_imagef(x, (int2)(get_global_id(0) % 32, get_global_id(0) / 32)).x + 1; }".into();
+        y[get_global_id(0)] = read_imagef(x, (int2)(get_global_id(0) % 32, get_global_id(0) / 32)).x + 1; }"
+        .into();
     let mut variant = plans::variant("image", 0, 64, Vec::new());
     if let Step::Dispatch(dispatch) = &mut variant.steps[0] {
         use cltailor_codegen_target::plan::Argument::{Input, Output};

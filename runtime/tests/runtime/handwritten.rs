@@ -34,7 +34,10 @@ fn source_follows_the_prelude_and_keeps_its_line_numbers() {
     let whole = device.zeros::<i8>(&[32]).unwrap();
     let view = whole.slice(16..).unwrap();
     unsafe { kernel.launch(&[1], &[KernelArgument::buffer_of(&view), (view.byte_offset() as u64).into()]) }.unwrap();
-    assert_eq!(view.reinterpret::<u32>().unwrap().to_vec().unwrap(), [device.target().unwrap().address_bits(), 3, 2, 9]);
+    assert_eq!(
+        view.reinterpret::<u32>().unwrap().to_vec().unwrap(),
+        [device.target().unwrap().address_bits(), 3, 2, 9]
+    );
 }
 
 #[test]

@@ -8,7 +8,8 @@ const FLOAT: ImageFormat = ImageFormat(Channels::R, ChannelType::F32);
 
 /// Checks that a kernel sees a stored channel as `seen`.
 fn check_channel<T: Item>(device: &Device, of: ChannelType, stored: T, reader: &str, seen: f32) {
-    let source = format!("kernel void k(read_only image2d_t x, global float *y) {{ *y = {reader}(x, (int2)(1, 1)).z; }}");
+    let source =
+        format!("kernel void k(read_only image2d_t x, global float *y) {{ *y = {reader}(x, (int2)(1, 1)).z; }}");
     let image = device.image_from(ImageFormat(Channels::Rgba, of), &[2, 2], &[stored; 16]).unwrap();
     let out = device.zeros::<f32>(&[1]).unwrap();
     unsafe { support::kernel(device, &source).launch_grouped(&[1], &[1], &[(&image).into(), (&out).into()]) }.unwrap();
@@ -56,7 +57,10 @@ fn limits_and_formats_are_named() {
     assert!(matches!(assert_fails(device.image(FLOAT, &[width + 1, 1]), &too_wide), Error::Unsupported(_)));
     assert_fails(device.image(FLOAT, &[2, 2, depth + 1]), "deep");
     assert_fails(device.image(FLOAT, &[2, 0]), "above 0");
-    assert_fails(device.image(ImageFormat(Channels::Bgra, ChannelType::F32), &[2, 2]), "no 2-D images of format Bgra F32");
+    assert_fails(
+        device.image(ImageFormat(Channels::Bgra, ChannelType::F32), &[2, 2]),
+        "no 2-D images of format Bgra F32",
+    );
     assert_fails(Device::host().image(FLOAT, &[2, 2]), "needs an OpenCL device");
 
     let image = device.image(FLOAT, &[2, 2]).unwrap();

@@ -23,7 +23,9 @@ fn assert_timed(device: &Device, kinds: &[CommandKind]) -> Profile {
     let mut previous = 0;
     for command in &profile.commands {
         let times = command.times.unwrap_or_else(|| panic!("no times for {command:?}"));
-        assert!([1, times.queued, times.submitted, times.started, times.ended].is_sorted() && previous <= times.started);
+        assert!(
+            [1, times.queued, times.submitted, times.started, times.ended].is_sorted() && previous <= times.started
+        );
         previous = times.started;
     }
     profile
@@ -48,7 +50,9 @@ fn check_array<T: Item + Pod + PartialEq + Debug>(device: &Device, module: &clta
 }
 
 fn reverser(name: &str, of: &str) -> String {
-    format!("kernel void reverse_{name}(global const {of} *x, global {of} *y) {{ int i = get_global_id(0); y[i] = x[66 - i]; }}\n")
+    format!(
+        "kernel void reverse_{name}(global const {of} *x, global {of} *y) {{ int i = get_global_id(0); y[i] = x[66 - i]; }}\n"
+    )
 }
 
 macro_rules! array_tests {
@@ -111,7 +115,8 @@ fn copies_of_an_array_and_of_a_part() {
 
 fn check_image<T: Item + Pod + PartialEq + Debug>(of: ChannelType) {
     let (device, format, pixels) = (profiled(), ImageFormat(Channels::Rgba, of), pattern::<T>(33 * 17));
-    let [written, copied] = [&pixels, &vec![T::zeroed(); 33 * 17]].map(|it| device.image_from(format, &[33, 17], it).unwrap());
+    let [written, copied] =
+        [&pixels, &vec![T::zeroed(); 33 * 17]].map(|it| device.image_from(format, &[33, 17], it).unwrap());
     copied.copy_from(&written).unwrap();
     assert_eq!(copied.to_vec::<T>().unwrap(), pixels);
     assert_timed(&device, &[WriteImage, WriteImage, CopyImage, ReadImage]);
@@ -155,7 +160,8 @@ fn kernels_are_reported_under_the_programs_names_while_profiling_is_on() {
 #[test]
 fn kernels_in_parallel_have_a_busy_time_that_is_their_union() {
     let device = support::device();
-    let source = "kernel void k(global uint *x) { uint v = *x; for (int i = 0; i < 100000; i++) v = v * v + 3; *x = v; }";
+    let source =
+        "kernel void k(global uint *x) { uint v = *x; for (int i = 0; i < 100000; i++) v = v * v + 3; *x = v; }";
     let kernel = support::kernel(&device, source).labelled("spin \"quoted\"\n", "a.dsl:1:1");
     let queues = [(); 3].map(|()| device.new_queue().unwrap());
     let arrays = queues.each_ref().map(|queue| queue.array(&[1u32]).unwrap());

@@ -37,7 +37,14 @@ pub fn kernel(name: &str, group: u32, body: &str) -> Kernel {
             if (i < n) {{ {body} }}
         }}"
     );
-    Kernel { name: name.into(), source, options: String::new(), group, local_bytes: 0, can_fail: body.contains("cmpxchg") }
+    Kernel {
+        name: name.into(),
+        source,
+        options: String::new(),
+        group,
+        local_bytes: 0,
+        can_fail: body.contains("cmpxchg"),
+    }
 }
 
 /// A variant that dispatches one of [`kernel`]'s kernels from `X` to `Y`.
@@ -73,7 +80,10 @@ pub fn plan(kernels: Vec<Kernel>, steps: Vec<Step>) -> Plan {
         arrays: 3,
         slots: 1,
         kernels,
-        faults: vec![FaultSite { kind: FaultKind::Bounds { array: "x".into(), axis: 0 }, origin: Origin(ORIGIN.into()) }],
+        faults: vec![FaultSite {
+            kind: FaultKind::Bounds { array: "x".into(), axis: 0 },
+            origin: Origin(ORIGIN.into()),
+        }],
         notes: Vec::new(),
     }
 }
