@@ -231,8 +231,9 @@ impl<'a, 'm> Machine<'a, 'm> {
         for (axis, (&index, &size)) in access.indices.iter().zip(&self.array(access.array).shape).enumerate() {
             let index = self.bits(index);
             if index >= size as u64 {
-                debug_assert!(access.checked >> axis & 1 == 1, "{}: a check was removed wrongly", stmt.origin);
-                let kind = FaultKind::Bounds { array: access.name.clone(), axis };
+                // Tests of the passes tell a wrong proof by the missing name.
+                let array = if access.checked >> axis & 1 == 1 { access.name.clone() } else { Default::default() };
+                let kind = FaultKind::Bounds { array, axis };
                 return Err(fault(stmt, kind, [index as i64, size as i64]));
             }
             position = position.wrapping_mul(size).wrapping_add(index as usize);

@@ -7,6 +7,8 @@ mod frame;
 mod host;
 mod parallel;
 mod shapes;
+#[cfg(test)]
+mod tests;
 
 use std::rc::Rc;
 

@@ -7,12 +7,13 @@ use smallvec::SmallVec;
 
 use super::reads::{MANY, Uses, repetitions};
 use super::{MAX_INPUTS, describe};
-use crate::ir::{Access, Failure, Function, Op, Parallel, Prim, ScalarType, Sink, Value};
+use crate::ir::{Failure, Function, Op, Parallel, Prim, ScalarType, Sink, Value};
 use crate::passes::cost::block_cost;
 use crate::passes::dead::is_check;
 use crate::passes::edit::Constants;
 use crate::passes::outline::Outline;
 use crate::passes::simplify::Requests;
+use crate::passes::unroll::MAX_SPLIT_ELEMENTS;
 use crate::plan::Note;
 
 /// How many levels of bodies are put inside each other in one round. The rest of a chain waits for the next.
@@ -92,7 +93,8 @@ pub(in crate::passes) fn plan_producers(function: &Function, checks: &[bool]) ->
         match planner.decide(node, map, is_stored) {
             Ok(reads) => {
                 decisions.requests.fused.extend(&stmt.results);
-                decisions.requests.removed.extend(stmt.results.iter().filter(|_| !is_stored));
+                let shapes = map.body.results.iter().filter_map(|&given| planner.small_shape(given));
+                decisions.requests.removed.extend(stmt.results.iter().copied().zip(shapes).filter(|_| !is_stored));
                 let reader = outline.nodes[reads.reader].stmt;
                 decisions.fused.push(note(match reads.plan.is_copied {
                     true => "is cheap, so it is computed again wherever it is read".into(),
@@ -114,7 +116,7 @@ fn refuse<T>(why: &str) -> Result<T, Obstacle> {
 
 impl<'a> Planner<'a> {
     fn decide(&mut self, node: usize, map: &Parallel, is_stored: bool) -> Result<Reads<'a>, Obstacle> {
-        if map.body.results.iter().any(|&value| self.function.type_of(value).is_array()) {
+        if map.body.results.iter().any(|&given| self.small_shape(given).is_none()) {
             return refuse("each of its elements is a whole array");
         }
         let is_trivial = self.is_trivial(map);
@@ -148,6 +150,22 @@ impl<'a> Planner<'a> {
         Ok(reads)
     }
 
+    /// The shape of a scalar, of a literal, or of a short constant map of scalars.
+    fn small_shape(&self, value: Value) -> Option<Vec<usize>> {
+        let rank = usize::from(self.function.type_of(value).rank);
+        let shape = match self.outline.maker(value).map(|node| &self.outline.nodes[node].stmt.op) {
+            _ if rank == 0 => Vec::new(),
+            Some(Op::Literal { shape, .. }) => shape.clone(),
+            Some(Op::Parallel(map)) if map.sink == Sink::Map && map.ranges.len() == rank => map
+                .ranges
+                .iter()
+                .map(|&range| usize::try_from(self.constants.count(&[range])?).ok())
+                .collect::<Option<_>>()?,
+            _ => return None,
+        };
+        (shape.iter().fold(1usize, |count, &size| count.saturating_mul(size)) <= MAX_SPLIT_ELEMENTS).then_some(shape)
+    }
+
     fn expect_gain(&self, node: usize, map: &Parallel, reads: &Reads, times: u64) -> Result<(), Obstacle> {
         let is_private = self.outline.nodes[node].is_nested;
         let Some(cost) = block_cost(&map.body, &self.constants) else {
@@ -177,6 +195,7 @@ impl<'a> Planner<'a> {
             Reads { places: FxHashMap::default(), at_own_indices: true, on_host: false, reader: node, plan };
         for &load in nodes[node].stmt.results.iter().filter_map(|array| self.uses.loads.get(array)).flatten() {
             let Op::Load(access) = &nodes[load].stmt.op else { continue };
+            let indices = &access.indices[..map.ranges.len()];
             let between: SmallVec<[_; 6]> = self.outline.ancestors(load).take_while(|&outer| outer > node).collect();
             if !is_trivial
                 && between
@@ -199,7 +218,7 @@ impl<'a> Planner<'a> {
             }
             (reads.plan.nesting, reads.plan.last) = (reads.plan.nesting.max(nesting), reads.plan.last.max(last));
             if let [reader] = between[..]
-                && self.is_at_own_indices(access, reader, map)
+                && self.is_at_own_indices(indices, reader, map)
             {
                 let fused = self.fused.get(&reader);
                 reads.plan.home = fused.map_or(reader, |fused| fused.home);
@@ -207,16 +226,16 @@ impl<'a> Planner<'a> {
                 reads.places.insert((reads.plan.home, &[]), 1);
             } else {
                 reads.at_own_indices = false;
-                let times = repetitions(access, &between, self.outline, &self.constants);
-                reads.places.insert((between.first().copied().unwrap_or(node), &access.indices), times);
+                let times = repetitions(indices, &between, self.outline, &self.constants);
+                reads.places.insert((between.first().copied().unwrap_or(node), indices), times);
             }
         }
         Ok(reads)
     }
 
-    fn is_at_own_indices(&self, access: &Access, reader: usize, map: &Parallel) -> bool {
+    fn is_at_own_indices(&self, indices: &[Value], reader: usize, map: &Parallel) -> bool {
         let reader = self.outline.nodes[reader].stmt.op.as_parallel();
-        reader.is_some_and(|reader| reader.ranges == map.ranges && reader.body.params == access.indices)
+        reader.is_some_and(|reader| reader.ranges == map.ranges && reader.body.params == indices)
     }
 
     /// Whether all that follows a statement in its block runs too.

@@ -1,9 +1,9 @@
-//! Where each array is used, and how often a load reads one element.
+//! Where each array is used, and how often a load at `indices` reads one element.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::ir::{Access, Function, Op, Prim, Range, Sink, Value};
+use crate::ir::{Function, Op, Prim, Range, Sink, Value};
 use crate::passes::edit::Constants;
 use crate::passes::outline::Outline;
 
@@ -48,7 +48,7 @@ impl Uses {
 ///
 /// An index that walks with a range visits other elements, so that range does not repeat any. An index that comes
 /// from data may.
-pub(super) fn repetitions(access: &Access, between: &[usize], outline: &Outline, constants: &Constants) -> u64 {
+pub(super) fn repetitions(indices: &[Value], between: &[usize], outline: &Outline, constants: &Constants) -> u64 {
     let mut open: SmallVec<[(Value, u64); 6]> = SmallVec::new();
     for &node in between {
         let (indices, ranges): (&[Value], &[Range]) = match &outline.nodes[node].stmt.op {
@@ -61,7 +61,7 @@ pub(super) fn repetitions(access: &Access, between: &[usize], outline: &Outline,
             indices.iter().zip(ranges).map(|(&index, &range)| (index, constants.count(&[range]).unwrap_or(MANY))),
         );
     }
-    for &index in &access.indices {
+    for &index in indices {
         let mut walk =
             Walk { outline, first: between.last().copied().unwrap_or(usize::MAX), leaves: SmallVec::new(), strides: 1 };
         if !walk.follow(index, 5) {

@@ -6,7 +6,7 @@ use super::emit::{Key, Tag};
 use super::linear::Interval;
 use super::{Def, Simplifier, Values};
 use crate::eval::MAX_ELEMENTS;
-use crate::ir::{Access, Failure, Op, Prim, Scalar, ScalarType, Stmt, Type, Value};
+use crate::ir::{Access, Block, Failure, Op, Prim, Scalar, ScalarType, Stmt, Type, Value};
 use crate::passes::unroll::MAX_SPLIT_ELEMENTS;
 
 impl<'a> Simplifier<'a> {
@@ -137,30 +137,58 @@ impl<'a> Simplifier<'a> {
             return self.resolve(found);
         }
         let checked = self.unproved(array, indices, access.checked, self.depth());
+        let all_inside = self.check_bounds(array, indices, checked, &access.name);
+        let body = producer.op.blocks().next().expect("a map has a body");
+        let (outer, inner) = indices.split_at(body.params.len());
+        if checked.trailing_zeros() as usize >= outer.len() {
+            self.run_body(producer, body, outer);
+        }
+        let is_wanted = |&&member: &&Value| member == access.array || (inner.is_empty() && self.is_flat(member, outer));
+        let members: Values = producer.results.iter().filter(is_wanted).map(|&member| self.get(member)).collect();
+        // The body's own loads were proved only for indices in its range, and a device goes on after a failure.
+        let elements = self.branch(all_inside, false, &[], |this, inside| {
+            if inside {
+                this.run_body(producer, body, outer);
+            }
+            let element = |&member: &Value| match this.find(&load_key(member, outer)).filter(|_| inside) {
+                Some(given) if inner.is_empty() => this.resolve(given),
+                Some(given) => this.element(given, inner, 0, &access.name),
+                None => this.constant(Scalar::from_bits(this.new.type_of(member).scalar, 0)),
+            };
+            members.iter().map(element).collect()
+        });
+        for (&member, &element) in members.iter().zip(&elements) {
+            self.remember(load_key(member, indices), element, self.depth());
+        }
+        self.find(&load_key(array, indices)).expect("the array is among the map's results")
+    }
+
+    fn is_flat(&self, old: Value, indices: &[Value]) -> bool {
+        usize::from(self.old.type_of(old).rank) == indices.len()
+    }
+
+    /// Emits a map's body for these indices, unless that was done. What it gives is then found as loads at them.
+    fn run_body(&mut self, producer: &Stmt, body: &'a Block, indices: &[Value]) {
+        if producer.results.iter().all(|&member| self.find(&load_key(self.get(member), indices)).is_some()) {
+            return;
+        }
+        body.params.iter().zip(indices).for_each(|(param, &index)| self.env[param.index()] = index);
+        for (&member, given) in producer.results.iter().zip(self.block(body)) {
+            self.remember(load_key(self.get(member), indices), given, self.depth());
+        }
+    }
+
+    /// Checks the indices of some `axes`, and gives whether all are in bounds.
+    fn check_bounds(&mut self, array: Value, indices: &[Value], axes: u32, name: &Arc<str>) -> Value {
         let (zero, mut all_inside) = (self.index(0), self.constant(true.into()));
-        for (axis, &index) in indices.iter().enumerate().filter(|(axis, _)| checked >> axis & 1 == 1) {
+        for (axis, &index) in indices.iter().enumerate().filter(|(axis, _)| axes >> axis & 1 == 1) {
             let size = self.dim(array, axis);
             let sides = [self.prim(Prim::Le, &[zero, index]), self.prim(Prim::Lt, &[index, size])];
             let inside = self.prim(Prim::And, &sides);
             all_inside = self.prim(Prim::And, &[all_inside, inside]);
-            self.check(inside, Failure::Bounds { array: access.name.clone(), axis, index, size });
+            self.check(inside, Failure::Bounds { array: name.clone(), axis, index, size });
         }
-        // The body's own loads were proved only for indices in its range, and a device goes on after a failure.
-        let body = producer.op.blocks().next().expect("a map has a body");
-        let elements = self.branch(all_inside, false, &[], |this, inside| {
-            if inside {
-                body.params.iter().zip(indices).for_each(|(param, &index)| this.env[param.index()] = index);
-                return this.block(body);
-            }
-            body.results
-                .iter()
-                .map(|&value| this.constant(Scalar::from_bits(this.old.type_of(value).scalar, 0)))
-                .collect()
-        });
-        for (&member, element) in producer.results.iter().zip(&elements) {
-            self.remember(load_key(self.get(member), indices), *element, self.depth());
-        }
-        self.find(&load_key(array, indices)).expect("the array is among the map's results")
+        all_inside
     }
 
     pub fn update(&mut self, access: &Access, value: Value) -> Value {

@@ -73,9 +73,11 @@ impl<'a> Simplifier<'a> {
     }
 
     fn is_cheap(&self, side: &Block) -> bool {
+        // With only arithmetic beside them and only scalars given, literals are unused.
+        let work = side.stmts.iter().filter(|stmt| !matches!(stmt.op, Op::Literal { .. }));
         let is_cheap = |stmt: &Stmt| matches!(stmt.op, Op::Prim(prim, _) if prim_cost(prim) == 1);
-        side.stmts.len() <= MAX_SELECTED_WORK
-            && side.stmts.iter().all(is_cheap)
+        work.clone().count() <= MAX_SELECTED_WORK
+            && work.clone().all(is_cheap)
             && side.results.iter().all(|&value| !self.new.type_of(value).is_array())
     }
 

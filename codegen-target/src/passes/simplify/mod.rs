@@ -47,8 +47,8 @@ pub(super) struct Requests {
     pub ignore_context: bool,
     /// Arrays whose loads compute the element instead.
     pub fused: FxHashSet<Value>,
-    /// Those among them that nothing else uses.
-    pub removed: FxHashSet<Value>,
+    /// Those among them that nothing else uses, each with the shape of what its map's body gives.
+    pub removed: FxHashMap<Value, Vec<usize>>,
     /// Loops and nested operations to unroll, by their first index.
     pub unrolled: FxHashSet<Value>,
     /// Small arrays that pass through branches and loops as scalars.

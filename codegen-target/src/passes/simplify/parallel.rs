@@ -18,9 +18,12 @@ impl<'a> Simplifier<'a> {
             written.iter().map(|&range| if is_counted { self.counted(range) } else { range }).collect();
         let fused = stmt.results.iter().filter(|array| self.requests.fused.contains(array));
         self.producers.extend(fused.map(|&array| (array, stmt)));
-        if stmt.results.first().is_some_and(|array| self.requests.removed.contains(array)) {
+        if stmt.results.first().is_some_and(|array| self.requests.removed.contains_key(array)) {
             let results = self.params(&stmt.results);
-            results.iter().for_each(|&array| self.set_shape(array, ranges.iter().map(|range| range.end)));
+            for (old, &array) in stmt.results.iter().zip(&results) {
+                let inner: Values = self.requests.removed[old].iter().map(|&size| self.index(size as i64)).collect();
+                self.set_shape(array, ranges.iter().map(|range| range.end).chain(inner));
+            }
             return results;
         }
         self.open(ScopeKind::Body);

@@ -112,7 +112,7 @@ impl<'s, 'a> Prover<'s, 'a> {
             (Prim::Min | Prim::Max, _) => [b, a].into_iter().any(|side| self.with_value(goal, value, side)),
             (Prim::Select, _) => [(true, b), (false, c)].into_iter().all(|(truth, side)| {
                 let facts = self.known.facts.len();
-                self.known.take_apart(a, truth, 0, false);
+                self.suppose(a, truth);
                 let holds = self.with_value(goal, value, side);
                 self.known.forget_facts(facts);
                 holds
@@ -148,6 +148,18 @@ impl<'s, 'a> Prover<'s, 'a> {
                 }
             },
             _ => self.unless_wrapped(goal, value, self.known.unwrapped(prim, args)),
+        }
+    }
+
+    fn suppose(&mut self, condition: Value, truth: bool) {
+        self.known.take_apart(condition, truth, 0, false);
+        if let Def::Prim(prim @ (Prim::Eq | Prim::Ne), [a, b, _]) = self.known.info(condition).def
+            && (prim == Prim::Ne) == truth
+            && self.known.new.type_of(a).scalar.is_integer()
+            && let Some((low, high)) =
+                [(a, b), (b, a)].into_iter().find(|&(a, b)| self.holds(self.known.difference(b, a)))
+        {
+            self.known.learn(low, 1, high);
         }
     }
 

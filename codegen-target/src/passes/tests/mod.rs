@@ -1,10 +1,16 @@
 //! Each program is evaluated before and after the passes, and its optimized form is held to their guarantees.
 
+mod fusion;
+mod generated;
 mod guarantees;
+mod limits;
+mod ranges;
+mod rewrites;
 
 use crate::eval::evaluate;
 use crate::ir::{Block, Dimension, Element, Failure, Op, Port, Scalar, ScalarType};
 use crate::passes::{Optimized, optimize};
+use crate::plan::FaultKind;
 use crate::{EvalError, HostArray, HostValue, Program};
 
 /// A small seeded generator.
@@ -100,17 +106,19 @@ pub fn compare(text: &str, may_drop_failures: bool) -> Optimized {
     let mut random = Random(text.len() as u64);
     for _ in 0..24 {
         let args = arguments(&entry.signature.params, &mut random);
-        // The evaluator panics at an unchecked access that is out of bounds.
-        let run = |entry| {
-            let run = std::panic::AssertUnwindSafe(|| evaluate(&optimized.helpers, entry, &args));
-            std::panic::catch_unwind(run).unwrap_or_else(|_| panic!("{args:?}\n{}", context()))
-        };
-        let (before, after) = (evaluate(&program.module().helpers, entry, &args), run(&optimized.entry));
-        _ = run(&reckless);
+        let before = evaluate(&program.module().helpers, entry, &args);
+        let [after, _] = [&optimized.entry, &reckless].map(|entry| {
+            let outcome = evaluate(&optimized.helpers, entry, &args);
+            if let Err(EvalError::Fault(fault)) = &outcome {
+                let is_unchecked = matches!(&fault.site.kind, FaultKind::Bounds { array, .. } if array.is_empty());
+                assert!(!is_unchecked, "an unchecked access: {fault}\n{args:?}\n{}", context());
+            }
+            outcome
+        });
         let is_right = match (&before, &after) {
             (Ok(before), Ok(after)) => before.iter().zip(after).all(|(a, b)| agree(a, b)),
             (Err(EvalError::Fault(fault)), Ok(_)) => {
-                may_drop_failures && !matches!(fault.site.kind, crate::plan::FaultKind::Assertion(_))
+                may_drop_failures && !matches!(fault.site.kind, FaultKind::Assertion(_))
             }
             (before, after) => before.is_err() && after.is_err(),
         };
@@ -147,4 +155,14 @@ pub fn structure(text: &str) -> String {
         items.filter(|item| !item.is_empty()).collect::<Vec<_>>().join(" ")
     }
     describe(&compare(text, false).entry.function.body)
+}
+/// Holds the body of an entry with these parameters and results to a structure.
+#[track_caller]
+pub fn expect(signature: &str, cases: &[(&str, &str)]) {
+    let found = |&(body, expected): &(&str, &str)| {
+        let found = structure(&format!("{signature} {{ {body} }}"));
+        (found != expected).then(|| format!("{body}\n  expected {expected}\n  found    {found}\n"))
+    };
+    let wrong: String = cases.iter().filter_map(found).collect();
+    assert!(wrong.is_empty(), "{wrong}");
 }
