@@ -1,13 +1,20 @@
 //! Specializes a kernel IR for an OpenCL target, with no driver.
 
 mod eval;
+mod form;
 mod front;
 pub mod handwritten;
 mod ir;
+mod lower;
 mod passes;
 pub mod plan;
+mod schedule;
+mod specialize;
+mod tree;
 
 pub use eval::{ArgumentShape, BindError, EvalError, HostArray, HostArrayError, HostScalar, HostValue};
 pub use front::{Diagnostic, EntryError, Program, builder};
 pub use ir::{Dimension, Element, Field, Origin, Port, Prim, Record, Scalar, ScalarType, Signature};
 pub use passes::TooLarge;
+pub use schedule::{Factors, Table};
+pub use specialize::{Options, SpecializeError, specialize};

@@ -4,6 +4,7 @@
 //! [`Op::If`] and the state of [`Op::Loop`], and every value is defined once, before its uses, in an enclosing block.
 
 mod apply;
+mod liveness;
 mod op;
 mod prim;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use liveness::last_uses;
 pub(crate) use op::{Access, Combiner, Failure, Op, Parallel, Range, Sink};
 pub use prim::Prim;
 pub use scalar::{Scalar, ScalarType};

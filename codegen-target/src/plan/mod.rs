@@ -3,6 +3,8 @@
 //! A plan is plain data. Its host program works on numbered scalars and arrays. An array is a shared reference to a
 //! buffer and a byte offset; the plan itself keeps track of shapes.
 
+mod arithmetic;
+mod describe;
 mod fault;
 mod step;
 

@@ -1,0 +1,482 @@
+//! Decides which `i64` values a kernel may compute as indices, and under what guard.
+//!
+//! A value's magnitude is bounded by a polynomial in the host's scalars. The host evaluates one polynomial that
+//! covers them all, and takes the variant with 32-bit indices if that is small enough.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::{Facts, Form, Home};
+use crate::ir::{Access, Block, Combiner, Function, Op, Range, Sink, Stmt, Value};
+use crate::plan::Expr;
+use crate::{Origin, Prim, ScalarType};
+
+/// Leaves room for tiles that reach past the end of a range.
+pub(crate) const NARROW_LIMIT: i64 = (1 << 31) - (1 << 25);
+
+/// How a variant computes indices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Indexing {
+    /// In 32 bits, under a guard.
+    Narrow,
+    /// In 32 bits, with every `i64`, because the target has no other way.
+    OnlyNarrow,
+    /// In 64 bits, for any arguments.
+    Wide,
+}
+
+impl Indexing {
+    pub fn scalar(self) -> ScalarType {
+        if self == Self::Wide { ScalarType::I64 } else { ScalarType::I32 }
+    }
+}
+
+/// A sum of products of host scalars, by their numbers, with positive coefficients.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Size(BTreeMap<SmallVec<[u16; 4]>, u64>);
+
+impl Size {
+    fn constant(value: u64) -> Self {
+        Self([(SmallVec::new(), value)].into())
+    }
+
+    fn merge(mut self, other: &Self, combine: fn(u64, u64) -> u64) -> Self {
+        for (term, &coefficient) in &other.0 {
+            let own = self.0.entry(term.clone()).or_default();
+            *own = combine(*own, coefficient);
+        }
+        self
+    }
+
+    fn plus(self, other: &Self) -> Self {
+        self.merge(other, u64::saturating_add)
+    }
+
+    fn join(self, other: &Self) -> Self {
+        self.merge(other, u64::max)
+    }
+
+    fn times(&self, other: &Self) -> Self {
+        let products = self.0.iter().flat_map(|a| other.0.iter().map(move |b| (a, b)));
+        products.fold(Self::default(), |sum, ((left, a), (right, b))| {
+            let mut term: SmallVec<[u16; 4]> = left.iter().chain(right).copied().collect();
+            term.sort_unstable();
+            sum.plus(&Self([(term, a.saturating_mul(*b))].into()))
+        })
+    }
+
+    /// Whether the guard is likely to hold, given the limits on the terms' degree and coefficients.
+    fn is_within(&self, degree: usize, coefficient: u64) -> bool {
+        let limit = |term: &[u16]| if term.is_empty() { 1 << 28 } else { coefficient };
+        self.0.len() <= 24 && self.0.iter().all(|(term, &c)| term.len() <= degree && c <= limit(term))
+    }
+}
+
+/// What bounds a value. With neither `fits` nor both bounds, it needs 64 bits.
+#[derive(Clone, Debug, Default)]
+struct Class {
+    /// It fits an index, but a sum with it may not.
+    fits: bool,
+    /// It is at least the negative of this.
+    below: Option<Size>,
+    above: Option<Size>,
+}
+
+const FITS: Class = Class { fits: true, below: None, above: None };
+
+impl Class {
+    fn small(size: Size) -> Self {
+        Self { fits: true, below: Some(size.clone()), above: Some(size) }
+    }
+
+    fn size(&self) -> Option<Size> {
+        Some(self.below.clone()?.join(self.above.as_ref()?))
+    }
+
+    fn between(fits: bool, below: Option<Size>, above: Option<Size>) -> Self {
+        Self { fits: fits || (below.is_some() && above.is_some()), below, above }
+    }
+
+    fn join(&self, other: &Self) -> Self {
+        let both = |a: &Option<Size>, b: &Option<Size>| Some(a.clone()?.join(b.as_ref()?));
+        Self::between(self.fits && other.fits, both(&self.below, &other.below), both(&self.above, &other.above))
+    }
+}
+
+/// The outcome, for one function.
+#[derive(Default)]
+pub(crate) struct Magnitudes {
+    classes: FxHashMap<Value, Class>,
+    /// What the host must check.
+    pub guard: Option<Expr>,
+    /// The first place that needs 64 bits.
+    pub first_wide: Option<Origin>,
+}
+
+impl Magnitudes {
+    /// Whether a value is held as an index.
+    pub fn fits(&self, value: Value) -> bool {
+        self.classes.get(&value).is_some_and(|class| class.fits)
+    }
+
+    /// Whether sums and differences with a value cannot overflow an index.
+    pub fn is_small(&self, value: Value) -> bool {
+        self.classes.get(&value).is_some_and(|class| class.below.is_some() && class.above.is_some())
+    }
+
+    pub fn of_form(form: &Form<'_>, facts: &Facts<'_>, indexing: Indexing) -> Self {
+        let mut analysis = Analysis::new(form.function, facts, indexing);
+        let shapes = facts.shapes.values().flatten().chain(form.axes.iter().map(|axis| &axis.1));
+        analysis.sizes.extend(shapes.cloned());
+        if let ([], [Stmt { op: Op::Parallel(flat), .. }]) = (&form.axes[..], form.body) {
+            analysis.sizes.extend(flat.ranges.iter().filter_map(|range| facts.host.get(&range.end).cloned()));
+        }
+        analysis.indices.extend(form.results.first().filter(|_| form.has_key()));
+        let stmts: Vec<&Stmt> = form.statements().collect();
+        analysis.settle(&stmts, |analysis| {
+            for (value, home) in
+                form.captures.iter().filter(|(value, _)| form.function.type_of(*value) == ScalarType::I64.into())
+            {
+                let class = match home {
+                    Home::Host(expr) => analysis.host(expr, analysis.indices.contains(value)),
+                    _ => analysis.opaque(),
+                };
+                analysis.set(*value, class, &form.origin);
+            }
+            for (index, extent) in &form.axes {
+                let class = Class::small(analysis.atom(extent));
+                analysis.set(*index, class, &form.origin);
+            }
+            stmts.iter().for_each(|stmt| analysis.statement(stmt));
+            if let Some(combiner) = form.sink.combiner() {
+                let values = &form.results[usize::from(form.has_key())..];
+                combiner.block.params.iter().for_each(|&param| analysis.demote(param));
+                analysis.accumulate(combiner, values, &[], &form.origin);
+            }
+        });
+        let outputs = form
+            .outputs
+            .iter()
+            .filter_map(|home| if let Home::Memory(array) = home { Some(&array.shape) } else { None });
+        let extents: Vec<Expr> = form.axes.iter().map(|axis| axis.1.clone()).collect();
+        let mut shapes: Vec<_> = facts.shapes.iter().collect();
+        shapes.sort_by_key(|(value, _)| **value);
+        for shape in shapes.into_iter().map(|(_, shape)| shape).chain(outputs).chain([&extents]) {
+            let sizes: Vec<Size> = shape.iter().map(|size| analysis.atom(size)).collect();
+            analysis.require(&sizes.iter().fold(Size::constant(1), |product, size| product.times(size)));
+            sizes.iter().for_each(|size| analysis.require(size));
+        }
+        analysis.finish()
+    }
+
+    pub fn of_helper(helper: &Function, facts: &Facts<'_>, indexing: Indexing) -> Self {
+        let mut analysis = Analysis::new(helper, facts, indexing);
+        let stmts: Vec<&Stmt> = helper.body.stmts.iter().collect();
+        analysis.settle(&stmts, |analysis| {
+            helper.body.params.iter().for_each(|&param| analysis.set(param, analysis.opaque(), &Origin::default()));
+            stmts.iter().for_each(|stmt| analysis.statement(stmt));
+        });
+        analysis.finish()
+    }
+}
+
+struct Analysis<'a> {
+    function: &'a Function,
+    facts: &'a Facts<'a>,
+    indexing: Indexing,
+    found: Magnitudes,
+    atoms: Vec<Expr>,
+    /// Host scalars that are the size of something, and so not negative and far below 2^63.
+    sizes: FxHashSet<Expr>,
+    /// Values that an index or a range is computed from.
+    indices: FxHashSet<Value>,
+    /// Loop state that turned out not to fit.
+    demoted: FxHashSet<Value>,
+    /// The next states of the innermost loop.
+    exits: Vec<Vec<Value>>,
+    total: Size,
+}
+
+impl<'a> Analysis<'a> {
+    fn new(function: &'a Function, facts: &'a Facts<'a>, indexing: Indexing) -> Self {
+        let (found, atoms, sizes, indices, demoted, exits, total) = Default::default();
+        Self { function, facts, indexing, found, atoms, sizes, indices, demoted, exits, total }
+    }
+
+    /// Assumes that loop state fits, and tries again whenever some does not.
+    fn settle(&mut self, stmts: &[&Stmt], pass: impl Fn(&mut Self)) {
+        self.find_indices(stmts);
+        for round in 0.. {
+            let demoted = self.demoted.len();
+            (self.found, self.total) = Default::default();
+            pass(self);
+            if self.demoted.len() == demoted {
+                break;
+            }
+            // A long chain of demotions would make this quadratic.
+            if round == 8 {
+                let state =
+                    |stmt: &'_ Stmt| stmt.op.blocks().flat_map(|block| block.params.clone()).collect::<Vec<_>>();
+                stmts.iter().for_each(|stmt| stmt.walk(&mut |stmt| self.demoted.extend(state(stmt))));
+            }
+        }
+    }
+
+    fn find_indices(&mut self, stmts: &[&Stmt]) {
+        let mut pending: Vec<Value> = self.indices.drain().collect();
+        let bounds = |range: &Range| [range.start, range.end];
+        for stmt in stmts {
+            stmt.walk(&mut |stmt| match &stmt.op {
+                Op::Load(access) | Op::Update(access, _) => pending.extend(&access.indices),
+                Op::Loop { range, .. } => pending.extend(range.iter().flat_map(bounds)),
+                Op::Parallel(parallel) => pending.extend(parallel.ranges.iter().flat_map(bounds)),
+                _ => {}
+            });
+        }
+        while let Some(value) = pending.pop() {
+            if self.indices.insert(value)
+                && let Some(Stmt { op: Op::Prim(prim, args), .. }) = self.facts.definitions.get(&value)
+            {
+                // What is reduced modulo a size may be a hash.
+                pending.extend(&args[usize::from(matches!(prim, Prim::Rem | Prim::Select))..]);
+                pending.truncate(pending.len() - if matches!(prim, Prim::And | Prim::Shr) { 2 } else { 0 });
+            }
+        }
+    }
+
+    fn finish(mut self) -> Magnitudes {
+        let magnitude = |atom: &Expr| match self.sizes.contains(atom) {
+            true => atom.clone(),
+            false => atom.at_least(Expr::prim(Prim::Not, vec![atom.clone()])).plus(1u32),
+        };
+        let terms = self.total.0.iter().map(|(term, &coefficient)| {
+            let factors = term.iter().map(|&atom| magnitude(&self.atoms[usize::from(atom)]));
+            Expr::product(factors.chain([Expr::from(coefficient.min(i64::MAX as u64) as i64)]))
+        });
+        self.found.guard = (self.indexing != Indexing::Wide).then(|| Expr::sum(terms).is_below(NARROW_LIMIT));
+        self.found
+    }
+
+    fn atom(&mut self, expr: &Expr) -> Size {
+        if let Some(value) = expr.as_integer() {
+            return Size::constant(value.unsigned_abs());
+        }
+        let number = self.atoms.iter().position(|atom| atom == expr).unwrap_or_else(|| {
+            self.atoms.push(expr.clone());
+            self.atoms.len() - 1
+        });
+        Size([([number as u16].into_iter().collect(), 1)].into())
+    }
+
+    fn host(&mut self, expr: &Expr, is_index: bool) -> Class {
+        let is_assumed = self.indexing == Indexing::OnlyNarrow || (is_index && self.indexing == Indexing::Narrow);
+        match expr.as_integer() {
+            Some(value) if value.unsigned_abs() > 1 << 28 => self.fitting(i32::try_from(value).is_ok()),
+            None if !is_assumed && !self.sizes.contains(expr) => Class::default(),
+            _ => Class::small(self.atom(expr)),
+        }
+    }
+
+    fn fitting(&self, fits: bool) -> Class {
+        Class { fits, ..Class::default() }
+    }
+
+    /// A value from another kernel or function. If that had no 64 bits either, it fits.
+    fn opaque(&self) -> Class {
+        self.fitting(self.indexing == Indexing::OnlyNarrow)
+    }
+
+    fn demote(&mut self, value: Value) {
+        if self.indexing != Indexing::OnlyNarrow {
+            self.demoted.insert(value);
+        }
+    }
+
+    fn require(&mut self, size: &Size) {
+        self.total = std::mem::take(&mut self.total).join(size);
+    }
+
+    fn class(&self, value: Value) -> Class {
+        self.found.classes.get(&value).cloned().unwrap_or_default()
+    }
+
+    fn size(&self, value: Value) -> Option<Size> {
+        self.found.classes.get(&value)?.size()
+    }
+
+    fn set(&mut self, value: Value, class: Class, origin: &Origin) {
+        let ty = self.function.type_of(value);
+        if ty.scalar != ScalarType::I64 {
+            return;
+        }
+        if !class.fits || ty.is_array() {
+            self.found.first_wide.get_or_insert_with(|| origin.clone());
+        }
+        if !ty.is_array() {
+            class.size().inspect(|size| self.require(size));
+            self.found.classes.insert(value, class);
+        }
+    }
+
+    /// The class of a sum or product, unless its guard would be likely to fail.
+    fn grown(&self, value: Value, size: Option<Size>) -> Class {
+        let (degree, coefficient) = match self.indexing {
+            Indexing::Wide => (1, 256),
+            Indexing::Narrow if !self.indices.contains(&value) => (1, 4),
+            _ => (5, 1 << 16),
+        };
+        size.filter(|size| size.is_within(degree, coefficient)).map(Class::small).unwrap_or_default()
+    }
+
+    fn prim(&mut self, result: Value, prim: Prim, args: &[Value]) -> Class {
+        let (a, b) = (self.class(args[0]), self.class(*args.last().expect("a primitive has operands")));
+        let sum = a.size().zip(b.size()).map(|(a, b)| a.plus(&b));
+        if matches!(prim, Prim::Lt | Prim::Le | Prim::Eq | Prim::Ne | Prim::Min | Prim::Max) {
+            // The interior of a range is found from the operands' difference.
+            sum.iter().for_each(|sum| self.require(sum));
+        }
+        let natural = args.iter().find_map(|&arg| self.facts.constant(arg)).filter(|&constant| constant >= 0);
+        let right = self.facts.constant(args[args.len() - 1]).filter(|&constant| constant >= 0);
+        match prim {
+            Prim::Add | Prim::Sub | Prim::Span => self.grown(result, sum),
+            Prim::Mul => self.grown(result, a.size().zip(b.size()).map(|(a, b)| a.times(&b))),
+            Prim::Shl => {
+                let scale = right.filter(|&count| count < 16).map(|count| Size::constant(1 << count));
+                self.grown(result, a.size().zip(scale).map(|(a, scale)| a.times(&scale)))
+            }
+            Prim::Neg | Prim::Abs => a.size().map(Class::small).unwrap_or_default(),
+            Prim::Div | Prim::Shr => {
+                a.size().map_or_else(|| self.fitting(a.fits && (prim == Prim::Shr || right.is_some())), Class::small)
+            }
+            Prim::Rem => b.size().or(a.size()).map_or_else(|| self.fitting(a.fits || b.fits), Class::small),
+            Prim::And if natural.is_some_and(|mask| mask <= 1 << 28) => {
+                Class::small(Size::constant(natural.unwrap_or(0) as u64))
+            }
+            Prim::And | Prim::Or | Prim::Xor | Prim::Not => self.fitting(a.fits && b.fits),
+            Prim::Min => {
+                let joined = a.join(&b);
+                Class::between(joined.fits, joined.below, b.above.or(a.above))
+            }
+            Prim::Max => {
+                let joined = a.join(&b);
+                Class::between(joined.fits, b.below.or(a.below), joined.above)
+            }
+            Prim::Select => self.class(args[1]).join(&b),
+            Prim::Convert(_) => match self.function.type_of(args[0]).scalar {
+                ScalarType::I64 => a,
+                ScalarType::I32 => FITS,
+                from if !from.is_float() && from.bytes() <= 2 => Class::small(Size::constant(1 << (8 * from.bytes()))),
+                _ => Class::default(),
+            },
+            _ => Class::default(),
+        }
+    }
+
+    fn access(&mut self, access: &Access) {
+        let Some(shape) = self.facts.shapes.get(&access.array) else { return };
+        let mut address = Size::default();
+        for (axis, (&index, size)) in access.indices.iter().zip(shape).enumerate() {
+            let size = self.atom(size);
+            let index = self.size(index).unwrap_or_else(|| size.clone());
+            if access.checked >> axis & 1 == 1 {
+                self.require(&index.clone().plus(&size));
+            }
+            address = address.times(&size).plus(&index);
+        }
+        self.require(&address);
+    }
+
+    fn block(&mut self, block: &Block) {
+        block.stmts.iter().for_each(|stmt| self.statement(stmt));
+    }
+
+    fn index(&mut self, index: Value, range: Range, origin: &Origin) {
+        let (start, end) = (self.class(range.start), self.class(range.end));
+        if let Some((start, end)) = start.size().zip(end.size()) {
+            self.require(&start.plus(&end));
+        }
+        // The counter is held as both bounds are.
+        self.set(index, start.join(&end), origin);
+    }
+
+    fn assume_state(&mut self, state: impl IntoIterator<Item = Value>, key: Value, origin: &Origin) {
+        state.into_iter().for_each(|value| self.set(value, self.fitting(!self.demoted.contains(&key)), origin));
+    }
+
+    fn check_state(&mut self, key: Value, sources: impl IntoIterator<Item = Value>) {
+        if self.found.fits(key) && !sources.into_iter().all(|source| self.found.fits(source)) {
+            self.demoted.insert(key);
+        }
+    }
+
+    fn accumulate(&mut self, combiner: &Combiner, values: &[Value], results: &[Value], origin: &Origin) {
+        let Block { params, results: combined, .. } = &combiner.block;
+        for at in 0..values.len() {
+            let state = [params[at], params[values.len() + at]].into_iter().chain(results.get(at).copied());
+            self.assume_state(state, params[at], origin);
+        }
+        self.block(&combiner.block);
+        for at in 0..values.len() {
+            self.check_state(params[at], [values[at], combiner.neutral[at], combined[at]]);
+        }
+    }
+
+    fn statement(&mut self, stmt: &Stmt) {
+        let origin = &stmt.origin;
+        let class = match &stmt.op {
+            Op::Const(value) => self.host(&Expr::Const(*value), true),
+            Op::Prim(prim, args) => self.prim(stmt.results[0], *prim, args),
+            Op::Dim { .. } => self.facts.host.get(&stmt.results[0]).map_or(FITS, |size| Class::small(self.atom(size))),
+            Op::Load(access) | Op::Update(access, _) => {
+                self.access(access);
+                Class::default()
+            }
+            Op::Call { args, .. } => {
+                let is_wide =
+                    |arg: &Value| self.function.type_of(*arg) == ScalarType::I64.into() && !self.found.fits(*arg);
+                self.fitting(self.opaque().fits && !args.iter().any(is_wide))
+            }
+            Op::If { then, otherwise, .. } => {
+                [then, otherwise].into_iter().for_each(|block| self.block(block));
+                for (at, &result) in stmt.results.iter().enumerate() {
+                    self.set(result, self.class(then.results[at]).join(&self.class(otherwise.results[at])), origin);
+                }
+                return;
+            }
+            Op::Loop { range, init, body } => {
+                range.inspect(|&range| self.index(body.params[0], range, origin));
+                let state = &body.params[usize::from(range.is_some())..];
+                state
+                    .iter()
+                    .zip(&stmt.results)
+                    .for_each(|(&param, &result)| self.assume_state([param, result], param, origin));
+                let outer = std::mem::replace(&mut self.exits, vec![init.clone(), body.results.clone()]);
+                self.block(body);
+                let sources = std::mem::replace(&mut self.exits, outer);
+                (0..state.len()).for_each(|at| self.check_state(state[at], sources.iter().map(|values| values[at])));
+                return;
+            }
+            Op::Exit { state, .. } => return self.exits.push(state.clone()),
+            Op::Parallel(parallel) => {
+                let indices = &parallel.body.params;
+                indices.iter().zip(&parallel.ranges).for_each(|(&index, &range)| self.index(index, range, origin));
+                // Several ranges may be walked as one.
+                let count = |range: &Range| Some(self.size(range.start)?.plus(&self.size(range.end)?));
+                let counts: Option<Vec<Size>> = parallel.ranges.iter().map(count).collect();
+                let product = counts.and_then(|counts| counts.into_iter().reduce(|a, b| a.times(&b)));
+                product.iter().for_each(|product| self.require(product));
+                self.block(&parallel.body);
+                match &parallel.sink {
+                    Sink::Reduce(combiner) | Sink::Scan(combiner) => {
+                        return self.accumulate(combiner, &parallel.body.results, &stmt.results, origin);
+                    }
+                    _ => Class::default(),
+                }
+            }
+            Op::Literal { .. } | Op::Reshape { .. } | Op::Sample { .. } | Op::Check { .. } => Class::default(),
+        };
+        stmt.results.iter().for_each(|&result| self.set(result, class.clone(), origin));
+    }
+}

@@ -1,0 +1,106 @@
+//! Primitives, with the cases that OpenCL C leaves undefined spelt out.
+
+use super::{Copies, Emitter};
+use crate::ScalarType::*;
+use crate::ir::{Stmt, Value};
+use crate::plan::FaultKind;
+use crate::tree::{Ty, X};
+use crate::{Prim, Scalar, ScalarType};
+
+impl<'k> Emitter<'k> {
+    pub(super) fn prim(&mut self, prim: Prim, values: &[Value], stmt: &Stmt) -> Copies<'k> {
+        use Prim::*;
+        let mut args = self.get_all(values);
+        let result = self.held_as(stmt.results[0]);
+        let operands = match prim {
+            Select => 1..3,
+            Shl | Shr => 0..1,
+            _ => 0..args.len(),
+        };
+        if args[operands.clone()].iter().any(|arg| arg.ty().index) {
+            let is_exact = result.index || result.scalar != I64;
+            let narrows = prim == Select && result.index;
+            let is_index = narrows || (is_exact && args[operands.clone()].iter().all(|arg| arg.ty().index));
+            let ty = if is_index { self.k.index_ty() } else { I64.into() };
+            args[operands].iter_mut().for_each(|arg| *arg = arg.to(ty));
+        }
+        if matches!(prim, Div | Rem) && !result.scalar.is_float() {
+            let nonzero = args[1].map(|divisor| !divisor.equals(0));
+            self.fail_unless(&nonzero, FaultKind::DivisionByZero, &stmt.origin, None);
+        }
+        Copies::across(&args, |args| self.apply(prim, args, result))
+    }
+
+    fn apply(&mut self, prim: Prim, args: &[X<'k>], result: Ty) -> X<'k> {
+        use Prim::*;
+        let (k, a, b) = (self.k, args[0], args[args.len() - 1]);
+        if a.ty().index
+            && let Some(guessed) = self.guess_prim(prim, a, b)
+        {
+            return guessed;
+        }
+        match prim {
+            Div | Rem if !a.scalar().is_float() => divide(prim, a, b),
+            Shl | Shr => shift(prim, a, b),
+            Span if a.ty().index => (b - a).max(0),
+            Span => a.lt(b).select((b - a).bits_as(U64).min(k.number(U64, i64::MAX)).bits_as(I64), 0),
+            MulAdd => self.multiply_add(a, args[1], b),
+            Convert(_) => convert(a, result),
+            Reinterpret(_) | Popcount | Clz | MulHi if a.ty().index => {
+                k.prim(prim, &args.iter().map(|arg| arg.to(I64)).collect::<Vec<_>>())
+            }
+            _ => k.prim(prim, args),
+        }
+    }
+
+    pub fn multiply_add(&self, a: X<'k>, b: X<'k>, c: X<'k>) -> X<'k> {
+        if self.job.machine.fma { self.k.prim(Prim::Fma, &[a, b, c]) } else { a * b + c }
+    }
+}
+
+fn divide<'k>(prim: Prim, a: X<'k>, b: X<'k>) -> X<'k> {
+    let is_signed = a.scalar().is_signed();
+    let overflows = if is_signed { b.equals(-1) } else { a.k.constant(false) };
+    let result = a.binary(prim, (b.equals(0) | overflows).select(a.k.number(b.ty().with_width(1), 1), b));
+    if prim == Prim::Div && is_signed { overflows.select(-a, result) } else { result }
+}
+
+fn shift<'k>(prim: Prim, a: X<'k>, count: X<'k>) -> X<'k> {
+    let bits = 8 * a.scalar().bytes() as u32;
+    if !a.ty().index {
+        return a.binary(prim, count.to(a.ty()) & (bits - 1));
+    }
+    // An index stands for an `i64`, whatever its own size.
+    let count = count.to(U32) & 63;
+    match (prim, count.as_integer()) {
+        (Prim::Shl, Some(count)) => a * (1i64 << count),
+        _ => a.binary(prim, count.min(bits - 1).to(a.ty())),
+    }
+}
+
+pub(super) fn convert<'k>(value: X<'k>, to: Ty) -> X<'k> {
+    match (value.scalar(), to.scalar) {
+        (from, into) if from == into => value.to(to),
+        (F16, _) => convert(value.to(F32), to),
+        (F32 | F64, F16) => value.to(to),
+        // What `f32` rounds is beyond the range of `f16`.
+        (_, F16) => value.to(F32).to(to),
+        (F32 | F64, into) if into.is_integer() => saturate(value, into).to(to),
+        _ => value.to(to),
+    }
+}
+
+/// Truncates a float. Drivers' own saturating conversions differ on NaN, and are slow on vectors.
+fn saturate<'k>(value: X<'k>, to: ScalarType) -> X<'k> {
+    let (k, (least, greatest)) = (value.k, to.limits());
+    let float = |limit: i128| k.constant(Scalar::from_integer(value.scalar(), limit));
+    if to.bytes() < 4 || (to == I32 && value.scalar() == F64) {
+        let known = if least == 0 { value } else { value.unary(Prim::IsNan).select(float(0), value) };
+        let above = known.gt(float(least)).select(known, float(least));
+        return above.lt(float(greatest)).select(above, float(greatest)).to(I32).to(to);
+    }
+    let (too_high, high_enough) = (value.ge(float(greatest + 1)), value.gt(float(least)));
+    let converted = (high_enough & !too_high).select(value, 0).to(to);
+    let converted = if least == 0 { converted } else { value.le(float(least)).select(k.number(to, least), converted) };
+    too_high.select(k.number(to, greatest), converted)
+}

@@ -1,0 +1,187 @@
+//! Stages the loads that a tile reuses: in local memory for a group, or packed for a CPU's cache.
+
+use super::fold::Members;
+use super::sweep::Sweep;
+use super::{Copies, Emitter, Region, Vars, Write};
+use crate::form::{Inner, Reused};
+use crate::ir::{Combiner, Value};
+use crate::tree::X;
+
+/// The staged values of one load: a row of the tile's indices along one axis, for each step of the inner range.
+#[derive(Clone)]
+pub(crate) struct Panel<'k> {
+    pub value: Value,
+    axis: usize,
+    region: Region<'k>,
+    pitch: u32,
+}
+
+/// A work-item's share in filling a panel.
+struct Fetch<'k> {
+    reused: Reused,
+    panel: Panel<'k>,
+    /// The step and the place in the row of each vector that it moves.
+    firsts: Vec<(X<'k>, X<'k>)>,
+    vector: u32,
+    held: Vars<'k>,
+}
+
+impl<'k> Emitter<'k> {
+    /// Computes a simple value for other indices than the running ones.
+    fn recompute(&mut self, value: Value, indices: &[(Value, Copies<'k>)]) -> Copies<'k> {
+        let (outer, panels) = (self.scalars.clone(), std::mem::take(&mut self.panels));
+        indices.iter().for_each(|(index, copies)| self.bind(*index, copies.clone()));
+        self.compute(value);
+        let result = self.get(value);
+        (self.scalars, self.panels) = (outer, panels);
+        result
+    }
+
+    fn compute(&mut self, value: Value) {
+        if let Some(&stmt) = self.source.facts.definitions.get(&value) {
+            stmt.op.for_each_operand(|operand| self.compute(operand));
+            self.statement(stmt);
+        }
+    }
+
+    fn read_panels(&mut self, step: &Copies<'k>) {
+        for Panel { value, axis, region, pitch } in self.panels.clone() {
+            let element = step.zip(&self.team.tile[axis].1, |step, place| step * pitch + place);
+            let loaded = self.read(&region, &region.address(&element), None);
+            self.bind(value, loaded);
+        }
+    }
+
+    /// Copies what the tile at `indices` of the last axis loads over the whole inner range into contiguous memory.
+    pub fn pack(&mut self, indices: &Copies<'k>) -> Vec<Panel<'k>> {
+        let (k, job) = (self.k, self.job);
+        let (axis, inner) =
+            (job.form.axes.len() - 1, job.structure.mapped(false).next().expect("staging has a reduction"));
+        let (factors, count) = (job.table.axes[axis], inner.count.as_ref().expect("the host knows a staged range"));
+        let [start, end] = [inner.parallel.ranges[0].start, inner.parallel.ranges[0].end]
+            .map(|bound| k.size("bound", &job.facts.host[&bound]));
+        let panel = |reused: &Reused| {
+            let region = self.scratch(self.held_as(reused.value), &count.times(factors.tile()));
+            Panel { value: reused.value, axis, region, pitch: factors.tile() }
+        };
+        let panels: Vec<Panel<'k>> =
+            job.structure.reused.iter().filter(|reused| reused.axis == axis).map(panel).collect();
+        self.shaped(factors.unroll as usize, factors.vector, |emitter| {
+            k.for_range(start, end, |at| {
+                for Panel { value, region, pitch, .. } in &panels {
+                    let value = emitter
+                        .recompute(*value, &[(job.form.axes[axis].0, indices.clone()), (inner.index(), at.into())]);
+                    let element = indices.map(|index| index - indices.at(0).lane(0) + (at - start) * *pitch);
+                    emitter.write(vec![Write { region: region.from(&element), value }]);
+                }
+            })
+        });
+        panels
+    }
+
+    fn plan_fetch(&self, reused: Reused) -> Fetch<'k> {
+        let (k, table) = (self.k, self.job.table);
+        let (row, steps, element) = (table.axes[reused.axis].span(), table.stage, self.held_as(reused.value));
+        let widest = (16 / element.scalar.bytes() as u32).min(4);
+        let share = row * steps / table.group;
+        let vector = if table.aligned { widest.min(share) } else { 1 };
+        // The padding spreads a transposing store over the memory's banks.
+        let pitch = row + if reused.is_along_inner { widest } else { 0 };
+        let region = Region::whole(k.local("panel", element, pitch * steps), k.index(pitch * steps));
+        let first = |turn: u32| {
+            let (slow, fast) =
+                (k.local_id() + turn * table.group).div_rem(if reused.is_along_inner { steps } else { row } / vector);
+            if reused.is_along_inner { (fast * vector, slow) } else { (slow, fast * vector) }
+        };
+        let (firsts, held) =
+            ((0..share / vector).map(first).collect(), Vars::unset(k, "fetched", element, share as usize));
+        Fetch { reused, panel: Panel { value: reused.value, axis: reused.axis, region, pitch }, firsts, vector, held }
+    }
+
+    /// `count` indices from `first` on, with those past `end` moved back inside.
+    pub fn clamped(&self, first: X<'k>, count: u32, end: X<'k>) -> Vec<X<'k>> {
+        if count > 1 && self.is_multiple(&first.poly(), count) && self.is_multiple(&end.poly(), count) {
+            let inside = (first / count).min(end / count - 1) * count;
+            return (0..count).map(|at| inside + at).collect();
+        }
+        (0..count).map(|at| (first + at).min(end - 1)).collect()
+    }
+
+    /// Loads a work-item's share of the steps from `first` on into its registers.
+    fn fetch(&mut self, fetch: &Fetch<'k>, inner: &Inner<'k>, first: X<'k>, end: X<'k>) {
+        let Reused { value, axis, is_along_inner } = fetch.reused;
+        let (index, extent) = &self.job.form.axes[axis];
+        let (extent, origin) = (self.k.size("extent", extent), self.team.tile[axis].0);
+        let (mut steps, mut places) = (Vec::new(), Vec::new());
+        for &(step, place) in &fetch.firsts {
+            let counts = if is_along_inner { [fetch.vector, 1] } else { [1, fetch.vector] };
+            steps.extend(self.clamped(first + step, counts[0], end).into_iter().cycle().take(fetch.vector as usize));
+            places.extend(
+                self.clamped(origin + place, counts[1], extent).into_iter().cycle().take(fetch.vector as usize),
+            );
+        }
+        let copies = steps.len();
+        let indices = [(inner.index(), steps.into_iter().collect()), (*index, places.into_iter().collect())];
+        fetch.held.set(&self.shaped(copies, 1, |emitter| emitter.recompute(value, &indices)));
+    }
+
+    fn put(&mut self, fetch: &Fetch<'k>) {
+        let (panel, apart) = (&fetch.panel, if fetch.reused.is_along_inner { fetch.panel.pitch } else { 1 });
+        let elements = fetch
+            .firsts
+            .iter()
+            .flat_map(|&(step, place)| (0..fetch.vector).map(move |at| step * panel.pitch + place + at * apart));
+        self.write(vec![Write { region: panel.region.from(&elements.collect()), value: fetch.held.get() }]);
+    }
+
+    /// Combines `part` of the range `whole`, reading the reused loads from panels.
+    pub(super) fn fold_staged(
+        &mut self,
+        inner: &Inner<'k>,
+        combiner: &'k Combiner,
+        whole: Sweep<'k>,
+        part: Sweep<'k>,
+        element: &mut dyn FnMut(&mut Self, Copies<'k>) -> Members<'k>,
+    ) -> Members<'k> {
+        let (k, steps) = (self.k, self.job.table.stage);
+        if self.job.machine.is_cpu {
+            return self.fold_sweep(part, Some(combiner), &mut |emitter, at| {
+                emitter.read_panels(&at.map(|at| at - whole.start));
+                element(emitter, at)
+            });
+        }
+        let fetches: Vec<Fetch<'k>> = self.job.structure.reused.iter().map(|&reused| self.plan_fetch(reused)).collect();
+        self.panels = fetches.iter().map(|fetch| fetch.panel.clone()).collect();
+        let accumulator = self.accumulator(combiner);
+        let cascade = self.cascade(&accumulator).map(|cascade| cascade.every(steps));
+        let fetch_all = |emitter: &mut Self, first: X<'k>| {
+            k.when(first.lt(part.end), || {
+                fetches.iter().for_each(|fetch| emitter.fetch(fetch, inner, first, whole.end))
+            })
+        };
+        fetch_all(self, part.start);
+        let rounds = (part.end - part.start).max(0).div_ceil(steps);
+        self.counted(k.index(0), rounds, cascade.as_ref(), &mut |emitter, round| {
+            let (first, failures) = (part.start + round * steps, k.failures());
+            k.barrier();
+            fetches.iter().for_each(|fetch| emitter.put(fetch));
+            k.barrier();
+            // The next loads are under way while this round computes.
+            fetch_all(emitter, first + steps);
+            let mut run = |count: X<'k>, unroll: u32| {
+                k.for_unrolled(k.index(0), count, Some(unroll), |step| {
+                    emitter.read_panels(&step.into());
+                    let values = element(emitter, (first + step).into());
+                    emitter.accumulate(&accumulator, vec![values], None);
+                })
+            };
+            let left = part.end - first;
+            let (full, rest) = (k.fragment(|| run(k.index(steps), steps)).0, k.fragment(|| run(left, 1)).0);
+            k.branch(left.ge(steps), full, Some(rest));
+            // A work-item that fails must still reach the barriers.
+            k.forget_failures_since(failures);
+        });
+        self.panels.clear();
+        self.total(&accumulator, cascade.as_ref())
+    }
+}

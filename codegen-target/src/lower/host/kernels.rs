@@ -1,0 +1,189 @@
+//! Puts host statements into the kernel form, and launches them.
+
+use rustc_hash::FxHashSet;
+
+use super::{Binding, Host, Lowered};
+use crate::form::{Facts, Form, Home, Resident};
+use crate::ir::{Parallel, Sink, Stmt, Value};
+use crate::lower::launch;
+use crate::plan::{Expr, Step};
+use crate::{Origin, ScalarType};
+
+static STORE: Sink = Sink::Map;
+
+impl<'a> Host<'a> {
+    /// A form with no axes or outputs yet, that has what `needed` takes.
+    fn form(
+        &self,
+        keyword: &str,
+        origin: &Origin,
+        needed: Vec<Value>,
+        body: &'a [Stmt],
+        results: Vec<Value>,
+    ) -> Form<'a> {
+        let mut form = Form {
+            name: keyword.into(),
+            origin: origin.clone(),
+            function: self.function,
+            captures: Vec::new(),
+            prologue: Vec::new(),
+            axes: Vec::new(),
+            body,
+            results,
+            sink: &STORE,
+            outputs: Vec::new(),
+            follows_failure: self.may_have_failed,
+        };
+        let mut seen = FxHashSet::default();
+        needed.into_iter().for_each(|value| self.capture(value, &mut form, &mut seen));
+        form
+    }
+
+    fn capture(&self, value: Value, form: &mut Form<'a>, seen: &mut FxHashSet<Value>) {
+        match &self.bindings[&value] {
+            _ if !seen.insert(value) => {}
+            Binding::At(home) => form.captures.push((value, home.clone())),
+            Binding::Deferred(stmt, _) => {
+                stmt.op.for_each_operand(|operand| self.capture(operand, form, seen));
+                form.prologue.push(stmt);
+            }
+        }
+    }
+
+    fn launch(&mut self, mut form: Form<'a>) -> Lowered {
+        form.name = format!("{}{}", form.name, self.launches.len() + 1);
+        let kernels = self.registry.borrow().kernels.len();
+        self.steps.extend(launch::lower(
+            &form,
+            self.machine,
+            self.options.schedules.get(&form.name),
+            self.helpers,
+            self.registry,
+        )?);
+        self.may_have_failed |= self.registry.borrow().kernels[kernels..].iter().any(|kernel| kernel.can_fail);
+        self.launches.push(form.name);
+        Ok(())
+    }
+
+    pub(super) fn copy_to(&mut self, values: &[Value], outputs: Vec<Home>) -> Lowered {
+        let origin = if let Binding::Deferred(stmt, _) = &self.bindings[&values[0]] {
+            stmt.origin.clone()
+        } else {
+            Origin::default()
+        };
+        self.launch(Form { outputs, ..self.form("store", &origin, values.to_vec(), &[], values.to_vec()) })
+    }
+
+    /// Brings to the host what sets the sizes of the arrays made inside a statement, and its own ranges.
+    fn fetch_sizes(&mut self, stmt: &Stmt) -> Lowered {
+        let mut sizes = Vec::new();
+        stmt.walk(&mut |inner| match &inner.op {
+            crate::ir::Op::Parallel(parallel)
+                if std::ptr::eq(inner, stmt) || !matches!(parallel.sink, Sink::Reduce(_)) =>
+            {
+                sizes.extend(parallel.ranges.iter().map(|range| range.end))
+            }
+            crate::ir::Op::Reshape { dims, .. } => sizes.extend(dims),
+            _ => {}
+        });
+        sizes.retain(|size| self.bindings.contains_key(size));
+        sizes.into_iter().try_for_each(|size| self.on_host(size).map(drop))
+    }
+
+    /// Makes room for the results of a form that stores them: the axes, and then each one's own.
+    fn store_all(&mut self, mut form: Form<'a>, results: &[Value]) -> Lowered {
+        let facts = Facts::of_form(&form);
+        let own_shapes: Vec<Vec<Expr>> =
+            form.results.iter().map(|value| facts.shapes.get(value).cloned().unwrap_or_default()).collect();
+        for (&result, own) in results.iter().zip(own_shapes) {
+            let ty = self.function.type_of(result);
+            let home = match ty.is_array() {
+                true => Home::Memory(
+                    self.allocate(ty.scalar, form.axes.iter().map(|axis| axis.1.clone()).chain(own).collect()),
+                ),
+                false => Home::Slot(self.registry.borrow_mut().slot()),
+            };
+            form.outputs.push(home);
+        }
+        self.launch_for(form, results)
+    }
+
+    fn launch_for(&mut self, form: Form<'a>, results: &[Value]) -> Lowered {
+        let outputs = form.outputs.clone();
+        self.launch(form)?;
+        results.iter().zip(outputs).for_each(|(&result, home)| self.define(result, home));
+        Ok(())
+    }
+
+    /// Runs a statement as a kernel with no axes.
+    pub(super) fn sequential(&mut self, stmt: &'a Stmt) -> Lowered {
+        self.fetch_sizes(stmt)?;
+        let keyword = if let crate::ir::Op::Parallel(parallel) = &stmt.op { parallel.sink.name() } else { "step" };
+        let form = self.form(keyword, &stmt.origin, stmt.inputs(), std::slice::from_ref(stmt), stmt.results.clone());
+        self.store_all(form, &stmt.results)
+    }
+
+    pub(super) fn parallel(&mut self, stmt: &'a Stmt, parallel: &'a Parallel, dying: &[Value]) -> Lowered {
+        let Parallel { ranges, body, sink } = parallel;
+        if let Sink::Reduce(_) = sink {
+            return self.sequential(stmt);
+        }
+        self.fetch_sizes(stmt)?;
+        let bins = if let Sink::Hist { bins, .. } = sink { Some(self.on_host(*bins)?) } else { None };
+        let bases = if let Sink::Scatter { bases } = sink { &bases[..] } else { &[] };
+        let mut needed = stmt.inputs();
+        needed.retain(|value| !bases.contains(value));
+        let mut form = Form { sink, ..self.form(sink.name(), &stmt.origin, needed, &body.stmts, body.results.clone()) };
+        form.axes = body
+            .params
+            .iter()
+            .zip(ranges)
+            .map(|(&index, range)| Ok((index, self.on_host(range.end)?)))
+            .collect::<Lowered<_>>()?;
+        let len = match sink {
+            Sink::Map => return self.store_all(form, &stmt.results),
+            Sink::Scatter { .. } => {
+                form.outputs = self.own(bases, dying)?;
+                return self.launch_for(form, &stmt.results);
+            }
+            Sink::Pack { stride, .. } => form.elements().times(*stride as i64),
+            _ => bins.map_or_else(|| form.elements(), |bins| bins.at_least(0u32)),
+        };
+        let len = self.bind(len);
+        let arrays: Vec<Resident> = stmt
+            .results
+            .iter()
+            .map(|&result| self.allocate(self.function.type_of(result).scalar, vec![len.clone()]))
+            .collect();
+        form.outputs = arrays.iter().cloned().map(Home::Memory).collect();
+        if *sink != Sink::Filter {
+            return self.launch_for(form, &stmt.results);
+        }
+        let slot = self.registry.borrow_mut().slot();
+        let count = self.registry.borrow_mut().scalar();
+        form.outputs.push(Home::Slot(slot));
+        self.launch(form)?;
+        self.steps.push(Step::Read(vec![(count, slot, ScalarType::I64)]));
+        let kept = |array: Resident| Home::Memory(Resident { shape: vec![Expr::Scalar(count)], ..array });
+        stmt.results.iter().zip(arrays).for_each(|(&result, array)| self.define(result, kept(array)));
+        Ok(())
+    }
+
+    /// The bases of a scatter, as memory that it may overwrite. One that is not used again is not copied.
+    fn own(&mut self, bases: &[Value], dying: &[Value]) -> Lowered<Vec<Home>> {
+        let mut arrays = Vec::new();
+        for &base in bases {
+            let array = self.resident(base)?;
+            arrays.push(self.share(&array, array.shape.clone()));
+        }
+        self.release(&bases.iter().copied().filter(|base| dying.contains(base)).collect::<Vec<_>>());
+        let own = |(array, &base): (Resident, &Value)| {
+            self.steps.push(Step::Own {
+                array: array.id,
+                bytes: array.len().times(self.function.type_of(base).scalar.bytes() as i64),
+            });
+            Home::Memory(Resident { at_start: true, ..array })
+        };
+        Ok(arrays.into_iter().zip(bases).map(own).collect())
+    }
+}

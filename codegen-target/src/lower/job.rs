@@ -1,0 +1,226 @@
+//! One variant of a launch while it is being lowered.
+
+use std::cell::RefCell;
+
+use super::body::{Emitter, Source};
+use super::launch::Helpers;
+use super::registry::Registry;
+use crate::form::{Facts, Form, Indexing, Inner, Magnitudes, NARROW_LIMIT, Resident, Structure};
+use crate::ir::Stmt;
+use crate::plan::{ArrayId, Dispatch, Expr, FaultKind, ScalarId, Step, Variant};
+use crate::schedule::{Machine, Problem, Table};
+use crate::tree::{Builder, X, identifier};
+use crate::{Origin, ScalarType};
+
+/// The elements of scratch memory that a launch aims to stay within.
+const SCRATCH_ELEMENTS: u32 = 1 << 26;
+
+pub(crate) struct Job<'a> {
+    pub form: &'a Form<'a>,
+    pub facts: &'a Facts<'a>,
+    pub structure: &'a Structure<'a>,
+    pub machine: &'a Machine<'a>,
+    pub magnitudes: &'a Magnitudes,
+    pub table: &'a Table,
+    indexing: Indexing,
+    helpers: &'a Helpers<'a>,
+    registry: &'a RefCell<Registry>,
+    /// Whether a later variant takes over where a guard fails.
+    may_assume: bool,
+    built: RefCell<Built>,
+}
+
+#[derive(Default)]
+struct Built {
+    guards: Vec<Expr>,
+    steps: Vec<Step>,
+    kernels: Vec<u32>,
+    temporaries: Vec<ArrayId>,
+    /// The scratch arrays of the kernel being built, each with a work-item's elements and their size.
+    scratch: Vec<(ArrayId, Expr, usize)>,
+    /// The number of work-items that have scratch memory.
+    items: Option<ScalarId>,
+    /// The limit that a kernel is past.
+    excess: Option<String>,
+}
+
+/// What all variants of a launch are made from.
+#[derive(Clone, Copy)]
+pub(super) struct Setting<'a> {
+    pub problem: Problem<'a>,
+    pub helpers: &'a Helpers<'a>,
+    pub registry: &'a RefCell<Registry>,
+}
+
+impl<'a> Job<'a> {
+    pub(super) fn new(
+        setting: Setting<'a>,
+        table: &'a Table,
+        magnitudes: &'a Magnitudes,
+        indexing: Indexing,
+        may_assume: bool,
+    ) -> Self {
+        let Setting { problem: Problem { form, facts, structure, machine }, helpers, registry } = setting;
+        let built = RefCell::new(Built { guards: magnitudes.guard.iter().cloned().collect(), ..Built::default() });
+        Self { form, facts, structure, machine, magnitudes, table, indexing, helpers, registry, may_assume, built }
+    }
+
+    pub fn problem(&self) -> Problem<'a> {
+        Problem { form: self.form, facts: self.facts, structure: self.structure, machine: self.machine }
+    }
+
+    /// The variant, to be used where `guards` hold too; or the limit that it is past.
+    pub(super) fn finish(self, name: String, guards: Vec<Expr>) -> Result<Variant, String> {
+        let mut built = self.built.into_inner();
+        built.steps.extend(built.temporaries.into_iter().map(Step::Release));
+        let mut guards: Vec<Expr> = guards.into_iter().chain(built.guards).collect();
+        guards.retain(|guard| guard.as_integer() != Some(1));
+        match built.excess {
+            Some(excess) => Err(excess),
+            None => {
+                Ok(Variant { name, guards, kernels: built.kernels, uses_images: self.table.images, steps: built.steps })
+            }
+        }
+    }
+
+    pub fn assume(&self, guard: Expr) {
+        let guards = &mut self.built.borrow_mut().guards;
+        guards.extend((!guards.contains(&guard)).then_some(guard));
+    }
+
+    /// Adds a guard, unless this variant must take every call.
+    pub fn try_assume(&self, guard: Expr) -> bool {
+        let can = self.may_assume && guard.as_integer() != Some(0);
+        can.then(|| self.assume(guard)).is_some()
+    }
+
+    /// Makes sure that a size fits an index.
+    pub fn assume_narrow(&self, size: &Expr) {
+        if self.indexing != Indexing::Wide {
+            self.assume(size.is_below(NARROW_LIMIT));
+        }
+    }
+
+    pub fn site(&self, kind: FaultKind, origin: &Origin) -> u32 {
+        self.registry.borrow_mut().site(kind, origin)
+    }
+
+    pub fn helper(&self, helper: usize) -> Source<'a> {
+        self.helpers.source(helper, self.indexing)
+    }
+
+    pub fn is_huge(&self, helper: usize) -> bool {
+        self.helpers.is_huge(helper)
+    }
+
+    /// The operation as the table's inner factors see it, if they apply to it.
+    pub fn mapped(&self, stmt: &Stmt) -> Option<&'a Inner<'a>> {
+        self.structure.find(stmt, self.table.deep).filter(|_| self.table.maps_inner())
+    }
+
+    pub fn split_reductions(&self) -> impl Iterator<Item = &'a Inner<'a>> {
+        let split = self.table.split;
+        self.structure.mapped(false).filter(move |inner| split && inner.is_reduce())
+    }
+
+    /// Whether a group may stand in for several, so that scratch memory stays small.
+    pub fn repeats_groups(&self) -> bool {
+        self.structure.has_private
+    }
+
+    /// Whether results are so large that they would leave the cache before they are read.
+    pub fn streams(&self) -> Option<Expr> {
+        let limit = (self.machine.target.cache_bytes() / 2).clamp(4 << 20, 64 << 20) as i64;
+        let is_last = !self.table.split || self.structure.mapped(false).any(|inner| !inner.is_reduce());
+        let streams = self.form.bytes().reaches(limit);
+        (self.machine.is_cpu && self.may_assume && is_last && streams.as_integer() != Some(0)).then_some(streams)
+    }
+
+    pub fn step(&self, step: Step) {
+        self.built.borrow_mut().steps.push(step);
+    }
+
+    /// Computes an expression once.
+    pub fn bind(&self, expr: Expr) -> Expr {
+        if matches!(expr, Expr::Const(_) | Expr::Scalar(_)) {
+            return expr;
+        }
+        let id = self.registry.borrow_mut().scalar();
+        self.step(Step::Let(id, expr));
+        Expr::Scalar(id)
+    }
+
+    /// An array that lives until the variant ends.
+    pub fn temporary(&self, element: ScalarType, len: Expr) -> Resident {
+        let id = self.registry.borrow_mut().array();
+        self.step(Step::Allocate { array: id, bytes: len.times(element.bytes() as i64) });
+        self.built.borrow_mut().temporaries.push(id);
+        Resident { id, shape: vec![len], at_start: true }
+    }
+
+    /// An image that lives until the variant ends.
+    pub fn image(&self, from: &Resident) -> ArrayId {
+        let image = self.registry.borrow_mut().array();
+        self.step(Step::Image { image, from: from.id, extent: from.shape.iter().rev().cloned().collect() });
+        self.built.borrow_mut().temporaries.push(image);
+        image
+    }
+
+    /// An array with `len` elements for each work-item of the kernel being built, and the number of those.
+    pub fn scratch(&self, len: &Expr, element: ScalarType) -> (Resident, Expr) {
+        self.assume_narrow(&len.times(self.table.group).plus(SCRATCH_ELEMENTS));
+        let (registry, built) = (&mut *self.registry.borrow_mut(), &mut *self.built.borrow_mut());
+        let (id, items) = (registry.array(), Expr::Scalar(*built.items.get_or_insert_with(|| registry.scalar())));
+        built.scratch.push((id, len.clone(), element.bytes()));
+        (Resident { id, shape: vec![len.times(&items)], at_start: true }, items)
+    }
+
+    /// Adds a kernel to the variant. `emit` gives what the group with a given number does.
+    pub fn dispatch(&self, role: &str, group: u32, groups: &Expr, emit: impl for<'k> FnOnce(&mut Emitter<'k>, X<'k>)) {
+        let name = identifier(&format!("{}{role}", self.form.name), self.registry.borrow().kernels.len());
+        let k = Builder::new(name, self.indexing.scalar());
+        let mut emitter = Emitter::new(&k, self);
+        let number = k.symbol("group", k.index_ty());
+        let (body, ()) = k.fragment(|| emit(&mut emitter, number));
+        let (scratch, items) = {
+            let built = &mut *self.built.borrow_mut();
+            (std::mem::take(&mut built.scratch), built.items.take())
+        };
+        let mut launched = groups.clone();
+        if let Some(items) = items {
+            let per_group = Expr::sum(scratch.iter().map(|(_, len, _)| len)).times(group).at_least(1u32);
+            let most = Expr::from(SCRATCH_ELEMENTS).over(per_group).at_least(1u32).at_most(8 * self.machine.cores);
+            launched = self.bind(groups.at_most(most));
+            self.step(Step::Let(items, launched.times(group)));
+            let stride = k.size("launched", &launched);
+            let turns = (k.size("groups", groups) - k.group_id()).div_ceil(stride);
+            k.times(turns, |turn| k.place(&[(number, k.group_id() + turn * stride)], body));
+            for (array, len, bytes) in &scratch {
+                self.step(Step::Allocate { array: *array, bytes: len.times(Expr::Scalar(items)).times(*bytes as i64) });
+            }
+        } else {
+            k.place(&[(number, k.group_id())], body);
+        }
+        if self.streams().is_some() {
+            k.store_fence();
+        }
+        self.add_kernel(&k, group, launched);
+        scratch.iter().for_each(|(array, ..)| self.step(Step::Release(*array)));
+    }
+
+    fn add_kernel(&self, k: &Builder, group: u32, groups: Expr) {
+        let (registry, built) = (&mut *self.registry.borrow_mut(), &mut *self.built.borrow_mut());
+        let (kernel, target) = (registry.kernels.len() as u32, self.machine.target);
+        let printed = k.print(group, self.machine.dialect());
+        let limits = [
+            ("local memory", printed.kernel.local_bytes, target.local_mem_bytes()),
+            ("kernel parameters", printed.parameter_bytes, target.max_parameter_bytes()),
+        ];
+        if let Some((what, need, limit)) = limits.into_iter().find(|(_, need, limit)| need > limit) {
+            built.excess = Some(format!("it needs {need} bytes of {what}; {} allows {limit}", target.name()));
+        }
+        registry.kernels.push(printed.kernel);
+        built.kernels.push(kernel);
+        built.steps.push(Step::Dispatch(Dispatch { kernel, groups, args: printed.args }));
+    }
+}

@@ -1,0 +1,55 @@
+//! What the parts of a plan share: its variables, kernels and faults.
+
+use rustc_hash::FxHashMap;
+
+use crate::Origin;
+use crate::ir::{Failure, Value};
+use crate::plan::{ArrayId, FaultKind, FaultSite, Kernel, Note, ScalarId};
+
+#[derive(Default)]
+pub(super) struct Registry {
+    pub scalars: u32,
+    pub arrays: u32,
+    pub slots: u32,
+    pub kernels: Vec<Kernel>,
+    pub faults: Vec<FaultSite>,
+    pub notes: Vec<Note>,
+    sites: FxHashMap<FaultSite, u32>,
+}
+
+impl Registry {
+    pub fn scalar(&mut self) -> ScalarId {
+        self.scalars += 1;
+        ScalarId(self.scalars - 1)
+    }
+
+    pub fn array(&mut self) -> ArrayId {
+        self.arrays += 1;
+        ArrayId(self.arrays - 1)
+    }
+
+    pub fn slot(&mut self) -> u32 {
+        self.slots += 1;
+        self.slots - 1
+    }
+
+    pub fn site(&mut self, kind: FaultKind, origin: &Origin) -> u32 {
+        *self.sites.entry(FaultSite { kind, origin: origin.clone() }).or_insert_with_key(|site| {
+            self.faults.push(site.clone());
+            self.faults.len() as u32 - 1
+        })
+    }
+}
+
+impl FaultKind {
+    /// The fault of a check, and the values that are its details.
+    pub(super) fn of(failure: &Failure) -> (Self, Option<[Value; 2]>) {
+        match failure {
+            Failure::Assertion(message) => (Self::Assertion(message.clone()), None),
+            Failure::Sizes { places, sizes } => (Self::Sizes(places.clone()), Some(*sizes)),
+            Failure::Bounds { array, axis, index, size } => {
+                (Self::Bounds { array: array.clone(), axis: *axis }, Some([*index, *size]))
+            }
+        }
+    }
+}

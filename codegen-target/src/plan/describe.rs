@@ -1,0 +1,67 @@
+//! A plan as text for people.
+
+use std::fmt::Write;
+
+use super::{Launch, Plan, Step};
+
+/// Text that cannot end a `//` comment or continue it on the next line.
+fn in_comment(text: &str) -> String {
+    text.replace(|c: char| c.is_control() || matches!(c, '\\' | '?'), " ")
+}
+
+fn collect<'a>(steps: &'a [Step], launches: &mut Vec<&'a Launch>) {
+    for step in steps {
+        match step {
+            Step::Launch(launch) => launches.push(launch),
+            Step::If(_, then, otherwise) => [then, otherwise].into_iter().for_each(|steps| collect(steps, launches)),
+            Step::Loop(steps) => collect(steps, launches),
+            _ => {}
+        }
+    }
+}
+
+impl Plan {
+    /// Every launch, in the order of the host program.
+    pub fn launches(&self) -> Vec<&Launch> {
+        let mut launches = Vec::new();
+        collect(&self.steps, &mut launches);
+        launches
+    }
+
+    /// The OpenCL C of every variant, as one file that compiles.
+    pub fn source(&self) -> String {
+        let mut text = format!("// `{}` for {}\n", in_comment(&self.signature.name), in_comment(&self.target));
+        let mut seen = rustc_hash::FxHashSet::default();
+        for launch in self.launches() {
+            for variant in &launch.variants {
+                let _ = writeln!(
+                    text,
+                    "\n// {} at {}, variant `{}`",
+                    launch.name,
+                    in_comment(&launch.origin.0),
+                    variant.name
+                );
+                // Kernels carry their own copies of the definitions they use, a paragraph each.
+                let paragraphs = variant
+                    .kernels
+                    .iter()
+                    .flat_map(|&kernel| self.kernels[kernel as usize].source.split_inclusive("\n\n"));
+                text.extend(paragraphs.filter(|&paragraph| seen.insert(paragraph)));
+            }
+        }
+        text
+    }
+
+    /// Each choice that was made, and the target parameter behind it.
+    pub fn explain(&self) -> String {
+        let mut text = format!("`{}` for {}\n", self.signature.name, self.target);
+        let mut last = None;
+        for note in &self.notes {
+            if last.replace(&note.origin) != Some(&note.origin) {
+                let _ = writeln!(text, "\n{}", note.origin);
+            }
+            let _ = writeln!(text, "  {}", note.text);
+        }
+        text
+    }
+}

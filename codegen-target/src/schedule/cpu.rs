@@ -1,0 +1,225 @@
+//! Schedules for a CPU: groups of one, long contiguous chunks, and explicit vectors along the cheapest index.
+
+use super::{Choice, Factors, Problem, Table};
+use crate::ScalarType;
+use crate::form::{Stride, Touch};
+use crate::ir::Value;
+
+/// What starting and ending an inner vector loop costs, in operations.
+const SWEEP_OVERHEAD: f64 = 12.0;
+/// The rows that are summed before their totals are stored, when columns are reduced.
+const STREAMED_ROWS: u32 = 16;
+
+struct Cpu<'a> {
+    problem: &'a Problem<'a>,
+    width: u32,
+    /// The parameter that the width comes from.
+    source: String,
+}
+
+pub(super) fn choices(problem: &Problem<'_>) -> Vec<Choice> {
+    let (width, source) = problem.machine.vector(problem.structure.narrowest.unwrap_or(ScalarType::F32));
+    let cpu = Cpu { problem, width, source };
+    let (scalar, elements) = (problem.structure.cost, problem.form.elements());
+    let mut outer: Vec<(f64, usize)> =
+        problem.long_axes().map(|axis| (cpu.outer_cost(axis), axis)).filter(|way| way.0 < scalar).collect();
+    outer.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let inner = [false, true]
+        .into_iter()
+        .filter_map(|deep| Some((cpu.inner_cost(deep)?, deep)))
+        .min_by(|a, b| a.0.total_cmp(&b.0));
+    let inner = inner.filter(|way| way.0 < scalar);
+
+    let mut choices = Vec::new();
+    let length = problem.inner_length(false);
+    if let Some(length) = &length {
+        // Few elements cannot fill the cores, so their ranges are shared out as well.
+        let (few, long) = (elements.is_below(2 * problem.machine.cores.max(2)), length.reaches(1u32 << 16));
+        let table = Table {
+            split: true,
+            ..if inner.is_some_and(|way| !way.1) { cpu.along_inner(false, false) } else { cpu.scalar() }
+        };
+        if outer.first().is_none_or(|best| inner.is_some_and(|way| way.0 <= best.0)) {
+            let why = format!("few long ranges are shared among compute_units = {}", problem.machine.cores);
+            choices.push(Choice::new("split", table, why).when(few).when(long).scaling());
+        }
+    }
+    let along_inner = |deep: bool| {
+        let why = format!("the inner range is contiguous; {}", cpu.source);
+        let length = problem.inner_length(deep);
+        let long = Choice::new("long ranges", cpu.along_inner(deep, false), &why).scaling();
+        let short = Choice::new("short ranges", cpu.along_inner(deep, true), &why).scaling();
+        match length.filter(|_| !problem.form.axes.is_empty()) {
+            Some(length) => vec![long.when(length.reaches(16 * width)), short.when(length.reaches(width.min(8)))],
+            None => vec![long],
+        }
+    };
+    let inner_first = inner.filter(|way| outer.first().is_none_or(|best| way.0 <= best.0));
+    choices.extend(inner_first.into_iter().flat_map(|way| along_inner(way.1)));
+    for (rank, &(_, axis)) in outer.iter().enumerate().take(2) {
+        let fills = problem.extent(axis).reaches(width);
+        choices.extend(cpu.along_axis(axis, rank == 0).into_iter().map(|choice| choice.when(fills.clone())));
+    }
+    choices.extend(inner.filter(|_| inner_first.is_none()).into_iter().flat_map(|way| along_inner(way.1)));
+    if let Some(length) = &length {
+        let inner = Factors { unroll: problem.affordable(4, 200), serial: 64, ..Factors::ONE };
+        let table = Table { split: true, inner, ..problem.plain() };
+        choices.push(
+            Choice::new("narrow", table, "a few columns are reduced in blocks of rows")
+                .when(elements.is_below(width))
+                .when(length.reaches(1u32 << 12)),
+        );
+    }
+    choices.push(Choice::new("scalar", cpu.scalar(), "vectors would be gathered or half empty").scaling());
+    choices
+}
+
+impl Cpu<'_> {
+    /// What a touch costs for a whole vector along `index`, beyond the one operation that it is counted as.
+    fn penalty(&self, touch: &Touch, index: Value) -> f64 {
+        touch.weight
+            * match touch.along(index) {
+                Stride::Known(0) => 0.0,
+                Stride::Known(1) => 0.25,
+                stride if stride.is_dense() => 3.0,
+                _ => 3.0 * f64::from(self.width),
+            }
+    }
+
+    fn outer_cost(&self, axis: usize) -> f64 {
+        let problem = self.problem;
+        let (index, crossing) = (problem.index(axis), problem.crossing_axis(axis).map(|axis| problem.index(axis)));
+        let is_transposed = |touch: &Touch| {
+            touch.load.is_some() && crossing.is_some_and(|other| touch.along(other) == Stride::Known(1))
+        };
+        let penalty = |touch: &Touch| {
+            self.penalty(touch, index).min(if is_transposed(touch) { 3.0 * touch.weight } else { f64::MAX })
+        };
+        // Lanes that have ended wait for the longest.
+        let waste = if problem.structure.diverges { 2.0 } else { 1.0 };
+        waste * (problem.structure.cost + problem.structure.touches.iter().map(penalty).sum::<f64>())
+            / f64::from(self.width)
+            - 1.0
+    }
+
+    fn inner_cost(&self, deep: bool) -> Option<f64> {
+        let structure = self.problem.structure;
+        structure.mapped(deep).next()?;
+        let saved = structure.mapped(deep).map(|inner| {
+            let penalty: f64 = structure.touches.iter().map(|touch| self.penalty(touch, inner.index())).sum();
+            inner.cost - (inner.cost + penalty) / f64::from(self.width) - SWEEP_OVERHEAD * inner.runs
+        });
+        Some(structure.cost - saved.sum::<f64>())
+    }
+
+    fn scalar(&self) -> Table {
+        let (problem, mut table) = (self.problem, self.problem.plain());
+        let is_even = problem.structure.has_loop && !problem.structure.diverges && !problem.structure.has_private;
+        match problem.long_axes().next() {
+            // Several elements at once hide the latency of each one's chain of operations.
+            Some(axis) if is_even => table.axes[axis].unroll = problem.affordable(4, 200),
+            _ => table.deep = problem.structure.mapped(true).next().is_some() && !problem.form.axes.is_empty(),
+        }
+        table
+    }
+
+    fn along_inner(&self, deep: bool, is_short: bool) -> Table {
+        let problem = self.problem;
+        let mut table = Table {
+            deep,
+            inner: Factors::new(self.width, 1, if is_short { 1 } else { problem.affordable(4, 240) }),
+            ..problem.plain()
+        };
+        let may_jam = !problem.structure.has_private && !problem.structure.diverges;
+        let shared: Vec<usize> =
+            problem.long_axes().filter(|&axis| may_jam && problem.is_shared_along(axis)).take(2).collect();
+        if !shared.is_empty() && problem.facts.size <= 100 {
+            table.inner.unroll = if shared.len() == 1 { table.inner.unroll.min(2) } else { 1 };
+            shared
+                .iter()
+                .zip([4, 2])
+                .for_each(|(&axis, rows)| table.axes[axis].unroll = (rows / problem.accumulators()).max(1));
+        } else if let Some(axis) = problem.long_axes().next().filter(|_| is_short && may_jam) {
+            table.axes[axis].unroll = problem.affordable(4, 160);
+        }
+        table
+    }
+
+    fn along_axis(&self, axis: usize, is_best: bool) -> Vec<Choice> {
+        let (problem, width) = (self.problem, self.width);
+        let (structure, machine) = (problem.structure, problem.machine);
+        let mut table = problem.plain();
+        table.axes[axis].vector = width;
+        let short = problem.short_axes_after(axis);
+        short.iter().for_each(|&(axis, length)| table.axes[axis].unroll = length);
+        let name = if is_best { "vectors".into() } else { format!("vectors along axis {axis}") };
+        let single =
+            Choice::new(&name, table.clone(), format!("axis {axis} is the cheapest to step along; {}", self.source));
+        if structure.has_private || !is_best {
+            return vec![single];
+        }
+        let stored =
+            structure.touches.iter().filter(|touch| touch.load.is_none()).map(|touch| touch.bytes).min().unwrap_or(4);
+        let line = (machine.line_bytes / (stored * width)).max(1);
+        let registers = machine.vector_registers()
+            / (structure.widest.map_or(4, |widest| widest.bytes() as u32) * width
+                / (4 * machine.vector(ScalarType::F32).0))
+                .max(1);
+        let budget = 2000 / short.iter().map(|axis| axis.1 as usize).product::<usize>();
+        let tiled = |name: &str, table: Table, why: &str| {
+            let fits = table
+                .axes
+                .iter()
+                .enumerate()
+                .map(|(axis, factors)| problem.extent(axis).reaches(factors.tile()))
+                .collect();
+            Choice { guards: fits, ..Choice::new(name, table, format!("{why}; {}", self.source)).scaling() }
+        };
+        let mut choices = Vec::new();
+        if !structure.reused.is_empty() && axis + 1 == table.axes.len() && problem.facts.size <= 100 {
+            let rows = ((registers - 4) / 2 / problem.accumulators()).clamp(1, 12);
+            table.axes[axis].unroll = 2;
+            table.axes[axis - 1].unroll = rows;
+            let mut packed = Table { stage: 1, ..table.clone() };
+            packed.axes.iter_mut().enumerate().for_each(|(at, factors)| factors.serial = u32::from(at != axis - 1));
+            let length = problem.inner_length(false).expect("reuse is found only in a known range");
+            let pays = [problem.extent(axis - 1).reaches(4 * rows), length.is_below(1u32 << 16)];
+            choices.push(
+                pays.into_iter()
+                    .fold(tiled("packed tiles", packed, "a register tile reuses packed loads"), Choice::when),
+            );
+            choices.push(tiled("register tiles", table, "a register tile reuses loads"));
+        } else if let Some(other) = problem.crossing_axis(axis).filter(|_| problem.facts.size <= 100) {
+            table.axes[axis] = Factors { unroll: line.min(2), serial: 2, ..table.axes[axis] };
+            table.axes[other] = Factors { unroll: width, serial: 64, ..Factors::ONE };
+            choices.push(tiled("transposed tiles", table, "squares are transposed in registers"));
+        } else if let Some(other) = problem.stencil_axis(axis).filter(|_| problem.facts.size <= 400) {
+            table.axes[axis].unroll = line.min(2);
+            table.axes[other].unroll = problem.affordable(4, budget / 2);
+            choices.push(tiled("stencil tiles", table, "neighbouring rows share loads"));
+        } else {
+            let chains = if structure.diverges { 32 / width } else { registers / 4 / problem.accumulators() };
+            let most = if structure.has_loop { chains.max(2) } else { line.max(2) };
+            table.axes[axis].unroll = problem.affordable(most, budget / 4);
+            choices.extend(self.columns(axis, &table).map(|(table, guard)| {
+                tiled("blocks of rows", table, "columns are reduced a few rows at a time").when(guard)
+            }));
+            choices.push(tiled("unrolled vectors", table, &format!("axis {axis} is the cheapest to step along")));
+        }
+        choices.push(single);
+        choices
+    }
+
+    /// Splits a reduction whose steps are far apart in memory, so that memory is read as a few long streams.
+    fn columns(&self, axis: usize, table: &Table) -> Option<(Table, crate::plan::Expr)> {
+        let problem = self.problem;
+        let [inner] = problem.structure.mapped(false).collect::<Vec<_>>()[..] else { return None };
+        let is_column = |touch: &Touch| {
+            touch.moves_with(problem.index(axis))
+                && matches!(touch.along(inner.index()), Stride::Even | Stride::Known(16..))
+        };
+        let guard = inner.count.as_ref()?.reaches(16 * STREAMED_ROWS);
+        let table = Table { split: true, inner: Factors { serial: STREAMED_ROWS, ..Factors::ONE }, ..table.clone() };
+        (inner.is_reduce() && inner.range == 0 && problem.loads().any(is_column)).then_some((table, guard))
+    }
+}

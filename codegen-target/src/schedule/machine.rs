@@ -1,0 +1,116 @@
+//! The numbers of a target that schedules and lowering go by.
+
+use cltailor_clinfo::{NumberKind, Target};
+
+use crate::ScalarType::{self, *};
+use crate::tree::Dialect;
+
+/// How the lanes of a compute unit hand each other values without memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LaneExchange {
+    Ptx,
+    SubGroups,
+    AmdPermute,
+}
+
+/// The group size that suits most GPUs: enough lanes to hide latency, and few enough to fit any kernel's registers.
+const USUAL_GROUP: u32 = 256;
+
+pub(crate) struct Machine<'a> {
+    pub target: &'a Target,
+    /// Whether a work-item is a thread with SIMD registers, so that groups have one work-item.
+    pub is_cpu: bool,
+    pub cores: u32,
+    /// A power of two.
+    pub lane_width: u32,
+    /// The usual group size: a power of two.
+    pub group: u32,
+    pub exchange: Option<LaneExchange>,
+    pub line_bytes: u32,
+    pub fma: bool,
+    pub int64: bool,
+    pub big_endian: bool,
+    pub fast_math: bool,
+}
+
+fn floor_power_of_two(value: u32) -> u32 {
+    1 << value.max(1).ilog2()
+}
+
+fn kind(scalar: ScalarType) -> NumberKind {
+    match scalar {
+        Bool | I8 | U8 => NumberKind::Char,
+        I16 | U16 | F16 => NumberKind::Short,
+        I32 | U32 => NumberKind::Int,
+        I64 | U64 => NumberKind::Long,
+        F32 => NumberKind::Float,
+        F64 => NumberKind::Double,
+    }
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(target: &'a Target, fast_math: bool) -> Self {
+        let (can, is_cpu) = (target.capabilities(), target.is_cpu());
+        let ways = [
+            (can.ptx, LaneExchange::Ptx),
+            (can.sub_groups, LaneExchange::SubGroups),
+            (can.amd_permute, LaneExchange::AmdPermute),
+        ];
+        let exchange = ways.into_iter().find_map(|(has, way)| has.then_some(way));
+        Self {
+            target,
+            is_cpu,
+            cores: target.compute_units().clamp(1, 4096),
+            lane_width: floor_power_of_two(target.lane_width()),
+            group: if is_cpu { 1 } else { floor_power_of_two(target.group_limit().min(USUAL_GROUP)) },
+            exchange: exchange.filter(|_| !is_cpu && target.lane_width().is_power_of_two()),
+            line_bytes: floor_power_of_two(target.cache_line_bytes().clamp(32, 128)),
+            fma: target.has_fma(),
+            int64: target.has_int64(),
+            big_endian: target.is_big_endian(),
+            fast_math,
+        }
+    }
+
+    /// The same, using nothing beyond OpenCL C 1.2.
+    pub fn portable(&self) -> Self {
+        Self { exchange: None, ..*self }
+    }
+
+    /// The elements of a vector, and the parameter that says so.
+    pub fn vector(&self, scalar: ScalarType) -> (u32, String) {
+        let (kind, bytes) = (kind(scalar), scalar.bytes() as u32);
+        let (preferred, name) = (self.target.preferred_width(kind), kind.name());
+        let (width, source) = match self.target.native_width(kind).filter(|&native| self.is_cpu && native > 1) {
+            _ if preferred > 1 => (preferred, format!("preferred_vector_width.{name} = {preferred}")),
+            Some(native) => (native, format!("native_vector_width.{name} = {native}")),
+            None => (16 / bytes, format!("16 bytes, as preferred_vector_width.{name} = 1 may be overruled")),
+        };
+        (floor_power_of_two(width.min(16)), source)
+    }
+
+    /// How many vectors a CPU's registers hold. Only the 256-bit instruction sets stop at 16.
+    pub fn vector_registers(&self) -> u32 {
+        if self.vector(F32).0 == 8 { 16 } else { 32 }
+    }
+
+    /// The largest array that a work-item keeps in private memory.
+    pub fn private_bytes(&self) -> i64 {
+        if self.is_cpu { 32 << 10 } else { 1 << 10 }
+    }
+
+    /// The work-items that keep a GPU busy.
+    pub fn full_load(&self) -> u32 {
+        self.cores * 32 * self.lane_width.max(8)
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        Dialect {
+            exchange: self.exchange,
+            lane_width: self.lane_width,
+            fast_math: self.fast_math,
+            exact_divide: self.target.has_exact_divide_sqrt(),
+            pointer_bytes: (self.target.address_bits() / 8).into(),
+        }
+    }
+}

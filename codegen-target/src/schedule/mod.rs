@@ -1,0 +1,161 @@
+//! Chooses schedules. This is the only stage that reads a target's numbers.
+
+mod cpu;
+mod gpu;
+mod legal;
+mod machine;
+mod table;
+
+pub(crate) use machine::{LaneExchange, Machine};
+pub use table::{Factors, Table};
+
+use crate::form::{Facts, Form, Inner, Stride, Structure, Touch};
+use crate::ir::Value;
+use crate::plan::Expr;
+
+/// A table, with when and why to use it.
+#[derive(Clone)]
+pub(crate) struct Choice {
+    pub name: String,
+    pub table: Table,
+    pub guards: Vec<Expr>,
+    pub why: String,
+    /// Whether it also serves arrays too large for 32-bit indices.
+    pub scales: bool,
+}
+
+impl Choice {
+    pub fn new(name: &str, table: Table, why: impl Into<String>) -> Self {
+        Self { name: name.into(), table, guards: Vec::new(), why: why.into(), scales: false }
+    }
+
+    pub fn when(mut self, guard: Expr) -> Self {
+        self.guards.push(guard);
+        self
+    }
+
+    pub fn scaling(self) -> Self {
+        Self { scales: true, ..self }
+    }
+}
+
+/// A kernel to be scheduled for a machine.
+#[derive(Clone, Copy)]
+pub(crate) struct Problem<'a> {
+    pub form: &'a Form<'a>,
+    pub facts: &'a Facts<'a>,
+    pub structure: &'a Structure<'a>,
+    pub machine: &'a Machine<'a>,
+}
+
+/// An axis of at most this constant length is unrolled whole.
+const SHORT_AXIS: i64 = 4;
+
+impl<'a> Problem<'a> {
+    /// The default schedules, best first, with notes on those that were ruled out.
+    pub fn choices(&self, notes: &mut Vec<String>) -> Vec<Choice> {
+        if self.machine.is_cpu { cpu::choices(self) } else { gpu::choices(self, notes) }
+    }
+
+    /// One element at a time, in groups of one: right on any device.
+    pub fn last_resort(&self) -> Table {
+        let plain = Table::plain(self.form.axes.len(), 1);
+        Table { split: self.form.axes.is_empty() && self.structure.mapped(false).all(Inner::is_reduce), ..plain }
+    }
+
+    fn plain(&self) -> Table {
+        Table::plain(self.form.axes.len(), self.machine.group)
+    }
+
+    fn index(&self, axis: usize) -> Value {
+        self.form.axes[axis].0
+    }
+
+    fn extent(&self, axis: usize) -> &'a Expr {
+        &self.form.axes[axis].1
+    }
+
+    fn short_length(&self, axis: usize) -> Option<u32> {
+        self.extent(axis).as_integer().filter(|length| (1..=SHORT_AXIS).contains(length)).map(|length| length as u32)
+    }
+
+    /// The axes that are worth a vector, last first.
+    fn long_axes(&self) -> impl Iterator<Item = usize> {
+        (0..self.form.axes.len()).rev().filter(|&axis| self.short_length(axis).is_none())
+    }
+
+    /// The short axes after `axis`, with their lengths, if unrolling them all is cheap.
+    fn short_axes_after(&self, axis: usize) -> Vec<(usize, u32)> {
+        let short: Vec<_> =
+            (axis + 1..self.form.axes.len()).filter_map(|axis| Some((axis, self.short_length(axis)?))).collect();
+        let copies: u32 = short.iter().map(|axis| axis.1).product();
+        if copies <= 16 && copies as usize * self.facts.size <= 4000 && !self.structure.has_private {
+            short
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn loads(&self) -> impl Iterator<Item = &'a Touch> {
+        self.structure.touches.iter().filter(|touch| touch.load.is_some())
+    }
+
+    /// Another axis along which a load is contiguous that jumps along `axis`.
+    fn crossing_axis(&self, axis: usize) -> Option<usize> {
+        let jumps = |touch: &Touch| matches!(touch.along(self.index(axis)), Stride::Even | Stride::Known(5..));
+        let crosses = |other: &usize| {
+            self.loads().any(|touch| jumps(touch) && touch.along(self.index(*other)) == Stride::Known(1))
+        };
+        self.long_axes().find(crosses).filter(|_| !self.structure.has_loop)
+    }
+
+    /// The axis before `axis`, if its neighbouring elements load much the same.
+    fn stencil_axis(&self, axis: usize) -> Option<usize> {
+        let before = self.long_axes().find(|&other| other < axis)?;
+        let taps = |array: Value| {
+            let is_tap = |touch: &&Touch| {
+                touch.load.is_some_and(|load| load.0 == array) && touch.along(self.index(before)) != Stride::Irregular
+            };
+            let moves =
+                |touch: &&Touch| touch.moves_with(self.index(before)) && touch.along(self.index(axis)).is_dense();
+            self.loads().filter(is_tap).filter(moves).map(|touch| touch.weight).sum::<f64>()
+        };
+        self.loads().filter_map(|touch| touch.load).any(|(array, _)| taps(array) >= 3.0).then_some(before)
+    }
+
+    /// Whether an inner loop loads what all of `axis` shares.
+    fn is_shared_along(&self, axis: usize) -> bool {
+        self.loads().any(|touch| touch.weight > 8.0 && !touch.moves_with(self.index(axis)))
+    }
+
+    /// The members of the widest accumulator.
+    fn accumulators(&self) -> u32 {
+        self.structure
+            .inner
+            .iter()
+            .filter(|inner| inner.is_reduce())
+            .map(|inner| inner.stmt.results.len() as u32)
+            .max()
+            .unwrap_or(1)
+    }
+
+    /// The length of the inner ranges. For one that comes from data, its mean if the elements share out an array.
+    fn inner_length(&self, deep: bool) -> Option<Expr> {
+        let inner = self.structure.mapped(deep).max_by(|a, b| a.cost.total_cmp(&b.cost))?;
+        inner.count.clone().or_else(|| {
+            let (array, _) = self.loads().find(|touch| touch.along(inner.index()).is_dense())?.load?;
+            let shape = &self.facts.shapes[&array];
+            let is_ragged = shape.len() == 1 && self.structure.diverges;
+            Some(if is_ragged {
+                shape[0].over(self.form.elements().at_least(1u32))
+            } else {
+                shape[shape.len() - 1].clone()
+            })
+        })
+    }
+
+    /// The largest power of two up to `most` by which a body may be unrolled within `budget` operations.
+    fn affordable(&self, most: u32, budget: usize) -> u32 {
+        1 << (budget / self.facts.size.max(1)).clamp(1, most.max(1) as usize).ilog2()
+    }
+}

@@ -1,0 +1,140 @@
+//! A schedule, as data.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// How one axis is divided. What these factors leave is spread over the grid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Factors {
+    /// Adjacent elements that a work-item takes together: SIMD lanes on a CPU, one wide access elsewhere.
+    pub vector: u32,
+    /// Work-items that lie side by side.
+    pub lanes: u32,
+    /// Vectors that a work-item has in flight. They lie `lanes` vectors apart.
+    pub unroll: u32,
+    /// The most steps that a CPU work-item takes before it moves along another axis; 0 for no limit.
+    pub serial: u32,
+}
+
+impl Factors {
+    /// One element at a time.
+    pub const ONE: Self = Self { vector: 1, lanes: 1, unroll: 1, serial: 0 };
+
+    pub(crate) fn new(vector: u32, lanes: u32, unroll: u32) -> Self {
+        Self { vector, lanes, unroll, serial: 0 }
+    }
+
+    /// The elements of one work-item's step.
+    pub(crate) fn tile(self) -> u32 {
+        self.vector * self.unroll
+    }
+
+    /// The elements of all lanes' step.
+    pub(crate) fn span(self) -> u32 {
+        self.tile() * self.lanes
+    }
+}
+
+impl Default for Factors {
+    fn default() -> Self {
+        Self::ONE
+    }
+}
+
+/// The schedule of one parallel operation.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Table {
+    /// Work-items in a group.
+    pub group: u32,
+    /// The factors of each axis of a `map` or `scatter`.
+    pub axes: Vec<Factors>,
+    /// The factors of the range that is combined, or of the inner operations directly in a map's body.
+    pub inner: Factors,
+    /// Gives `inner` to the most deeply nested operations instead.
+    pub deep: bool,
+    /// Makes neighbouring work-items differ along the axes, not along the inner range.
+    pub axes_first: bool,
+    /// Spreads the inner range over the grid too. A further kernel combines the parts.
+    pub split: bool,
+    /// Steps of the inner range whose reused loads are staged at a time; 0 for none.
+    /// A group stages them in local memory, and a CPU work-item packs them for its whole range.
+    pub stage: u32,
+    /// Assumes that rows start at multiples of the vector, which the variant's guards then check.
+    pub aligned: bool,
+    /// Keeps sampled arrays in images.
+    pub images: bool,
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        Self::plain(0, 1)
+    }
+}
+
+impl Table {
+    /// One element for each work-item.
+    pub(crate) fn plain(axes: usize, group: u32) -> Self {
+        Self {
+            group,
+            axes: vec![Factors::ONE; axes],
+            inner: Factors::ONE,
+            deep: false,
+            axes_first: false,
+            split: false,
+            stage: 0,
+            aligned: false,
+            images: false,
+        }
+    }
+
+    /// Whether the inner operations run other than as plain loops.
+    pub(crate) fn maps_inner(&self) -> bool {
+        self.inner.span() > 1 || self.split || self.stage > 0 || self.deep
+    }
+
+    /// The work-items that lie side by side along the axes.
+    pub(crate) fn axis_lanes(&self) -> u32 {
+        self.axes.iter().map(|axis| axis.lanes).product()
+    }
+
+    /// The work-items that share a tile. A group holds a whole number of such blocks.
+    pub(crate) fn block(&self) -> u32 {
+        self.axis_lanes() * self.inner.lanes
+    }
+
+    /// The elements of the axes that a work-item has in flight.
+    pub(crate) fn tile(&self) -> u32 {
+        self.axes.iter().map(|axis| axis.tile()).product()
+    }
+}
+
+impl fmt::Display for Factors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let named = [("vector", self.vector), ("lanes", self.lanes), ("unroll", self.unroll)];
+        let mut parts: Vec<_> = named.iter().filter(|(_, n)| *n > 1).map(|(name, n)| format!("{name} {n}")).collect();
+        parts.extend((self.serial > 0).then(|| format!("serial {}", self.serial)));
+        f.write_str(&if parts.is_empty() { "one at a time".into() } else { parts.join(" x ") })
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "groups of {}", self.group)?;
+        for (axis, factors) in self.axes.iter().enumerate() {
+            write!(f, "; axis {axis}: {factors}")?;
+        }
+        if self.inner != Factors::ONE {
+            write!(f, "; {} range: {}", if self.deep { "innermost" } else { "inner" }, self.inner)?;
+        }
+        let flags = [
+            (self.split, "inner range split over the grid"),
+            (self.stage > 0, "reused loads staged"),
+            (self.aligned, "aligned"),
+            (self.images, "sampled from images"),
+        ];
+        flags.iter().filter(|(set, _)| *set).try_for_each(|(_, text)| write!(f, "; {text}"))
+    }
+}

@@ -1,0 +1,90 @@
+//! From a program and a target to a plan.
+
+use std::collections::BTreeMap;
+
+use cltailor_clinfo::Target;
+use serde::{Deserialize, Serialize};
+
+use crate::ir::{Entry, Input, with_deep_stack};
+use crate::plan::Plan;
+use crate::schedule::Machine;
+use crate::{Element, EntryError, Program, Scalar, ScalarType, Table, TooLarge, lower, passes};
+
+/// What a caller may choose about specialization.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    /// Trades the IR's float accuracy for speed: approximate division and built-ins, and hardware image filtering.
+    pub fast_math: bool,
+    /// Values for scalar parameters and sizes, by name. They become constants, and a call must pass the same.
+    pub fixed: BTreeMap<String, Scalar>,
+    /// Schedules to try before the default ones, by the name of the launch.
+    pub schedules: BTreeMap<String, Table>,
+}
+
+/// Why a program has no plan for a target.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SpecializeError {
+    /// The program has no such entry.
+    #[error(transparent)]
+    Entry(#[from] EntryError),
+    /// The entry is past a limit of size.
+    #[error(transparent)]
+    TooLarge(#[from] TooLarge),
+    /// The target lacks a feature or is past a limit.
+    #[error("{0}")]
+    Unsupported(String),
+    /// An option does not fit the program or the target.
+    #[error("{0}")]
+    Option(String),
+}
+
+/// Makes the plan of an entry for a target. With no name, the program must have one entry.
+///
+/// This is a pure function: it loads no driver, and the same arguments give the same plan.
+pub fn specialize(
+    program: &Program,
+    entry: Option<&str>,
+    target: &Target,
+    options: &Options,
+) -> Result<Plan, SpecializeError> {
+    program.requirements(entry)?.check(target).map_err(|unmet| SpecializeError::Unsupported(unmet.to_string()))?;
+    let entry = program.entry(entry)?;
+    let fixed =
+        options.fixed.iter().map(|(name, &value)| fixed_input(entry, name, value)).collect::<Result<Vec<_>, _>>()?;
+    let optimized = passes::optimize(program.module(), entry, &fixed)?;
+    with_deep_stack(|| lower::lower(optimized, &Machine::new(target, options.fast_math), options, &fixed))
+}
+
+/// The position of the input that a name fixes.
+fn fixed_input(entry: &Entry, name: &str, value: Scalar) -> Result<(usize, Scalar), SpecializeError> {
+    let signature = &entry.signature;
+    let describe = |input: &Input| match *input {
+        Input::Size(at) => Some((signature.sizes[at].as_str(), ScalarType::I64)),
+        Input::Argument(at) | Input::Raw(at) => match &signature.params[at] {
+            port @ crate::Port { element: Element::Scalar(scalar), .. } if port.is_scalar() => {
+                Some((port.name.as_str(), *scalar))
+            }
+            _ => None,
+        },
+    };
+    let refuse = |why: String| Err(SpecializeError::Option(format!("cannot fix `{name}` at {value}: {why}")));
+    let Some((at, (_, scalar))) = entry
+        .inputs
+        .iter()
+        .map(describe)
+        .enumerate()
+        .find_map(|(at, own)| Some((at, own.filter(|own| own.0 == name)?)))
+    else {
+        let names: Vec<&str> = entry.inputs.iter().filter_map(describe).map(|(name, _)| name).collect();
+        return refuse(format!("the scalars and sizes of `{}` are: {}", signature.name, names.join(", ")));
+    };
+    let is_size =
+        signature.params.iter().flat_map(|port| &port.shape).any(|size| *size == crate::Dimension::Named(name.into()));
+    match value.scalar_type() {
+        given if given != scalar => refuse(format!("it is {scalar}, and the value is {given}")),
+        _ if is_size && value.to_integer() < 0 => refuse("a size is not negative".into()),
+        _ => Ok((at, value)),
+    }
+}

@@ -1,0 +1,104 @@
+//! Finds what a kernel's effects depend on.
+
+use crate::ScalarType;
+use crate::tree::build::State;
+use crate::tree::{BufferId, Id, Intrinsic, Node, Stmt, Storage};
+
+pub(super) struct Live {
+    values: Vec<bool>,
+    pub buffers: Vec<bool>,
+    pub routines: Vec<bool>,
+    pub fails: bool,
+    pub reads_status: bool,
+    pub exchanges: bool,
+    pub doubles: bool,
+    pending: Vec<Id>,
+}
+
+impl Live {
+    pub fn of(state: &State) -> Self {
+        let mut live = Self {
+            values: vec![false; state.nodes.len()],
+            buffers: vec![false; state.buffers.len()],
+            routines: vec![false; state.routines.len()],
+            fails: false,
+            reads_status: false,
+            exchanges: false,
+            doubles: false,
+            pending: Vec::new(),
+        };
+        live.block(state, &state.stack[0].1);
+        while let Some(id) = live.pending.pop() {
+            if std::mem::replace(&mut live.values[id.0 as usize], true) {
+                continue;
+            }
+            let definition = state.definition(id);
+            live.doubles |= definition.ty.scalar == ScalarType::F64;
+            definition.node.for_each_operand(|operand| live.pending.push(operand));
+            match &definition.node {
+                Node::Load(place) | Node::Atomic(_, place, _) => live.buffer(state, place.buffer),
+                Node::Texel(image, _) => live.buffer(state, *image),
+                Node::Intrinsic(Intrinsic::FailedDispatch, _) => live.reads_status = true,
+                Node::Intrinsic(Intrinsic::Exchange, _) => live.exchanges = true,
+                _ => {}
+            }
+        }
+        live
+    }
+
+    pub fn has(&self, id: Id) -> bool {
+        self.values[id.0 as usize]
+    }
+
+    fn buffer(&mut self, state: &State, id: BufferId) {
+        let buffer = &state.buffers[id.0 as usize];
+        self.buffers[id.0 as usize] = true;
+        self.doubles |= buffer.element == ScalarType::F64;
+        if let Storage::Global { offset: Some(offset) } = buffer.storage {
+            self.pending.push(offset);
+        }
+    }
+
+    fn block(&mut self, state: &State, stmts: &[Stmt]) {
+        for stmt in stmts {
+            match stmt {
+                Stmt::Let(_)
+                | Stmt::DeclareBuffer(_)
+                | Stmt::Break
+                | Stmt::Return
+                | Stmt::Barrier
+                | Stmt::StoreFence => {}
+                Stmt::Effect(id) => self.pending.push(*id),
+                Stmt::Declare(name, value) => self.pending.extend(value.iter().chain([name])),
+                Stmt::Assign(_, value) => self.pending.push(*value),
+                Stmt::Store(place, value) => {
+                    self.buffer(state, place.buffer);
+                    self.pending.extend([place.index, *value]);
+                }
+                Stmt::If(condition, then, otherwise) => {
+                    self.pending.push(*condition);
+                    self.block(state, then);
+                    self.block(state, otherwise);
+                }
+                Stmt::For { start, end, body, .. } => {
+                    self.pending.extend([start, end]);
+                    self.block(state, body);
+                }
+                Stmt::Loop(body) => self.block(state, body),
+                Stmt::Fail { when, details, .. } => {
+                    self.fails = true;
+                    self.pending.extend(details.iter().chain([when]));
+                }
+                Stmt::Call { routine, values, buffers, .. } => {
+                    self.pending.extend(values);
+                    buffers.iter().for_each(|&buffer| self.buffer(state, buffer));
+                    if !std::mem::replace(&mut self.routines[*routine], true) {
+                        let routine = &state.routines[*routine];
+                        self.pending.extend(routine.results.iter().chain(&routine.values));
+                        self.block(state, &routine.body);
+                    }
+                }
+            }
+        }
+    }
+}

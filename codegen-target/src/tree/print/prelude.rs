@@ -1,0 +1,157 @@
+//! The definitions that printed kernels use. Each kernel gets only those it needs.
+
+use super::{Printer, type_name};
+use crate::ScalarType;
+use crate::plan::status;
+use crate::schedule::LaneExchange;
+use crate::tree::Ty;
+
+/// Only a clang that compiles straight to a CPU is sure to know its own vector built-ins.
+const NATIVE: &str = "#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))";
+
+/// A definition. Each uses only those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Snippet {
+    Convert,
+    Any,
+    Unlikely,
+    Stream,
+    StoreFence,
+    Load(ScalarType, u32),
+    Store(ScalarType, u32),
+    FromHalf(u32),
+    ToHalf(ScalarType, u32),
+    Exchange,
+    /// Whether it filters.
+    Sampler(bool),
+    Fail(ScalarType, u32),
+}
+
+fn vector(scalar: ScalarType, width: u32) -> String {
+    type_name(Ty::from(scalar).with_width(width))
+}
+
+impl Snippet {
+    fn name(self) -> String {
+        match self {
+            Self::Convert => "CONVERT".into(),
+            Self::Any => "ANY".into(),
+            Self::Unlikely => "UNLIKELY".into(),
+            Self::Stream => "STREAM".into(),
+            Self::StoreFence => "STORE_FENCE".into(),
+            Self::Load(scalar, width) => format!("LOAD_{scalar}x{width}"),
+            Self::Store(scalar, width) => format!("STORE_{scalar}x{width}"),
+            Self::FromHalf(width) => format!("from_f16x{width}"),
+            Self::ToHalf(scalar, width) => format!("to_f16_{scalar}x{width}"),
+            Self::Exchange => "lane_exchange".into(),
+            Self::Sampler(filters) => if filters { "linear_sampler" } else { "nearest_sampler" }.into(),
+            Self::Fail(scalar, width) => format!("fail_{scalar}x{width}"),
+        }
+    }
+
+    fn definition(self, exchange: Option<LaneExchange>) -> String {
+        let name = self.name();
+        let either = |condition: &str, params: &str, native: &str, standard: &str| {
+            format!(
+                "{condition}\n#define {name}({params}) {native}\n#else\n#define {name}({params}) {standard}\n#endif\n"
+            )
+        };
+        let unaligned = |scalar: ScalarType, width| {
+            let (ty, bytes) = (vector(scalar, width), scalar.bytes());
+            format!("{NATIVE}\ntypedef {ty} __attribute__((aligned({bytes}))) {name}_type;")
+        };
+        let suffix = |width: u32| if width == 1 { String::new() } else { width.to_string() };
+        match self {
+            Self::Convert => either(NATIVE, "x, type", "__builtin_convertvector(x, type)", "convert_##type(x)"),
+            Self::Any => either(
+                &format!("{NATIVE} && __clang_major__ >= 14"),
+                "mask",
+                "(__builtin_reduce_or(mask) < 0)",
+                "any(mask)",
+            ),
+            Self::Unlikely => either(NATIVE, "x", "__builtin_expect(x, 0)", "(x)"),
+            Self::Stream => either(NATIVE, "x, to", "__builtin_nontemporal_store(x, to)", "*(to) = (x)"),
+            Self::StoreFence => {
+                either("#if defined(__clang__) && defined(__x86_64__)", "", "__builtin_ia32_sfence()", "")
+            }
+            Self::Load(scalar, width) => either(
+                &unaligned(scalar, width),
+                "space, from",
+                &format!("*(space const {name}_type*)(from)"),
+                &format!("vload{width}(0, from)"),
+            ),
+            Self::Store(scalar, width) => either(
+                &unaligned(scalar, width),
+                "space, to, x",
+                &format!("*(space {name}_type*)(to) = (x)"),
+                &format!("vstore{width}(x, 0, to)"),
+            ),
+            Self::FromHalf(width) => format!(
+                "{} {name}({} bits) {{ return vload_half{}(0, (private const half*)&bits); }}\n",
+                vector(ScalarType::F32, width),
+                vector(ScalarType::F16, width),
+                suffix(width)
+            ),
+            Self::ToHalf(scalar, width) => format!(
+                "{bits} {name}({} x) {{ {bits} bits; vstore_half{}_rte(x, 0, (private half*)&bits); return bits; }}\n",
+                vector(scalar, width),
+                suffix(width),
+                bits = vector(ScalarType::F16, width)
+            ),
+            Self::Exchange => {
+                let body = match exchange.expect("only a target that can exchange is asked to") {
+                    LaneExchange::Ptx => {
+                        r#"asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(x) : "r"(lane)); return x;"#
+                    }
+                    LaneExchange::SubGroups => "return intel_sub_group_shuffle(x, lane);",
+                    LaneExchange::AmdPermute => "return __builtin_amdgcn_ds_bpermute(lane * 4, x);",
+                };
+                format!("uint {name}(uint x, uint lane) {{ {body} }}\n")
+            }
+            Self::Sampler(filters) => format!(
+                "constant sampler_t {name} = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_{};\n",
+                if filters { "LINEAR" } else { "NEAREST" }
+            ),
+            Self::Fail(scalar, width) => fail(&name, scalar, width),
+        }
+    }
+}
+
+fn fail(name: &str, scalar: ScalarType, width: u32) -> String {
+    let (ty, element) = (vector(scalar, width), scalar.opencl_name());
+    let head = format!("__attribute__((noinline)) void {name}(global uint* status, uint sequence, uint site, ");
+    if width > 1 {
+        let first = Snippet::Fail(scalar, 1).name();
+        return format!(
+            "{head}int{width} when, {ty} a, {ty} b) {{\n  \
+             for (int lane = 0; lane < {width}; lane++)\n    \
+             if (((private int*)&when)[lane])\n      \
+             {first}(status, sequence, site, ((private {element}*)&a)[lane], ((private {element}*)&b)[lane]);\n}}\n"
+        );
+    }
+    let (failed, site, details) = (status::FAILED, status::SITE, status::DETAILS);
+    let high = if scalar.bytes() == 8 { 32 } else { 31 };
+    format!(
+        "{head}{ty} a, {ty} b) {{\n  \
+         if (atomic_cmpxchg(status + {failed}, 0, sequence) != 0) return;\n  \
+         status[{site}] = site;\n  \
+         vstore4((uint4)((uint)a, (uint)(a >> {high}), (uint)b, (uint)(b >> {high})), 0, status + {details});\n}}\n"
+    )
+}
+
+impl Printer<'_> {
+    /// The name of a definition, which the kernel now gets.
+    pub(super) fn snippet(&mut self, snippet: Snippet) -> String {
+        self.snippets.insert(snippet);
+        snippet.name()
+    }
+
+    pub(super) fn prelude(&self) -> String {
+        let mut text = String::from("#pragma OPENCL FP_CONTRACT OFF\n\n");
+        if self.live.doubles {
+            text += "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n\n";
+        }
+        text.extend(self.snippets.iter().map(|snippet| snippet.definition(self.dialect.exchange) + "\n"));
+        text
+    }
+}
