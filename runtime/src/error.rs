@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cl3::error_codes::error_text;
 use cltailor_clinfo::{ChoiceError, Unmet};
 use cltailor_codegen_target::plan::Fault;
-use cltailor_codegen_target::{BindError, EntryError, EvalError, HostArrayError};
+use cltailor_codegen_target::{BindError, EntryError, EvalError, HostArrayError, SpecializeError};
 
 /// The result of a runtime operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -29,7 +29,7 @@ pub enum Error {
     Unmet(#[from] Unmet),
     /// No code could be made for the entry.
     #[error(transparent)]
-    Specialize(Arc<dyn std::error::Error + Send + Sync>),
+    Specialize(#[from] SpecializeError),
     /// The arguments do not fit the entry's signature.
     #[error(transparent)]
     Arguments(#[from] BindError),
@@ -111,6 +111,7 @@ impl From<EvalError> for Error {
     fn from(error: EvalError) -> Self {
         match error {
             EvalError::Arguments(error) => error.into(),
+            EvalError::Entry(error) => error.into(),
             EvalError::Fault(fault) => fault.into(),
             EvalError::OutOfMemory { .. } => {
                 Self::OutOfMemory { requested: None, device: "host".into(), reason: error.to_string() }

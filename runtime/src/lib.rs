@@ -1,6 +1,6 @@
 //! Carries out cltailor plans on OpenCL devices: memory, builds, launches and profiles.
 //!
-//! ```ignore
+//! ```
 //! use cltailor_codegen_target::{Options, Program};
 //! use cltailor_runtime::{Device, args};
 //!
@@ -24,6 +24,7 @@ mod image;
 mod interop;
 mod memory;
 mod profile;
+mod score;
 mod stream;
 
 pub use array::{AnyArray, Array, Item, Transfer, Vector3};
@@ -37,6 +38,7 @@ pub use image::{ChannelType, Channels, Image, ImageFormat};
 pub use interop::RawDevice;
 pub use memory::PoolStats;
 pub use profile::{CommandKind, CommandRecord, CommandStats, Profile, Subject, Times};
+pub use score::Score;
 
 /// What the crate's macros expand to.
 #[doc(hidden)]

@@ -63,7 +63,8 @@ impl Device {
     fn elements_per_nanosecond(&self, program: &Program, name: &str) -> Result<f64> {
         let entry = self.load(program, Some(name), &Options::default())?;
         let room = self.stream.as_ref().map(|stream| &stream.context.traits);
-        let most = room.map_or(usize::MAX, |traits| traits.max_allocation.min(traits.memory_bytes / 8) / 4).min(1 << 26);
+        let most =
+            room.map_or(usize::MAX, |traits| traits.max_allocation.min(traits.memory_bytes / 8) / 4).min(1 << 26);
         let mut count = 1 << 8;
         loop {
             let ones = self.filled(&[count], 1.0f32)?;

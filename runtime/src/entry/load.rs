@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cltailor_clinfo::{Endianness, Requirements, Target};
 use cltailor_codegen_target::plan::Plan;
-use cltailor_codegen_target::{HostValue, Program, Scalar};
+use cltailor_codegen_target::{HostValue, Options, Program, Scalar, specialize};
 
 use super::loaded::Loaded;
 use super::results::Names;
@@ -34,6 +34,28 @@ fn check_byte_order(big_endian: bool, device: &Target) -> Result<()> {
 }
 
 impl Device {
+    /// Specializes an entry for this device. `None` stands for a program's only entry.
+    ///
+    /// Each kernel is built, or taken from the cache, when a call first needs it.
+    pub fn load(&self, program: &Program, entry: Option<&str>, options: &Options) -> Result<Entry> {
+        let signature = program.signature(entry)?;
+        let Some(target) = self.target() else {
+            let names = Arc::new(Names { signature: signature.clone(), launches: Vec::new() });
+            let reference =
+                Reference { program: program.clone(), names, fixed: options.fixed.clone().into_iter().collect() };
+            return Ok(Entry { device: self.clone(), code: Code::Reference(Arc::new(reference)) });
+        };
+        self.entry(specialize(program, entry, target, options)?)
+    }
+
+    /// Loads the code made for another target: its shapes, with only the capabilities that this device has too.
+    pub fn load_as(&self, target: &Target, program: &Program, entry: Option<&str>, options: &Options) -> Result<Entry> {
+        let own = self.opencl("running the code made for a target")?.context.info.target();
+        check_byte_order(target.is_big_endian(), own)?;
+        requirements(program, entry)?.check(own)?;
+        self.entry(specialize(program, entry, &target.on_device(own), options)?)
+    }
+
     /// Loads a ready plan, such as one from a bundle.
     ///
     /// # Safety
