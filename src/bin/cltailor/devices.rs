@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use cltailor::clinfo::{Inventory, Preferences, Report, Requirements, Selector, Settings};
+use cltailor::runtime::OpenOptions;
 
 /// List platforms and devices, and say which is the default and why
 #[derive(clap::Args)]
@@ -20,6 +21,11 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
+    /// Benchmark each enabled device and remember the scores, which then rank the default
+    Score {
+        /// Only these devices, enabled or not: gpu, cpu, accelerator, P:D or part of a name
+        selector: Option<Selector>,
+    },
     /// Let devices be the default again
     Enable(Switched),
     /// Keep devices from being the default; --device can still name them
@@ -36,6 +42,7 @@ struct Switched {
 pub fn execute(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     match args.action {
         None => return report(&args, out),
+        Some(Action::Score { selector }) => score(selector, out)?,
         Some(Action::Enable(Switched { selector })) => switch(&selector, true, out)?,
         Some(Action::Disable(Switched { selector })) => switch(&selector, false, out)?,
     }
@@ -57,6 +64,31 @@ fn report(args: &Args, out: &mut dyn Write) -> anyhow::Result<()> {
         Args { verbose: true, .. } => write!(out, "{report:#}")?,
         _ => write!(out, "{report}")?,
     }
+    Ok(())
+}
+
+fn score(selector: Option<Selector>, out: &mut dyn Write) -> anyhow::Result<()> {
+    let (preferences, inventory) = (Preferences::current()?, Inventory::shared()?.require_devices()?);
+    let all = inventory.devices();
+    // A device may have been disabled because its driver hangs.
+    let enabled = || Ok(all.iter().filter(|device| preferences.is_enabled(device.listing(), all)).collect());
+    let devices: Vec<_> = selector.map_or_else(enabled, |selector| selector.require(all))?;
+    anyhow::ensure!(!devices.is_empty(), "every device is disabled; name one to score it");
+    let mut any_scored = false;
+    for device in devices {
+        let outcome = OpenOptions::default().open_device(device).and_then(|opened| opened.score());
+        let value = outcome.as_ref().map_or(0.0, |score| score.value());
+        Settings::update(|settings| settings.set_score(device.identity(), value))?;
+        any_scored |= outcome.is_ok();
+        match outcome {
+            Ok(score) => {
+                let (memory, arithmetic) = (score.gigabytes_per_second, score.gigaflops);
+                writeln!(out, "{device}: score {value:.1} ({memory:.1} GB/s, {arithmetic:.1} GFLOP/s)")?;
+            }
+            Err(error) => crate::say(format_args!("warning: {device} failed, and scores 0: {error}")),
+        }
+    }
+    anyhow::ensure!(any_scored, "no device could run the benchmark");
     Ok(())
 }
 
