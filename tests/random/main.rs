@@ -11,6 +11,7 @@
 //! `CLTAILOR_RANDOM_COUNT=2000 cargo test --test random devices_agree -- --nocapture`.
 
 mod case;
+mod device;
 mod generate;
 mod target;
 mod values;

@@ -184,7 +184,11 @@ impl Generator {
                 );
             }
             2 => {
-                return format!("{of}({} * {})", self.scalar(float, depth), self.pick(&["1.0", "64.0", "1073741824.0"]));
+                return format!(
+                    "{of}({} * {})",
+                    self.scalar(float, depth),
+                    self.pick(&["1.0", "64.0", "1073741824.0"])
+                );
             }
             // The sum makes a zero positive, whichever sign it was left with.
             3 if float == F32 => return format!("{of}(to_bits({} + 0.0) >> 16)", self.scalar(F32, depth)),
