@@ -146,16 +146,7 @@ fn check_type(port: &Port, arg: ArgumentShape) -> Result<(), BindError> {
         {
             format!("a `{element}` with other fields")
         }
-        ArgumentShape::Array(element, shape) => describe(element, shape.iter().map(usize::to_string).collect()),
+        ArgumentShape::Array(element, shape) => element.with_sizes(shape.iter().map(usize::to_string).collect()),
     };
-    let sizes = port.shape.iter().map(|size| match size {
-        Dimension::Fixed(size) => size.to_string(),
-        Dimension::Named(name) => name.clone(),
-        Dimension::Any => "_".into(),
-    });
-    Err(BindError::Type { param: port.name.clone(), expected: describe(&port.element, sizes.collect()), given })
-}
-
-fn describe(element: &Element, sizes: Vec<String>) -> String {
-    if sizes.is_empty() { element.to_string() } else { format!("{element}[{}]", sizes.join(", ")) }
+    Err(BindError::Type { param: port.name.clone(), expected: port.type_name(), given })
 }

@@ -35,6 +35,22 @@ impl Port {
     pub fn is_scalar(&self) -> bool {
         self.shape.is_empty() && matches!(self.element, Element::Scalar(_))
     }
+
+    /// Its type as the IR writes it, such as `f32[h, 3]`.
+    pub(crate) fn type_name(&self) -> String {
+        let sizes = self.shape.iter().map(|size| match size {
+            Dimension::Fixed(size) => size.to_string(),
+            Dimension::Named(name) => name.clone(),
+            Dimension::Any => "_".into(),
+        });
+        self.element.with_sizes(sizes.collect())
+    }
+}
+
+impl std::fmt::Display for Port {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.name, self.type_name())
+    }
 }
 
 /// The declared size of one axis.
@@ -60,6 +76,11 @@ pub enum Element {
 }
 
 impl Element {
+    /// The type of an array of these, as the IR writes it.
+    pub(crate) fn with_sizes(&self, sizes: Vec<String>) -> String {
+        if sizes.is_empty() { self.to_string() } else { format!("{self}[{}]", sizes.join(", ")) }
+    }
+
     /// Its size, padding included.
     pub fn bytes(&self) -> usize {
         match self {
