@@ -1,5 +1,6 @@
 //! Specializes a kernel IR for an OpenCL target, with no driver.
 
+mod bundle;
 mod eval;
 mod form;
 mod front;
@@ -12,6 +13,7 @@ mod schedule;
 mod specialize;
 mod tree;
 
+pub use bundle::{Bundle, BundleError};
 pub use eval::{ArgumentShape, BindError, EvalError, HostArray, HostArrayError, HostScalar, HostValue};
 pub use front::{Diagnostic, EntryError, Program, builder};
 pub use ir::{Dimension, Element, Field, Origin, Port, Prim, Record, Scalar, ScalarType, Signature};

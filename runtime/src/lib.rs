@@ -14,6 +14,7 @@
 
 mod array;
 mod build;
+mod bundle;
 mod cl;
 mod context;
 mod device;

@@ -1,0 +1,101 @@
+//! A bundle's bytes: the magic, the format as a little-endian `u32`, the XXH3-128 of the rest, and JSON.
+//!
+//! Every later release must open these, so they hold only forms that are themselves stable: the IR's text, snapshots
+//! and options. Plans change with the generator, and are kept only by the release that made them.
+
+use cltailor_clinfo::{SnapshotError, Target};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{Build, Bundle};
+use crate::{Diagnostic, Options};
+
+const FORMAT: u32 = 1;
+const GENERATOR: &str = env!("CARGO_PKG_VERSION");
+
+/// Why bytes are not a bundle.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum BundleError {
+    /// They do not start as one.
+    #[error("this is not a cltailor bundle")]
+    NotABundle,
+    /// A later release wrote them.
+    #[error("the bundle has format {0}, and this release of cltailor reads format {FORMAT}")]
+    Format(u32),
+    /// They were cut short or changed.
+    #[error("the bundle is damaged: its checksum does not match")]
+    Checksum,
+    /// The checksum is right, and what it covers is not.
+    #[error("the bundle's contents are wrong: {0}")]
+    Contents(String),
+    /// The program in it is wrong.
+    #[error(transparent)]
+    Program(#[from] Diagnostic),
+    /// A target in it is wrong.
+    #[error(transparent)]
+    Target(#[from] SnapshotError),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Contents {
+    generator: String,
+    file_name: String,
+    text: String,
+    targets: Vec<String>,
+    builds: Vec<StoredBuild>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredBuild {
+    entry: String,
+    /// An index into the targets.
+    target: usize,
+    options: Options,
+    plan: Option<Box<RawValue>>,
+}
+
+impl Bundle {
+    /// The bytes that every bundle starts with. No text does.
+    pub const MAGIC: &[u8] = b"\x89cltailor bundle";
+
+    /// Its bytes.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut targets = Vec::new();
+        let store = |build: &Build| {
+            let snapshot = build.target.to_toml();
+            let target = targets.iter().position(|known| *known == snapshot).unwrap_or(targets.len());
+            targets.extend((target == targets.len()).then_some(snapshot));
+            StoredBuild { entry: build.entry.clone(), target, options: build.options.clone(), plan: build.plan.clone() }
+        };
+        let builds = self.builds.iter().map(store).collect();
+        let (file_name, text) = (self.file_name.clone(), self.text.clone());
+        let contents = Contents { generator: GENERATOR.into(), file_name, text, targets, builds };
+        let json = serde_json::to_vec(&contents).expect("every map has strings for keys");
+        [Self::MAGIC, &FORMAT.to_le_bytes(), &xxh3_128(&json).to_le_bytes(), &json].concat()
+    }
+
+    /// Opens the bytes of this or any earlier release.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, BundleError> {
+        let rest = bytes.strip_prefix(Self::MAGIC).ok_or(BundleError::NotABundle)?;
+        let (format, rest) = rest.split_first_chunk().ok_or(BundleError::Checksum)?;
+        if *format != FORMAT.to_le_bytes() {
+            return Err(BundleError::Format(u32::from_le_bytes(*format)));
+        }
+        let whole = rest.split_first_chunk().filter(|(checksum, json)| **checksum == xxh3_128(json).to_le_bytes());
+        let (_, json) = whole.ok_or(BundleError::Checksum)?;
+        let contents: Contents =
+            serde_json::from_slice(json).map_err(|error| BundleError::Contents(error.to_string()))?;
+
+        let targets = contents.targets.iter().map(|text| Target::from_toml(text)).collect::<Result<Vec<_>, _>>()?;
+        let mut bundle = Self::new(&contents.file_name, &contents.text)?;
+        for StoredBuild { entry, target, options, plan } in contents.builds {
+            let target =
+                targets.get(target).ok_or_else(|| BundleError::Contents(format!("it has no target {target}")))?;
+            let plan = plan.filter(|_| contents.generator == GENERATOR);
+            bundle.builds.push(Build { entry, target: target.clone(), options, plan });
+        }
+        Ok(bundle)
+    }
+}

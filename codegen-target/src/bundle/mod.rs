@@ -1,0 +1,115 @@
+//! Programs compiled ahead of time.
+
+mod bindings;
+mod format;
+
+use cltailor_clinfo::Target;
+use serde_json::value::RawValue;
+
+pub use format::BundleError;
+
+use crate::plan::Plan;
+use crate::{Diagnostic, Options, Program, SpecializeError, specialize};
+
+/// A program with its plans for some targets, as bytes to ship. It holds the IR too, so it runs on any device.
+///
+/// Making one needs no driver, and the same inputs give the same bytes.
+///
+/// ```
+/// use cltailor_clinfo::Target;
+/// use cltailor_codegen_target::{Bundle, Options};
+///
+/// let mut bundle = Bundle::new("sum.kir", "entry sum(x: f32[n]) -> (s: f32) { reduce(+) i in 0..n { x[i] } }")?;
+/// let h100 = Target::resolve("nvidia-h100", None)?.target;
+/// bundle.add("sum", &h100, &Options::default())?;
+///
+/// let shipped = Bundle::from_bytes(&bundle.to_bytes())?;
+/// assert!(shipped.stored_plan("sum", &h100).is_some());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Bundle {
+    file_name: String,
+    text: String,
+    program: Program,
+    builds: Vec<Build>,
+}
+
+/// One entry, for one target.
+#[derive(Clone, Debug)]
+struct Build {
+    entry: String,
+    target: Target,
+    options: Options,
+    /// Left as text until it is needed. There is none if another release made it.
+    plan: Option<Box<RawValue>>,
+}
+
+impl Bundle {
+    /// A bundle with no plans yet. Messages and profiles call the text by `file_name`.
+    ///
+    /// For a program from the builder, the text is its `to_string()`.
+    pub fn new(file_name: &str, text: &str) -> Result<Self, Diagnostic> {
+        let program = Program::parse_named(file_name, text)?;
+        Ok(Self { file_name: file_name.into(), text: text.into(), program, builds: Vec::new() })
+    }
+
+    /// Specializes an entry for a target and keeps the plan, in place of any earlier one for the two.
+    ///
+    /// Tuned schedules go in `options`. They serve only this target.
+    pub fn add(&mut self, entry: &str, target: &Target, options: &Options) -> Result<(), SpecializeError> {
+        let plan = specialize(&self.program, Some(entry), target, options)?;
+        let plan = serde_json::value::to_raw_value(&plan).ok();
+        self.builds.retain(|build| build.entry != entry || build.target != *target);
+        self.builds.push(Build { entry: entry.into(), target: target.clone(), options: options.clone(), plan });
+        Ok(())
+    }
+
+    /// Adds every entry, with the same options.
+    pub fn add_all(&mut self, target: &Target, options: &Options) -> Result<(), SpecializeError> {
+        self.program.clone().signatures().try_for_each(|entry| self.add(&entry.name, target, options))
+    }
+
+    /// Its program.
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// The targets that an entry was specialized for.
+    pub fn targets(&self, entry: &str) -> impl Iterator<Item = &Target> {
+        self.builds_of(entry).map(|build| &build.target)
+    }
+
+    /// The options for an entry on a device.
+    ///
+    /// They are those of the target that describes it: one with the same name and driver. An unforeseen device gets
+    /// those of the first target, without its schedules.
+    pub fn options(&self, entry: &str, device: Option<&Target>) -> Options {
+        match device.and_then(|device| self.build_for(entry, device)) {
+            Some(build) => build.options.clone(),
+            None => (self.builds_of(entry).next())
+                .map_or_else(Options::default, |first| Options { schedules: [].into(), ..first.options.clone() }),
+        }
+    }
+
+    /// The stored plan of an entry, if there is one that this release made for a target that describes the device.
+    ///
+    /// The checksum finds damage, not forgery: a plan is as trustworthy as the place that the bundle came from.
+    pub fn stored_plan(&self, entry: &str, device: &Target) -> Option<Plan> {
+        let build = self.build_for(entry, device).filter(|build| build.target.on_device(device) == build.target)?;
+        serde_json::from_str(build.plan.as_ref()?.get()).ok()
+    }
+
+    fn builds_of(&self, entry: &str) -> impl Iterator<Item = &Build> {
+        self.builds.iter().filter(move |build| build.entry == entry)
+    }
+
+    /// A driver's version and the size of memory may differ, but nothing that could make a plan wrong.
+    fn build_for(&self, entry: &str, device: &Target) -> Option<&Build> {
+        let numbers = |t: &Target| (t.is_big_endian(), t.address_bits(), t.group_limit(), t.local_mem_bytes());
+        let features = |t: &Target| (t.kind(), t.derived.driver, t.has_fp64(), t.has_int64());
+        let describes =
+            |t: &Target| t.name() == device.name() && numbers(t) == numbers(device) && features(t) == features(device);
+        self.builds_of(entry).filter(|build| describes(&build.target)).min_by_key(|build| build.target != *device)
+    }
+}
