@@ -4,6 +4,7 @@ export CARGO_TARGET_DIR ?= $(CURDIR)/target
 PYTHON_ENV := $(abspath $(CARGO_TARGET_DIR))/python
 SCRATCH := $(abspath $(CARGO_TARGET_DIR))/scratch
 INSTALL := sh scripts/install.sh "$(PYTHON_ENV)"
+PREFIX ?= /usr/local
 CLTAILOR := cargo run --release --locked --quiet --
 
 # Keeps a command, and the drivers that it loads, away from the user's caches, settings and choice of device.
@@ -16,15 +17,15 @@ ISOLATED := env -u CLTAILOR_DEVICE -u CLTAILOR_ENABLED \
 	MESA_SHADER_CACHE_DIR="$(SCRATCH)/cache/mesa" \
 	CUDA_CACHE_PATH="$(SCRATCH)/cache/cuda"
 
-.PHONY: demo test bench lint
+.PHONY: demo test bench lint install-capi
 
 # With no driver, and no way to install one, the demo runs on the reference evaluator.
 demo:
 	@$(INSTALL) compiler
 	cargo build --release --locked
 	@$(CLTAILOR) target show >/dev/null 2>&1 || $(INSTALL) driver || true
-	-@$(CLTAILOR) devices && $(CLTAILOR) explain examples/blur.kir
-	$(CLTAILOR) run examples/blur.kir image=@examples/data/camera.png --out target/demo --png
+	-@$(CLTAILOR) devices && $(CLTAILOR) explain examples/kernels/blur.kir
+	$(CLTAILOR) run examples/kernels/blur.kir image=@examples/data/camera.png --out target/demo --png
 
 test:
 	@$(INSTALL) compiler driver test-tools python
@@ -45,3 +46,7 @@ lint:
 	"$(PYTHON_ENV)/bin/ruff" check --no-cache --line-length 120 .
 	"$(PYTHON_ENV)/bin/ruff" format --no-cache --line-length 120 --check .
 	git ls-files -z '*.py' | xargs -0 -r "$(PYTHON_ENV)/bin/mypy" --strict --cache-dir "$(SCRATCH)/mypy"
+
+install-capi:
+	cargo build --release --locked --package cltailor-capi
+	sh capi/install.sh "$(CARGO_TARGET_DIR)/release" "$(DESTDIR)$(PREFIX)" "$$(cargo pkgid cltailor-capi | sed 's/.*[@#]//')"

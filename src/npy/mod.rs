@@ -180,20 +180,29 @@ fn place_fortran(run: &[u8], first: usize, shape: &[usize], size: usize, data: &
 
 /// Writes an array in the host's byte order. A struct keeps its layout, with zeros for padding.
 pub fn write(mut writer: impl Write, array: &HostArray) -> io::Result<()> {
-    let dtype = Dtype::of(array.element());
-    let (descr, shape) = (dtype.descr(), dtype::tuple(array.shape()));
+    write_header(&mut writer, array.element(), array.shape())?;
+    write_elements(writer, array)
+}
+
+/// Starts a file whose elements follow in pieces, through [`write_elements`].
+pub fn write_header(mut writer: impl Write, element: &Element, shape: &[usize]) -> io::Result<()> {
+    let (descr, shape) = (Dtype::of(element).descr(), dtype::tuple(shape));
     let mut text = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}");
     let (major, length_bytes) = if text.is_ascii() && text.len() < 65_000 { (1, 2) } else { (3, 4) };
     let before = MAGIC.len() + 2 + length_bytes;
     let length = (before + text.len() + 1).next_multiple_of(64) - before;
     text += &" ".repeat(length - text.len() - 1);
     let length = u32::try_from(length).map_err(io::Error::other)?.to_le_bytes();
-    writer.write_all(&[MAGIC, &[major, 0], &length[..length_bytes], text.as_bytes(), b"\n"].concat())?;
+    writer.write_all(&[MAGIC, &[major, 0], &length[..length_bytes], text.as_bytes(), b"\n"].concat())
+}
 
+/// Writes the next elements of a file that [`write_header`] started.
+pub fn write_elements(mut writer: impl Write, array: &HostArray) -> io::Result<()> {
+    let dtype = Dtype::of(array.element());
     match dtype.conversion(&dtype) {
         // Padding holds whatever was in the device's memory before.
         Some(fields @ Conversion::Fields(..)) if dtype.bytes > 0 => {
-            let mut clean = vec![0; CHUNK_BYTES.next_multiple_of(dtype.bytes)];
+            let mut clean = vec![0; array.bytes().len().clamp(1, CHUNK_BYTES).next_multiple_of(dtype.bytes)];
             array.bytes().chunks(clean.len()).try_for_each(|chunk| {
                 fields.apply(chunk, &mut clean[..chunk.len()]);
                 writer.write_all(&clean[..chunk.len()])

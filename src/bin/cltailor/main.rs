@@ -2,8 +2,21 @@
 //!
 //! A subcommand writes its results to the `out` that it is given, so that a closed pipe is an error and no panic.
 
+mod arguments;
+mod bench;
+mod build;
+mod cache;
+mod check;
 mod completions;
 mod devices;
+mod emit;
+mod explain;
+mod job;
+mod placement;
+mod results;
+mod run;
+mod source;
+mod summary;
 mod target;
 
 use std::io::{self, Write};
@@ -33,6 +46,13 @@ struct Cli {
 enum Command {
     Devices(devices::Args),
     Target(target::Args),
+    Check(check::Args),
+    Emit(emit::Args),
+    Explain(explain::Args),
+    Build(build::Args),
+    Run(run::Args),
+    Bench(bench::Args),
+    Cache(cache::Args),
     Completions(completions::Args),
 }
 
@@ -40,6 +60,13 @@ fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<()> {
     match command {
         Command::Devices(args) => devices::execute(args, out),
         Command::Target(args) => target::execute(args, out),
+        Command::Check(args) => check::execute(args, out),
+        Command::Emit(args) => emit::execute(args, out),
+        Command::Explain(args) => explain::execute(args, out),
+        Command::Build(args) => build::execute(args),
+        Command::Run(args) => run::execute(args, out),
+        Command::Bench(args) => bench::execute(args, out),
+        Command::Cache(args) => cache::execute(args, out),
         Command::Completions(args) => completions::execute(args, out),
     }
 }

@@ -1,0 +1,39 @@
+//! `cltailor check`.
+
+use std::io::Write;
+
+use cltailor::codegen::specialize;
+
+use crate::placement::resolve;
+use crate::source::Source;
+
+/// Say whether a program can run on each target, and if not, why
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  cltailor check blur.kir --target apple-m1 bug-report.txt gpu")]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+    /// Snapshots, clinfo dumps, catalog names or device selectors
+    #[arg(long, required = true, num_args = 1..)]
+    target: Vec<String>,
+}
+
+pub fn execute(Args { source, target: names }: Args, out: &mut dyn Write) -> anyhow::Result<()> {
+    let bundle = source.open()?;
+    let entries = source.entries(&bundle)?;
+    let targets = names.iter().map(|name| resolve(name)).collect::<Result<Vec<_>, _>>()?;
+    let mut refusing = 0;
+    for (name, target) in names.iter().zip(&targets) {
+        let mut refuses = false;
+        for entry in &entries {
+            let options = source.options(&bundle, entry, Some(target))?;
+            let refusal = specialize(bundle.program(), Some(&entry.name), target, &options).err();
+            refuses |= refusal.is_some();
+            let verdict = refusal.map_or("can run".into(), |reason| format!("cannot run: {reason}"));
+            writeln!(out, "{name}: `{}` {verdict}", entry.name)?;
+        }
+        refusing += usize::from(refuses);
+    }
+    anyhow::ensure!(refusing == 0, "the program cannot run on {refusing} of {} targets", targets.len());
+    Ok(())
+}

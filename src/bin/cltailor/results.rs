@@ -1,0 +1,86 @@
+//! Saves an entry's results.
+
+use std::fs;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use cltailor::codegen::{HostArray, Signature};
+use cltailor::runtime::{AnyArray, Results, Value};
+use cltailor::{npy, png};
+
+const PIECE_BYTES: usize = 1 << 20;
+const PICTURE_AXES: [usize; 2] = [2, 3];
+
+/// Where results go.
+#[derive(clap::Args)]
+pub struct Saving {
+    /// Write each result to DIR/NAME.npy
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Also write each result of two or three axes to DIR/NAME.png
+    #[arg(long, requires = "out")]
+    png: bool,
+}
+
+impl Saving {
+    /// Fails now, not after a long run, if the results cannot be saved.
+    pub fn prepare(&self, signature: &Signature) -> Result<()> {
+        let Some(folder) = &self.out else { return Ok(()) };
+        let entry = &signature.name;
+        let has_picture = signature.results.iter().any(|port| PICTURE_AXES.contains(&port.shape.len()));
+        ensure!(!self.png || has_picture, "no result of `{entry}` has two or three axes, as --png needs");
+        let writable = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder).map(drop));
+        writable.with_context(|| format!("cannot write to the folder {}", folder.display()))
+    }
+
+    pub fn save(&self, results: &Results) -> Result<()> {
+        let Some(folder) = &self.out else { return Ok(()) };
+        for (name, value) in results.iter() {
+            replace_file(&folder.join(format!("{name}.npy")), |file| match value {
+                &Value::Scalar(one) => Ok(npy::write(file, &HostArray::from_scalars(one.scalar_type(), &[], [one])?)?),
+                Value::Array(array) => {
+                    npy::write_header(&mut *file, array.element(), array.shape())?;
+                    pieces(array)?.try_for_each(|piece| Ok(npy::write_elements(&mut *file, &piece?)?))
+                }
+            })?;
+        }
+        // Pictures come last, so that one that cannot be made loses no data.
+        for (name, value) in results.iter().filter(|_| self.png) {
+            if let Value::Array(array) = value
+                && PICTURE_AXES.contains(&array.shape().len())
+            {
+                replace_file(&folder.join(format!("{name}.png")), |file| Ok(png::write(file, &array.to_host()?)?))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The elements of an array, a piece at a time, so that the host never holds a second copy.
+pub fn pieces(array: &AnyArray) -> Result<impl Iterator<Item = Result<HostArray>>> {
+    let (length, step) = (array.len(), PIECE_BYTES.div_ceil(array.element().bytes().max(1)));
+    let flat = array.reshape(&[length])?;
+    Ok((0..length).step_by(step).map(move |start| Ok(flat.slice(start..length.min(start + step))?.to_host()?)))
+}
+
+/// Writes a file whole or not at all, so that a failure spares the one that is there: it may be an input.
+pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let attempt = || {
+        // A device or a pipe, such as /dev/stdout, is written in place, and a link keeps its target.
+        if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+            return write(&mut fs::File::create(path)?);
+        }
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let folder = path.parent().unwrap_or(&path);
+        let mut file = BufWriter::new(tempfile::Builder::new().make_in(folder, |new| fs::File::create_new(new))?);
+        write(&mut file)?;
+        let file = file.into_inner().map_err(|error| error.into_error())?;
+        if let Ok(old) = fs::metadata(&path) {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        file.persist(&path).map_err(|error| error.error)?;
+        Ok(())
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}

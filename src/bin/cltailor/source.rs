@@ -1,0 +1,90 @@
+//! The program that a subcommand works on, and the options for specializing it.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use cltailor::clinfo::Target;
+use cltailor::codegen::{Bundle, Element, Options, ScalarType, Signature};
+
+use crate::arguments::{self, Assignment};
+
+#[derive(clap::Args)]
+pub struct Source {
+    /// A .kir file or a bundle
+    pub program: PathBuf,
+    /// Choose among several entries
+    #[arg(long, value_name = "NAME")]
+    pub entry: Option<String>,
+    /// Trade float accuracy for speed
+    #[arg(long)]
+    fast_math: bool,
+    /// Make a scalar parameter or a size a constant
+    #[arg(long, value_name = "NAME=VALUE")]
+    fix: Vec<Assignment>,
+    /// Try a schedule first for one launch, as a TOML inline table
+    #[arg(long, value_name = "LAUNCH=TABLE")]
+    schedule: Vec<Assignment>,
+}
+
+/// The type of a value that can be fixed.
+fn fixable_type(entry: &Signature, name: &str) -> Option<ScalarType> {
+    match entry.params.iter().find(|port| port.name == name && port.is_scalar()).map(|port| &port.element) {
+        Some(&Element::Scalar(of)) => Some(of),
+        _ => entry.sizes.iter().any(|size| size == name).then_some(ScalarType::I64),
+    }
+}
+
+impl Source {
+    /// Reads the program. Text is a bundle with no plans, and messages call it by its path.
+    pub fn open(&self) -> Result<Bundle> {
+        self.open_as(&self.program.to_string_lossy())
+    }
+
+    pub fn open_as(&self, file_name: &str) -> Result<Bundle> {
+        let path = || self.program.display().to_string();
+        let bytes = std::fs::read(&self.program).with_context(|| format!("cannot read {}", path()))?;
+        let bundle = match bytes.starts_with(Bundle::MAGIC) {
+            true => Bundle::from_bytes(&bytes).with_context(path)?,
+            false => Bundle::new(
+                file_name,
+                str::from_utf8(&bytes).with_context(|| format!("{} is not UTF-8 text", path()))?,
+            )?,
+        };
+        let entries = self.entries(&bundle)?;
+        for Assignment { name, .. } in &self.fix {
+            if entries.iter().all(|entry| fixable_type(entry, name).is_none()) {
+                bail!("cannot fix `{name}`, which is neither a scalar parameter nor a size");
+            }
+        }
+        Ok(bundle)
+    }
+
+    /// The chosen entry, or the only one.
+    pub fn entry<'a>(&self, bundle: &'a Bundle) -> Result<&'a Signature> {
+        Ok(bundle.program().signature(self.entry.as_deref())?)
+    }
+
+    /// The chosen entry, or all.
+    pub fn entries<'a>(&self, bundle: &'a Bundle) -> Result<Vec<&'a Signature>> {
+        let all: Vec<_> = bundle.program().signatures().collect();
+        if self.entry.is_none() && !all.is_empty() { Ok(all) } else { Ok(vec![self.entry(bundle)?]) }
+    }
+
+    /// The bundle's options for an entry on a target, with the command line's on top.
+    pub fn options(&self, bundle: &Bundle, entry: &Signature, target: Option<&Target>) -> Result<Options> {
+        let mut options = bundle.options(&entry.name, target);
+        options.fast_math |= self.fast_math;
+        for Assignment { name, value } in &self.fix {
+            if let Some(of) = fixable_type(entry, name) {
+                options
+                    .fixed
+                    .insert(name.clone(), arguments::scalar(value, of).with_context(|| format!("--fix {name}"))?);
+            }
+        }
+        for Assignment { name, value } in &self.schedule {
+            let table = value.parse::<toml::Value>().and_then(toml::Value::try_into);
+            options.schedules.insert(name.clone(), table.with_context(|| format!("--schedule {name}"))?);
+        }
+        Ok(options)
+    }
+}
