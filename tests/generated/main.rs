@@ -1,0 +1,200 @@
+//! Generated code, checked with no driver: pinned in snapshots, and compiled by clang for every catalog target.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use cltailor::clinfo::{Target, catalog};
+use cltailor::codegen::plan::Plan;
+use cltailor::codegen::{Options, Program, SpecializeError, specialize};
+
+fn kernels() -> Vec<(String, Program)> {
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/kernels")).unwrap();
+    let mut paths: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    let parse = |path: &std::path::PathBuf| {
+        let name = path.file_stem().unwrap().to_str().unwrap();
+        (name.into(), Program::parse_named(&format!("{name}.kir"), &std::fs::read_to_string(path).unwrap()).unwrap())
+    };
+    paths.iter().map(parse).collect()
+}
+
+fn kernel(name: &str) -> Program {
+    kernels().into_iter().find(|kernel| kernel.0 == name).unwrap().1
+}
+
+fn plan(program: &Program, target: &Target) -> Plan {
+    specialize(program, None, target, &Options::default()).unwrap()
+}
+
+fn named(name: &str) -> Target {
+    Target::from_catalog(name).unwrap()
+}
+
+/// A catalog target with lines of its snapshot replaced.
+fn edited(name: &str, edits: &[(&str, &str)]) -> Target {
+    let snapshot = edits.iter().fold(named(name).to_toml(), |snapshot, (old, new)| {
+        assert!(snapshot.contains(old), "{old}");
+        snapshot.replacen(old, new, 1)
+    });
+    Target::from_toml(&snapshot).unwrap()
+}
+
+fn compile(source: &str, target: &Target, what: &str) {
+    let triple = match target.capabilities() {
+        _ if target.is_big_endian() => "powerpc",
+        can if can.ptx => "nvptx64",
+        can if can.amd_permute => "amdgcn",
+        _ if target.is_cpu() => "x86_64",
+        _ if target.address_bits() == 32 => "spir",
+        _ => "spir64",
+    };
+    let doubles = if target.has_fp64() { "-cl-ext=+cl_khr_fp64" } else { "-cl-ext=-cl_khr_fp64" };
+    let mut clang = Command::new("clang")
+        .args(["-x", "cl", "-cl-std=CL1.2", "-nogpulib", "-fsyntax-only", "-Werror", "-Wno-psabi", "-target", triple])
+        .args(["-Xclang", "-finclude-default-header", "-Xclang", doubles, "-"])
+        .stdin(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .expect("clang is installed");
+    clang.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
+    let output = clang.wait_with_output().unwrap();
+    assert!(output.status.success(), "{what} for {}:\n{}", target.name(), String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
+fn code_for_every_target_compiles() {
+    let big = edited("amd-rx6700xt-rusticl", &[("\"little\"", "\"big\""), ("address_bits = 64", "address_bits = 32")]);
+    let kernels = kernels();
+    for target in catalog().iter().map(|entry| entry.target()).chain([big]) {
+        for (name, program) in &kernels {
+            match specialize(program, None, &target, &Options::default()) {
+                Ok(plan) => {
+                    let source = plan.source();
+                    assert!(!source.contains("double"), "{name} for {}", target.name());
+                    assert!(target.has_int64() || !source.contains("long"), "{name} for {}", target.name());
+                    compile(&source, &target, name);
+                }
+                Err(SpecializeError::Unsupported(why)) if !target.has_int64() => {
+                    assert!(why.contains("64-bit"), "{why}")
+                }
+                Err(error) => panic!("{name} for {}: {error}", target.name()),
+            }
+        }
+    }
+}
+
+#[test]
+fn the_first_variants_match_their_snapshots() {
+    for target in ["pocl-avx512", "nvidia-h100", "amd-mi100"] {
+        for name in ["saxpy", "dot", "mandelbrot"] {
+            let mut plan = plan(&kernel(name), &named(target));
+            let first = plan.launches()[0].variants[0].kernels.clone();
+            let source: String =
+                first.iter().map(|&kernel| std::mem::take(&mut plan.kernels[kernel as usize].source)).collect();
+            insta::assert_snapshot!(format!("{name}-{target}"), format!("{}\n{source}", plan.explain()));
+        }
+    }
+}
+
+#[test]
+fn plans_are_reproducible() {
+    for (name, program) in kernels() {
+        for target in ["pocl-avx2", "nvidia-h100"].map(named) {
+            assert!(plan(&program, &target) == plan(&program, &target), "{name}");
+        }
+    }
+}
+
+#[test]
+fn edited_parameters_change_the_code_and_are_explained() {
+    let cases = [
+        ("pocl-avx512", "float = 16", "float = 4", "preferred_vector_width.float = 4", "float4"),
+        ("nvidia-h100", "float = 1", "float = 2", "preferred_vector_width.float = 2", "float2"),
+        ("nvidia-h100", "cu_width = 32", "cu_width = 8", "cu_width = 8", "barrier"),
+        (
+            "nvidia-h100",
+            "max_work_group_size = 1024",
+            "max_work_group_size = 12",
+            "max_work_group_size = 12",
+            "size(8, 1, 1)",
+        ),
+    ];
+    for (name, old, new, reason, code) in cases {
+        let [before, after] =
+            [named(name), edited(name, &[(old, new)])].map(|target| plan(&kernel("row_sums"), &target));
+        assert!(before.source() != after.source() && after.source().contains(code), "{new}");
+        assert!(after.explain().contains(reason), "{}", after.explain());
+    }
+}
+
+#[test]
+fn byte_order_shapes_packed_loads() {
+    let [little, big] = [named("amd-mi100"), edited("amd-mi100", &[("\"little\"", "\"big\"")])]
+        .map(|target| plan(&kernel("brighten"), &target));
+    assert!(big.big_endian && !little.big_endian);
+    let first_byte = |plan: &Plan| plan.kernels[0].source.lines().find(|line| line.contains(">>")).unwrap().to_owned();
+    assert!(first_byte(&little).ends_with(">> 8u;") && first_byte(&big).ends_with(">> 24u;"));
+}
+
+#[test]
+fn image_limits_decide_where_samples_come_from() {
+    let uses_images = |plan: &Plan| plan.launches()[0].variants.iter().any(|variant| variant.uses_images);
+    let (raycast, gpu) = (kernel("raycast"), named("nvidia-h100"));
+    let exact = plan(&raycast, &gpu);
+    assert!(uses_images(&exact) && !exact.source().contains("CLK_FILTER_LINEAR"));
+    let fast = specialize(&raycast, None, &gpu, &Options { fast_math: true, ..Options::default() }).unwrap();
+    assert!(fast.source().contains("CLK_FILTER_LINEAR"));
+
+    let small = edited("nvidia-h100", &[("max_3d = [16384, 16384, 16384]", "max_3d = [64, 64, 64]")]);
+    assert!(plan(&raycast, &small).explain().contains("max_3d = [64, 64, 64]"));
+    let mut snapshot: toml::Table = gpu.to_toml().parse().unwrap();
+    snapshot["device"].as_table_mut().unwrap().remove("images");
+    let none = plan(&raycast, &Target::from_toml(&snapshot.to_string()).unwrap());
+    assert!(!uses_images(&none) && none.explain().contains("has no [device.images]"));
+}
+
+#[test]
+fn a_missing_type_is_refused_by_name() {
+    let refusal = |text: &str, target: &str| {
+        specialize(&Program::parse(text).unwrap(), None, &named(target), &Options::default()).unwrap_err().to_string()
+    };
+    let doubles = refusal("entry f(x: f64[n]) -> (y: f64[n]) { map i in 0..n { x[i] * 2.0 } }", "apple-m1");
+    assert!(doubles.contains("Apple M1") && doubles.contains("64"), "{doubles}");
+    let longs =
+        refusal("entry f(x: u32[n]) -> (y: f32[n]) { map i in 0..n { f32(i64(x[i]) * 3) } }", "broadcom-videocore-iv");
+    assert!(longs.contains("VideoCore") && longs.contains("64-bit integers"), "{longs}");
+}
+
+#[test]
+fn too_many_parameters_are_refused_with_need_and_limit() {
+    let params: Vec<String> = (0..200).map(|at| format!("x{at}: f32[n]")).collect();
+    let terms: Vec<String> = (0..200).map(|at| format!("x{at}[i]")).collect();
+    let text = format!("entry f({}) -> (y: f32[n]) {{ map i in 0..n {{ {} }} }}", params.join(", "), terms.join(" + "));
+    let program = Program::parse(&text).unwrap();
+    plan(&program, &named("nvidia-h100"));
+    let error = specialize(&program, None, &named("opencl-1.2-full"), &Options::default()).unwrap_err().to_string();
+    assert!(error.contains("bytes of kernel parameters") && error.contains("allows 1024"), "{error}");
+}
+
+#[test]
+fn helpers_that_call_helpers_stay_small() {
+    let mut text = String::from("fn f0(x: f32) -> f32 { x * x + 1.0 }\n");
+    text.extend((1..40).map(|level| format!("fn f{level}(x: f32) -> f32 {{ f{0}(x) + f{0}(x + 1.0) }}\n", level - 1)));
+    let program =
+        Program::parse(&(text + "entry e(x: f32[n]) -> (y: f32[n]) { map i in 0..n { f39(x[i]) } }")).unwrap();
+    for target in ["pocl-avx2", "nvidia-h100"].map(named) {
+        let plan = plan(&program, &target);
+        assert!(plan.kernels.iter().all(|kernel| kernel.source.len() < 300_000));
+        compile(&plan.source(), &target, "nested helpers");
+    }
+}
+
+#[test]
+fn a_chain_of_maps_into_a_reduce_is_one_launch() {
+    let maps: String =
+        (1..=10).map(|at| format!("let a{at} = map i in 0..n {{ a{}[i] * 0.5 + 1.0 }};\n", at - 1)).collect();
+    let program =
+        Program::parse(&format!("entry f(a0: f32[n]) -> (s: f32) {{ {maps} reduce(+) i in 0..n {{ a10[i] }} }}"))
+            .unwrap();
+    assert_eq!(plan(&program, &named("nvidia-h100")).launches().len(), 1);
+}
