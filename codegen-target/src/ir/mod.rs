@@ -25,7 +25,7 @@ pub use signature::{Dimension, Element, Field, Port, Record, Signature};
 
 /// Runs a stage that recurses over blocks, with stack enough for the deepest program on any thread.
 pub(crate) fn with_deep_stack<T>(stage: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(48 << 20, 64 << 20, stage)
+    stacker::maybe_grow(16 << 20, 64 << 20, stage)
 }
 
 /// A place in a program's text, or in the DSL source that it was generated from.

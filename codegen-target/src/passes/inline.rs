@@ -25,11 +25,15 @@ struct Traits {
     stays: bool,
 }
 
-/// The entry's function with its calls inlined, and the helpers that stay.
-pub(super) fn inline(module: &Module, entry: &Entry) -> Result<(Function, Vec<Function>), TooLarge> {
+/// The entry's function with its calls inlined, and the helpers that stay, if any `may_stay`.
+pub(super) fn inline(module: &Module, entry: &Entry, may_stay: bool) -> Result<(Function, Vec<Function>), TooLarge> {
     let mut inliner = Inliner {
         module,
-        traits: find_traits(module, &entry.function),
+        traits: if may_stay {
+            find_traits(module, &entry.function)
+        } else {
+            vec![Traits::default(); module.helpers.len()]
+        },
         positions: vec![None; module.helpers.len()],
         kept: Vec::new(),
         statements: 0,

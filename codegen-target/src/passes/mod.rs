@@ -9,6 +9,7 @@
 //! - A helper that stays gives only scalars and holds no parallel operation but reduces. If it holds one, it is called
 //!   only in parallel bodies.
 //! - An operation that stays only for its checks is a map or a reduce with no results.
+//! - A map with array values may give scalars too, and one array may stand for several results or states.
 //! - No access is proved from a check that a device may make, since a device goes on after a failure.
 
 mod accumulate;
@@ -71,23 +72,34 @@ enum Refusal {
 
 /// Optimizes `entry`, given the values of some of its inputs by position.
 pub(crate) fn optimize(module: &Module, entry: &Entry, fixed: &[(usize, Scalar)]) -> Result<Optimized, TooLarge> {
-    with_deep_stack(|| {
-        let (mut function, mut helpers) = inline::inline(module, entry)?;
-        let (mut checks, mut notes) = (Vec::new(), Vec::new());
-        for helper in &mut helpers {
-            Pipeline::new(helper, None, &checks, &mut notes).run_helper();
-            checks.push(helper.body.any(&|op| dead::is_check(op, &checks)));
-        }
-        let inputs = Inputs { signature: &entry.signature, inputs: &entry.inputs, fixed };
-        let too_large = |origin| TooLarge { entry: entry.signature.name.clone(), origin, refusal: Refusal::Size };
-        Pipeline::new(&mut function, Some(inputs), &checks, &mut notes).run_entry().map_err(too_large)?;
-        dead::remove_dead_helpers(&mut function, &mut helpers);
-        helpers.iter().chain([&function]).for_each(|function| checks::note_checks(function, &mut notes));
-        let mut seen = FxHashSet::default();
-        notes.retain(|note| seen.insert((note.origin.clone(), note.text.clone())));
-        let entry = Entry { signature: entry.signature.clone(), inputs: entry.inputs.clone(), function };
-        Ok(Optimized { entry, helpers, notes })
+    with_deep_stack(|| match attempt(module, entry, fixed, true) {
+        // The host can follow a size through a helper only if that is inlined.
+        Err(TooLarge { refusal: Refusal::Size, .. }) => attempt(module, entry, fixed, false),
+        outcome => outcome,
     })
+}
+
+fn attempt(
+    module: &Module,
+    entry: &Entry,
+    fixed: &[(usize, Scalar)],
+    keep_helpers: bool,
+) -> Result<Optimized, TooLarge> {
+    let (mut function, mut helpers) = inline::inline(module, entry, keep_helpers)?;
+    let (mut checks, mut notes) = (Vec::new(), Vec::new());
+    for helper in &mut helpers {
+        Pipeline::new(helper, None, &checks, &mut notes).run_helper();
+        checks.push(helper.body.any(&|op| dead::is_check(op, &checks)));
+    }
+    let inputs = Inputs { signature: &entry.signature, inputs: &entry.inputs, fixed };
+    let too_large = |origin| TooLarge { entry: entry.signature.name.clone(), origin, refusal: Refusal::Size };
+    Pipeline::new(&mut function, Some(inputs), &checks, &mut notes).run_entry().map_err(too_large)?;
+    dead::remove_dead_helpers(&mut function, &mut helpers);
+    helpers.iter().chain([&function]).for_each(|function| checks::note_checks(function, &mut notes));
+    let mut seen = FxHashSet::default();
+    notes.retain(|note| seen.insert((note.origin.clone(), note.text.clone())));
+    let entry = Entry { signature: entry.signature.clone(), inputs: entry.inputs.clone(), function };
+    Ok(Optimized { entry, helpers, notes })
 }
 
 /// The passes over one function.

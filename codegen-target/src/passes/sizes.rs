@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::dead::prune;
-use super::edit::{Constants, Renaming, Writer, edit_body, refresh};
+use super::edit::{Constants, Renaming, Writer, edit_body, for_each_value_in, refresh};
 use super::outline::{Definition, Outline};
 use crate::ir::{Block, Failure, Function, Op, Origin, Parallel, Prim, Scalar, Sink, Stmt, Value};
 
@@ -73,7 +73,7 @@ struct Mover<'a> {
     function: &'a mut Function,
     constants: Constants,
     hoisted: Vec<Stmt>,
-    /// `None` for what differs between elements.
+    /// `None` for what differs between elements, or comes from a call.
     copies: FxHashMap<Value, Option<Stand>>,
 }
 
@@ -93,7 +93,7 @@ impl Mover<'_> {
                     None
                 }
                 Definition::Result { node, .. } if nodes[node].is_nested => {
-                    let stmt = self.part(nodes[node].stmt, value);
+                    let stmt = Self::part(nodes[node].stmt, value);
                     let inputs = stmt.inputs();
                     let waiting = pending.len();
                     pending.extend(inputs.iter().filter(|input| !self.copies.contains_key(input)));
@@ -110,15 +110,28 @@ impl Mover<'_> {
     }
 
     /// As much of a statement as gives `value`.
-    fn part(&self, stmt: &Stmt, value: Value) -> Stmt {
+    fn part(stmt: &Stmt, value: Value) -> Stmt {
         let mut block = Block { params: Vec::new(), stmts: vec![stmt.clone()], results: vec![value] };
         if stmt.op.blocks().next().is_some() {
-            prune(&mut block, self.function.types.len(), |_| false);
+            // Numbered from 0, it is pruned in time that does not grow with the function.
+            let (mut originals, mut numbers) = (Vec::new(), Renaming::default());
+            for_each_value_in(&mut block, &mut |value, _| {
+                *value = *numbers.entry(*value).or_insert_with(|| {
+                    originals.push(*value);
+                    Value(originals.len() as u32 - 1)
+                });
+            });
+            prune(&mut block, originals.len(), |_| false);
+            for_each_value_in(&mut block, &mut |value, _| *value = originals[value.index()]);
         }
         block.stmts.remove(0)
     }
 
     fn place(&mut self, stmt: Stmt, inputs: &[Value], value: Value) -> Option<Stand> {
+        let is_call = |op: &Op| matches!(op, Op::Call { .. });
+        if is_call(&stmt.op) || stmt.op.blocks().any(|block| block.any(&is_call)) {
+            return None;
+        }
         let (mut renaming, mut may_fail) = (Renaming::default(), false);
         for input in inputs {
             let copy = self.copies[input]?;

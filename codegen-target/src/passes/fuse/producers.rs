@@ -16,7 +16,7 @@ use crate::passes::simplify::Requests;
 use crate::passes::unroll::MAX_SPLIT_ELEMENTS;
 use crate::plan::Note;
 
-/// How many levels of bodies are put inside each other in one round. The rest of a chain waits for the next.
+/// How many levels of blocks one round may add around a body. The rest of a chain waits for the next.
 const MAX_NESTING: usize = 128;
 /// Writing an element to memory and reading it back is worth about this much work.
 const MEMORY_COST: u64 = 16;
@@ -173,7 +173,9 @@ impl<'a> Planner<'a> {
             let home = self.outline.nodes[reads.plan.home].stmt.op.as_parallel();
             let into_map = reads.plan.home == reads.plan.root && home.is_some_and(|home| home.sink == Sink::Map);
             let has_reduce = map.body.any(&|op| op.as_parallel().is_some());
-            if times == 1 && reads.at_own_indices && (is_private || into_map || !has_reduce) {
+            // A reader that itself runs at other indices may run more often than it has elements.
+            let is_exact = times == 1 && reads.at_own_indices && !self.fused.contains_key(&reads.plan.home);
+            if is_exact && (is_private || into_map || !has_reduce) {
                 return Ok(());
             }
             return refuse("its body holds a loop or a call, which outweighs storing the result");
@@ -207,7 +209,11 @@ impl<'a> Planner<'a> {
             reads.on_host |= !nodes[load].is_nested;
             reads.reader =
                 between.iter().copied().rfind(|&outer| nodes[outer].stmt.op.as_parallel().is_some()).unwrap_or(load);
-            let (mut nesting, mut last) = (between.len() + 1, load);
+            let own_reader = between
+                .first()
+                .copied()
+                .filter(|&reader| between.len() == 1 && self.is_at_own_indices(indices, reader, map));
+            let (mut nesting, mut last) = (if own_reader.is_some() { 0 } else { between.len() + 1 }, load);
             reads.plan.root = reads.reader;
             for outer in between.iter().filter_map(|outer| self.fused.get(outer)) {
                 (nesting, last) = (nesting + outer.nesting, last.max(outer.last));
@@ -217,9 +223,7 @@ impl<'a> Planner<'a> {
                 }
             }
             (reads.plan.nesting, reads.plan.last) = (reads.plan.nesting.max(nesting), reads.plan.last.max(last));
-            if let [reader] = between[..]
-                && self.is_at_own_indices(indices, reader, map)
-            {
+            if let Some(reader) = own_reader {
                 let fused = self.fused.get(&reader);
                 reads.plan.home = fused.map_or(reader, |fused| fused.home);
                 reads.plan.is_whole &= fused.is_none_or(|fused| fused.is_whole);

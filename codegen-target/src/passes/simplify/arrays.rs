@@ -6,7 +6,7 @@ use super::emit::{Key, Tag};
 use super::linear::Interval;
 use super::{Def, Simplifier, Values};
 use crate::eval::MAX_ELEMENTS;
-use crate::ir::{Access, Block, Failure, Op, Prim, Scalar, ScalarType, Stmt, Type, Value};
+use crate::ir::{Access, Block, Failure, Op, Prim, Scalar, ScalarType, Stmt, Type, Value, with_deep_stack};
 use crate::passes::unroll::MAX_SPLIT_ELEMENTS;
 
 impl<'a> Simplifier<'a> {
@@ -173,7 +173,9 @@ impl<'a> Simplifier<'a> {
             return;
         }
         body.params.iter().zip(indices).for_each(|(param, &index)| self.env[param.index()] = index);
-        for (&member, given) in producer.results.iter().zip(self.block(body)) {
+        // A chain of maps recurses as deep as it is long.
+        let results = with_deep_stack(|| self.block(body));
+        for (&member, given) in producer.results.iter().zip(results) {
             self.remember(load_key(self.get(member), indices), given, self.depth());
         }
     }

@@ -48,6 +48,14 @@ fn work_is_not_multiplied() {
 }
 
 #[test]
+fn a_loop_does_not_follow_its_reader_to_other_indices() {
+    let body = "let sums = map r in 0..2 { var s = 0.0; for j in 0..n { s += x[j] * f32(r); } s };
+        let squares = map r in 0..2 { sums[r] * sums[r] };
+        map i in 0..n { squares[min(i, 1)] }";
+    expect(VECTOR, &[(body, "map1(loop) map1")]);
+}
+
+#[test]
 fn trivial_maps_always_fuse() {
     expect(
         VECTOR,

@@ -113,7 +113,21 @@ impl Generator {
 
     fn scalar(&mut self, depth: u32) -> String {
         let Some(less) = depth.checked_sub(1) else { return self.leaf() };
-        match self.random.below(18) {
+        match self.random.below(21) {
+            18 | 19 => {
+                let (of, operator) = (
+                    self.random.pick(&["u8", "i8", "i32", "u64"]),
+                    self.random.pick(&["+", "-", "*", ">>", "<<", "&"]),
+                );
+                let divisor = self.random.pick(&["", "", " / 2", " % 3", " % 4"]);
+                format!("i64(({of}({}) {operator} {of}({})){divisor})", self.scalar(less), self.scalar(less))
+            }
+            20 => {
+                let (rows, columns) =
+                    (self.random.pick(&["0..n", "0..n / 2", "1..n"]), self.random.pick(&["0..w", "0..w", "0..w - 1"]));
+                let nest = self.random.pick(&[(",", ""), ("{ reduce(+)", "}")]);
+                format!("(reduce(+) r in {rows} {} c in {columns} {{ m[r, c] * {} }} {})", nest.0, self.leaf(), nest.1)
+            }
             0..5 => format!(
                 "({} {} {})",
                 self.scalar(less),
@@ -130,7 +144,7 @@ impl Generator {
             8 => format!(
                 "i64({}({}))",
                 self.random.pick(&["u8", "i8", "i32", "u64", "bool", "abs", "-"]),
-                self.scalar(less).replace("9223372036854775807", "9223372036854775807i64")
+                self.scalar(less)
             ),
             9 => format!("(if {} {{ {} }} else {{ {} }})", self.condition(less), self.scalar(less), self.scalar(less)),
             10 | 11 => {
@@ -218,7 +232,10 @@ fn program(seed: u64) -> String {
     let mut generator = Generator { random: Random(seed), scalars, arrays, uniform: 0, bodies: 0, names: 0 };
     let depth = 1 + seed as u32 % 3;
     let statements: String = (0..generator.random.below(6)).map(|_| generator.statement(depth)).collect();
-    let table = generator.parallel("map", depth, |this| this.parallel("map", 1, |this| this.scalar(depth)));
+    let table = match seed % 4 {
+        0 => format!("map r in 0..n - {}, c in 0..w {{ m[r, c] + {} }}", seed / 4 % 2, generator.scalar(depth)),
+        _ => generator.parallel("map", depth, |this| this.parallel("map", 1, |this| this.scalar(depth))),
+    };
     format!(
         "fn first(a: i64, b: i64) -> i64 {{ if a != 0 {{ a }} else {{ b }} }}
         entry e(x: i64[n], z: i64[n], m: i64[n, w], k: i64) -> (a: i64[_], b: i64[_, _], c: i64) {{

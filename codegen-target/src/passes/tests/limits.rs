@@ -27,6 +27,24 @@ fn helpers_that_call_helpers_stay_small() {
 }
 
 #[test]
+fn a_large_helper_with_a_reduce_stays_only_in_bodies() {
+    let steps = "s = s * s + 1;".repeat(120);
+    let helper =
+        format!("fn big(a: i64[n], v: i64) -> i64 {{ var s = v; {steps} reduce(+) j in 0..n {{ a[j] * s }} }}");
+    let entry =
+        "entry e(x: i64[n]) -> (y: i64[n]) { let t = big(x, big(x, n)); map i in 0..n { big(x, big(x, i)) + t } }";
+    assert_eq!(structure(&(helper + entry)), "reduce1 reduce1 map1(call call)");
+}
+
+#[test]
+fn a_large_helper_that_gives_a_size_is_inlined() {
+    let steps = "s = s * s + 1;".repeat(120);
+    let helper = format!("fn big(k: i64, v: i64) -> (i64, i64) {{ var s = v; {steps} (k + 1, s) }}");
+    let body = "map i in 0..n { let (size, s) = big(k, big(k, i).1); map j in 0..size { s + j } }";
+    expect(&(helper + "entry e(x: i64[n], k: i64) -> (y: i64[n, _])"), &[(body, "map1(map1)")]);
+}
+
+#[test]
 fn growth_past_the_limit_is_refused() {
     let text = doubling(40, "map i in 0..n { x[i] + 1 }", "i32[n]") + "entry e(x: i32[n]) -> (y: i32[n]) { g40(x) }";
     assert!(optimized(&text).unwrap_err().to_string().ends_with("`e` has more than 1000000 operations"));
