@@ -1,4 +1,6 @@
 //! The runtime beside plain opencl3, on the device that `CLTAILOR_DEVICE` names.
+//!
+//! `cargo bench -p cltailor-runtime -- million_calls` measures memory instead.
 #![allow(unsafe_code, missing_docs)]
 
 #[path = "../tests/support/mod.rs"]
@@ -165,9 +167,22 @@ fn first_calls(criterion: &mut Criterion) {
     }
 }
 
+/// Prints the resident memory around a million calls.
+#[cfg(target_os = "linux")]
+fn million_calls() {
+    for profiled in [false, true] {
+        let [early, late] = support::resident_bytes_after([100_000, 1_000_000], profiled).map(|bytes| bytes >> 10);
+        println!("a million calls, profiled: {profiled}; resident KiB before: {early}, after: {late}");
+    }
+}
+
 fn main() {
     if let Ok(folder) = std::env::var("FIRST_CALL_IN") {
         return first_call_in(&folder);
+    }
+    #[cfg(target_os = "linux")]
+    if std::env::args().any(|arg| arg == "million_calls") {
+        return million_calls();
     }
     let brief = Criterion::default().warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(1));
     let (mut criterion, device) = (brief.configure_from_args(), support::device());

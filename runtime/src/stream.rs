@@ -1,7 +1,7 @@
 //! Ordering commands within and between queues, and waiting for them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
 use std::time::{Duration, Instant};
 
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
@@ -79,9 +79,30 @@ impl Uses {
     }
 }
 
-/// Remembers whether the last wait for some recurring work was short enough to poll for.
-#[derive(Default)]
-pub(crate) struct Pace(AtomicBool);
+/// For some recurring work, how many more short waits it takes before polling is tried.
+pub(crate) struct Pace(AtomicU32);
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self(1.into())
+    }
+}
+
+impl Pace {
+    fn should_poll(&self) -> bool {
+        self.0.load(Relaxed) == 0
+    }
+
+    /// On a busy machine a poll can lose a whole time slice. One wait is skipped for each microsecond that it took.
+    fn record(&self, wait: Duration) {
+        let next = match (self.0.load(Relaxed), wait.checked_sub(POLL_LIMIT)) {
+            (left, None) => left.saturating_sub(1),
+            (0, Some(excess)) => excess.as_micros().clamp(1, 2048) as u32,
+            (left, Some(_)) => left,
+        };
+        self.0.store(next, Relaxed);
+    }
+}
 
 /// A point in a queue that can be waited for alone.
 pub(crate) struct Mark {
@@ -205,8 +226,8 @@ impl Stream {
             return self.finish();
         }
         let start = Instant::now();
-        self.wait_for(&self.queue, pace.0.load(Relaxed))?;
-        pace.0.store(start.elapsed() < POLL_LIMIT, Relaxed);
+        self.wait_for(&self.queue, pace.should_poll())?;
+        pace.record(start.elapsed());
         Ok(())
     }
 
@@ -246,7 +267,11 @@ impl Stream {
     /// Waits for what was queued before a mark.
     pub fn wait_for_mark(&self, mark: &Mark) -> Result<()> {
         if !mark.ticket.is_done() {
-            mark.event.wait().map_err(|error| self.context.lose(error))?;
+            if let Err(error) = mark.event.wait() {
+                let error = self.context.lose(error);
+                // The caller will free host memory, which must not be left to a command that is still running.
+                return self.wait_for(&mark.ticket.0, false).and(Err(error));
+            }
             mark.ticket.0.completed.fetch_max(mark.ticket.1, Release);
         }
         self.context.check()

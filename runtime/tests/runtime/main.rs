@@ -9,6 +9,7 @@ mod images;
 mod pool;
 mod process;
 mod profiling;
+mod programs;
 #[path = "../support/mod.rs"]
 mod support;
 mod variants;

@@ -62,24 +62,12 @@ fn use_after_fork_is_an_error() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn memory_is_flat_over_a_million_calls() {
+fn memory_is_flat_over_many_calls() {
     let Some(role) = support::role() else {
         return ["plain", "profiled"].into_iter().for_each(|role| support::assert_passes(&mut support::child(role)));
     };
-    let device = support::device();
-    device.set_profiling(role == "profiled");
-    let entries = [plans::increment(), plans::gather()].map(|plan| plans::load(&device, plan));
-    let x = device.array(&[0f32]).unwrap();
-    let resident_after = |calls: usize| {
-        for turn in 0..calls {
-            match turn % 16 {
-                0 | 1 => drop(entries[turn % 2].call(args![&x]).unwrap()),
-                2 => drop(entries[1].enqueue(args![&x]).unwrap()),
-                _ => drop(entries[0].enqueue(args![&x]).unwrap()),
-            }
-        }
-        support::resident_bytes()
-    };
-    let (early, late) = (resident_after(150_000), resident_after(850_000));
-    assert!(late < early + (2 << 20), "{early} bytes grew to {late}");
+    // The benchmark goes on to a million.
+    let warm_up = if role == "profiled" { cltailor_runtime::Profile::MAX_COMMANDS + 5000 } else { 5000 };
+    let [early, late] = support::resident_bytes_after([warm_up, 50_000], role == "profiled");
+    assert!(late < early + (1 << 20), "{early} bytes grew to {late}");
 }

@@ -87,10 +87,24 @@ pub fn assert_passes(command: &mut Command) {
     assert!(output.status.success() && out.contains("1 passed"), "{}\n{out}\n{err}", output.status);
 }
 
-/// This process's resident memory.
+/// This process's resident memory after each of two runs of calls: blocking, pending, checked and unchecked.
 #[cfg(target_os = "linux")]
-pub fn resident_bytes() -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+pub fn resident_bytes_after(runs: [usize; 2], profiled: bool) -> [usize; 2] {
+    use cltailor_runtime::args;
+    let device = device();
+    device.set_profiling(profiled);
+    let entries = [plans::increment(), plans::gather()].map(|plan| plans::load(&device, plan));
+    let x = device.array(&[0f32]).unwrap();
+    runs.map(|calls| {
+        for turn in 0..calls {
+            match turn % 16 {
+                0 | 1 => drop(entries[turn % 2].call(args![&x]).unwrap()),
+                2 => drop(entries[1].enqueue(args![&x]).unwrap()),
+                _ => drop(entries[0].enqueue(args![&x]).unwrap()),
+            }
+        }
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+    })
 }
