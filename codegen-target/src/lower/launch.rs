@@ -107,6 +107,7 @@ impl Variants<'_> {
         let is_unguarded = guards.iter().all(|guard| guard.as_integer() == Some(1)) && !choice.table.aligned;
         match job.form.sink {
             Sink::Map | Sink::Pack { .. } => tile::lower(&job),
+            Sink::Scan(_) | Sink::Filter => super::prefix::lower(&job),
             Sink::Scatter { .. } => scatter::lower(&job),
             sink => return Err(format!("`{}` has no lowering", sink.name())),
         }
@@ -168,7 +169,7 @@ pub(super) fn lower(
     let table = problem.last_resort();
     let table = if problem.check(&table, last).is_ok() { table } else { Table { split: false, ..table } };
     if machine.group > machine.lane_width && machine.lane_width > 1 {
-        let table = Table { group: machine.lane_width, ..table.clone() };
+        let table = problem.in_groups_of(machine.lane_width, &table);
         variants.add_all(
             [Choice::new("small groups", table, "the driver may allow this kernel only small groups")].into_iter(),
             last,

@@ -6,6 +6,7 @@ mod grid;
 mod host;
 mod job;
 mod launch;
+mod prefix;
 mod registry;
 mod scatter;
 mod tile;

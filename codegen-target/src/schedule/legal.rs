@@ -7,7 +7,7 @@ use crate::plan::Expr;
 /// The most operations that unrolling may make of a body.
 const UNROLLED_LIMIT: usize = 40_000;
 
-fn require(holds: bool, rule: &str) -> Result<(), String> {
+pub(super) fn require(holds: bool, rule: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(rule.into()) }
 }
 
@@ -44,6 +44,9 @@ impl Problem<'_> {
         if self.machine.is_cpu {
             require(table.group == 1, "a CPU has groups of one")?;
             require(all().filter(|axis| axis.vector > 1).count() <= 1, "a CPU has one vector axis")?;
+        }
+        if self.takes_prefixes() {
+            return self.check_prefixes(table).map(|()| Vec::new());
         }
         self.check_inner(table, magnitudes)?;
         let mut guards = if table.stage > 0 { self.check_staging(table, magnitudes)? } else { Vec::new() };

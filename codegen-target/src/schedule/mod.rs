@@ -4,6 +4,7 @@ mod cpu;
 mod gpu;
 mod legal;
 mod machine;
+mod prefix;
 mod table;
 
 pub(crate) use machine::{LaneExchange, Machine};
@@ -54,13 +55,26 @@ const SHORT_AXIS: i64 = 4;
 impl<'a> Problem<'a> {
     /// The default schedules, best first, with notes on those that were ruled out.
     pub fn choices(&self, notes: &mut Vec<String>) -> Vec<Choice> {
+        if self.takes_prefixes() {
+            return self.prefix_choices();
+        }
         if self.machine.is_cpu { cpu::choices(self) } else { gpu::choices(self, notes) }
     }
 
     /// One element at a time, in groups of one: right on any device.
     pub fn last_resort(&self) -> Table {
         let plain = Table::plain(self.form.axes.len(), 1);
+        if self.takes_prefixes() {
+            return Table { split: true, ..plain };
+        }
         Table { split: self.form.axes.is_empty() && self.structure.mapped(false).all(Inner::is_reduce), ..plain }
+    }
+
+    /// The last resort, in larger groups.
+    pub fn in_groups_of(&self, group: u32, table: &Table) -> Table {
+        let mut table = Table { group, ..table.clone() };
+        table.axes.last_mut().into_iter().filter(|_| self.takes_prefixes()).for_each(|axis| axis.lanes = group);
+        table
     }
 
     fn plain(&self) -> Table {

@@ -13,10 +13,12 @@ mod fold;
 mod interior;
 mod lanes;
 mod parallel;
+mod prefix;
 mod sample;
 mod stage;
 mod sweep;
 mod transfer;
+mod warps;
 
 use std::rc::Rc;
 
@@ -24,8 +26,10 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use arrays::{Array, Region};
 pub(crate) use copies::{Copies, Vars};
+pub(crate) use fold::Members;
 pub(crate) use interior::{Axis, Conditions};
 pub(crate) use parallel::{Parts, Team};
+pub(crate) use prefix::{Batch, Operator, Scanner};
 pub(crate) use stage::Panel;
 pub(crate) use transfer::Write;
 

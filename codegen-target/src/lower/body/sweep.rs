@@ -6,7 +6,7 @@ use crate::schedule::Factors;
 use crate::tree::X;
 
 /// Emits one step: gets the indices of its copies, how many successive vectors they are, and which lanes are in range.
-pub(super) type Step<'a, 'k> = &'a mut dyn FnMut(&mut Emitter<'k>, Copies<'k>, u32, Option<Copies<'k>>);
+pub(crate) type Step<'a, 'k> = &'a mut dyn FnMut(&mut Emitter<'k>, Copies<'k>, u32, Option<Copies<'k>>);
 
 #[derive(Clone, Copy)]
 pub(super) struct Sweep<'k> {

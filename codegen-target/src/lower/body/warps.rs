@@ -1,0 +1,166 @@
+//! Scans one batch with work-items that run side by side.
+//!
+//! A warp is as many lanes as can exchange values, or one lane. Each warp has adjacent elements, and its lanes take
+//! turns at them a vector at a time, so that loads and stores are wide and coalesced with no trip through local memory.
+
+use super::fold::Members;
+use super::prefix::{Batch, Elements, Scanner, each, joined, steps};
+use super::{Axis, Copies, Emitter, Vars};
+use crate::schedule::Factors;
+use crate::tree::X;
+
+/// The most totals that every work-item combines for itself.
+const FEW_TOTALS: u32 = 16;
+
+impl<'k> Scanner<'k> {
+    /// The lanes of a warp.
+    pub fn warp(self, emitter: &Emitter<'k>) -> u32 {
+        let (machine, group) = (emitter.job.machine, emitter.job.table.group);
+        let exchanges = machine.exchange.is_some() && group.is_multiple_of(machine.lane_width) && self.stride == 1;
+        if exchanges { self.factors.lanes.min(machine.lane_width) } else { 1 }
+    }
+
+    /// Scans the elements from `first` on, which is before `end`. All the group must call it.
+    pub fn batch(self, emitter: &mut Emitter<'k>, first: X<'k>, end: X<'k>, elements: Elements<'_, 'k>) -> Batch<'k> {
+        // A work-item that fails must not leave a loop that has barriers.
+        let failures = emitter.k.failures();
+        let mut batch = self.evaluate(emitter, first, end, elements);
+        let (outer, operator) = (emitter.copies, self.operator);
+        let operands = &batch.values[..operator.neutral(emitter).len()];
+        let mut own = steps(operands, self.factors.tile() as usize, outer);
+        let (mut starts, mut total) = (Vec::new(), None::<Members<'k>>);
+        for vector in own.chunks_mut(self.factors.vector as usize) {
+            for at in 1..vector.len() {
+                vector[at] = operator.combine(emitter, &vector[at - 1], &vector[at]);
+            }
+            let (start, sum) = self.scan_warp(emitter, vector[vector.len() - 1].clone());
+            let mut follow = |next: Members<'k>| match &total {
+                Some(total) => operator.combine(emitter, total, &next),
+                None => next,
+            };
+            starts.push(start.map(&mut follow).or(total.clone()));
+            total = Some(follow(sum));
+        }
+        let (before, total) = self.scan_totals(emitter, total.expect("a batch has a vector"));
+        for (vector, start) in own.chunks_mut(self.factors.vector as usize).zip(starts) {
+            if let Some(start) =
+                before.clone().into_iter().chain(start).reduce(|a, b| operator.combine(emitter, &a, &b))
+            {
+                vector.iter_mut().for_each(|prefix| *prefix = operator.combine(emitter, &start, prefix));
+            }
+        }
+        (batch.prefixes, batch.total) = (joined(&own, outer), total);
+        emitter.k.forget_failures_since(failures);
+        batch
+    }
+
+    /// The values of this work-item's elements. Those past the end repeat the last one, and count as neutral.
+    fn evaluate(self, emitter: &mut Emitter<'k>, first: X<'k>, end: X<'k>, elements: Elements<'_, 'k>) -> Batch<'k> {
+        let (k, outer, warp) = (emitter.k, emitter.copies, self.warp(emitter));
+        let Factors { vector, unroll, .. } = self.factors;
+        let (number, within) = self.lane.div_rem(warp);
+        let atom = (first / vector + number * (warp * unroll) + within).opaque();
+        let index = |at: u32| atom * vector + (at / vector * warp * vector + at % vector);
+        let indices: Copies<'k> = (0..vector * unroll).flat_map(|at| std::iter::repeat_n(index(at), outer)).collect();
+        let (copies, is_whole) = (outer * (vector * unroll) as usize, index(vector * unroll - 1).lt(end));
+        let mut at_edge = |emitter: &mut Emitter<'k>| {
+            let values =
+                emitter.shaped(copies, 1, |emitter| elements(emitter, &indices.map(|index| index.min(end - 1))));
+            self.operator.only_where(emitter, &indices.map(|index| index.lt(end)), &values)
+        };
+        let values = if vector * unroll == 1 {
+            at_edge(emitter)
+        } else {
+            let (mut edge, values) = k.fragment(|| at_edge(emitter));
+            let vars: Vec<Vars<'k>> =
+                values.iter().map(|value| Vars::unset(k, "element", value.ty(), copies)).collect();
+            let set = |values: &[Copies<'k>]| vars.iter().zip(values).for_each(|(vars, value)| vars.set(value));
+            k.extend(&mut edge, || set(&values));
+            let axis = Axis { atom, scale: vector.into(), start: k.index(0), end, is_tiled: true };
+            let (whole, conditions) = emitter
+                .interior(vec![axis], |emitter| emitter.shaped(copies, 1, |emitter| set(&elements(emitter, &indices))));
+            k.branch(is_whole & conditions.hold_apart_from(k, &[]), whole, Some(edge));
+            vars.iter().map(Vars::get).collect()
+        };
+        Batch { indices, values, prefixes: Vec::new(), total: Vec::new(), bounds: Some((is_whole, end)) }
+    }
+
+    /// The combination of the lanes before this one in its warp, if there can be any, and that of all its lanes.
+    pub fn scan_warp(self, emitter: &mut Emitter<'k>, mut own: Members<'k>) -> (Option<Members<'k>>, Members<'k>) {
+        let (warp, width) = (self.warp(emitter), emitter.job.machine.lane_width);
+        if warp == 1 {
+            return (None, own);
+        }
+        let lane = emitter.k.local_id() & (width - 1);
+        let from_below = |emitter: &Emitter<'k>, values: &Members<'k>, distance: u32| {
+            let moved = each(values, |x| emitter.exchange(x, (lane - distance) & (width - 1)));
+            self.operator.only_where(emitter, &(lane & (warp - 1)).ge(distance).into(), &moved)
+        };
+        for distance in (0..warp.ilog2()).map(|bit| 1 << bit) {
+            let left = from_below(emitter, &own, distance);
+            own = self.operator.combine(emitter, &left, &own);
+        }
+        (Some(from_below(emitter, &own, 1)), each(&own, |x| emitter.exchange(x, lane | (warp - 1))))
+    }
+
+    /// The same for the totals of the warps, through local memory.
+    fn scan_totals(self, emitter: &mut Emitter<'k>, own: Members<'k>) -> (Option<Members<'k>>, Members<'k>) {
+        let (k, warp, stride) = (emitter.k, self.warp(emitter), self.stride);
+        let (count, places) = (self.factors.lanes / warp, emitter.job.table.group / warp);
+        if count == 1 {
+            return (None, own);
+        }
+        let ((number, within), place) = (self.lane.div_rem(warp), k.local_id().div_rem(warp).0);
+        let (board, origin) = (emitter.board(&own, places), place - number * stride);
+        // A group that has been here before must have finished reading.
+        k.barrier();
+        k.when(within.equals(0), || board.put(place, &own));
+        k.barrier();
+        // Many totals are first scanned in runs, by one work-item for each.
+        let run = if count > FEW_TOTALS { 1 << count.ilog2().div_ceil(2) } else { 1 };
+        let (own_run, in_run) = number.div_rem(run);
+        if run > 1 {
+            k.when(number.lt(count / run) & within.equals(0), || {
+                let first = origin + number * (run * stride);
+                let so_far = Running::new(emitter, &board.get(first));
+                k.for_range(k.index(1), k.index(run), |at| {
+                    let next = self.operator.combine(emitter, &so_far.get(), &board.get(first + at * stride));
+                    so_far.set(&next);
+                    board.put(first + at * stride, &next);
+                });
+            });
+            k.barrier();
+        }
+        let neutral = self.operator.neutral(emitter);
+        let [before, total] = [(); 2].map(|()| Running::new(emitter, &neutral));
+        k.times(k.index(count / run), |at| {
+            let so_far = total.get();
+            k.when(at.equals(own_run), || before.set(&so_far));
+            total.set(&self.operator.combine(emitter, &so_far, &board.get(origin + (at * run + (run - 1)) * stride)));
+        });
+        let mut before = before.get();
+        if run > 1 {
+            let neighbour = board.get(place - in_run.min(1) * stride);
+            let neighbour = self.operator.only_where(emitter, &in_run.gt(0).into(), &neighbour);
+            before = self.operator.combine(emitter, &before, &neighbour);
+        }
+        (Some(before), total.get())
+    }
+}
+
+/// A variable for each member and copy.
+pub(crate) struct Running<'k>(Vec<Vars<'k>>);
+
+impl<'k> Running<'k> {
+    pub fn new(emitter: &Emitter<'k>, values: &[Copies<'k>]) -> Self {
+        Self(values.iter().map(|value| Vars::new("total", value, emitter.copies, 1)).collect())
+    }
+
+    pub fn get(&self) -> Members<'k> {
+        self.0.iter().map(Vars::get).collect()
+    }
+
+    pub fn set(&self, values: &[Copies<'k>]) {
+        self.0.iter().zip(values).for_each(|(vars, value)| vars.set(value));
+    }
+}
