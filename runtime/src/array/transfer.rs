@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use cltailor_codegen_target::{Element, HostArray};
+use cltailor_codegen_target::{Element, HostArray, ScalarType};
 
 use super::item::element_of;
 use super::{AnyArray, Array, Item, Storage};
@@ -70,11 +70,40 @@ impl AnyArray {
         Ok(HostArray::new(self.element.clone(), self.shape.to_vec(), self.read_items()?)?)
     }
 
+    /// Waits for its elements and copies them to as many bytes.
+    pub fn read_to_bytes(&self, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
+        check_bytes(&self.element, &self.shape, bytes.len()).and_then(|()| self.read_bytes(bytes))
+    }
+
+    /// Replaces its elements, and waits until they have arrived. Any byte but 0 is a true `bool`.
+    pub fn write_from_bytes(&self, bytes: &[u8]) -> Result<()> {
+        check_bytes(&self.element, &self.shape, bytes.len())?;
+        match self.element {
+            Element::Scalar(of) if of != ScalarType::Bool => self.write_bytes(bytes),
+            _ => self.write_bytes(HostArray::new(self.element.clone(), self.shape.to_vec(), bytes.to_vec())?.bytes()),
+        }
+    }
+
     /// The queue for a transfer that needs no work from the host afterwards.
     fn for_async(&self) -> Option<(&Arc<Stream>, &crate::memory::Block)> {
         let (stream, buffer) = self.on_opencl().ok().filter(|_| self.bytes() > 0 && !self.is_swapped())?;
         Some((stream, buffer))
     }
+}
+
+impl Device {
+    /// Copies bytes to the device, as an array whose type is known only at run time.
+    pub fn array_from_bytes(&self, element: Element, shape: &[usize], bytes: &[u8]) -> Result<AnyArray> {
+        check_bytes(&element, shape, bytes.len())?;
+        let array = AnyArray::allocate(self, element, shape)?;
+        array.write_from_bytes(bytes).map(|()| array)
+    }
+}
+
+fn check_bytes(element: &Element, shape: &[usize], given: usize) -> Result<()> {
+    let bytes = super::bytes_of(element, shape);
+    require!(given == bytes, "{element}{shape:?} has {bytes} bytes, not {given}");
+    Ok(())
 }
 
 /// Gives a vector the first `count` items of its memory, whose bytes must all be written, if they are valid.

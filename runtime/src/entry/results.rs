@@ -103,7 +103,8 @@ impl Results {
         self.array(key)?.to_vec()
     }
 
-    pub(super) fn any_array(&self, key: impl ResultKey) -> Result<&AnyArray> {
+    /// An array result, whatever its elements.
+    pub fn any_array(&self, key: impl ResultKey) -> Result<&AnyArray> {
         match self.get(key)? {
             Value::Array(array) => Ok(array),
             Value::Scalar(_) => Err(Error::Invalid(format!("result `{key}` is a scalar, not an array"))),
@@ -113,6 +114,11 @@ impl Results {
     /// Each result with its name, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Value)> {
         self.names.signature.results.iter().map(|port| port.name.as_str()).zip(&self.values)
+    }
+
+    /// Every result, in order.
+    pub fn into_values(self) -> impl ExactSizeIterator<Item = Value> {
+        self.values.into_iter()
     }
 
     /// Copies every result to the host, in order.
