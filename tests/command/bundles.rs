@@ -1,0 +1,118 @@
+//! Bundles, from the command and from Rust.
+
+use cltailor::clinfo::Target;
+use cltailor::codegen::{Bundle, BundleError, Options, Scalar, specialize};
+use cltailor::runtime::{OpenOptions, args};
+
+use crate::sandbox::{SAXPY, Sandbox};
+
+fn catalog(name: &str) -> Target {
+    Target::resolve(name, None).unwrap().target
+}
+
+#[test]
+fn the_same_inputs_give_the_same_bytes_anywhere() {
+    let [here, there] = [SAXPY; 2].map(Sandbox::new);
+    here.output("build p.kir --target nvidia-h100 pocl-avx2 -o p.bundle");
+    there.output(&format!(
+        "build {} --target nvidia-h100 --target pocl-avx2 -o p.bundle",
+        there.path("p.kir").display()
+    ));
+    assert_eq!(here.read("p.bundle"), there.read("p.bundle"));
+    assert_eq!(here.output("emit p.bundle --target nvidia-h100"), here.output("emit p.kir --target nvidia-h100"));
+}
+
+#[test]
+fn a_bundle_runs_on_an_unforeseen_device_with_its_options() {
+    let sandbox = Sandbox::new(&format!("{SAXPY}\nentry first(x: f32[m]) -> (y: f32) {{ x[0] }}"));
+    sandbox.output("build p.kir --target nvidia-h100 --fix a=2 -o p.bundle");
+    std::fs::remove_file(sandbox.path("p.kir")).unwrap();
+    for device in ["cpu", "host"] {
+        let run = format!("run p.bundle --device {device} --entry");
+        assert_eq!(sandbox.output(&format!("{run} saxpy x=[1,2] y=[3,4]")), "z: f32[2] = [5.0, 8.0]\n");
+        sandbox.fails(&format!("{run} first x=[]"), &["p.kir:2:", "index 0"]);
+    }
+}
+
+#[test]
+fn a_failed_build_spares_the_file_that_is_there() {
+    let sandbox = Sandbox::new("entry halve(x: f64[n]) -> (y: f64[n]) { map i in 0..n { x[i] / 2.0 } }");
+    sandbox.write("p.bundle", "old");
+    sandbox.fails("build p.kir --target nvidia-h100 apple-m1 -o p.bundle", &["apple-m1", "fp64"]);
+    sandbox.fails("build p.kir --target nvidia-h100 -o ./p.kir", &["is an input"]);
+    assert_eq!(sandbox.read("p.bundle"), b"old");
+}
+
+#[test]
+fn damage_and_later_formats_are_named() {
+    let bytes = Bundle::new("p.kir", SAXPY).unwrap().to_bytes();
+    for at in 0..bytes.len() {
+        let mut flipped = bytes.clone();
+        flipped[at] ^= 2;
+        assert!(Bundle::from_bytes(&bytes[..at]).is_err());
+        match (at.checked_sub(Bundle::MAGIC.len()), Bundle::from_bytes(&flipped).unwrap_err()) {
+            (None, BundleError::NotABundle)
+            | (Some(..4), BundleError::Format(_))
+            | (Some(4..), BundleError::Checksum) => {}
+            (_, error) => panic!("byte {at}: {error}"),
+        }
+    }
+}
+
+#[test]
+fn a_stored_plan_serves_only_the_device_that_it_describes() {
+    let (h100, mut bundle) = (catalog("nvidia-h100"), Bundle::new("p.kir", SAXPY).unwrap());
+    let plain = specialize(bundle.program(), None, &h100, &Options::default()).unwrap();
+    let mut options = Options { fast_math: true, ..Options::default() };
+    options
+        .schedules
+        .insert(plain.launches()[0].name.clone(), toml::from_str("group = 64\naxes = [{ lanes = 64 }]").unwrap());
+    bundle.add("saxpy", &h100, &options).unwrap();
+    let bundle = Bundle::from_bytes(&bundle.to_bytes()).unwrap();
+
+    let mut updated = h100.clone();
+    updated.device.driver_version = Some("999.1".into());
+    assert_eq!(bundle.options("saxpy", Some(&updated)), options);
+    assert_eq!(bundle.stored_plan("saxpy", &updated), specialize(bundle.program(), None, &h100, &options).ok());
+    updated.derived.ptx = false;
+    assert_eq!(bundle.stored_plan("saxpy", &updated), None);
+
+    let other = catalog("nvidia-gtx1650");
+    assert_eq!(bundle.stored_plan("saxpy", &other), None);
+    assert_eq!(bundle.options("saxpy", Some(&other)), Options { fast_math: true, ..Options::default() });
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_stored_plan_runs() {
+    let opening = OpenOptions { cache: None, strict: true, ..OpenOptions::default() };
+    let device = opening.open(Some(&"cpu".into()), &Default::default()).unwrap();
+    let mut bundle = Bundle::new("p.kir", SAXPY).unwrap();
+    bundle.add_all(device.target().unwrap(), &Options::default()).unwrap();
+    let bundle = Bundle::from_bytes(&bundle.to_bytes()).unwrap();
+    assert!(bundle.stored_plan("saxpy", device.target().unwrap()).is_some());
+    // SAFETY: the bundle was made just now.
+    for entry in [unsafe { device.load_trusted_bundle(&bundle, None) }, device.load_bundle(&bundle, None)] {
+        let results = entry.unwrap().call(args![2.0f32, &[1.0f32, 2.0], &[3.0f32, 4.0]]).unwrap();
+        assert_eq!(results.to_vec::<f32>("z").unwrap(), [5.0, 8.0]);
+    }
+}
+
+/// Never make this file again: it stands for the bundles that users have.
+#[test]
+fn a_bundle_of_format_1_opens_whole() {
+    let bytes = include_bytes!("../stored/format-1.bundle");
+    let bundle = Bundle::from_bytes(bytes).unwrap();
+    let targets: Vec<_> = bundle.targets("saxpy").collect();
+    assert_eq!(Vec::from_iter(targets.iter().map(|target| target.name())), ["NVIDIA H100 80GB HBM3"]);
+    let options = bundle.options("saxpy", Some(targets[0]));
+    assert!(options.fast_math);
+    assert_eq!(options.fixed["a"], Scalar::from(2.0f32));
+    assert_eq!(Vec::from_iter(options.schedules.values().map(|table| table.group)), [64]);
+
+    let sandbox = Sandbox::new("");
+    sandbox.write("p.bundle", bytes);
+    for placement in ["--device cpu", "--device cpu --target nvidia-h100"] {
+        assert_eq!(sandbox.output(&format!("run p.bundle x=[1,2] y=[3,4] {placement}")), "z: f32[2] = [5.0, 8.0]\n");
+    }
+}

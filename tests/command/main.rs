@@ -1,0 +1,9 @@
+//! Tests of the `cltailor` command, run as a user runs it. They need PoCL, and a `python3` that has NumPy.
+
+mod arguments;
+mod bundles;
+mod errors;
+mod files;
+mod running;
+mod sandbox;
+mod targets;
