@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bundles;
+mod devices;
 mod errors;
 mod files;
 mod running;
