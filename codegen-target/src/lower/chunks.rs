@@ -111,7 +111,7 @@ pub(super) fn offsets<'k>(counts: &[u32], offset: impl Fn(usize, u32) -> X<'k>) 
 impl<'k> Walk<'_, 'k> {
     /// Whether one tile is all of a short axis.
     fn is_whole(&self, axis: usize) -> bool {
-        self.bounds[axis][1].as_integer().is_some() && self.bounds[axis][0].as_integer() == Some(0)
+        self.bounds[axis].map(|bound| bound.as_integer()) == [Some(0), Some(self.factors[axis].tile().into())]
     }
 
     /// Emits the tile of these factors at `firsts`.
