@@ -8,6 +8,7 @@ use crate::results::pieces;
 
 /// The elements of an array up to this long are listed.
 const LISTED: usize = 16;
+const LANES: usize = 8;
 
 /// Its type and shape, and its values or their range.
 pub fn of(value: &Value) -> Result<String> {
@@ -40,20 +41,51 @@ pub fn of(value: &Value) -> Result<String> {
     Ok(format!("{}{shape}{contents}", array.element()))
 }
 
-fn statistics<T: HostScalar + PartialOrd>(array: &AnyArray, to_float: impl Fn(T) -> f64) -> Result<String> {
-    let (mut range, mut numbers, mut sum) = (None, 0, 0.0);
-    for piece in pieces(array)? {
-        for next in piece?.to_vec::<T>()?.into_iter().filter(|&next| !to_float(next).is_nan()) {
-            let (least, greatest) = range.unwrap_or((next, next));
-            range = Some((if next < least { next } else { least }, if next > greatest { next } else { greatest }));
-            numbers += 1;
-            sum += to_float(next);
+/// The range and sum of the numbers seen so far, in independent lanes, which the compiler turns into vectors.
+struct Tally<T> {
+    least: [T; LANES],
+    greatest: [T; LANES],
+    sum: [f64; LANES],
+    nans: [usize; LANES],
+}
+
+impl<T: HostScalar + PartialOrd> Tally<T> {
+    #[inline(always)]
+    fn add(&mut self, bytes: &[u8], to_float: impl Fn(T) -> f64) {
+        for (lane, next) in (0..LANES).zip(elements::<T>(bytes)) {
+            let is_nan = to_float(next).is_nan();
+            self.least[lane] = if next < self.least[lane] { next } else { self.least[lane] };
+            self.greatest[lane] = if next > self.greatest[lane] { next } else { self.greatest[lane] };
+            self.sum[lane] += if is_nan { 0.0 } else { to_float(next) };
+            self.nans[lane] += usize::from(is_nan);
         }
     }
-    let Some((least, greatest)) = range else { return Ok(", all NaN".into()) };
-    let (least, greatest): (Scalar, Scalar) = (least.into(), greatest.into());
-    let mean =
-        Scalar::from_float(if T::TYPE == ScalarType::F64 { T::TYPE } else { ScalarType::F32 }, sum / numbers as f64);
-    let nans = if numbers < array.len() { format!(", {} NaN", array.len() - numbers) } else { String::new() };
+}
+
+fn elements<T: HostScalar>(bytes: &[u8]) -> impl Iterator<Item = T> {
+    bytes.chunks_exact(size_of::<T>()).map(bytemuck::checked::pod_read_unaligned)
+}
+
+fn statistics<T: HostScalar + PartialOrd>(array: &AnyArray, to_float: impl Fn(T) -> f64) -> Result<String> {
+    let (mut tally, mut nans) = (None, 0);
+    for piece in pieces(array)? {
+        let piece = piece?;
+        let Some(number) = elements::<T>(piece.bytes()).find(|&one| !to_float(one).is_nan()) else {
+            nans += piece.shape()[0];
+            continue;
+        };
+        let first = [number; LANES];
+        let tally = tally.get_or_insert(Tally { least: first, greatest: first, sum: [0.0; LANES], nans: [0; LANES] });
+        let mut rows = piece.bytes().chunks_exact(LANES * size_of::<T>());
+        rows.by_ref().for_each(|row| tally.add(row, &to_float));
+        tally.add(rows.remainder(), &to_float);
+    }
+    let Some(tally) = tally else { return Ok(", all NaN".into()) };
+    let least: Scalar = tally.least.into_iter().fold(tally.least[0], |a, b| if b < a { b } else { a }).into();
+    let greatest: Scalar = tally.greatest.into_iter().fold(tally.greatest[0], |a, b| if b > a { b } else { a }).into();
+    nans += tally.nans.iter().sum::<usize>();
+    let mean = tally.sum.iter().sum::<f64>() / (array.len() - nans) as f64;
+    let mean = Scalar::from_float(if T::TYPE == ScalarType::F64 { T::TYPE } else { ScalarType::F32 }, mean);
+    let nans = if nans > 0 { format!(", {nans} NaN") } else { String::new() };
     Ok(format!(", min {least}, mean {mean}, max {greatest}{nans}"))
 }
