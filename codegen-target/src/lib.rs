@@ -18,5 +18,5 @@ pub use eval::{ArgumentShape, BindError, EvalError, HostArray, HostArrayError, H
 pub use front::{Diagnostic, EntryError, Program, builder};
 pub use ir::{Dimension, Element, Field, Origin, Port, Prim, Record, Scalar, ScalarType, Signature};
 pub use passes::TooLarge;
-pub use schedule::{Factors, Table};
+pub use schedule::{Binning, Factors, Method, Table};
 pub use specialize::{Options, SpecializeError, specialize};

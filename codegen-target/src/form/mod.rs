@@ -3,12 +3,14 @@
 //! A flat `reduce` has no axes, and is the one statement of its body. So a flat sum, row sums and a matrix product
 //! differ only in their axes.
 
+mod cell;
 mod facts;
 mod magnitude;
 mod structure;
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use cell::{Cell, Update};
 pub(crate) use facts::{Facts, StmtKey};
 pub(crate) use magnitude::{Indexing, Magnitudes, NARROW_LIMIT};
 pub(crate) use structure::{Inner, Reused, Stride, Structure, Touch};
@@ -89,6 +91,19 @@ impl Form<'_> {
             Home::Memory(array) => Some(array.len().times(bytes as i64)),
             _ => None,
         }))
+    }
+
+    /// The number of bins of a `hist`.
+    pub fn bins(&self) -> Expr {
+        match &self.outputs[0] {
+            Home::Memory(array) => array.len(),
+            _ => unreachable!("a `hist` gives arrays"),
+        }
+    }
+
+    /// The size of what one element gives beside its key.
+    pub fn value_bytes(&self) -> i64 {
+        self.results[1..].iter().map(|&value| self.function.type_of(value).scalar.bytes() as i64).sum()
     }
 
     /// Whether the first result steers the sink instead of being kept.

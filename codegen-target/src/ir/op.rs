@@ -51,6 +51,14 @@ pub(crate) struct Combiner {
 }
 
 impl Combiner {
+    /// The primitive of each member, if the operator is nothing else.
+    pub fn primitives(&self) -> Option<Vec<Prim>> {
+        use Prim::*;
+        let members = self.neutral.len();
+        let primitive = |at| self.primitive(at).filter(|prim| matches!(prim, Add | Mul | Min | Max | And | Or | Xor));
+        (0..members).map(primitive).collect::<Option<_>>().filter(|_| self.block.stmts.len() <= members)
+    }
+
     /// The primitive that combines member `k`, if it does so from that member of both operands alone.
     pub fn primitive(&self, k: usize) -> Option<Prim> {
         let Block { params, stmts, results } = &self.block;

@@ -150,6 +150,52 @@ impl<'a> Job<'a> {
         Expr::Scalar(id)
     }
 
+    /// A scalar that later steps may set again.
+    pub fn variable(&self, first: Expr) -> ScalarId {
+        let id = self.registry.borrow_mut().scalar();
+        self.step(Step::Let(id, first));
+        id
+    }
+
+    /// Repeats the steps that `add` adds until one breaks.
+    pub fn repeat(&self, add: impl FnOnce()) {
+        let before = self.built.borrow().steps.len();
+        add();
+        let body = self.built.borrow_mut().steps.split_off(before);
+        self.step(Step::Loop(body));
+    }
+
+    /// Repeats the steps that `add` adds, for each number below `count`.
+    pub fn count_up(&self, count: &Expr, add: impl FnOnce(&Expr)) {
+        let id = self.variable(0u32.into());
+        let counter = Expr::Scalar(id);
+        self.repeat(|| {
+            self.step(Step::If(counter.reaches(count), vec![Step::Break], Vec::new()));
+            add(&counter);
+            self.step(Step::Let(id, counter.plus(1u32)));
+        });
+    }
+
+    /// A second reference to an array, which later steps may point at another.
+    pub fn alias(&self, array: &Resident) -> Resident {
+        let id = self.registry.borrow_mut().array();
+        self.step(Step::Share(id, array.id));
+        self.built.borrow_mut().temporaries.push(id);
+        Resident { id, ..array.clone() }
+    }
+
+    /// The type of an index.
+    pub fn index_scalar(&self) -> ScalarType {
+        self.indexing.scalar()
+    }
+
+    /// Ends a group's use of its local memory, if it may go on to stand in for another.
+    pub fn end_turn(&self, k: &Builder) {
+        if self.repeats_groups() {
+            k.barrier();
+        }
+    }
+
     /// An array that lives until the variant ends.
     pub fn temporary(&self, element: ScalarType, len: Expr) -> Resident {
         let id = self.registry.borrow_mut().array();

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::body::Source;
 use super::job::{Job, Setting};
 use super::registry::Registry;
-use super::{scatter, tile};
+use super::{keyed, scatter, tile};
 use crate::form::{Facts, Form, Indexing, Magnitudes, Structure};
 use crate::ir::{Function, Op, Sink};
 use crate::plan::{Expr, FaultKind, Launch, Note, Step, Variant};
@@ -109,6 +109,8 @@ impl Variants<'_> {
             Sink::Map | Sink::Pack { .. } => tile::lower(&job),
             Sink::Scan(_) | Sink::Filter => super::prefix::lower(&job),
             Sink::Scatter { .. } => scatter::lower(&job),
+            Sink::Hist { .. } => keyed::hist::lower(&job),
+            Sink::Sort => keyed::sort::lower(&job),
             sink => return Err(format!("`{}` has no lowering", sink.name())),
         }
         let variant = job.finish(choice.name.clone(), guards);

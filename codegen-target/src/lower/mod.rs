@@ -5,6 +5,7 @@ mod chunks;
 mod grid;
 mod host;
 mod job;
+mod keyed;
 mod launch;
 mod prefix;
 mod registry;

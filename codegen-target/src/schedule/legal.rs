@@ -48,6 +48,9 @@ impl Problem<'_> {
         if self.takes_prefixes() {
             return self.check_prefixes(table).map(|()| Vec::new());
         }
+        if self.is_keyed() {
+            return self.check_keyed(table);
+        }
         self.check_inner(table, magnitudes)?;
         let mut guards = if table.stage > 0 { self.check_staging(table, magnitudes)? } else { Vec::new() };
         if table.images {

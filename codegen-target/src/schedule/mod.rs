@@ -2,13 +2,15 @@
 
 mod cpu;
 mod gpu;
+mod keyed;
 mod legal;
 mod machine;
 mod prefix;
 mod table;
 
+pub(crate) use keyed::COMPARED_KEYS;
 pub(crate) use machine::{LaneExchange, Machine};
-pub use table::{Factors, Table};
+pub use table::{Binning, Factors, Method, Table};
 
 use crate::form::{Facts, Form, Inner, Stride, Structure, Touch};
 use crate::ir::Value;
@@ -57,6 +59,9 @@ impl<'a> Problem<'a> {
     pub fn choices(&self, notes: &mut Vec<String>) -> Vec<Choice> {
         if self.takes_prefixes() {
             return self.prefix_choices();
+        }
+        if self.is_keyed() {
+            return self.keyed_choices();
         }
         if self.machine.is_cpu { cpu::choices(self) } else { gpu::choices(self, notes) }
     }

@@ -43,6 +43,62 @@ impl Default for Factors {
     }
 }
 
+/// The way in which a `hist` or `sort` brings equal keys together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Method {
+    /// Each work-item counts on its own: a `hist` merges their tables, and a `sort` deals the keys into buckets.
+    #[default]
+    Private,
+    /// One work-item does all of a `sort`.
+    Serial,
+    /// A `sort` compares each key with all others.
+    Compare,
+    /// Each group has tables for a `hist` in local memory, which are then merged.
+    Local,
+    /// A `hist` uses atomics on global memory, and keeps frequent bins in local memory.
+    Cached,
+    /// A radix sort that counts before each pass. A `hist` then combines each run of one bin.
+    Passes,
+    /// The same with one kernel for a pass, in which groups wait for earlier ones.
+    Sweep,
+}
+
+/// The part of a schedule that only a `hist` or `sort` has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Binning {
+    /// The algorithm.
+    pub method: Method,
+    /// Copies of the bins that a work-item or group has. In local memory, 0 means as many as fit.
+    pub replicas: u32,
+    /// The room for bins in a group's local memory, replicas included.
+    pub slots: u32,
+    /// The keys that a work-item ranks in a pass of a radix sort.
+    pub keys: u32,
+}
+
+impl From<Method> for Binning {
+    fn from(method: Method) -> Self {
+        Self { method, replicas: 1, slots: 0, keys: 0 }
+    }
+}
+
+impl Default for Binning {
+    fn default() -> Self {
+        Method::default().into()
+    }
+}
+
+impl fmt::Display for Binning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "method {}", format!("{:?}", self.method).to_lowercase())?;
+        let named = [("replicas", self.replicas), ("slots", self.slots), ("keys", self.keys)];
+        named.iter().filter(|(_, n)| *n > 1).try_for_each(|(name, n)| write!(f, ", {name} {n}"))
+    }
+}
+
 /// The schedule of one parallel operation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -66,6 +122,8 @@ pub struct Table {
     pub aligned: bool,
     /// Keeps sampled arrays in images.
     pub images: bool,
+    /// How a `hist` or `sort` is done.
+    pub binning: Binning,
 }
 
 impl Default for Table {
@@ -87,6 +145,7 @@ impl Table {
             stage: 0,
             aligned: false,
             images: false,
+            binning: Binning::default(),
         }
     }
 
@@ -128,6 +187,9 @@ impl fmt::Display for Table {
         }
         if self.inner != Factors::ONE {
             write!(f, "; {} range: {}", if self.deep { "innermost" } else { "inner" }, self.inner)?;
+        }
+        if self.binning != Binning::default() {
+            write!(f, "; {}", self.binning)?;
         }
         let flags = [
             (self.split, "inner range split over the grid"),

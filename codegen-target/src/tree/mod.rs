@@ -83,6 +83,8 @@ pub(crate) enum Intrinsic {
     FailedDispatch,
     /// `(value, lane)`: the `uint` that another lane holds. Every lane must take part.
     Exchange,
+    /// `(value)`: a bit for each lane whose `uint` is zero or not as this one's is. Only with PTX.
+    Agree,
 }
 
 /// Atomic operations on 32-bit integers. Each gives the old value.
@@ -90,6 +92,14 @@ pub(crate) enum Intrinsic {
 pub(crate) enum Atomic {
     /// `Add`, `Min`, `Max`, `And`, `Or` or `Xor`.
     Combine(Prim),
+    /// Also on 64 bits.
+    Load,
+    /// It gives no useful value.
+    Store,
+    /// `(expected, new)`: compare-and-swap. Also on 64 bits.
+    Swap,
+    /// Adds a `float` to the one with a global word's bits, flushing subnormals. Only with PTX, and it gives no value.
+    AddFloat,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

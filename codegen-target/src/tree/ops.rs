@@ -170,6 +170,12 @@ impl<'k> X<'k> {
         self.k.typed_prim(Prim::Convert(ty.scalar), &[self], ty)
     }
 
+    /// The narrower integer type that this was converted from, if any.
+    pub fn widened_from(self) -> Option<ScalarType> {
+        let Node::Prim(Prim::Convert(to), inner) = self.node() else { return None };
+        Some(self.k.value(inner[0]).scalar()).filter(|from| from.is_integer() && from.bytes() < to.bytes())
+    }
+
     /// The same bits as another type.
     pub fn bits_as(self, scalar: ScalarType) -> Self {
         if self.ty() == Ty::from(scalar).with_width(self.width()) {

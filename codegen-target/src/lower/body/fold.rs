@@ -86,7 +86,7 @@ impl<'k> Emitter<'k> {
     }
 
     pub fn combine(&mut self, combiner: &'k Combiner, left: &[Copies<'k>], right: &[Copies<'k>]) -> Members<'k> {
-        if let Some(prims) = primitives(combiner) {
+        if let Some(prims) = combiner.primitives() {
             let members = prims.into_iter().zip(left.iter().zip(right));
             return members
                 .map(|(prim, (left, right))| left.zip(right, |a, b| self.combine_with(prim, a, b)))
@@ -138,7 +138,7 @@ impl<'k> Emitter<'k> {
                 neutral.uniform().and_then(X::as_constant).is_some_and(|neutral| !neutral.to_float().is_nan());
             matches!(prim, Prim::Min | Prim::Max) && neutral.ty().scalar.is_float() && is_number
         };
-        let prims = primitives(combiner).filter(|prims| prims.iter().zip(&accumulator.neutral).all(is_extreme));
+        let prims = combiner.primitives().filter(|prims| prims.iter().zip(&accumulator.neutral).all(is_extreme));
         let new = match prims.filter(|_| self.job.machine.is_cpu) {
             // The accumulator is never NaN, so a bare comparison ignores NaNs, and a CPU has that as one instruction.
             Some(prims) => values.iter().fold(old.clone(), |best, value| {
@@ -250,14 +250,6 @@ impl<'k> Emitter<'k> {
         }
         values
     }
-}
-
-/// The primitive of each member, if the operator is nothing else.
-fn primitives(combiner: &Combiner) -> Option<Vec<Prim>> {
-    use Prim::*;
-    let members = combiner.neutral.len();
-    let primitive = |at| combiner.primitive(at).filter(|prim| matches!(prim, Add | Mul | Min | Max | And | Or | Xor));
-    (0..members).map(primitive).collect::<Option<_>>().filter(|_| combiner.block.stmts.len() <= members)
 }
 
 /// Whether regrouping changes the result's last bits.

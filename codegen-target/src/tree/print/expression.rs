@@ -5,7 +5,8 @@ use std::fmt::Write;
 use super::{Printer, Snippet, type_name};
 use crate::ScalarType::{self, *};
 use crate::plan::status;
-use crate::tree::{Alignment, Atomic, Id, Intrinsic, Node, Poly, Ty};
+use crate::schedule::LaneExchange;
+use crate::tree::{Alignment, Atomic, Id, Intrinsic, Node, Place, Poly, Ty};
 use crate::{Prim, Scalar};
 
 /// A constant with exactly these bits.
@@ -131,13 +132,9 @@ impl Printer<'_> {
                 Intrinsic::GroupId => "get_group_id(0)".into(),
                 Intrinsic::FailedDispatch => format!("status[{}]", status::FAILED),
                 Intrinsic::Exchange => format!("{}({})", self.snippet(Snippet::Exchange), self.list(args, ", ")),
+                Intrinsic::Agree => format!("{}({})", self.snippet(Snippet::Agree), self.list(args, ", ")),
             },
-            Node::Atomic(atomic, place, args) => {
-                let name = match atomic {
-                    Atomic::Combine(prim) => format!("{prim:?}").to_lowercase(),
-                };
-                format!("atomic_{name}({}, {})", self.address(*place), self.list(args, ", "))
-            }
+            Node::Atomic(atomic, place, args) => self.atomic(*atomic, *place, args, ty),
             Node::Texel(image, at) => {
                 let of = self.ty(at[0]);
                 let sampler = self.snippet(Snippet::Sampler(of.scalar.is_float()));
@@ -146,6 +143,23 @@ impl Printer<'_> {
                 format!("read_imagef({name}, {sampler}, ({vector})({}{padding})).x", self.list(at, ", "))
             }
             _ => self.bare(id),
+        }
+    }
+
+    fn atomic(&mut self, atomic: Atomic, place: Place, args: &[Id], ty: Ty) -> String {
+        let (address, args) = (self.address(place), self.list(args, ", "));
+        let family = if ty.scalar.bytes() == 8 { self.snippet(Snippet::WideAtomics) } else { "atomic".into() };
+        // PTX makes a volatile access a relaxed atomic one, which is much cheaper than one that also writes.
+        let is_ptx = self.dialect.exchange == Some(LaneExchange::Ptx);
+        let volatile = format!("*(volatile {})({address})", self.buffer(place.buffer).pointer());
+        match atomic {
+            Atomic::Combine(prim) => format!("{family}_{}({address}, {args})", format!("{prim:?}").to_lowercase()),
+            Atomic::Load if is_ptx => volatile,
+            Atomic::Load => format!("{family}_add({address}, ({})0)", type_name(ty)),
+            Atomic::Store if is_ptx => format!("({volatile} = {args})"),
+            Atomic::Store => format!("{family}_xchg({address}, {args})"),
+            Atomic::Swap => format!("{family}_cmpxchg({address}, {args})"),
+            Atomic::AddFloat => format!("{}({address}, {args})", self.snippet(Snippet::AddFloat)),
         }
     }
 

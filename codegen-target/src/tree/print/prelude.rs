@@ -22,6 +22,9 @@ pub(super) enum Snippet {
     FromHalf(u32),
     ToHalf(ScalarType, u32),
     Exchange,
+    Agree,
+    WideAtomics,
+    AddFloat,
     /// Whether it filters.
     Sampler(bool),
     Fail(ScalarType, u32),
@@ -44,6 +47,9 @@ impl Snippet {
             Self::FromHalf(width) => format!("from_f16x{width}"),
             Self::ToHalf(scalar, width) => format!("to_f16_{scalar}x{width}"),
             Self::Exchange => "lane_exchange".into(),
+            Self::Agree => "lanes_that_agree".into(),
+            Self::WideAtomics => "atom".into(),
+            Self::AddFloat => "atomic_add_float".into(),
             Self::Sampler(filters) => if filters { "linear_sampler" } else { "nearest_sampler" }.into(),
             Self::Fail(scalar, width) => format!("fail_{scalar}x{width}"),
         }
@@ -108,6 +114,21 @@ impl Snippet {
                 };
                 format!("uint {name}(uint x, uint lane) {{ {body} }}\n")
             }
+            Self::Agree => format!(
+                r#"uint {name}(uint x) {{
+  asm volatile("{{ .reg .pred p; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; @!p not.b32 %0, %0; }}" : "+r"(x));
+  return x;
+}}
+"#
+            ),
+            Self::WideAtomics => "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n".into(),
+            Self::AddFloat => format!(
+                r#"uint {name}(global uint* to, float x) {{
+  asm volatile("red.global.add.f32 [%0], %1;" :: "l"((ulong)to), "f"(x) : "memory");
+  return 0;
+}}
+"#
+            ),
             Self::Sampler(filters) => format!(
                 "constant sampler_t {name} = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_{};\n",
                 if filters { "LINEAR" } else { "NEAREST" }

@@ -1,0 +1,121 @@
+//! Records that are kept as one array for each member, and the order of their keys.
+
+use crate::ScalarType::{self, U32, U64};
+use crate::form::{Home, Resident};
+use crate::lower::body::{Copies, Emitter, Region, Write};
+use crate::lower::job::Job;
+use crate::plan::{Expr, Step};
+use crate::tree::{Buffer, X};
+
+/// The type of a key. In a column it is kept as its bits, so that a column of keys can be a result.
+#[derive(Clone, Copy)]
+pub(super) struct Key(pub ScalarType);
+
+impl Key {
+    pub fn bits(self) -> u32 {
+        8 * self.0.bytes() as u32
+    }
+
+    pub fn stored(self) -> ScalarType {
+        self.0.unsigned()
+    }
+
+    /// The type of [`Self::ordered`].
+    pub fn word(self) -> ScalarType {
+        if self.bits() == 64 { U64 } else { U32 }
+    }
+
+    /// An unsigned number that is ordered as the key with these bits.
+    pub fn ordered(self, bits: X<'_>) -> X<'_> {
+        let (word, top) = (bits.to(self.word()), self.bits() - 1);
+        let sign = bits.k.number(self.word(), 1u64 << top);
+        if self.0.is_float() {
+            word ^ ((bits.bits_as(self.0.signed()) >> top).bits_as(self.stored()).to(self.word()) | sign)
+        } else if self.0.is_signed() {
+            word ^ sign
+        } else {
+            word
+        }
+    }
+
+    /// The bits of the key that no other follows.
+    pub fn last(self) -> u64 {
+        u64::MAX >> (64 - self.bits() + u32::from(self.0.is_float() || self.0.is_signed()))
+    }
+}
+
+/// Arrays of the host program, of one length.
+#[derive(Clone)]
+pub(super) struct Columns(pub Vec<(ScalarType, Resident)>);
+
+impl Columns {
+    pub fn temporary(job: &Job<'_>, types: impl IntoIterator<Item = ScalarType>, len: &Expr) -> Self {
+        Self(types.into_iter().map(|scalar| (scalar, job.temporary(scalar, len.clone()))).collect())
+    }
+
+    /// The sink's results.
+    pub fn outputs(job: &Job<'_>) -> Self {
+        let column = |(&value, home): (_, &Home)| match home {
+            Home::Memory(array) => (job.form.function.type_of(value).scalar, array.clone()),
+            _ => unreachable!("these sinks give arrays"),
+        };
+        Self(job.form.results[1..].iter().zip(&job.form.outputs).map(column).collect())
+    }
+
+    pub fn types(&self) -> impl Iterator<Item = ScalarType> {
+        self.0.iter().map(|column| column.0)
+    }
+
+    /// Second names for the same memory, which [`Self::assign`] can move.
+    pub fn alias(&self, job: &Job<'_>) -> Self {
+        Self(self.0.iter().map(|(scalar, array)| (*scalar, job.alias(array))).collect())
+    }
+
+    pub fn assign(&self, job: &Job<'_>, other: &Self) {
+        self.0.iter().zip(&other.0).for_each(|(to, from)| job.step(Step::Share(to.1.id, from.1.id)));
+    }
+
+    pub fn open<'k>(&self, emitter: &Emitter<'k>, hint: &str, writable: bool) -> Records<'k> {
+        Records(self.0.iter().map(|(scalar, array)| emitter.global(hint, array, *scalar, writable).buffer).collect())
+    }
+}
+
+/// Columns inside a kernel.
+#[derive(Clone)]
+pub(super) struct Records<'k>(pub Vec<Buffer<'k>>);
+
+impl<'k> Records<'k> {
+    pub fn key(&self, at: X<'k>) -> X<'k> {
+        self.0[0].load(at)
+    }
+
+    pub fn get(&self, at: X<'k>) -> Vec<X<'k>> {
+        self.0.iter().map(|column| column.load(at)).collect()
+    }
+
+    pub fn put(&self, at: X<'k>, members: &[X<'k>]) {
+        self.0.iter().zip(members).for_each(|(column, &member)| column.store(at, member));
+    }
+
+    /// Stores a tile's elements.
+    pub fn write(&self, emitter: &mut Emitter<'k>, index: &Copies<'k>, members: Vec<Copies<'k>>) {
+        let len = emitter.k.size("extent", &emitter.job.form.elements());
+        let write = |(&buffer, value)| Write { region: Region::whole(buffer, len).from(index), value };
+        emitter.write(self.0.iter().zip(members).map(write).collect());
+    }
+}
+
+/// A scalar as an unsigned number of at least 32 bits.
+pub(super) fn to_word(value: X<'_>) -> X<'_> {
+    let scalar = value.scalar();
+    let bits = if scalar == ScalarType::Bool { value } else { value.bits_as(scalar.unsigned()) };
+    bits.to(if scalar.bytes() == 8 { U64 } else { U32 })
+}
+
+/// The scalar in the low bits of a word.
+pub(super) fn from_word(word: X<'_>, scalar: ScalarType) -> X<'_> {
+    match scalar {
+        ScalarType::Bool => (word & 1).to(scalar),
+        _ => word.to(scalar.unsigned()).bits_as(scalar),
+    }
+}

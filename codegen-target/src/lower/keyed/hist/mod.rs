@@ -1,0 +1,107 @@
+//! Lowers `hist`. No method takes a lock.
+
+mod atomic;
+mod cached;
+mod sorted;
+mod tables;
+
+use super::columns::{Columns, Records};
+use super::walk::{self, scalars};
+use crate::ScalarType;
+use crate::ir::Combiner;
+use crate::lower::body::{Copies, Emitter};
+use crate::lower::job::Job;
+use crate::schedule::Method;
+use crate::tree::X;
+
+pub(in crate::lower) fn lower(job: &Job<'_>) {
+    match job.table.binning.method {
+        Method::Private => tables::private(job),
+        Method::Local => tables::local(job),
+        Method::Cached => cached::lower(job),
+        _ => sorted::lower(job),
+    }
+}
+
+/// One scalar for each member of the operator.
+type Members<'k> = Vec<X<'k>>;
+
+fn combiner<'k>(emitter: &Emitter<'k>) -> &'k Combiner {
+    emitter.job.form.sink.combiner().expect("a `hist` has an operator")
+}
+
+/// Members in the types that they have in memory.
+fn as_stored<'k>(emitter: &Emitter<'k>, members: &[Copies<'k>]) -> Vec<Copies<'k>> {
+    let form = emitter.job.form;
+    members
+        .iter()
+        .zip(&form.results[1..])
+        .map(|(member, &value)| member.to(form.function.type_of(value).scalar))
+        .collect()
+}
+
+fn neutral<'k>(emitter: &Emitter<'k>) -> Members<'k> {
+    as_stored(emitter, &emitter.neutral(combiner(emitter))).iter().map(|member| member.at(0)).collect()
+}
+
+fn combine<'k>(emitter: &mut Emitter<'k>, left: &[X<'k>], right: &[X<'k>]) -> Members<'k> {
+    let combiner = combiner(emitter);
+    let [left, right] =
+        [left, right].map(|side| emitter.as_operand(combiner, side.iter().map(|&x| x.into()).collect()));
+    let both = emitter.shaped(1, 1, |emitter| emitter.combine(combiner, &left, &right));
+    as_stored(emitter, &both).iter().map(|member| member.at(0)).collect()
+}
+
+/// Combines members into a record.
+fn add_to<'k>(emitter: &mut Emitter<'k>, records: &Records<'k>, at: X<'k>, members: &[X<'k>]) {
+    records.put(at, &combine(emitter, &records.get(at), members));
+}
+
+/// Combines what `read` gives for each of `0..count`.
+fn fold<'k>(emitter: &mut Emitter<'k>, count: X<'k>, read: impl FnOnce(X<'k>) -> Members<'k>) -> Members<'k> {
+    let k = emitter.k;
+    let totals: Vec<_> = neutral(emitter).into_iter().map(|member| k.var("total", member)).collect();
+    let get = || totals.iter().map(|total| total.get()).collect::<Vec<_>>();
+    let unroll = combiner(emitter).primitives().map(|_| 8).filter(|_| !emitter.job.machine.is_cpu);
+    k.for_unrolled(k.index(0), count, unroll, |at| {
+        totals.iter().zip(combine(emitter, &get(), &read(at))).for_each(|(total, new)| total.set(new));
+    });
+    get()
+}
+
+/// Each element's bin as an index, with the number of bins for one that is dropped.
+fn bins_of<'k>(emitter: &Emitter<'k>, bins: &Copies<'k>) -> Copies<'k> {
+    let (k, count) = (emitter.k, emitter.k.size("bins", &emitter.job.form.bins()));
+    bins.map(|bin| {
+        let unsigned = bin.scalar().unsigned();
+        let narrow = bin.to(k.index_ty());
+        if fits(bin, count) { narrow } else { bin.to(unsigned).min(count.to(unsigned)).to(k.index_ty()) }
+    })
+}
+
+/// Whether a bin was widened from a type that has no value outside the bins.
+fn fits(bin: X<'_>, count: X<'_>) -> bool {
+    let (least, greatest) = bin.widened_from().map_or(ScalarType::I64.limits(), ScalarType::limits);
+    least == 0 && count.as_integer().is_some_and(|count| greatest < count.into())
+}
+
+/// Visits each element of a tile that is not dropped, with its bin and its members.
+fn for_kept<'k>(
+    emitter: &mut Emitter<'k>,
+    results: &[Copies<'k>],
+    mut visit: impl FnMut(&mut Emitter<'k>, X<'k>, &[X<'k>]),
+) {
+    let (k, count) = (emitter.k, emitter.k.size("bins", &emitter.job.form.bins()));
+    for element in scalars(emitter, &[&results[..1], &as_stored(emitter, &results[1..])].concat()) {
+        let bin = element[0];
+        let is_kept = if fits(bin, count) { k.constant(true) } else { bin.is_within(count.to(bin.ty())) };
+        k.when(is_kept, || visit(emitter, bin.to(k.index_ty()), &element[1..]));
+    }
+}
+
+/// Adds a kernel that sets every bin to the neutral element.
+fn fill(job: &Job<'_>, outputs: &Columns) {
+    walk::for_each(job, "fill", &job.form.bins(), |emitter, bin| {
+        outputs.open(emitter, "result", true).put(bin, &neutral(emitter));
+    });
+}

@@ -1,0 +1,207 @@
+//! Lowers `sort`: decides which columns travel with the keys, and hands them to the table's method.
+
+mod buckets;
+mod segment;
+
+use super::columns::{Columns, Key, Records};
+use super::radix::{self, Producer, Radix};
+use super::walk::{self, Walk, across_group, body_at};
+use crate::ScalarType;
+use crate::form::{Home, Resident};
+use crate::ir::{Op, Value};
+use crate::lower::body::{Copies, Emitter};
+use crate::lower::job::Job;
+use crate::schedule::{COMPARED_KEYS, Method};
+use segment::Sorter;
+
+/// Past this many bytes, values are computed at the sorted indices and not moved in each pass.
+const CARRIED_BYTES: usize = 16;
+
+/// A column that is sorted. The first is the key's.
+struct Column {
+    /// Which of the body's results it holds. With none, it holds the element's index.
+    result: Option<usize>,
+    scalar: ScalarType,
+    /// The array that has it already.
+    input: Option<Resident>,
+    /// Which of the sink's results it ends as.
+    output: Option<usize>,
+}
+
+struct Layout<'a> {
+    job: &'a Job<'a>,
+    key: Key,
+    columns: Vec<Column>,
+    outputs: Columns,
+}
+
+/// The array of which a value is the element at the body's index.
+fn input_of(job: &Job<'_>, value: Value) -> Option<Resident> {
+    let Op::Load(access) = &job.facts.definitions.get(&value)?.op else { return None };
+    match job.form.captures.iter().find(|capture| capture.0 == access.array)? {
+        (_, Home::Memory(array)) if access.indices == [job.form.axes[0].0] && access.checked == 0 => {
+            Some(array.clone())
+        }
+        _ => None,
+    }
+}
+
+impl<'a> Layout<'a> {
+    fn new(job: &'a Job<'a>) -> Self {
+        let (results, index) = (&job.form.results, job.form.axes[0].0);
+        let scalar = |value: Value| job.form.function.type_of(value).scalar;
+        let output = results[1..].iter().position(|&value| value == results[0]);
+        let is_narrowed = output.is_none() && job.magnitudes.fits(results[0]);
+        let key = Key(if is_narrowed { job.index_scalar() } else { scalar(results[0]) });
+        let input = |value| input_of(job, value).filter(|_| job.table.binning.method != Method::Serial);
+        let keys =
+            Column { result: Some(0), scalar: key.stored(), input: input(results[0]).filter(|_| !is_narrowed), output };
+        let others = || (1..results.len()).filter(|at| Some(at - 1) != output);
+        let bytes: usize = others().map(|at| scalar(results[at]).bytes().max(4)).sum();
+        let is_order = others().all(|at| results[at] == index) && job.table.binning.method != Method::Serial;
+        let mut columns = vec![keys];
+        if bytes > CARRIED_BYTES || (bytes > 0 && is_order) {
+            columns.push(Column { result: None, scalar: job.index_scalar(), input: None, output: None });
+        } else {
+            let carried = |at: usize| Column {
+                result: Some(at),
+                scalar: scalar(results[at]),
+                input: input(results[at]),
+                output: Some(at - 1),
+            };
+            columns.extend(others().map(carried));
+        }
+        Self { job, key, columns, outputs: Columns::outputs(job) }
+    }
+
+    /// Where the sorted columns end, and spare memory of the same kind.
+    fn places(&self) -> [Columns; 2] {
+        let (job, len) = (self.job, self.job.form.elements());
+        let home = |column: &Column| {
+            let output = column.output.map(|at| self.outputs.0[at].1.clone());
+            (column.scalar, output.unwrap_or_else(|| job.temporary(column.scalar, len.clone())))
+        };
+        let home = Columns(self.columns.iter().map(home).collect());
+        let spare = Columns::temporary(job, home.types(), &len);
+        [home, spare]
+    }
+
+    /// The unsorted columns, with those that are not in memory yet made in `place`.
+    fn source(&self, place: &Columns) -> Source<'_> {
+        let column = |(column, own): (&Column, &(ScalarType, Resident))| {
+            column.input.clone().map_or_else(|| own.clone(), |input| (column.scalar, input))
+        };
+        Source { layout: self, columns: Columns(self.columns.iter().zip(&place.0).map(column).collect()) }
+    }
+
+    /// Computes the values that did not travel, if there are any, at their sorted indices.
+    fn gather(&self, home: &Columns) {
+        let Some(order) = self.columns.iter().position(|column| column.result.is_none()) else { return };
+        walk::for_each(self.job, "values", &self.job.form.elements(), |emitter, at| {
+            let index = emitter.global("order", &home.0[order].1, emitter.k.index_ty(), false).buffer.load(at);
+            let (results, outputs) = (body_at(emitter, &index.into()), self.outputs.open(emitter, "result", true));
+            for output in (0..outputs.0.len()).filter(|&output| Some(output) != self.columns[0].output) {
+                outputs.0[output].store(at, results[output + 1].at(0));
+            }
+        });
+    }
+
+    fn key_bits<'k>(&self, results: &[Copies<'k>]) -> Copies<'k> {
+        results[0].map(|key| key.to(self.key.0).bits_as(self.key.stored()))
+    }
+
+    /// One kernel, in which each group has all keys and each work-item counts those before its own.
+    fn compare(&self) {
+        let (job, len) = (self.job, self.job.form.elements());
+        job.dispatch("", job.table.group, &len.over_up(job.table.group), |emitter, group| {
+            let (k, len) = (emitter.k, emitter.k.size("len", &len));
+            let (keys, outputs) =
+                (k.local("keys", self.key.word(), COMPARED_KEYS), self.outputs.open(emitter, "result", true));
+            across_group(job, len, |at| {
+                let results = body_at(emitter, &at.into());
+                keys.store(at, self.key.ordered(self.key_bits(&results).at(0)));
+            });
+            k.barrier();
+            let own = walk::item(job, group);
+            k.when(own.lt(len), || {
+                let (key, rank) = (keys.load(own), k.var("rank", k.index(0)));
+                k.for_unrolled(k.index(0), len, Some(16), |at| {
+                    let other = keys.load(at);
+                    rank.set(rank.get() + (other.lt(key) | (other.equals(key) & at.lt(own))).to(k.index_ty()));
+                });
+                let values: Vec<_> = body_at(emitter, &own.into())[1..].iter().map(|value| value.at(0)).collect();
+                outputs.put(rank.get(), &values);
+            });
+            job.end_turn(k);
+        });
+    }
+
+    /// One kernel, in which one work-item makes the columns and sorts them.
+    fn serial(&self, home: &Columns, spare: &Columns) {
+        let (job, source, walk) = (self.job, self.source(home), Walk::new(self.job, 1u32));
+        let counters = Sorter::counters(job, &1u32.into());
+        job.dispatch("", 1, &walk.groups, |emitter, group| {
+            let (k, home) = (emitter.k, source.open(emitter));
+            walk.emit(emitter, group, &mut |emitter, index, results| {
+                source.produce(emitter, &home, index, results);
+            });
+            let sorter = Sorter::new(emitter, self.key, home, spare, &counters, k.index(0));
+            sorter.sort([k.index(0), k.size("len", &job.form.elements())], k.index(0));
+        });
+    }
+}
+
+struct Source<'a> {
+    layout: &'a Layout<'a>,
+    columns: Columns,
+}
+
+impl Producer for Source<'_> {
+    fn is_needed(&self) -> bool {
+        let Layout { job, columns, .. } = self.layout;
+        let is_input =
+            |stmt: &crate::ir::Stmt| stmt.results.first().is_some_and(|&value| input_of(job, value).is_some());
+        columns.iter().any(|column| column.input.is_none()) || !job.form.body.iter().all(is_input)
+    }
+
+    fn open<'k>(&self, emitter: &Emitter<'k>) -> Records<'k> {
+        let made = self.layout.columns.iter().zip(&self.columns.0).filter(|(column, _)| column.input.is_none());
+        Columns(made.map(|(_, array)| array.clone()).collect()).open(emitter, "made", true)
+    }
+
+    fn produce<'k>(
+        &self,
+        emitter: &mut Emitter<'k>,
+        to: &Records<'k>,
+        index: &Copies<'k>,
+        mut results: Vec<Copies<'k>>,
+    ) -> Copies<'k> {
+        results[0] = self.layout.key_bits(&results);
+        let made = self.layout.columns.iter().filter(|column| column.input.is_none());
+        to.write(emitter, index, made.map(|column| column.result.map_or(index, |at| &results[at]).clone()).collect());
+        results.swap_remove(0)
+    }
+}
+
+pub(in crate::lower) fn lower(job: &Job<'_>) {
+    let (layout, method) = (Layout::new(job), job.table.binning.method);
+    if method == Method::Compare {
+        return layout.compare();
+    }
+    let [home, spare] = layout.places();
+    match method {
+        Method::Serial => layout.serial(&home, &spare),
+        Method::Private => {
+            let source = layout.source(&spare);
+            radix::produce(job, &source);
+            buckets::sort(job, layout.key, &source.columns, &home, &spare);
+        }
+        _ => {
+            let radix = Radix::new(job, layout.key, &layout.key.bits().into());
+            let places = if radix.ends_in_first() { [&home, &spare] } else { [&spare, &home] };
+            let source = layout.source(places[1]);
+            radix.run(&source, &source.columns, places);
+        }
+    }
+    layout.gather(&home);
+}

@@ -1,0 +1,116 @@
+//! Runs a body once on each element, in any order, with a bounded number of groups.
+
+use crate::lower::body::{Axis, Copies, Emitter};
+use crate::lower::chunks::worthwhile_items;
+use crate::lower::grid::Grid;
+use crate::lower::job::Job;
+use crate::lower::tile;
+use crate::plan::Expr;
+use crate::tree::X;
+
+/// Takes the elements' indices and the body's results.
+pub(super) type Visit<'a, 'k> = &'a mut dyn FnMut(&mut Emitter<'k>, &Copies<'k>, Vec<Copies<'k>>);
+
+pub(super) struct Walk {
+    grid: Option<Grid>,
+    pub groups: Expr,
+}
+
+impl Walk {
+    /// A walk by at least one group, and at most `most`.
+    pub fn new(job: &Job<'_>, most: impl Into<Expr>) -> Self {
+        let grid = (!job.machine.is_cpu).then(|| Grid::new(job, Some(&1u32.into())));
+        let useful = grid.as_ref().map_or_else(|| worthwhile_items(job), |grid| grid.groups.clone());
+        Self { grid, groups: job.bind(useful.at_most(most).at_least(1u32)) }
+    }
+
+    pub fn emit<'k>(&self, emitter: &mut Emitter<'k>, group: X<'k>, visit: Visit<'_, 'k>) {
+        let (k, groups) = (emitter.k, emitter.k.size("groups", &self.groups));
+        let mut run = |emitter: &mut Emitter<'k>, index: &Copies<'k>| {
+            let results = body_at(emitter, index);
+            visit(emitter, index, results);
+        };
+        let Some(grid) = &self.grid else {
+            let range = share(k.size("extent", &emitter.job.form.elements()), group, groups);
+            return contiguous(emitter, range, &mut run);
+        };
+        k.for_unrolled(k.index(0), (k.size("tiles", &grid.groups) - group).div_ceil(groups), Some(1), |turn| {
+            let tile = (group + turn * groups).opaque();
+            grid.emit(emitter, tile, &mut |emitter, indices, _| run(emitter, &indices[0]));
+        });
+    }
+}
+
+/// The groups that keep a device busy.
+pub(super) fn busy_groups(job: &Job<'_>) -> u32 {
+    if job.machine.is_cpu { 8 * job.machine.cores } else { job.machine.full_load().div_ceil(job.table.group) }
+}
+
+/// Runs the body, and gives its results.
+pub(super) fn body_at<'k>(emitter: &mut Emitter<'k>, index: &Copies<'k>) -> Vec<Copies<'k>> {
+    let form = emitter.job.form;
+    tile::enter(emitter, std::slice::from_ref(index));
+    emitter.statements(form.body, &form.results, &[]);
+    emitter.get_all(&form.results)
+}
+
+/// The start and end of one of `parts` nearly equal ranges that make up `0..len`.
+pub(super) fn share<'k>(len: X<'k>, part: X<'k>, parts: X<'k>) -> [X<'k>; 2] {
+    let (least, longer) = len.div_rem(parts);
+    [part, part + 1].map(|part| (part * least + part.min(longer)).opaque())
+}
+
+/// The number of this work-item among all.
+pub(super) fn item<'k>(job: &Job<'_>, group: X<'k>) -> X<'k> {
+    if job.table.group == 1 { group } else { (group * job.table.group + group.k.local_id()).opaque() }
+}
+
+/// Shares `0..len` among a group's work-items.
+pub(super) fn across_group<'k>(job: &Job<'_>, len: X<'k>, each: impl FnOnce(X<'k>)) {
+    let (k, group) = (len.k, job.table.group);
+    k.times((len - k.local_id()).div_ceil(group), |turn| each(k.local_id() + turn * group));
+}
+
+/// Adds a kernel that visits each index below `len`.
+pub(super) fn for_each(job: &Job<'_>, role: &str, len: &Expr, each: impl for<'k> FnOnce(&mut Emitter<'k>, X<'k>)) {
+    let span = if job.machine.is_cpu { 1 << 12 } else { job.table.group };
+    job.dispatch(role, job.table.group, &len.over_up(span), |emitter, group| {
+        let (k, len) = (emitter.k, emitter.k.size("len", len));
+        if job.machine.is_cpu {
+            k.for_range(group * span, (group * span + span).min(len), |at| each(emitter, at));
+        } else {
+            k.when(item(job, group).lt(len), || each(emitter, item(job, group)));
+        }
+    });
+}
+
+/// Each element of a tile, as one scalar from each list.
+pub(super) fn scalars<'k>(emitter: &Emitter<'k>, lists: &[Copies<'k>]) -> Vec<Vec<X<'k>>> {
+    let places = (0..emitter.copies).flat_map(|copy| (0..emitter.width).map(move |lane| (copy, lane)));
+    places.map(|(copy, lane)| lists.iter().map(|list| list.at(copy).lane(lane)).collect()).collect()
+}
+
+/// Runs whole tiles through the interior of a range, and then single elements at its two edges.
+fn contiguous<'k>(
+    emitter: &mut Emitter<'k>,
+    [start, end]: [X<'k>; 2],
+    run: &mut dyn FnMut(&mut Emitter<'k>, &Copies<'k>),
+) {
+    let (k, factors) = (emitter.k, emitter.job.table.axes[0]);
+    let tile = factors.tile();
+    if tile == 1 {
+        return k.for_range(start, end, |at| run(emitter, &at.into()));
+    }
+    let (first, extent) = (k.symbol("first", k.index_ty()), k.size("extent", &emitter.job.form.elements()));
+    let axis = Axis { atom: first, scale: 1, start: k.index(0), end: extent, is_tiled: true };
+    let (whole, conditions) = emitter.interior(vec![axis], |emitter| {
+        let index = (0..factors.unroll).map(|copy| first + k.iota(factors.vector) + copy * factors.vector).collect();
+        emitter.shaped(factors.unroll as usize, factors.vector, |emitter| run(emitter, &index));
+    });
+    let [from, to] = conditions.narrow(first, tile, [start, end]);
+    let tiles = conditions.hold_apart_from(k, &[first]).select((to - from).div_rem(tile).0, 0);
+    k.for_unrolled(k.index(0), tiles, Some(1), |at| k.place(&[(first, from + at * tile)], whole));
+    k.for_unrolled(start, end - tiles * tile, Some(1), |at| {
+        run(emitter, &at.lt(from).select(at, at + tiles * tile).into());
+    });
+}
