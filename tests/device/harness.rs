@@ -139,3 +139,9 @@ impl Subject {
         }
     }
 }
+
+pub fn assert_ran(ran: &[String], wanted: &[&str]) {
+    for name in wanted {
+        assert!(ran.iter().any(|variant| variant.starts_with(name)), "`{name}` is not among {ran:?}");
+    }
+}

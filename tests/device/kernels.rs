@@ -2,7 +2,7 @@
 
 use cltailor::codegen::{HostArray, HostValue, Options};
 
-use crate::harness::{Subject, arguments, edited};
+use crate::harness::{Subject, arguments, assert_ran, edited};
 
 macro_rules! kernel {
     ($name:literal) => {
@@ -14,12 +14,6 @@ const LENGTHS: [usize; 6] = [0, 1, 31, 1000, 4099, 70_001];
 
 fn check_shapes(subject: &Subject, names: [&str; 2], shapes: &[[usize; 2]]) -> Vec<String> {
     shapes.iter().flat_map(|shape| subject.check_sizes(&[(names[0], shape[0]), (names[1], shape[1])])).collect()
-}
-
-fn assert_ran(ran: &[String], wanted: &[&str]) {
-    for name in wanted {
-        assert!(ran.iter().any(|variant| variant.starts_with(name)), "`{name}` is not among {ran:?}");
-    }
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn sorts_keys_alone() {
     check_keys(&subject, ScalarType::U32, &[2, 24, 2048, 4096, 32_768]);
     // Most of these share a bucket, which is then too large for the cache.
     let crowded = |rng: &mut Rng| if rng.u32(..20) == 0 { rng.u64(..) } else { rng.u64(..1 << 18) };
-    Subject { entries: subject.entries[..1].into(), ..subject }.check(&[array(ScalarType::U32, 290_000, crowded)]);
+    subject.check(&[array(ScalarType::U32, 290_000, crowded)]);
 }
 
 #[test]
@@ -138,7 +138,8 @@ fn a_failing_key_fails_the_sort() {
     let text = "entry f(x: u32[n]) -> (y: u32[n]) { sort i in 0..n { (x[i + 1], x[i]) } }";
     for entry in Subject::on(text, &both_kinds(), &Options::default()).entries {
         for len in [10, 40_000] {
-            let error = call(&entry, &[array(ScalarType::U32, len, SPREADS[0])]).err().expect("an index is past the end");
+            let error =
+                call(&entry, &[array(ScalarType::U32, len, SPREADS[0])]).err().expect("an index is past the end");
             assert!(error.to_string().contains(&len.to_string()), "{error}");
         }
     }
