@@ -22,7 +22,7 @@ use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
 
 use support::plans;
 
-const SMALL: usize = 64;
+const SMALL: usize = 32;
 const SAXPY: &str = "entry saxpy(a: f32, x: f32[n], y: f32[n]) -> (z: f32[n]) { map i in 0..n { a * x[i] + y[i] } }";
 const DOT: &str = "entry dot(a: f32, x: f32[n], y: f32[n]) -> (z: f32) { a * reduce(+) i in 0..n { x[i] * y[i] } }";
 

@@ -5,7 +5,7 @@ mod kernel;
 
 use std::ffi::CString;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use cltailor_clinfo::Driver;
 use opencl_sys::{CL_BUILD_PROGRAM_FAILURE, CL_COMPILER_NOT_AVAILABLE, CL_INVALID_BUILD_OPTIONS};
@@ -142,7 +142,9 @@ impl Context {
 
     fn compile(&self, source: &Source, options: &std::ffi::CStr) -> Result<cl::Program> {
         const REFUSALS: [i32; 3] = [CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS, CL_COMPILER_NOT_AVAILABLE];
-        let program = self.handle.program_from_source(&c_string(source.text, "the source")?)?;
+        // Mesa's own cache does not see a header change either, so such source is made to look new.
+        let stamp = if source.may_read_files() { format!("\n// {:?}\n", SystemTime::now()) } else { String::new() };
+        let program = self.handle.program_from_source(&c_string(&[source.text, &stamp].concat(), "the source")?)?;
         match program.build(self.device, options) {
             Ok(()) => Ok(program),
             Err(error @ Error::Driver { code, .. }) if REFUSALS.contains(&code) => {

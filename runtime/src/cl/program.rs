@@ -47,7 +47,11 @@ impl Program {
     }
 
     pub fn kernel_names(&self) -> Result<Vec<String>> {
-        let names = text(query!(clGetProgramInfo(self.0, CL_PROGRAM_KERNEL_NAMES)))?;
+        let names = match text(query!(clGetProgramInfo(self.0, CL_PROGRAM_KERNEL_NAMES))) {
+            // Intel's answer for a built program with no kernels.
+            Err(Error::Driver { code: CL_INVALID_PROGRAM_EXECUTABLE, .. }) => String::new(),
+            names => names?,
+        };
         Ok(names.split(';').filter(|name| !name.is_empty()).map(str::to_owned).collect())
     }
 

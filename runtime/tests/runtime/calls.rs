@@ -112,7 +112,7 @@ fn a_sampled_array_goes_through_an_image() {
     plan.kernels[0].source = "kernel void increment(read_only image2d_t x, global float *y) {
         y[get_global_id(0)] = read_imagef(x, (int2)(get_global_id(0) % 32, get_global_id(0) / 32)).x + 1; }"
         .into();
-    let mut variant = plans::variant("image", 0, 64, Vec::new());
+    let mut variant = plans::variant("image", 0, 32, Vec::new());
     if let Step::Dispatch(dispatch) = &mut variant.steps[0] {
         use cltailor_codegen_target::plan::Argument::{Input, Output};
         dispatch.args = vec![Input(image), Output(Y)];
@@ -194,7 +194,7 @@ fn queues_wait_for_each_other_where_their_data_requires() {
 fn a_long_launch_is_split_where_there_is_a_watchdog() {
     let launches = |launch_limit| {
         let device = support::open(OpenOptions { launch_limit: Some(launch_limit), ..support::options() });
-        let count = device.target().unwrap().compute_units() as usize * 64 * 20 + 1;
+        let count = device.target().unwrap().compute_units() as usize * 32 * 20 + 1;
         let entry = plans::load(&device, plans::increment());
         device.set_profiling(true);
         [(); 2].map(|()| {

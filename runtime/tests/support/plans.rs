@@ -91,12 +91,12 @@ pub fn plan(kernels: Vec<Kernel>, steps: Vec<Step>) -> Plan {
 pub const INCREMENT: &str = "y[i] = x[i] + 1;";
 
 pub fn portable() -> Vec<Step> {
-    step(vec![variant("portable", 0, 64, Vec::new())])
+    step(vec![variant("portable", 0, 32, Vec::new())])
 }
 
 /// Adds 1 to each element.
 pub fn increment() -> Plan {
-    plan(vec![kernel("increment", 64, INCREMENT)], portable())
+    plan(vec![kernel("increment", 32, INCREMENT)], portable())
 }
 
 /// Gives `x[x[i]]`, which can fail, and the first of them as the scalar `first`.
@@ -111,7 +111,7 @@ pub fn gather() -> Plan {
         }
         y[i] = x[at];
         if (i == 0) status[8] = as_uint(x[at]);";
-    let mut plan = plan(vec![kernel("gather", 64, body)], portable());
+    let mut plan = plan(vec![kernel("gather", 32, body)], portable());
     let program = Program::parse("entry gather(x: f32[n]) -> (y: f32[n], first: f32) { (x, 0.0) }").unwrap();
     plan.signature = program.signature(None).unwrap().clone();
     plan.results.push(Output::Slot(0));
@@ -126,5 +126,5 @@ pub fn count_to(limit: f32) -> Plan {
     let mut turn = portable();
     turn.extend([Step::Read(vec![(first, 0, ScalarType::F32)]), Step::If(is_done, vec![Step::Break], Vec::new())]);
     turn.extend([Step::Share(X, Y), Step::Release(Y)]);
-    plan(vec![kernel("count", 64, &body)], vec![Step::Loop(turn)])
+    plan(vec![kernel("count", 32, &body)], vec![Step::Loop(turn)])
 }
