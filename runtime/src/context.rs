@@ -97,6 +97,13 @@ impl Context {
         self.info.target().derived.driver
     }
 
+    /// Waits for all that is on a queue.
+    pub fn finish(&self, queue: &cl::Queue) -> Result<()> {
+        // On rusticl 22.3, `clFinish` does not wait for commands that were already flushed.
+        let marked = if self.driver() == Driver::Mesa { queue.mark().and_then(|event| event.wait()) } else { Ok(()) };
+        queue.finish().and(marked)
+    }
+
     /// Fails if the device can no longer be used.
     pub fn check(&self) -> Result<()> {
         cl::check_process()?;

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::cl::{self, Command};
 use crate::memory::Block;
 use crate::profile::Label;
-use crate::stream::Stream;
+use crate::stream::{Stream, drain_at_exit};
 
 /// The value of one argument.
 #[derive(Clone, Copy)]
@@ -93,6 +93,7 @@ impl BuiltKernel {
         if stream.context.traits.is_cpu && !self.groups_seen.lock().contains(&group) {
             stream.finish()?;
             self.groups_seen.lock().push(group);
+            drain_at_exit();
         }
         Ok(())
     }

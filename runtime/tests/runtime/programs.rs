@@ -75,6 +75,7 @@ fn a_fault_reads_the_same_as_the_reference_evaluators() {
 #[test]
 fn the_code_for_another_target_runs_unless_its_byte_order_differs() {
     let (device, mut target) = (support::device(), Target::from_catalog("nvidia-h100").unwrap());
+    target.device.max_work_group_size = 32;
     let entry = device.load_as(&target, &program(), Some("total"), &Options::default()).unwrap();
     assert_eq!(entry.plan().unwrap().target, target.name());
     assert_eq!(entry.call(args![&ramp(1001)]).unwrap().scalar::<f32>(0).unwrap(), 500_500.0);
