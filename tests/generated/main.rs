@@ -178,10 +178,10 @@ fn too_many_parameters_are_refused_with_need_and_limit() {
 
 #[test]
 fn helpers_that_call_helpers_stay_small() {
-    let mut text = String::from("fn f0(x: f32) -> f32 { x * x + 1.0 }\n");
-    text.extend((1..40).map(|level| format!("fn f{level}(x: f32) -> f32 {{ f{0}(x) + f{0}(x + 1.0) }}\n", level - 1)));
+    let mut text = String::from("fn h0(x: f32) -> f32 { x * x + 1.0 }\n");
+    text.extend((1..40).map(|level| format!("fn h{level}(x: f32) -> f32 {{ h{0}(x) + h{0}(x + 1.0) }}\n", level - 1)));
     let program =
-        Program::parse(&(text + "entry e(x: f32[n]) -> (y: f32[n]) { map i in 0..n { f39(x[i]) } }")).unwrap();
+        Program::parse(&(text + "entry e(x: f32[n]) -> (y: f32[n]) { map i in 0..n { h39(x[i]) } }")).unwrap();
     for target in ["pocl-avx2", "nvidia-h100"].map(named) {
         let plan = plan(&program, &target);
         assert!(plan.kernels.iter().all(|kernel| kernel.source.len() < 300_000));
