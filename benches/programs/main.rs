@@ -31,7 +31,8 @@ fn argument(port: &Port, signature: &Signature, case: &Case, rng: &mut fastrand:
     };
     // A long array repeats a block, which is quicker to make and too long for a branch predictor.
     let len: usize = shape.iter().product();
-    let block = HostArray::from_scalars(scalar, &[len.min(1_000_003)], (0..len.min(1_000_003)).map(&mut random)).unwrap();
+    let block =
+        HostArray::from_scalars(scalar, &[len.min(1_000_003)], (0..len.min(1_000_003)).map(&mut random)).unwrap();
     let mut bytes = block.bytes().repeat(len.div_ceil(1_000_003));
     bytes.truncate(len * scalar.bytes());
     HostArray::new(port.element.clone(), shape, bytes).unwrap().into()
@@ -46,16 +47,24 @@ fn assert_close(ours: &HostValue, plain: &HostArray, name: &str) {
         None => Box::new(ours.as_scalar().into_iter()),
     };
     for (at, (a, b)) in ours.zip(plain.scalars().unwrap()).enumerate() {
-        let is_close = a.scalar_type().is_float() && (a.to_float() - b.to_float()).abs() <= 1e-4 * (1.0 + b.to_float().abs());
+        let is_close =
+            a.scalar_type().is_float() && (a.to_float() - b.to_float()).abs() <= 1e-4 * (1.0 + b.to_float().abs());
         assert!(a == b || is_close, "{name}: element {at} is {a}, and the plain kernel gives {b}");
     }
 }
 
 /// Calls `time` with the name of the variants that ran, and with ways to run the generated and the plain code.
-fn compare(device: &Device, program: &Program, plain: &Plain, case: &Case, time: impl FnOnce(String, &mut dyn FnMut(), &mut dyn FnMut())) {
+fn compare(
+    device: &Device,
+    program: &Program,
+    plain: &Plain,
+    case: &Case,
+    time: impl FnOnce(String, &mut dyn FnMut(), &mut dyn FnMut()),
+) {
     let entry = device.load(program, Some(case.name), &Options::default()).unwrap();
     let mut rng = fastrand::Rng::with_seed(1);
-    let host: Vec<HostValue> = entry.signature().params.iter().map(|port| argument(port, entry.signature(), case, &mut rng)).collect();
+    let host: Vec<HostValue> =
+        entry.signature().params.iter().map(|port| argument(port, entry.signature(), case, &mut rng)).collect();
     let values: Vec<_> = host.iter().map(|value| device.upload_value(value).unwrap()).collect();
     let args: Vec<Argument> = values.iter().map(Argument::from).collect();
     let results = entry.call(&args).unwrap();
@@ -83,12 +92,19 @@ fn median_ms(run: &mut dyn FnMut()) -> f64 {
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).collect();
     let has = |word: &str| words.iter().any(|own| own == word);
-    let device = OpenOptions { cache: None, strict: true, ..OpenOptions::default() }.open(None, &Requirements::default()).unwrap();
-    let (program, plain) = (Program::parse_named("programs.kir", include_str!("programs.kir")).unwrap(), Plain::new(&device));
+    let device = OpenOptions { cache: None, strict: true, ..OpenOptions::default() }
+        .open(None, &Requirements::default())
+        .unwrap();
+    let (program, plain) =
+        (Program::parse_named("programs.kir", include_str!("programs.kir")).unwrap(), Plain::new(&device));
     let large = if device.target().unwrap().is_cpu() { 1 << 24 } else { 1 << 26 };
     let mut cases = cases::cases(if has("--small") { 1 << 14 } else { large });
     if !has("--table") {
-        let mut criterion = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_secs(1)).configure_from_args();
+        let mut criterion = Criterion::default()
+            .sample_size(10)
+            .warm_up_time(Duration::from_millis(200))
+            .measurement_time(Duration::from_secs(1))
+            .configure_from_args();
         for case in &cases {
             compare(&device, &program, &plain, case, |_, ours, plain| {
                 let mut group = criterion.benchmark_group(case.name);

@@ -46,13 +46,16 @@ impl Plain {
         let result = HostArray::new(model.element(), model.shape().into(), vec![0; bytes]).unwrap();
         let upload = |array: &HostArray| unsafe {
             let bytes = array.bytes();
-            Buffer::<u8>::create(&self.context, CL_MEM_COPY_HOST_PTR, bytes.len(), bytes.as_ptr().cast_mut().cast()).unwrap()
+            Buffer::<u8>::create(&self.context, CL_MEM_COPY_HOST_PTR, bytes.len(), bytes.as_ptr().cast_mut().cast())
+                .unwrap()
         };
         let buffers: Vec<_> = args.iter().map(|arg| arg.as_array().unwrap()).chain([&result]).map(upload).collect();
         let kernel = Kernel::create(&self.program, case.name).unwrap();
         unsafe {
             (0..).zip(&buffers).for_each(|(at, buffer)| kernel.set_arg(at, &buffer.get()).unwrap());
-            (buffers.len() as u32..).zip(&case.sizes).for_each(|(at, &size)| kernel.set_arg(at, &(size as i32)).unwrap());
+            (buffers.len() as u32..)
+                .zip(&case.sizes)
+                .for_each(|(at, &size)| kernel.set_arg(at, &(size as i32)).unwrap());
         }
         let (shape, is_fold) = (model.shape(), model.shape().is_empty());
         let axes = shape[..case.axes.unwrap_or(shape.len())].iter().rev().copied();
@@ -70,14 +73,18 @@ impl Launch<'_> {
                 let out = self.buffers.last_mut().unwrap();
                 self.queue.enqueue_fill_buffer(out, &[0], 0, self.result.bytes().len(), &[]).unwrap();
             }
-            self.queue.enqueue_nd_range_kernel(kernel, rank, std::ptr::null(), self.extent.as_ptr(), group, &[]).unwrap();
+            self.queue
+                .enqueue_nd_range_kernel(kernel, rank, std::ptr::null(), self.extent.as_ptr(), group, &[])
+                .unwrap();
         }
         if self.is_fold { drop(self.read()) } else { self.queue.finish().unwrap() }
     }
 
     pub fn read(&self) -> HostArray {
         let mut bytes = self.result.bytes().to_vec();
-        unsafe { self.queue.enqueue_read_buffer(self.buffers.last().unwrap(), CL_BLOCKING, 0, &mut bytes, &[]).unwrap() };
+        unsafe {
+            self.queue.enqueue_read_buffer(self.buffers.last().unwrap(), CL_BLOCKING, 0, &mut bytes, &[]).unwrap()
+        };
         HostArray::new(self.result.element().clone(), self.result.shape().into(), bytes).unwrap()
     }
 }

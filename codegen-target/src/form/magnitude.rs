@@ -263,6 +263,9 @@ impl<'a> Analysis<'a> {
         if let Some(value) = expr.as_integer() {
             return Size::constant(value.unsigned_abs());
         }
+        if let Some((base, offset)) = expr.as_shifted() {
+            return self.atom(base).plus(&Size::constant(offset.unsigned_abs()));
+        }
         let number = self.atoms.iter().position(|atom| atom == expr).unwrap_or_else(|| {
             self.atoms.push(expr.clone());
             self.atoms.len() - 1
@@ -271,10 +274,11 @@ impl<'a> Analysis<'a> {
     }
 
     fn host(&mut self, expr: &Expr, is_index: bool) -> Class {
+        let is_size = self.sizes.contains(expr) || expr.as_shifted().is_some_and(|(base, _)| self.sizes.contains(base));
         let is_assumed = self.indexing == Indexing::OnlyNarrow || (is_index && self.indexing == Indexing::Narrow);
         match expr.as_integer() {
             Some(value) if value.unsigned_abs() > 1 << 28 => self.fitting(i32::try_from(value).is_ok()),
-            None if !is_assumed && !self.sizes.contains(expr) => Class::default(),
+            None if !is_assumed && !is_size => Class::default(),
             _ => Class::small(self.atom(expr)),
         }
     }

@@ -144,8 +144,12 @@ impl<'k> Walk<'_, 'k> {
         };
         // With vectors along the inner range, it is that range that has an interior.
         let guessed = open.iter().filter(|_| job.table.inner.vector == 1).map(axis).collect();
-        let (body, conditions) = emitter.interior(guessed, |emitter| self.emit_tile(emitter, self.factors, &firsts));
+        let (mut body, conditions) =
+            emitter.interior(guessed, |emitter| self.emit_tile(emitter, self.factors, &firsts));
         emitter.panels.clear();
+        if self.factors.iter().map(|axis| axis.unroll).product::<u32>() >= 8 {
+            k.order_by_demand(&mut body);
+        }
         let (interior, exists) = self.interior(&conditions, &firsts, &open);
         k.when(exists, || self.tiles(emitter, &interior, &firsts, &mut Vec::new(), body));
 

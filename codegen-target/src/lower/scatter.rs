@@ -17,6 +17,13 @@ fn target<'k>(emitter: &mut Emitter<'k>, tile: &Entered<'_, 'k>) -> (Copies<'k>,
 
 fn store<'k>(emitter: &mut Emitter<'k>, regions: &[Region<'k>], index: &Copies<'k>, guard: &Copies<'k>) {
     let values = emitter.get_all(&emitter.job.form.results[1..]);
+    if emitter.job.machine.is_cpu {
+        // Stores miss the cache one after the other, and prefetches all at once.
+        let lanes = || {
+            index.iter().filter(|index| index.affine().is_none() || index.width() == 1).flat_map(|index| index.lanes())
+        };
+        regions.iter().for_each(|region| lanes().for_each(|lane| region.buffer.prefetch(lane)));
+    }
     emitter.write(
         regions
             .iter()

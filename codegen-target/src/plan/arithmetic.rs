@@ -30,6 +30,21 @@ impl Expr {
         self.as_constant().map(|value| value.to_integer() as i64)
     }
 
+    /// A variable and the small constant that is added to it.
+    pub(crate) fn as_shifted(&self) -> Option<(&Self, i64)> {
+        let Self::Prim(prim, args) = self else { return None };
+        let (base, offset) = match (prim, &args[..]) {
+            (
+                Prim::Add,
+                [base @ Self::Scalar(_), Self::Const(offset)] | [Self::Const(offset), base @ Self::Scalar(_)],
+            ) => (base, *offset),
+            (Prim::Sub, [base @ Self::Scalar(_), Self::Const(offset)]) => (base, Prim::Neg.apply(&[*offset])),
+            _ => return None,
+        };
+        (offset.scalar_type() == crate::ScalarType::I64 && offset.to_integer().abs() < 1 << 16)
+            .then(|| (base, offset.to_integer() as i64))
+    }
+
     pub(crate) fn prim(prim: Prim, args: Vec<Self>) -> Self {
         match args.iter().map(Self::as_constant).collect::<Option<Vec<_>>>() {
             Some(constants) => Self::Const(prim.apply(&constants)),

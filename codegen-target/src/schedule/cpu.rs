@@ -130,6 +130,9 @@ impl Cpu<'_> {
             inner: Factors::new(self.width, 1, if is_short { 1 } else { problem.affordable(4, 240) }),
             ..problem.plain()
         };
+        if is_short && problem.structure.mapped(deep).all(|inner| inner.count.is_some()) {
+            table.inner.serial = 256;
+        }
         let may_jam = !problem.structure.has_private && !problem.structure.diverges;
         let shared: Vec<usize> =
             problem.long_axes().filter(|&axis| may_jam && problem.is_shared_along(axis)).take(2).collect();

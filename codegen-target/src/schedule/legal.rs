@@ -53,6 +53,13 @@ impl Problem<'_> {
         }
         self.check_inner(table, magnitudes)?;
         let mut guards = if table.stage > 0 { self.check_staging(table, magnitudes)? } else { Vec::new() };
+        if table.inner.serial > 0 && !(table.split && self.machine.is_cpu) {
+            for inner in self.structure.mapped(table.deep) {
+                let count =
+                    inner.count.as_ref().ok_or("a limit on steps needs a range that does not depend on data")?;
+                guards.push(count.is_below(i64::from(table.inner.serial) * i64::from(table.inner.span()) + 1));
+            }
+        }
         if table.images {
             guards.extend(self.image_guards()?);
         }

@@ -110,6 +110,7 @@ impl<'a> Machine<'a> {
             lane_width: self.lane_width,
             fast_math: self.fast_math,
             exact_divide: self.target.has_exact_divide_sqrt(),
+            is_cpu: self.is_cpu,
             pointer_bytes: (self.target.address_bits() / 8).into(),
         }
     }

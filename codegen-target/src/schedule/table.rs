@@ -14,7 +14,8 @@ pub struct Factors {
     pub lanes: u32,
     /// Vectors that a work-item has in flight. They lie `lanes` vectors apart.
     pub unroll: u32,
-    /// The most steps that a CPU work-item takes before it moves along another axis; 0 for no limit.
+    /// The most steps that a work-item takes; 0 for no limit. A CPU divides axes and split ranges to keep to it.
+    /// For any other inner range it is a guard, which spares a short float sum the care that a long one needs.
     pub serial: u32,
 }
 

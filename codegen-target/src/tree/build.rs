@@ -161,6 +161,12 @@ impl Builder {
         match value {
             Expr::Const(constant) if ty.index => self.index(constant.to_integer()),
             Expr::Const(constant) => self.constant(*constant),
+            // The interior of a range is found by seeing that such a value is a size, give or take a little.
+            _ if ty.index
+                && let Some((base, offset)) = value.as_shifted() =>
+            {
+                self.host(hint, base, ty) + offset
+            }
             _ if ty.scalar == ScalarType::Bool => {
                 self.argument(hint, Argument::Scalar(value.clone()), ScalarType::U8.into()).to(ty)
             }
@@ -285,6 +291,11 @@ impl<'k> X<'k> {
             Node::Const(_) | Node::Splat(_) => self.lane(0),
             _ => self.k.pure(Node::Any(self.id), ScalarType::Bool.into()),
         }
+    }
+
+    /// The lanes that `order` names, each below the width.
+    pub fn permute(self, order: Self) -> Self {
+        self.k.pure(Node::Intrinsic(Intrinsic::Permute, [self.id, order.id].into_iter().collect()), self.ty())
     }
 
     pub fn all(self) -> Self {

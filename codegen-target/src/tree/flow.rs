@@ -27,7 +27,7 @@ impl<'k> Var<'k> {
 /// Statements that have been built but not yet placed.
 pub(crate) struct Fragment {
     scope: usize,
-    stmts: Vec<Stmt>,
+    pub(super) stmts: Vec<Stmt>,
 }
 
 impl Builder {

@@ -136,6 +136,10 @@ impl<'k> Buffer<'k> {
         self.store_vector(index, value, Alignment::Element);
     }
 
+    pub fn prefetch(self, index: X<'k>) {
+        self.k.emit(Stmt::Prefetch(self.place(index, Alignment::Element)));
+    }
+
     pub fn atomic(self, atomic: Atomic, index: X<'k>, args: &[X<'k>]) -> X<'k> {
         let node = Node::Atomic(atomic, self.place(index, Alignment::Element), args.iter().map(|arg| arg.id).collect());
         self.k.pinned(node, self.element, Stmt::Effect)

@@ -7,6 +7,7 @@ mod build;
 mod flow;
 mod memory;
 mod ops;
+mod order;
 mod poly;
 mod print;
 
@@ -85,6 +86,8 @@ pub(crate) enum Intrinsic {
     Exchange,
     /// `(value)`: a bit for each lane whose `uint` is zero or not as this one's is. Only with PTX.
     Agree,
+    /// `(vector, lanes)`: 32-bit lanes in an order that is known only at run time.
+    Permute,
 }
 
 /// Atomic operations on 32-bit integers. Each gives the old value.
@@ -168,6 +171,8 @@ enum Stmt {
     Break,
     Return,
     Barrier,
+    /// Starts to bring a line into the cache, to be written.
+    Prefetch(Place),
     /// Orders streaming stores before the kernel's end.
     StoreFence,
     /// Records a fault, with the details of the first lane in which `when` holds.
@@ -194,6 +199,30 @@ struct Routine {
     body: Vec<Stmt>,
     can_fail: bool,
     keep_apart: bool,
+}
+
+impl Stmt {
+    fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Stmt>> {
+        let blocks = match self {
+            Self::If(_, then, otherwise) => [Some(then), Some(otherwise)],
+            Self::For { body, .. } | Self::Loop(body) => [Some(body), None],
+            _ => [None, None],
+        };
+        blocks.into_iter().flatten()
+    }
+
+    /// Visits the values that the statement itself reads. A `Let` reads only what its value does, if that is needed.
+    fn for_each_operand(&self, mut visit: impl FnMut(Id)) {
+        match self {
+            Self::Effect(id) | Self::Assign(_, id) | Self::If(id, ..) | Self::Declare(_, Some(id)) => visit(*id),
+            Self::Prefetch(place) => visit(place.index),
+            Self::Store(place, value) => [place.index, *value].into_iter().for_each(visit),
+            Self::For { start, end, .. } => [*start, *end].into_iter().for_each(visit),
+            Self::Fail { when, details: [a, b], .. } => [*when, *a, *b].into_iter().for_each(visit),
+            Self::Call { values, .. } => values.iter().copied().for_each(visit),
+            _ => {}
+        }
+    }
 }
 
 impl Node {

@@ -1,6 +1,6 @@
 //! Primitives, with the cases that OpenCL C leaves undefined spelt out.
 
-use super::{Copies, Emitter};
+use super::{Copies, Emitter, math};
 use crate::ScalarType::*;
 use crate::ir::{Stmt, Value};
 use crate::plan::FaultKind;
@@ -39,8 +39,16 @@ impl<'k> Emitter<'k> {
         {
             return guessed;
         }
+        let (machine, has_fp64) = (self.job.machine, self.job.machine.target.has_fp64());
+        if machine.is_cpu
+            && machine.fma
+            && let Some(value) = math::elementary(prim, args, has_fp64)
+        {
+            return value;
+        }
         match prim {
-            Div | Rem if !a.scalar().is_float() => divide(prim, a, b),
+            Div | Rem if !a.scalar().is_float() => self.steady_if(divide(prim, a, b, has_fp64), args),
+            Min | Max if a.ty().index => self.steady_if(k.prim(prim, args), args),
             Shl | Shr => shift(prim, a, b),
             Span if a.ty().index => (b - a).max(0),
             Span => a.lt(b).select((b - a).bits_as(U64).min(k.number(U64, i64::MAX)).bits_as(I64), 0),
@@ -53,15 +61,35 @@ impl<'k> Emitter<'k> {
         }
     }
 
+    /// Notes that an index is likely to be evenly spaced over the lanes, if its operands are or are likely to be.
+    fn steady_if(&self, index: X<'k>, operands: &[X<'k>]) -> X<'k> {
+        if index.width() > 1 && index.ty().index && operands.iter().all(|&operand| self.is_steady(operand)) {
+            self.shared.steady.borrow_mut().insert(index.id);
+        }
+        index
+    }
+
+    pub(super) fn is_steady(&self, index: X<'k>) -> bool {
+        let is_steady = |atom: X<'k>| atom.affine().is_some() || self.shared.steady.borrow().contains(&atom.id);
+        index.poly().terms.iter().flat_map(|term| self.k.factors(term.0)).all(|atom| is_steady(self.k.value(atom)))
+    }
+
     pub fn multiply_add(&self, a: X<'k>, b: X<'k>, c: X<'k>) -> X<'k> {
         if self.job.machine.fma { self.k.prim(Prim::Fma, &[a, b, c]) } else { a * b + c }
     }
 }
 
-fn divide<'k>(prim: Prim, a: X<'k>, b: X<'k>) -> X<'k> {
+fn divide<'k>(prim: Prim, a: X<'k>, b: X<'k>, has_fp64: bool) -> X<'k> {
     let is_signed = a.scalar().is_signed();
     let overflows = if is_signed { b.equals(-1) } else { a.k.constant(false) };
-    let result = a.binary(prim, (b.equals(0) | overflows).select(a.k.number(b.ty().with_width(1), 1), b));
+    let safe = (b.equals(0) | overflows).select(a.k.number(b.ty().with_width(1), 1), b);
+    // SIMD has no integer division, and a quotient of doubles truncates to the exact one.
+    let result = if has_fp64 && a.width().max(b.width()) > 1 && a.scalar().bytes() <= 4 && b.as_constant().is_none() {
+        let quotient = (a.to(F64) / safe.to(F64)).to(a.ty());
+        if prim == Prim::Div { quotient } else { (a - quotient * safe).opaque() }
+    } else {
+        a.binary(prim, safe)
+    };
     if prim == Prim::Div && is_signed { overflows.select(-a, result) } else { result }
 }
 
@@ -85,6 +113,11 @@ pub(super) fn convert<'k>(value: X<'k>, to: Ty) -> X<'k> {
         (F32 | F64, F16) => value.to(to),
         // What `f32` rounds is beyond the range of `f16`.
         (_, F16) => value.to(F32).to(to),
+        // Few CPUs convert vectors to 64-bit integers.
+        (F32 | F64, I64) if value.width() > 1 => {
+            let is_small = value.unary(Prim::Abs).lt(1i64 << 30).all();
+            value.k.choose(is_small, || value.to(I32).to(to), || saturate(value, I64).to(to))
+        }
         (F32 | F64, into) if into.is_integer() => saturate(value, into).to(to),
         _ => value.to(to),
     }

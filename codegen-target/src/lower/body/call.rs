@@ -20,6 +20,8 @@ pub(super) struct Shared<'k> {
     routines: RefCell<FxHashMap<Instance, usize>>,
     /// Indices that only just fit their type.
     pub unbounded: RefCell<FxHashSet<Id>>,
+    /// Vectors of indices that are evenly spaced except where they are clamped or wrap around.
+    pub steady: RefCell<FxHashSet<Id>>,
     /// The sizes of the host's arrays.
     pub sizes: RefCell<FxHashSet<Id>>,
     /// Those of them that are the length of a row.

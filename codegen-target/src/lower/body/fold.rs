@@ -2,7 +2,7 @@
 
 use super::{Copies, Emitter, Vars};
 use crate::ir::Combiner;
-use crate::tree::{Buffer, Storage, Var, X};
+use crate::tree::{Alignment, Buffer, Storage, Var, X};
 use crate::{Prim, ScalarType};
 
 /// A float accumulator takes this many steps before it is set aside, so that its error stays near a tree sum's.
@@ -59,7 +59,9 @@ impl<'k> Cascade<'k> {
         let k = self.first.neutral[0].at(0).k;
         let get = |aside: &Aside<'k>| match aside {
             Aside::Registers(vars) => vars.get(),
-            Aside::Memory(buffer) => (0..self.first.copies as u32).map(|copy| buffer.load(k.index(copy))).collect(),
+            Aside::Memory(buffer) => (0..self.first.copies as u32)
+                .map(|copy| buffer.load_vector(k.index(copy * self.first.width), self.first.width, Alignment::Vector))
+                .collect(),
         };
         self.levels[level].iter().map(get).collect()
     }
@@ -68,8 +70,13 @@ impl<'k> Cascade<'k> {
         for (aside, value) in self.levels[level].iter().zip(values) {
             match aside {
                 Aside::Registers(vars) => vars.set(value),
-                Aside::Memory(buffer) => (0..self.first.copies)
-                    .for_each(|copy| buffer.store(value.at(0).k.index(copy as u32), value.at(copy))),
+                Aside::Memory(buffer) => (0..self.first.copies).for_each(|copy| {
+                    buffer.store_vector(
+                        value.at(0).k.index(copy as u32 * self.first.width),
+                        value.at(copy).splat(self.first.width),
+                        Alignment::Vector,
+                    )
+                }),
             }
         }
     }
@@ -164,9 +171,15 @@ impl<'k> Emitter<'k> {
         if !rounds(first.combiner, &first.neutral) {
             return None;
         }
-        let is_crowded = first.width == 1 && first.copies * first.vars.len() >= MANY_ACCUMULATORS;
+        let is_crowded = first.copies * first.vars.len() >= if self.job.machine.is_cpu { 6 } else { MANY_ACCUMULATORS };
         let aside = |neutral: &Copies<'k>| match is_crowded {
-            true => Aside::Memory(k.buffer("aside", neutral.ty(), Storage::Cold(first.copies as u64), true, None)),
+            true => Aside::Memory(k.buffer(
+                "aside",
+                neutral.ty(),
+                Storage::Cold(first.copies as u64 * u64::from(first.width)),
+                true,
+                None,
+            )),
             false => Aside::Registers(Vars::new("aside", neutral, first.copies, first.width)),
         };
         let levels = [(); 2].map(|()| first.neutral.iter().map(aside).collect());

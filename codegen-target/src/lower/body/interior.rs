@@ -157,16 +157,28 @@ impl<'k> Emitter<'k> {
             Prim::Lt => k.constant(self.guess_either([b - a - 1, a - b])? == 0),
             Prim::Le => k.constant(self.guess_either([b - a, a - b - 1])? == 0),
             Prim::Eq | Prim::Ne => self.guess_either([b - a - 1, a - b - 1]).map(|_| k.constant(prim == Prim::Ne))?,
-            Prim::Min => [a, b][self.guess_either([b - a, a - b])?],
-            Prim::Max => [b, a][self.guess_either([b - a, a - b])?],
+            Prim::Min => self.guess_unclamped(a, b, -1)?,
+            Prim::Max => self.guess_unclamped(a, b, 1)?,
             Prim::Abs => [a, -a][self.guess_either([a, -a])?],
             // An index that wraps around does so only at the edges, perhaps after the size was added to it.
-            Prim::Rem => [a, a - b].into_iter().find(|&rest| {
-                let bounds = [rest, b - 1 - rest].map(|value| self.edge_condition(value.poly()));
-                self.assume_both(bounds)
-            })?,
+            Prim::Rem if self.interior.as_ref()?.axes.iter().any(|axis| axis.end == b) => {
+                [a, a - b].into_iter().find(|&rest| {
+                    let bounds = [rest, b - 1 - rest].map(|value| self.edge_condition(value.poly()));
+                    self.assume_both(bounds)
+                })?
+            }
             _ => return None,
         })
+    }
+
+    /// The operand of a minimum (`sign` -1) or maximum that moves along a tiled axis, as a clamp seldom takes the other.
+    fn guess_unclamped(&mut self, a: X<'k>, b: X<'k>, sign: i64) -> Option<X<'k>> {
+        let axes = &self.interior.as_ref()?.axes;
+        let moves = |value: X<'k>| axes.iter().any(|axis| axis.is_tiled && value.poly().coefficient(axis.atom.id) != 0);
+        let (moving, limit) = [(a, b), (b, a)].into_iter().find(|&(moving, limit)| moves(moving) && !moves(limit))?;
+        let (condition, _) = self.condition_for(((moving - limit) * sign).poly())?;
+        self.interior.as_mut()?.conditions.add(condition);
+        Some(moving)
     }
 
     fn assume_both(&mut self, conditions: [Option<Poly>; 2]) -> bool {

@@ -68,6 +68,7 @@ impl<'k> Emitter<'k> {
         if let Some(Parts { regions, count: parts }) = position.and_then(|at| self.team.finished.get(at)).cloned() {
             let factors = Factors {
                 vector: if self.job.machine.is_cpu { self.job.table.inner.vector } else { 1 },
+                serial: 0,
                 ..self.job.table.inner
             };
             let sweep = Sweep {
@@ -217,6 +218,8 @@ impl<'k> Emitter<'k> {
         let whole = sweep;
         if level == 0 {
             sweep = sweep.share(self.team.part, self.team.parts, sweep.factors.span().max(self.job.table.stage));
+        } else if self.job.table.split {
+            sweep.factors.serial = 0;
         }
         let mut step = |emitter: &mut Self, mut at: Copies<'k>| {
             for (&index, range) in indices.iter().zip(&ranges).skip(1).rev() {
@@ -249,7 +252,7 @@ impl<'k> Emitter<'k> {
         let lanes_apart = vector > 1 && combiner.commutative;
         let width = if lanes_apart { vector } else { outer_width };
         let accumulator = self.shaped(outer, width, |emitter| emitter.accumulator(combiner));
-        let cascade = self.cascade(&accumulator);
+        let cascade = self.cascade(&accumulator).filter(|cascade| !(1..=cascade.block).contains(&sweep.factors.serial));
         self.sweep(sweep, cascade.as_ref(), &mut |emitter, indices, count, in_range| {
             let mut values = element(emitter, indices);
             if let Some(in_range) = in_range {

@@ -4,22 +4,34 @@ use std::sync::Arc;
 
 use super::{Copies, Emitter, Region};
 use crate::Origin;
-use crate::ScalarType::{F32, I32};
+use crate::ScalarType::{F32, I32, U32};
 use crate::ir::Value;
 use crate::plan::{Expr, FaultKind};
-use crate::tree::X;
+use crate::tree::{Alignment, Buffer, X};
 
 /// The two elements around a coordinate, and the weight of the second.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 struct Cell<'k> {
-    ends: [Copies<'k>; 2],
-    weight: Copies<'k>,
+    low: X<'k>,
+    /// 1, or 0 along an axis of one element.
+    step: X<'k>,
+    weight: X<'k>,
 }
 
 /// A coordinate within `0..=last`, with NaN as 0.
 fn clamp<'k>(coordinate: X<'k>, last: X<'k>) -> X<'k> {
     let (positive, last) = (coordinate.gt(0).select(coordinate, 0), last.to(F32));
     positive.lt(last).select(positive, last)
+}
+
+/// The indices of each corner of the cells, the first axis changing fastest.
+fn corners<'k>(cells: &[Cell<'k>]) -> impl Iterator<Item = Vec<X<'k>>> {
+    (0..1 << cells.len())
+        .map(|corner| cells.iter().zip(0..).map(|(cell, axis)| cell.low + cell.step * (corner >> axis & 1)).collect())
+}
+
+fn element<'k>(indices: &[X<'k>], dims: &[X<'k>]) -> X<'k> {
+    indices.iter().zip(dims).fold(dims[0].k.index(0), |outer, (&index, &size)| outer * size + index)
 }
 
 impl<'k> Emitter<'k> {
@@ -30,73 +42,95 @@ impl<'k> Emitter<'k> {
         name: &Arc<str>,
         origin: &Origin,
     ) -> Copies<'k> {
-        let (array, coordinates) = (self.arrays[&value].clone(), self.get_all(coordinates));
+        let (k, array, coordinates) = (self.k, self.arrays[&value].clone(), self.get_all(coordinates));
         let mut lasts: Vec<X<'k>> = array.dims.iter().map(|&size| size - 1).collect();
+        let mut steps: Vec<X<'k>> = lasts.iter().map(|last| last.min(1)).collect();
         let shape = self.source.facts.shapes.get(&value);
         if !shape.is_some_and(|shape| self.job.try_assume(Expr::product(shape).reaches(1u32))) {
             let has_elements = array.len().gt(0);
             self.fail_unless(&has_elements.into(), FaultKind::EmptySample(name.clone()), origin, None);
-            lasts.iter_mut().for_each(|last| *last = has_elements.select(*last, 0));
+            lasts.iter_mut().chain(&mut steps).for_each(|size| *size = has_elements.select(*size, 0));
+        } else if shape.is_some_and(|shape| self.job.try_assume(shape[shape.len() - 1].reaches(2u32))) {
+            steps[coordinates.len() - 1] = k.index(1);
         }
-        let inside: Vec<Copies<'k>> =
-            coordinates.iter().zip(&lasts).map(|(at, &last)| at.map(|at| clamp(at, last))).collect();
-        let image = self
-            .shared
-            .images
-            .borrow()
-            .get(&value)
-            .copied()
-            .filter(|_| std::ptr::eq(self.source.function, self.job.form.function));
-        if let Some(image) = image.filter(|_| self.job.machine.fast_math) {
-            let centre = self.k.constant(0.5f32);
-            return Copies::across(&inside, |at| {
-                image.texel(&at.iter().rev().map(|&at| at + centre).collect::<Vec<_>>())
-            });
-        }
-        let cell = |(at, &last): (&Copies<'k>, &X<'k>)| {
-            let low = at.map(|at| at.to(last.ty()).min(last));
-            let weight = at.zip(&low, |at, low| at - low.to(F32));
-            Cell { ends: [low.clone(), low.map(|low| (low + 1).min(last))], weight }
+        // Past 2^24, an index is rounded when it becomes a float.
+        let is_exact = shape.is_some_and(|shape| {
+            shape.len() > 1 && shape.iter().all(|size| self.job.try_assume(size.is_below(1u32 << 24)))
+        });
+        let is_kernel = std::ptr::eq(self.source.function, self.job.form.function);
+        let image = self.shared.images.borrow().get(&value).copied().filter(|_| is_kernel);
+        let region = self.in_memory(&array, F32.into()).region.expect("it has just been given memory");
+        let copies = coordinates.iter().map(Copies::len).fold(region.origin.len(), usize::max);
+        let one = |copy: usize| {
+            let inside: Vec<X<'k>> =
+                coordinates.iter().zip(&lasts).map(|(at, &last)| clamp(at.at(copy), last)).collect();
+            if let Some(image) = image.filter(|_| self.job.machine.fast_math) {
+                return image.texel(&inside.iter().rev().map(|&at| at + k.constant(0.5f32)).collect::<Vec<_>>());
+            }
+            let cell = |((&at, &last), &step): ((&X<'k>, &X<'k>), &X<'k>)| {
+                let low = at.to(last.ty()).min(last - step);
+                let weight = at - low.to(F32);
+                Cell {
+                    low,
+                    step,
+                    weight: if is_exact { weight } else { at.ge(last.to(F32)).select(k.constant(1f32), weight) },
+                }
+            };
+            let cells: Vec<Cell<'k>> = inside.iter().zip(&lasts).zip(&steps).map(cell).collect();
+            match image {
+                Some(image) => {
+                    let texel = |at: Vec<X<'k>>| image.texel(&at.iter().rev().map(|at| at.to(I32)).collect::<Vec<_>>());
+                    self.blend(corners(&cells).map(texel).collect(), &cells)
+                }
+                // The indices are in bounds in every lane, running or not.
+                None => self.masked(None, |emitter| emitter.interpolate(&region.of_copy(copy), &array.dims, &cells)),
+            }
         };
-        let cells: Vec<Cell<'k>> = inside.iter().zip(&lasts).map(cell).collect();
-        if let Some(image) = image {
-            return self.interpolate(&cells, &mut Vec::new(), &mut |_, corner| {
-                Copies::across(corner, |at| image.texel(&at.iter().rev().map(|at| at.to(I32)).collect::<Vec<_>>()))
-            });
-        }
-        let region: Region<'k> = self.in_memory(&array, F32.into()).region.expect("it has just been given memory");
-        // The indices are in bounds in every lane, running or not.
-        self.masked(None, |emitter| {
-            emitter.interpolate(&cells, &mut Vec::new(), &mut |emitter, corner| {
-                let element = Copies::across(corner, |at| {
-                    at[1..].iter().zip(&array.dims[1..]).fold(at[0], |outer, (&at, &size)| outer * size + at)
-                });
-                emitter.read(&region, &region.address(&element), None)
-            })
-        })
+        (0..copies).map(one).collect()
     }
 
-    fn interpolate(
-        &mut self,
-        cells: &[Cell<'k>],
-        corner: &mut Vec<Copies<'k>>,
-        read: &mut dyn FnMut(&mut Self, &[Copies<'k>]) -> Copies<'k>,
-    ) -> Copies<'k> {
-        let Some(cell) = cells.get(corner.len()) else { return read(self, corner) };
-        let [a, b] = cell.ends.clone().map(|end| {
-            corner.push(end);
-            let value = self.interpolate(cells, corner, read);
-            corner.pop();
-            value
-        });
+    /// Interpolates between the corners of the cells.
+    fn blend(&self, corners: Vec<X<'k>>, cells: &[Cell<'k>]) -> X<'k> {
         // Unlike `a + (b - a) * t`, this cannot overflow.
-        Copies::across(&[a, b, cell.weight.clone()], |x| {
-            self.multiply_add(x[1], x[2], self.multiply_add(x[0], -x[2], x[0]))
-        })
+        let between = |pair: &[X<'k>], t: X<'k>| self.multiply_add(pair[1], t, self.multiply_add(pair[0], -t, pair[0]));
+        cells.iter().fold(corners, |values, cell| values.chunks(2).map(|pair| between(pair, cell.weight)).collect())[0]
+    }
+
+    fn interpolate(&mut self, region: &Region<'k>, dims: &[X<'k>], cells: &[Cell<'k>]) -> X<'k> {
+        let (k, (last, outer)) = (self.k, cells.split_last().expect("an array has an axis"));
+        let gather = |emitter: &mut Self| {
+            let loaded =
+                emitter.read(region, &region.address(&corners(cells).map(|at| element(&at, dims)).collect()), None);
+            emitter.blend((0..1 << cells.len()).map(|corner| loaded.at(corner)).collect(), cells)
+        };
+        let width = last.low.width();
+        let is_one_row = outer.iter().all(|cell| cell.low.width() == 1) && region.origin.width() == 1;
+        if width == 1 || !is_one_row || region.step.as_integer() != Some(1) || last.step.as_integer() != Some(1) {
+            return gather(self);
+        }
+        // Lanes that move along one row are often so close that two vectors hold all that they need.
+        let first = last.low.lane(0).min(last.low.lane(width - 1)).min(dims[outer.len()] - (width + 1));
+        let within = last.low - first;
+        let (mut windows, near) = k.fragment(|| {
+            let window = |shift: u32| {
+                let row = |mut at: Vec<X<'k>>| {
+                    at.push(first + shift);
+                    region.buffer.load_vector(region.origin.at(0) + element(&at, dims), width, Alignment::Element)
+                };
+                self.blend(corners(outer).map(row).collect(), outer).permute(within.to(U32))
+            };
+            self.blend(vec![window(0), window(1)], std::slice::from_ref(last))
+        });
+        let (mut apart, far) = k.fragment(|| gather(self));
+        let value = k.unset_var("sample", far.ty());
+        k.extend(&mut windows, || value.set(near));
+        k.extend(&mut apart, || value.set(far));
+        k.branch(first.ge(0) & within.is_within(width).all(), windows, Some(apart));
+        value.get()
     }
 
     /// Reads a sampled array from this image from now on.
-    pub fn use_image(&self, array: Value, image: crate::tree::Buffer<'k>) {
+    pub fn use_image(&self, array: Value, image: Buffer<'k>) {
         self.shared.images.borrow_mut().insert(array, image);
     }
 }

@@ -65,6 +65,10 @@ impl<'k> Emitter<'k> {
             return self.counted(start, end, cascade, &mut |emitter, at| emitter.step(&[at], 1, None, step));
         }
         let (first, tile, end) = (k.symbol("first", start.ty()), vector * unroll, end.max(start));
+        // Each loop over a range of unforeseeable length costs a mispredicted branch, so a short one gets only one.
+        if unroll == 1 && vector > 1 && self.job.structure.diverges {
+            return self.sweep_masked(sweep, cascade, step);
+        }
         let axis = Axis { atom: first, scale: 1, start, end, is_tiled: tile > 1 };
         let indices: Vec<X<'k>> = (0..unroll).map(|at| first + at * vector + k.iota(vector)).collect();
         let failures = k.failures();
@@ -87,15 +91,8 @@ impl<'k> Emitter<'k> {
             }),
         }
 
-        let mut rest = |emitter: &mut Self, start: X<'k>, end: X<'k>, cascade: Option<&Cascade<'k>>| {
-            let count = Sweep { start, end, ..sweep }.count();
-            let vectors = count / vector + (count % vector).min(1);
-            emitter.counted(k.index(0), vectors.to(start.ty()), cascade, &mut |emitter, at| {
-                let first = (start + at * vector).opaque();
-                let in_range =
-                    (vector > 1).then(|| k.iota(vector).is_within(end.to(count.ty()) - first.to(count.ty())));
-                emitter.step(&[first + k.iota(vector)], vector, in_range, step);
-            });
+        let mut rest = |emitter: &mut Self, start, end, cascade| {
+            emitter.sweep_masked(Sweep { start, end, ..sweep }, cascade, step)
         };
         if !conditions.is_empty() {
             k.when(!(from.equals(start) & done.equals(end)), || {
@@ -107,6 +104,16 @@ impl<'k> Emitter<'k> {
         } else if tile > 1 && (end - start).as_integer().is_none_or(|count| count % i64::from(tile) != 0) {
             rest(self, done, end, None);
         }
+    }
+
+    fn sweep_masked(&mut self, sweep: Sweep<'k>, cascade: Option<&Cascade<'k>>, step: Step<'_, 'k>) {
+        let (k, Sweep { start, end, .. }, vector, count) = (self.k, sweep, sweep.factors.vector, sweep.count());
+        let vectors = count / vector + (count % vector).min(1);
+        self.counted(k.index(0), vectors.to(start.ty()), cascade, &mut |emitter, at| {
+            let first = (start + at * vector).opaque();
+            let left = (end.to(count.ty()) - first.to(count.ty())).min(vector).to(start.ty());
+            emitter.step(&[first + k.iota(vector)], vector, (vector > 1).then(|| k.iota(vector).lt(left)), step);
+        });
     }
 
     /// Whole tiles of all lanes, then single vectors, then single elements.

@@ -124,6 +124,20 @@ impl<'k> Emitter<'k> {
                     let rows = address.lanes().map(|first| buffer.load_vector(first, width, Alignment::Element));
                     values.extend(transpose(rows.collect()));
                 }
+                (None, _) if self.is_steady(address) => {
+                    let first = address.lane(0);
+                    let is_contiguous = address.equals(k.iota(width) + first).all();
+                    values.push(k.choose(
+                        is_contiguous,
+                        || buffer.load_vector(first, width, Alignment::Element),
+                        || buffer.load(address),
+                    ));
+                }
+                _ if starts_run(&family[values.len()..], 2) && buffer.element.scalar.bytes() == 4 => {
+                    let pairs: Vec<X<'k>> =
+                        address.lanes().map(|first| buffer.load_vector(first, 2, Alignment::Element)).collect();
+                    values.extend([0, 1].map(|at| k.pack(&pairs.iter().map(|pair| pair.lane(at)).collect::<Vec<_>>())));
+                }
                 _ => values.push(buffer.load(address)),
             }
         }

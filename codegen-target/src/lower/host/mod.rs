@@ -181,7 +181,7 @@ impl<'a> Host<'a> {
 
     /// Computes an expression once.
     fn bind(&mut self, expr: Expr) -> Expr {
-        if matches!(expr, Expr::Const(_) | Expr::Scalar(_)) {
+        if matches!(expr, Expr::Const(_) | Expr::Scalar(_)) || expr.as_shifted().is_some() {
             return expr;
         }
         let id = self.registry.borrow_mut().scalar();

@@ -48,7 +48,7 @@ impl Printer<'_> {
     /// A value where any expression may stand.
     pub(super) fn bare(&mut self, id: Id) -> String {
         match &self.state.definition(id).node {
-            Node::Poly(poly) => self.sum(poly),
+            Node::Poly(poly) => self.sum(poly, ""),
             Node::Product(factors) => self.list(factors, " * "),
             _ => self.operand(id),
         }
@@ -87,14 +87,22 @@ impl Printer<'_> {
         ids.iter().map(|&id| self.operand(id)).collect::<Vec<_>>().join(separator)
     }
 
-    fn sum(&mut self, poly: &Poly) -> String {
+    /// An index into memory. With its terms widened, a CPU's compiler keeps a pointer for each instead of an `int`.
+    pub(super) fn subscript(&mut self, id: Id) -> String {
+        match &self.state.definition(id).node {
+            Node::Poly(poly) if self.dialect.is_cpu && self.ty(id).scalar == I32 => self.sum(poly, "(ptrdiff_t)"),
+            _ => self.bare(id),
+        }
+    }
+
+    fn sum(&mut self, poly: &Poly, cast: &str) -> String {
         let mut text = String::new();
         let mut push = |coefficient: i64, atom: Option<String>| {
             let sign = [["", "-"], [" + ", " - "]][usize::from(!text.is_empty())][usize::from(coefficient < 0)];
             let _ = match (coefficient.unsigned_abs(), atom) {
                 (0, _) => Ok(()),
-                (1, Some(atom)) => write!(text, "{sign}{atom}"),
-                (size, Some(atom)) => write!(text, "{sign}{size} * {atom}"),
+                (1, Some(atom)) => write!(text, "{sign}{cast}{atom}"),
+                (size, Some(atom)) => write!(text, "{sign}{size} * {cast}{atom}"),
                 (size, None) => write!(text, "{sign}{size}"),
             };
         };
@@ -118,7 +126,7 @@ impl Printer<'_> {
                 let buffer = self.buffer(place.buffer);
                 match place.alignment {
                     _ if ty == Ty { index: ty.index, ..buffer.element.into() } => {
-                        format!("{}[{}]", buffer.name, self.bare(place.index))
+                        format!("{}[{}]", buffer.name, self.subscript(place.index))
                     }
                     Alignment::Element => {
                         let name = self.snippet(Snippet::Load(ty.scalar, ty.width));
@@ -131,6 +139,9 @@ impl Printer<'_> {
                 Intrinsic::LocalId => "get_local_id(0)".into(),
                 Intrinsic::GroupId => "get_group_id(0)".into(),
                 Intrinsic::FailedDispatch => format!("status[{}]", status::FAILED),
+                Intrinsic::Permute => {
+                    format!("{}({})", self.snippet(Snippet::Permute(ty.width)), self.list(args, ", "))
+                }
                 Intrinsic::Exchange => format!("{}({})", self.snippet(Snippet::Exchange), self.list(args, ", ")),
                 Intrinsic::Agree => format!("{}({})", self.snippet(Snippet::Agree), self.list(args, ", ")),
             },

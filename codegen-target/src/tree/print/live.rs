@@ -61,36 +61,16 @@ impl Live {
 
     fn block(&mut self, state: &State, stmts: &[Stmt]) {
         for stmt in stmts {
+            stmt.for_each_operand(|operand| self.pending.push(operand));
             match stmt {
-                Stmt::Let(_)
-                | Stmt::DeclareBuffer(_)
-                | Stmt::Break
-                | Stmt::Return
-                | Stmt::Barrier
-                | Stmt::StoreFence => {}
-                Stmt::Effect(id) => self.pending.push(*id),
-                Stmt::Declare(name, value) => self.pending.extend(value.iter().chain([name])),
-                Stmt::Assign(_, value) => self.pending.push(*value),
-                Stmt::Store(place, value) => {
-                    self.buffer(state, place.buffer);
-                    self.pending.extend([place.index, *value]);
+                Stmt::Declare(name, _) => self.pending.push(*name),
+                Stmt::Store(place, _) | Stmt::Prefetch(place) => self.buffer(state, place.buffer),
+                Stmt::If(_, then, otherwise) => {
+                    [then, otherwise].into_iter().for_each(|block| self.block(state, block))
                 }
-                Stmt::If(condition, then, otherwise) => {
-                    self.pending.push(*condition);
-                    self.block(state, then);
-                    self.block(state, otherwise);
-                }
-                Stmt::For { start, end, body, .. } => {
-                    self.pending.extend([start, end]);
-                    self.block(state, body);
-                }
-                Stmt::Loop(body) => self.block(state, body),
-                Stmt::Fail { when, details, .. } => {
-                    self.fails = true;
-                    self.pending.extend(details.iter().chain([when]));
-                }
-                Stmt::Call { routine, values, buffers, .. } => {
-                    self.pending.extend(values);
+                Stmt::For { body, .. } | Stmt::Loop(body) => self.block(state, body),
+                Stmt::Fail { .. } => self.fails = true,
+                Stmt::Call { routine, buffers, .. } => {
                     buffers.iter().for_each(|&buffer| self.buffer(state, buffer));
                     if !std::mem::replace(&mut self.routines[*routine], true) {
                         let routine = &state.routines[*routine];
@@ -98,6 +78,7 @@ impl Live {
                         self.block(state, &routine.body);
                     }
                 }
+                _ => {}
             }
         }
     }

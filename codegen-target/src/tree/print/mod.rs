@@ -25,6 +25,7 @@ pub(crate) struct Dialect {
     pub fast_math: bool,
     pub exact_divide: bool,
     pub pointer_bytes: u64,
+    pub is_cpu: bool,
 }
 
 /// A finished kernel.
@@ -66,7 +67,12 @@ impl BufferData {
 
     /// The type of a pointer into it, to `pointee`.
     fn pointer_to(&self, pointee: &str) -> String {
-        format!("{} {}{pointee}*", self.space(), if self.writable { "" } else { "const " })
+        let qualifier = match self.storage {
+            Storage::Cold(_) => "volatile ",
+            _ if self.writable => "",
+            _ => "const ",
+        };
+        format!("{} {qualifier}{pointee}*", self.space())
     }
 
     fn pointer(&self) -> String {

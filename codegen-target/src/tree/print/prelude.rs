@@ -17,6 +17,9 @@ pub(super) enum Snippet {
     Unlikely,
     Stream,
     StoreFence,
+    Prefetch,
+    /// Of this many lanes.
+    Permute(u32),
     Load(ScalarType, u32),
     Store(ScalarType, u32),
     FromHalf(u32),
@@ -41,6 +44,8 @@ impl Snippet {
             Self::Any => "ANY".into(),
             Self::Unlikely => "UNLIKELY".into(),
             Self::Stream => "STREAM".into(),
+            Self::Prefetch => "PREFETCH".into(),
+            Self::Permute(width) => format!("PERMUTE{width}"),
             Self::StoreFence => "STORE_FENCE".into(),
             Self::Load(scalar, width) => format!("LOAD_{scalar}x{width}"),
             Self::Store(scalar, width) => format!("STORE_{scalar}x{width}"),
@@ -75,6 +80,15 @@ impl Snippet {
                 "(__builtin_reduce_or(mask) < 0)",
                 "any(mask)",
             ),
+            Self::Prefetch => either(NATIVE, "at", "__builtin_prefetch((const void*)(size_t)(at), 1)", ""),
+            Self::Permute(width) => {
+                let (feature, builtin) = match width {
+                    8 => ("__AVX2__", "__builtin_ia32_permvarsf256(x, as_int8(order))"),
+                    16 => ("__AVX512F__", "__builtin_ia32_permvarsf512(x, as_int16(order))"),
+                    _ => ("__aarch64__", "__builtin_shufflevector(x, order)"),
+                };
+                either(&format!("{NATIVE} && defined({feature})"), "x, order", builtin, "shuffle(x, order)")
+            }
             Self::Unlikely => either(NATIVE, "x", "__builtin_expect(x, 0)", "(x)"),
             Self::Stream => either(NATIVE, "x, to", "__builtin_nontemporal_store(x, to)", "*(to) = (x)"),
             Self::StoreFence => {

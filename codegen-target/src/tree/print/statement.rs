@@ -28,7 +28,10 @@ impl Printer<'_> {
                 let buffer = self.buffer(*id);
                 let (name, element) = (&buffer.name, type_name(buffer.element.into()));
                 match buffer.storage {
-                    Storage::Cold(len) => format!("volatile {element} {name}[{len}];"),
+                    Storage::Cold(len) => {
+                        let alignment = if self.dialect.is_cpu { 128 } else { 8 };
+                        format!("volatile {element} {name}[{len}] __attribute__((aligned({alignment})));")
+                    }
                     Storage::Private(len) => format!("{element} {name}[{}];", len.max(1)),
                     _ => unreachable!("other memory is declared at the top"),
                 }
@@ -44,6 +47,7 @@ impl Printer<'_> {
                 return self.braced(&head, body);
             }
             Stmt::Loop(body) => return self.braced("for (;;) ", body),
+            Stmt::Prefetch(place) => format!("{}({});", self.snippet(Snippet::Prefetch), self.address(*place)),
             Stmt::Break => "break;".into(),
             Stmt::Return => "return;".into(),
             Stmt::Barrier => "barrier(CLK_LOCAL_MEM_FENCE);".into(),
@@ -86,13 +90,13 @@ impl Printer<'_> {
 
     /// The address of an access.
     pub(super) fn address(&mut self, place: Place) -> String {
-        format!("{} + {}", self.buffer(place.buffer).name, self.operand(place.index))
+        format!("{} + ({})", self.buffer(place.buffer).name, self.subscript(place.index))
     }
 
     fn store(&mut self, place: Place, value: Id) -> String {
         let (buffer, ty, value) = (self.buffer(place.buffer), self.ty(value), self.bare(value));
         if ty.width == 1 && ty.scalar == buffer.element {
-            return format!("{}[{}] = {value};", buffer.name, self.bare(place.index));
+            return format!("{}[{}] = {value};", buffer.name, self.subscript(place.index));
         }
         let (address, pointer) = (self.address(place), buffer.pointer_to(&type_name(ty)));
         match place.alignment {
