@@ -59,14 +59,11 @@ impl Plain {
             unsafe { kernel.set_arg(index, &memory) }.unwrap();
         }
         unsafe {
-            [
-                kernel.set_arg(1, &0i64),
-                kernel.set_arg(3, &(SMALL as i64)),
-                kernel.set_arg(5, &1u32),
-                kernel.set_arg(6, &0u32),
-            ]
+            kernel.set_arg(1, &0i64).unwrap();
+            kernel.set_arg(3, &(SMALL as i64)).unwrap();
+            kernel.set_arg(5, &1u32).unwrap();
+            kernel.set_arg(6, &0u32).unwrap();
         }
-        .map(Result::unwrap);
         let (table, queue) = (cl3::load_library().as_ref().unwrap(), self.queue.get());
         move || {
             let _held = &buffers;
