@@ -81,6 +81,12 @@ impl Touch {
         self.strides.0.iter().find(|own| own.0 == index).map_or(Stride::Known(0), |own| own.1)
     }
 
+    /// Whether some other index than `index` steps through the same neighbouring elements, as a filter's does.
+    pub fn slides_along(&self, index: Value) -> bool {
+        self.along(index).is_dense()
+            && self.strides.0.iter().any(|&(other, stride)| other != index && stride.is_dense())
+    }
+
     pub fn moves_with(&self, index: Value) -> bool {
         self.strides.0.iter().any(|own| own.0 == index)
     }

@@ -1,5 +1,7 @@
 //! Covers the axes where work-items run side by side: each has one tile.
 
+use std::cmp::Ordering;
+
 use super::body::{Axis, Copies, Emitter};
 use super::chunks::offsets;
 use super::job::Job;
@@ -43,6 +45,9 @@ impl Grid {
             )
         });
         let blocks = job.bind(tiles.times(&parts));
+        if table.tile() > 1 {
+            job.assume_narrow(&blocks.times(table.block()));
+        }
         Self { counts, parts, groups: job.bind(blocks.over_up(table.group / table.block())), blocks }
     }
 
@@ -64,6 +69,7 @@ impl Grid {
             block = block.min(blocks - 1);
         }
         let has_parts = self.parts.as_integer() != Some(1);
+        let number = block * table.block() + within;
         let mut places = Vec::new();
         for (axis, (count, factors)) in self.counts.iter().zip(&table.axes).enumerate().rev() {
             let (own, lane);
@@ -82,7 +88,9 @@ impl Grid {
         if is_lockstep {
             in_lockstep(emitter, &places, exists, tile)
         } else {
-            k.when(exists, || on_its_own(emitter, &places, tile))
+            let peers = self.counts.iter().fold(k.index(table.block()), |all, count| all * k.size("blocks", count));
+            let own = (number - emitter.team.part * peers).opaque();
+            k.when(exists, || on_its_own(emitter, &places, [own, peers], tile))
         }
     }
 }
@@ -101,6 +109,21 @@ impl<'k> Place<'k> {
     fn distance(&self, at: u32) -> u32 {
         let Factors { vector, lanes, .. } = self.factors;
         at / vector * lanes * vector + at % vector
+    }
+
+    /// Whether other work-items' elements lie between its own.
+    fn is_interleaved(&self) -> bool {
+        self.factors.lanes > 1 && self.factors.unroll > 1
+    }
+
+    /// The number of the shortest run of adjacent elements that holds all of the work-item's.
+    fn granule(&self) -> Axis<'k> {
+        let (k, factors) = (self.extent.k, self.factors);
+        let (scale, lane) =
+            if self.is_interleaved() { (factors.span(), k.index(0)) } else { (factors.tile(), self.lane) };
+        let is_all = self.extent.as_integer() == Some(factors.tile().into()) && factors.lanes == 1;
+        let atom = if is_all { k.index(0) } else { (self.origin / scale + lane).opaque() };
+        Axis { atom, scale: scale.into(), start: k.index(0), end: self.extent, is_tiled: factors.tile() > 1 }
     }
 
     fn offset(&self, at: u32) -> X<'k> {
@@ -134,53 +157,70 @@ fn in_lockstep<'k>(emitter: &mut Emitter<'k>, places: &[Place<'k>], exists: X<'k
     emitter.shaped(counts.iter().product::<u32>() as usize, 1, |emitter| tile(emitter, &indices, Some(&guard)));
 }
 
-/// A work-item runs its tile at once if all of it is in the interior, and else element by element.
-fn on_its_own<'k>(emitter: &mut Emitter<'k>, places: &[Place<'k>], tile: Tile<'_, 'k>) {
+/// A work-item runs its tile if all of it is in the interior. The other elements are shared out one by one among
+/// all `peers` work-items, of which this is number `own`, since a few that took whole tiles would hold up the rest.
+fn on_its_own<'k>(emitter: &mut Emitter<'k>, places: &[Place<'k>], [own, peers]: [X<'k>; 2], tile: Tile<'_, 'k>) {
     let (k, counts) = (emitter.k, counts(places));
     let copies: u32 = counts.iter().product();
-    let is_whole =
-        |place: &Place<'k>| place.extent.as_integer() == Some(place.factors.tile().into()) && place.factors.lanes == 1;
-    let atom = |place: &Place<'k>| {
-        if is_whole(place) { k.index(0) } else { (place.origin / place.factors.vector + place.lane).opaque() }
-    };
-    let atoms: Vec<X<'k>> = places.iter().map(atom).collect();
-    let firsts: Vec<X<'k>> = atoms.iter().zip(places).map(|(&atom, place)| atom * place.factors.vector).collect();
-    let all_inside = |indices: &[X<'k>]| {
-        let tests = indices
-            .iter()
-            .zip(places)
-            .filter(|(_, place)| place.factors.span() > 1)
-            .map(|(index, place)| index.lt(place.extent));
-        tests.fold(k.constant(true), |all, test| all & test)
-    };
-    let indices = offsets(&counts, |axis, at| firsts[axis] + places[axis].distance(at));
-    let fits = all_inside(&indices.iter().map(|index| index.at(copies as usize - 1)).collect::<Vec<_>>());
     if copies == 1 {
-        return k.when(fits, || tile(emitter, &indices, None));
+        let indices: Vec<X<'k>> = places.iter().map(|place| (place.origin + place.lane).opaque()).collect();
+        let partial = indices.iter().zip(places).filter(|(_, place)| place.factors.lanes > 1);
+        let fits = partial.fold(k.constant(true), |all, (index, place)| all & index.lt(place.extent));
+        return k.when(fits, || tile(emitter, &indices.into_iter().map(Copies::from).collect::<Vec<_>>(), None));
     }
-    let axis = |(&atom, place): (&X<'k>, &Place<'k>)| Axis {
-        atom,
-        scale: place.factors.vector.into(),
-        start: k.index(0),
-        end: place.extent,
-        is_tiled: place.factors.tile() > 1,
-    };
-    let axes = atoms.iter().zip(places).filter(|(atom, _)| atom.as_constant().is_none()).map(axis).collect();
-    let (whole, conditions) =
-        emitter.interior(axes, |emitter| emitter.shaped(copies as usize, 1, |emitter| tile(emitter, &indices, None)));
-    let (each, ()) = k.fragment(|| {
-        k.for_unrolled(k.index(0), k.index(copies), Some(1), |mut copy| {
-            let mut indices = firsts.clone();
-            for (index, Place { factors, .. }) in indices.iter_mut().zip(places).rev() {
-                let ((rest, within), own);
-                (rest, within) = copy.div_rem(factors.vector);
-                (copy, own) = rest.div_rem(factors.unroll);
-                *index = (*index + own * (factors.lanes * factors.vector) + within).opaque();
+    let axes: Vec<Axis<'k>> = places.iter().map(Place::granule).collect();
+    let open = axes.iter().copied().filter(|axis| axis.atom.as_constant().is_none()).collect();
+    let (whole, conditions) = emitter.interior(open, |emitter| {
+        let first = |(place, axis): (&Place<'k>, &Axis<'k>)| {
+            if !place.is_interleaved() {
+                return axis.atom * axis.scale;
             }
-            k.when(all_inside(&indices), || {
-                tile(emitter, &indices.iter().map(|&index| index.into()).collect::<Vec<_>>(), None)
-            });
+            let lane = k.var("lane", place.lane).get();
+            k.set_bounds(lane, k.index(0), k.index(place.factors.lanes));
+            axis.atom * axis.scale + lane * place.factors.vector
+        };
+        let firsts: Vec<X<'k>> = places.iter().zip(&axes).map(first).collect();
+        let indices = offsets(&counts, |axis, at| firsts[axis] + places[axis].distance(at));
+        emitter.shaped(copies as usize, 1, |emitter| tile(emitter, &indices, None))
+    });
+    let holds = conditions.hold_apart_from(k, &axes.iter().map(|axis| axis.atom).collect::<Vec<_>>());
+    let (mut is_inside, mut interior) = (holds, Vec::new());
+    for axis in &axes {
+        let [start, end] = conditions.narrow(axis.atom, 1, [k.index(0), axis.end.div_rem(axis.scale).0]);
+        let count = holds.select(end - start, 0);
+        is_inside = is_inside & (axis.atom - start).is_within(count);
+        interior.push([start * axis.scale, count * axis.scale]);
+    }
+    k.branch(is_inside, whole, None);
+
+    // Outside a box is one slab for each axis: inside it along the earlier axes, and outside it along that one.
+    let sizes = |slab: usize| {
+        let size = |(axis, (place, [_, count])): (usize, (&Place<'k>, &[X<'k>; 2]))| match axis.cmp(&slab) {
+            Ordering::Less => *count,
+            Ordering::Equal => (place.extent - *count).opaque(),
+            Ordering::Greater => place.extent,
+        };
+        places.iter().zip(&interior).enumerate().map(size).collect::<Vec<_>>()
+    };
+    let volume = |slab: usize| sizes(slab).into_iter().fold(k.index(1), |all, size| all * size).opaque();
+    let outside = (0..places.len()).fold(k.index(0), |all, slab| all + volume(slab));
+    k.when(own.lt(outside), || {
+        k.for_unrolled(k.index(0), (outside - own - 1).div_rem(peers).0 + 1, Some(1), |turn| {
+            let (mut rest, mut slab, mut shape) = ((own + turn * peers).opaque(), k.index(0), sizes(0));
+            for next in 1..places.len() {
+                let is_past = slab.equals(next as u32 - 1) & rest.ge(volume(next - 1));
+                shape = sizes(next).into_iter().zip(shape).map(|(new, old)| is_past.select(new, old)).collect();
+                (rest, slab) =
+                    (is_past.select(rest - volume(next - 1), rest), is_past.select(k.index(next as u32), slab));
+            }
+            let mut indices = Vec::new();
+            for (axis, &[start, count]) in interior.iter().enumerate().rev() {
+                let at;
+                (rest, at) = if axis == 0 { (rest, rest) } else { rest.div_rem(shape[axis]) };
+                let skipped = (slab.equals(axis as u32) & at.ge(start)).select(count, 0);
+                indices.insert(0, Copies::from((at + slab.gt(axis as u32).select(start, skipped)).opaque()));
+            }
+            tile(emitter, &indices, None);
         })
     });
-    k.branch(fits & conditions.hold_apart_from(k, &[]), whole, Some(each));
 }

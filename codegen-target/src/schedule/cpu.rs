@@ -64,6 +64,19 @@ pub(super) fn choices(problem: &Problem<'_>) -> Vec<Choice> {
     if let Some(length) = &length {
         let inner = Factors { unroll: problem.affordable(4, 200), serial: 64, ..Factors::ONE };
         let table = Table { split: true, inner, ..problem.plain() };
+        for (&(_, axis), vector) in
+            outer.first().into_iter().cycle().zip([width / 2, width / 4]).filter(|way| way.1 > 2)
+        {
+            let mut table = table.clone();
+            table.axes[axis].vector = vector;
+            let choice = Choice::new(&format!("narrow by {vector}"), table, "a few columns fill only a short vector");
+            choices.push(
+                choice
+                    .when(problem.extent(axis).reaches(vector))
+                    .when(elements.is_below(width))
+                    .when(length.reaches(1u32 << 12)),
+            );
+        }
         choices.push(
             Choice::new("narrow", table, "a few columns are reduced in blocks of rows")
                 .when(elements.is_below(width))
@@ -92,8 +105,15 @@ impl Cpu<'_> {
         let is_transposed = |touch: &Touch| {
             touch.load.is_some() && crossing.is_some_and(|other| touch.along(other) == Stride::Known(1))
         };
-        let penalty = |touch: &Touch| {
-            self.penalty(touch, index).min(if is_transposed(touch) { 3.0 * touch.weight } else { f64::MAX })
+        let is_packed = |touch: &Touch| {
+            let mut reused = problem.structure.reused.iter().filter(|reused| reused.axis == axis);
+            axis + 1 == problem.form.axes.len()
+                && reused.any(|reused| touch.load.is_some_and(|load| load.1 == reused.value))
+        };
+        let penalty = |touch: &Touch| match () {
+            () if is_packed(touch) => 0.0,
+            () if is_transposed(touch) => self.penalty(touch, index).min(3.0 * touch.weight),
+            () => self.penalty(touch, index),
         };
         // Lanes that have ended wait for the longest.
         let waste = if problem.structure.diverges { 2.0 } else { 1.0 };
@@ -109,7 +129,8 @@ impl Cpu<'_> {
             let penalty: f64 = structure.touches.iter().map(|touch| self.penalty(touch, inner.index())).sum();
             inner.cost - (inner.cost + penalty) / f64::from(self.width) - SWEEP_OVERHEAD * inner.runs
         });
-        Some(structure.cost - saved.sum::<f64>())
+        // A tile across the axes loads less for each operation than one along the range.
+        Some((structure.cost - saved.sum::<f64>()) * if structure.reused.is_empty() { 1.0 } else { 1.5 })
     }
 
     fn scalar(&self) -> Table {
@@ -191,9 +212,18 @@ impl Cpu<'_> {
                 pays.into_iter()
                     .fold(tiled("packed tiles", packed, "a register tile reuses packed loads"), Choice::when),
             );
+            let is_contiguous = |touch: &Touch| self.penalty(touch, problem.index(axis)) <= touch.weight;
+            if !problem.loads().all(is_contiguous) {
+                return choices;
+            }
+            choices.push(tiled("register tiles", table, "a register tile reuses loads"));
+        } else if let Some(other) = problem.sharing_axis(axis).filter(|_| problem.facts.size <= 300) {
+            table.axes[axis] = Factors { unroll: 2, serial: u32::from(other + 1 == axis), ..table.axes[axis] };
+            table.axes[other].unroll =
+                ((registers - 4) / 2 / problem.accumulators()).clamp(1, 12).min(problem.affordable(16, 600));
             choices.push(tiled("register tiles", table, "a register tile reuses loads"));
         } else if let Some(other) = problem.crossing_axis(axis).filter(|_| problem.facts.size <= 100) {
-            table.axes[axis] = Factors { unroll: line.min(2), serial: 2, ..table.axes[axis] };
+            table.axes[axis] = Factors { unroll: line, serial: 2, ..table.axes[axis] };
             table.axes[other] = Factors { unroll: width, serial: 64, ..Factors::ONE };
             choices.push(tiled("transposed tiles", table, "squares are transposed in registers"));
         } else if let Some(other) = problem.stencil_axis(axis).filter(|_| problem.facts.size <= 400) {
@@ -202,8 +232,12 @@ impl Cpu<'_> {
             choices.push(tiled("stencil tiles", table, "neighbouring rows share loads"));
         } else {
             let chains = if structure.diverges { 32 / width } else { registers / 4 / problem.accumulators() };
-            let most = if structure.has_loop { chains.max(2) } else { line.max(2) };
-            table.axes[axis].unroll = problem.affordable(most, budget / 4);
+            let most =
+                if structure.has_loop { chains.max(2) } else { line.max(if structure.cost > 40.0 { 4 } else { 2 }) };
+            table.axes[axis].unroll = problem.affordable(most, budget / 3);
+            if let Some(other) = problem.warping_axis(axis) {
+                (table.axes[axis].serial, table.axes[other].serial) = ((128 / table.axes[axis].tile()).max(1), 32);
+            }
             choices.extend(self.columns(axis, &table).map(|(table, guard)| {
                 tiled("blocks of rows", table, "columns are reduced a few rows at a time").when(guard)
             }));

@@ -155,6 +155,8 @@ impl Gpu<'_> {
             self.choice(name, table, why)
         };
         let is_few = elements.is_below(machine.full_load() / self.lanes / 2);
+        let mut choices =
+            if is_ragged || shared.is_some() && !has_passes { Vec::new() } else { self.whole_rows(length, has_passes) };
         let mut split =
             way("split", group, 4, &format!("few long ranges are shared among compute_units = {}", machine.cores));
         split.table.split = true;
@@ -182,7 +184,46 @@ impl Gpu<'_> {
                 table.inner = Factors::new(1, table.inner.lanes, (table.inner.tile() / 2).clamp(2, 8));
             }
         };
-        ways.into_iter().flat_map(|way| self.both_alignments(way, unaligned)).collect()
+        choices.extend(ways.into_iter().flat_map(|way| self.both_alignments(way, unaligned)));
+        choices
+    }
+
+    /// Rows that the lanes' registers hold whole, so that they are loaded all at once, and only once for all passes.
+    fn whole_rows(&self, length: &Expr, has_passes: bool) -> Vec<Choice> {
+        let (problem, vector, group) = (self.problem, self.inner_vector(), self.problem.machine.group);
+        let Some(axis) = problem.long_axes().next().filter(|_| vector > 1 && !problem.structure.has_private) else {
+            return Vec::new();
+        };
+        let most = problem.affordable(32, 2400) / vector;
+        let ladder = [
+            (2, 1, 4),
+            (8, 1, 4),
+            (8, 4, 1),
+            (self.lanes, 2, 1),
+            (self.lanes, 8, 1),
+            (4 * self.lanes, 8, 1),
+            (group, 8, 1),
+        ];
+        let mut held = 0;
+        let mut choices = Vec::new();
+        for (lanes, unroll, rows) in ladder.into_iter().take(if has_passes { ladder.len() } else { 3 }) {
+            let inner = Factors { serial: 1, ..Factors::new(vector, lanes.min(group), unroll.min(most).max(1)) };
+            if inner.span() <= held {
+                continue;
+            }
+            let mut table = Table { inner, ..problem.plain() };
+            table.axes[axis] = Factors::new(1, group / inner.lanes, problem.affordable(rows, 400 / vector as usize));
+            let choice =
+                self.choice(&format!("rows up to {}", inner.span()), table, "the lanes hold a whole row in registers");
+            let choice = choice.when(length.is_below(inner.span() + 1)).when(length.reaches(held.max(3) + 1));
+            choices.extend(
+                self.both_alignments(choice, |table| {
+                    table.inner = Factors { vector: 1, unroll: inner.tile(), ..inner }
+                }),
+            );
+            held = inner.span();
+        }
+        choices
     }
 
     /// Lanes lie along the axes, and the inner range is shared out only as far as is needed to fill the device.
@@ -229,52 +270,76 @@ impl Gpu<'_> {
                 "there are few elements",
             )];
         };
-        let before = problem.long_axes().nth(1);
-        let is_dense = |touch: &Touch| touch.along(problem.index(axis)).is_dense();
-        let gathers = problem.loads().any(|touch| touch.along(problem.index(axis)) == Stride::Irregular);
-        if let Some(before) = before.filter(|_| (gathers || structure.diverges) && self.lanes >= 32) {
+        let diverging = problem.long_axes().nth(1).filter(|_| structure.diverges);
+        let square = problem.warping_axis(axis).or(diverging).filter(|_| self.lanes >= 32);
+        if let Some(before) = square {
             // A square of neighbours is the most alike in what it reads and how long it runs.
             (single.axes[axis].lanes, single.axes[before].lanes) = (8, self.lanes / 8);
         }
-        let single = self.choice("one element each", single, "the elements are few or dear").scaling();
         let is_light =
             !structure.diverges && !structure.has_private && structure.sampled.is_empty() && problem.facts.size <= 600;
-        if !is_light || !structure.touches.iter().any(is_dense) {
-            return vec![single];
-        }
+        let is_apart = |touch: &Touch| {
+            touch.weight > 8.0 && matches!(touch.along(problem.index(axis)), Stride::Even | Stride::Known(5..))
+        };
+        let tiles = (is_light && !problem.loads().any(is_apart))
+            .then(|| self.tiles(axis, square.map(|before| (before, &single))));
+        let single = self.choice("one element each", single, "the elements are few or dear").scaling();
+        tiles.into_iter().flatten().chain([single]).collect()
+    }
+
+    /// `square` has the other axis and the lanes of a gather that two axes steer.
+    fn tiles(&self, axis: usize, square: Option<(usize, &Table)>) -> Vec<Choice> {
+        let (problem, structure) = (self.problem, self.problem.structure);
         let mut table = problem.plain();
         let short = problem.short_axes_after(axis);
         short.iter().for_each(|&(axis, length)| table.axes[axis].unroll = length);
         let budget = 4000 / short.iter().map(|axis| axis.1 as usize).product::<usize>();
         let vector = problem.affordable(self.vector, budget);
-        table.axes[axis].vector = vector;
         let rows = problem.affordable(4, budget / vector as usize);
+        let (mut narrow, index) = (table.clone(), problem.index(axis));
+        table.axes[axis].vector = vector;
+        narrow.axes[axis] = Factors::new(1, self.lanes, vector.clamp(2, 8));
         let (name, why, least) = if let Some(other) = problem.crossing_axis(axis) {
-            let lanes = self.lanes.min(8);
-            table.axes[axis] = Factors::new(vector.min(8), lanes, 1);
-            table.axes[other] = Factors::new(vector.min(8), (table.group / lanes).min(8), 1);
+            let (lanes, across) = (self.lanes.min(8), (table.group / self.lanes.min(8)).min(8));
+            (table.axes[axis], table.axes[other]) =
+                (Factors::new(vector.min(8), lanes, 1), Factors::new(vector.min(8), across, 1));
+            (narrow.axes[axis], narrow.axes[other]) = (Factors::new(1, lanes, 4), Factors::new(1, across.min(4), 4));
             ("transposed tiles", "squares are transposed in registers", 1)
-        } else if let Some(other) = problem.stencil_axis(axis) {
-            table.axes[other].vector = rows;
+        } else if let Some(other) = problem.sharing_axis(axis) {
+            let rows =
+                problem.affordable(8 / problem.accumulators().next_power_of_two().min(8), budget / 8 / vector as usize);
+            (table.axes[other].vector, narrow.axes[other].vector) = (rows, rows);
+            ("register tiles", "a register tile reuses loads", 1)
+        } else if let Some(other) = problem.stencil_axis(axis).filter(|_| !structure.has_loop) {
+            (table.axes[other].vector, narrow.axes[other].vector) = (rows, (2 * rows).min(8));
+            narrow.axes[axis] = Factors::ONE;
             ("stencil tiles", "neighbouring elements share loads", 1)
+        } else if let Some((before, single)) = square {
+            narrow = single.clone();
+            (narrow.axes[axis].unroll, narrow.axes[before].unroll) = (2, 2);
+            table = narrow.clone();
+            ("squares", "a square of elements gathers from near one place", 1)
         } else {
             ("vectors", "each access is as wide as it can be", if structure.has_loop { 2 } else { 0 })
         };
+        // A window that a loop slides is aligned only now and then.
+        let slides = structure.has_loop && problem.loads().any(|touch| touch.weight > 8.0 && touch.slides_along(index));
+        if slides {
+            narrow.axes[axis].unroll = 4;
+            table = narrow.clone();
+        }
         let is_many = problem.form.elements().reaches(problem.machine.full_load() * table.tile() * least / 4);
-        let choice =
-            self.choice(name, table, why).when(is_many).when(problem.extent(axis).reaches(2 * vector)).scaling();
-        let mut choices = self.both_alignments(choice, |table| match problem.crossing_axis(axis) {
-            Some(other) => {
-                let lanes = self.lanes.min(8);
-                (table.axes[axis], table.axes[other]) =
-                    (Factors::new(1, lanes, 4), Factors::new(1, (table.group / lanes).min(4), 4));
-            }
-            None => match problem.stencil_axis(axis) {
-                Some(other) => (table.axes[axis].vector, table.axes[other].vector) = (1, (2 * rows).min(8)),
-                None => table.axes[axis] = Factors::new(1, self.lanes, vector.min(4)),
-            },
-        });
-        choices.push(single);
+        let mut choices =
+            self.both_alignments(self.choice(name, table, why).when(is_many).scaling(), |table| *table = narrow);
+        for choice in &mut choices {
+            let tiled = choice.table.axes.iter().enumerate().filter(|(_, factors)| factors.tile() > 1);
+            let fits: Vec<Expr> = tiled
+                .map(|(axis, factors)| {
+                    problem.extent(axis).reaches(if factors.unroll > 1 { factors.span() } else { factors.vector })
+                })
+                .collect();
+            choice.guards.extend(fits);
+        }
         choices
     }
 

@@ -58,6 +58,7 @@ impl Problem<'_> {
                 let count =
                     inner.count.as_ref().ok_or("a limit on steps needs a range that does not depend on data")?;
                 guards.push(count.is_below(i64::from(table.inner.serial) * i64::from(table.inner.span()) + 1));
+                guards.extend((table.inner.serial == 1).then(|| count.reaches(1u32)));
             }
         }
         if table.images {

@@ -131,15 +131,33 @@ impl<'a> Problem<'a> {
     /// The axis before `axis`, if its neighbouring elements load much the same.
     fn stencil_axis(&self, axis: usize) -> Option<usize> {
         let before = self.long_axes().find(|&other| other < axis)?;
+        let (row, column) = (self.index(before), self.index(axis));
+        let is_tap = |touch: &&Touch| {
+            touch.along(column) == Stride::Known(1) && touch.moves_with(row) && touch.along(row) != Stride::Irregular
+        };
         let taps = |array: Value| {
-            let is_tap = |touch: &&Touch| {
-                touch.load.is_some_and(|load| load.0 == array) && touch.along(self.index(before)) != Stride::Irregular
-            };
-            let moves =
-                |touch: &&Touch| touch.moves_with(self.index(before)) && touch.along(self.index(axis)).is_dense();
-            self.loads().filter(is_tap).filter(moves).map(|touch| touch.weight).sum::<f64>()
+            let own = self.loads().filter(is_tap).filter(|touch| touch.load.is_some_and(|load| load.0 == array));
+            own.map(|touch| if touch.slides_along(column) { touch.weight } else { 1.0 }).sum::<f64>()
         };
         self.loads().filter_map(|touch| touch.load).any(|(array, _)| taps(array) >= 3.0).then_some(before)
+    }
+
+    /// Another axis whose elements all share what a loop loads along `axis`.
+    fn sharing_axis(&self, axis: usize) -> Option<usize> {
+        let is_shared = |touch: &Touch, other| {
+            touch.weight > 8.0 && touch.moves_with(self.index(axis)) && !touch.moves_with(self.index(other))
+        };
+        self.long_axes()
+            .find(|&other| other != axis && self.loads().any(|touch| is_shared(touch, other)))
+            .filter(|_| !self.structure.diverges)
+    }
+
+    /// The axis before `axis`, if the two together steer a gather, so that a square of elements reads near one place.
+    fn warping_axis(&self, axis: usize) -> Option<usize> {
+        let before = self.long_axes().find(|&other| other < axis)?;
+        self.loads()
+            .any(|touch| touch.along(self.index(axis)) == Stride::Irregular && touch.moves_with(self.index(before)))
+            .then_some(before)
     }
 
     /// Whether an inner loop loads what all of `axis` shares.

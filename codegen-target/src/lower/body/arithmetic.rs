@@ -28,7 +28,10 @@ impl<'k> Emitter<'k> {
             let nonzero = args[1].map(|divisor| !divisor.equals(0));
             self.fail_unless(&nonzero, FaultKind::DivisionByZero, &stmt.origin, None);
         }
-        Copies::across(&args, |args| self.apply(prim, args, result))
+        let machine = self.job.machine;
+        let own = (machine.is_cpu && machine.fma && prim.is_approximate())
+            .then(|| math::elementary(prim, &args, machine.target.has_fp64()));
+        own.flatten().unwrap_or_else(|| Copies::across(&args, |args| self.apply(prim, args, result)))
     }
 
     fn apply(&mut self, prim: Prim, args: &[X<'k>], result: Ty) -> X<'k> {
@@ -39,13 +42,7 @@ impl<'k> Emitter<'k> {
         {
             return guessed;
         }
-        let (machine, has_fp64) = (self.job.machine, self.job.machine.target.has_fp64());
-        if machine.is_cpu
-            && machine.fma
-            && let Some(value) = math::elementary(prim, args, has_fp64)
-        {
-            return value;
-        }
+        let has_fp64 = self.job.machine.target.has_fp64();
         match prim {
             Div | Rem if !a.scalar().is_float() => self.steady_if(divide(prim, a, b, has_fp64), args),
             Min | Max if a.ty().index => self.steady_if(k.prim(prim, args), args),

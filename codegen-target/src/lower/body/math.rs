@@ -3,6 +3,7 @@
 //! Drivers' own are held to one unit in the last place, or not vectorized at all, and take several times as long.
 //! The polynomials are Chebyshev fits on the reduced ranges, highest power first.
 
+use super::{Copies, Vars};
 use crate::ScalarType::{self, F32, F64};
 use crate::tree::X;
 use crate::{Prim, Scalar};
@@ -150,13 +151,18 @@ fn is_positive_normal(x: X<'_>) -> X<'_> {
     x.ge(float(x, least)) & x.lt(float(x, f64::INFINITY))
 }
 
-/// A logarithm of any argument, given one of a positive normal number.
-fn whole_log<'k>(x: X<'k>, normal: fn(X<'k>) -> X<'k>, of_two: f64) -> X<'k> {
-    unless_rare(is_positive_normal(x), normal(x), || {
-        let small = normal(x * float(x, 2f64.powi(64))) - float(x, 64.0 * of_two);
-        let rest = x.equals(0).select(float(x, f64::NEG_INFINITY), x.gt(0).select(x, float(x, f64::NAN)));
-        (x.gt(0) & x.lt(1)).select(small, rest)
-    })
+/// The logarithm of what is not a positive normal number, given that of what is.
+fn rare_log<'k>(x: X<'k>, normal: fn(X<'k>) -> X<'k>, of_two: f64) -> X<'k> {
+    let small = normal(x * float(x, 2f64.powi(64))) - float(x, 64.0 * of_two);
+    let rest = x.equals(0).select(float(x, f64::NEG_INFINITY), x.gt(0).select(x, float(x, f64::NAN)));
+    (x.gt(0) & x.lt(1)).select(small, rest)
+}
+
+fn pow<'k>(x: X<'k>, y: X<'k>) -> X<'k> {
+    // The product needs more digits than the result has, but its whole part does not.
+    let (power, rounder) = (bounded(log2(x.to(F64)) * y.to(F64), 190.0), float(x, Format::of(x).rounder()));
+    let rounded = power.to(F32) + rounder;
+    scaled_exp(((power - (rounded - rounder).to(F64)) * float(power, std::f64::consts::LN_2)).to(F32), rounded)
 }
 
 /// `sin(x + turn * pi)`, for a turn of 0 or a half.
@@ -180,32 +186,45 @@ fn tanh(x: X<'_>) -> X<'_> {
     (bits(size.lt(float(x, 0.625)).select(near, far)) | (bits(x) & (1i64 << 31))).bits_as(F32)
 }
 
-/// `usual` where `is_usual` holds, and `rare` in the other lanes, if there are any.
-fn unless_rare<'k>(is_usual: X<'k>, usual: X<'k>, rare: impl FnOnce() -> X<'k>) -> X<'k> {
-    usual.k.choose(is_usual.all(), || usual, || is_usual.select(usual, rare()))
+/// A function's value for the usual arguments, and where the arguments are such.
+fn usual<'k>(prim: Prim, args: &[X<'k>], has_fp64: bool) -> Option<(X<'k>, X<'k>)> {
+    let (x, always) = (args[0], args[0].k.constant(true));
+    let is_below = |x: X<'k>, limit| x.unary(Prim::Abs).lt(float(x, limit));
+    Some(match (prim, x.scalar()) {
+        (Prim::Exp, _) => (exp(x), always),
+        (Prim::Exp2, _) => (exp2(x), always),
+        (Prim::Log, _) => (log(x), is_positive_normal(x)),
+        (Prim::Log2, _) => (log2(x), is_positive_normal(x)),
+        (Prim::Sin, F32) => (sine(x, 0.0), is_below(x, NEAR_ANGLE)),
+        (Prim::Cos, F32) => (sine(x, 0.5), is_below(x, NEAR_ANGLE)),
+        (Prim::Tanh, F32) => (tanh(x), always),
+        (Prim::Pow, F32) if has_fp64 => (pow(x, args[1]), is_positive_normal(x) & is_below(args[1], f64::INFINITY)),
+        _ => return None,
+    })
 }
 
 /// A function of floats, if it is one of those here. It needs a fused multiply-add.
-pub(super) fn elementary<'k>(prim: Prim, args: &[X<'k>], has_fp64: bool) -> Option<X<'k>> {
-    let (x, library) = (args[0], || args[0].k.prim(prim, args));
-    let is_near = || x.unary(Prim::Abs).lt(float(x, NEAR_ANGLE));
-    Some(match (prim, x.scalar()) {
-        (Prim::Exp, _) => exp(x),
-        (Prim::Exp2, _) => exp2(x),
-        (Prim::Log, _) => whole_log(x, log, std::f64::consts::LN_2),
-        (Prim::Log2, _) => whole_log(x, log2, 1.0),
-        (Prim::Sin, F32) => unless_rare(is_near(), sine(x, 0.0), library),
-        (Prim::Cos, F32) => unless_rare(is_near(), sine(x, 0.5), library),
-        (Prim::Tanh, F32) => tanh(x),
-        (Prim::Pow, F32) if has_fp64 => {
-            let is_usual = is_positive_normal(x) & args[1].unary(Prim::Abs).lt(float(x, f64::INFINITY));
-            // The product needs more digits than the result has, but its whole part does not.
-            let power = bounded(log2(x.to(F64)) * args[1].to(F64), 190.0);
-            let rounded = power.to(F32) + float(x, Format::of(x).rounder());
-            let rest =
-                (power - (rounded - float(x, Format::of(x).rounder())).to(F64)) * float(power, std::f64::consts::LN_2);
-            unless_rare(is_usual, scaled_exp(rest.to(F32), rounded), library)
-        }
-        _ => return None,
-    })
+///
+/// One branch around the rare arguments serves all copies, so that their work can still overlap.
+pub(super) fn elementary<'k>(prim: Prim, args: &[Copies<'k>], has_fp64: bool) -> Option<Copies<'k>> {
+    let of_copy = |copy| args.iter().map(|arg| arg.at(copy)).collect::<Vec<_>>();
+    let copies = args.iter().map(Copies::len).max()?;
+    let found: Vec<(X<'k>, X<'k>)> =
+        (0..copies).map(|copy| usual(prim, &of_copy(copy), has_fp64)).collect::<Option<_>>()?;
+    let (values, is_rare): (Copies<'k>, Copies<'k>) =
+        (found.iter().map(|one| one.0).collect(), found.iter().map(|one| !one.1).collect());
+    let (k, any) = (found[0].0.k, is_rare.any());
+    if any.as_bool() == Some(false) {
+        return Some(values);
+    }
+    let results = Vars::new("value", &values, copies, values.width());
+    k.when(any, || {
+        let rare = Copies::across(args, |args| match prim {
+            Prim::Log => rare_log(args[0], log, std::f64::consts::LN_2),
+            Prim::Log2 => rare_log(args[0], log2, 1.0),
+            _ => k.prim(prim, args),
+        });
+        results.set(&is_rare.select(&rare, &values));
+    });
+    Some(results.get())
 }

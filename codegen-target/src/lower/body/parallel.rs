@@ -27,11 +27,20 @@ pub(crate) struct Team<'k> {
     pub finished: Vec<Parts<'k>>,
     /// For each axis, where the group's tile starts and where each copy lies in it. Staging needs them.
     pub tile: Vec<(X<'k>, Copies<'k>)>,
+    /// The copies that are elements of the inner range, where others repeat one and must not store it again.
+    pub in_range: Option<Copies<'k>>,
 }
 
 impl<'k> Team<'k> {
     pub(super) fn alone(k: &'k Builder) -> Self {
-        Self { lane: k.index(0), part: k.index(0), parts: k.index(1), finished: Vec::new(), tile: Vec::new() }
+        Self {
+            lane: k.index(0),
+            part: k.index(0),
+            parts: k.index(1),
+            finished: Vec::new(),
+            tile: Vec::new(),
+            in_range: None,
+        }
     }
 }
 
@@ -118,8 +127,11 @@ impl<'k> Emitter<'k> {
         let mut pending: Vec<Write<'k>> = Vec::new();
         self.nest(nest, 0, &mut |emitter| {
             let position = emitter.position(nest.parallel);
-            let place =
-                |(region, &value): (&Region<'k>, _)| region.from(&position.map(|at| at * emitter.len_of(value)));
+            let place = |(region, &value): (&Region<'k>, _)| {
+                region
+                    .from(&position.map(|at| at * emitter.len_of(value)))
+                    .guarded(emitter.team.in_range.as_ref().filter(|_| nest.mapped.is_some()))
+            };
             let places: Vec<Region<'k>> = regions.iter().zip(&body.results).map(place).collect();
             body.results.iter().zip(&places).for_each(|(&value, place)| emitter.aim(value, place));
             emitter.block(body, &[]);

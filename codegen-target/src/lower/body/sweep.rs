@@ -41,6 +41,8 @@ impl<'k> Emitter<'k> {
     pub(super) fn sweep(&mut self, sweep: Sweep<'k>, cascade: Option<&Cascade<'k>>, step: Step<'_, 'k>) {
         if self.job.machine.is_cpu {
             self.sweep_vectors(sweep, cascade, step)
+        } else if sweep.factors.serial == 1 && !self.job.table.split && sweep.start.ty().index {
+            self.sweep_once(sweep, step)
         } else {
             self.sweep_lanes(sweep, cascade, step)
         }
@@ -113,6 +115,28 @@ impl<'k> Emitter<'k> {
             let first = (start + at * vector).opaque();
             let left = (end.to(count.ty()) - first.to(count.ty())).min(vector).to(start.ty());
             emitter.step(&[first + k.iota(vector)], vector, (vector > 1).then(|| k.iota(vector).lt(left)), step);
+        });
+    }
+
+    /// One step with no loop around it, so that later operations over the range find its values in registers.
+    /// Copies past the end repeat the last element.
+    fn sweep_once(&mut self, sweep: Sweep<'k>, step: Step<'_, 'k>) {
+        let (Factors { vector, unroll, lanes, .. }, count, outer) =
+            (sweep.factors, sweep.end - sweep.start, self.copies);
+        let (mut indices, mut in_range) = (Vec::new(), Vec::new());
+        for at in 0..unroll {
+            let first =
+                if sweep.is_ordered { self.team.lane * unroll + at } else { self.team.lane + at * lanes } * vector;
+            indices.extend(self.clamped(first, vector, count).into_iter().map(|index| sweep.start + index));
+            in_range.extend((0..vector).map(|at| (first + if sweep.is_whole_vectors { 0 } else { at }).lt(count)));
+        }
+        let spread = |values: &[X<'k>]| {
+            values.iter().flat_map(|&value| std::iter::repeat_n(value, outer)).collect::<Copies<'k>>()
+        };
+        self.shaped(outer * indices.len(), 1, |emitter| {
+            emitter.team.in_range = Some(spread(&in_range));
+            step(emitter, spread(&indices), indices.len() as u32, emitter.team.in_range.clone());
+            emitter.team.in_range = None;
         });
     }
 

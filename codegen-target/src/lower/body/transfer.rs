@@ -56,6 +56,18 @@ fn starts_run<T>(family: &[(i64, T)], len: i64) -> bool {
 /// Swaps the rows and columns of a square, in steps that each are one or two cheap shuffles.
 fn transpose<'k>(mut rows: Vec<X<'k>>) -> Vec<X<'k>> {
     let (k, width) = (rows[0].k, rows.len() as u32);
+    if rows[0].scalar().bytes() as u32 * width <= 16 {
+        let half = width as usize / 2;
+        for _ in 0..width.ilog2() {
+            let zip = |row: usize| {
+                let lane = |lane: usize| rows[row / 2 + lane % 2 * half].lane((row % 2 * half + lane / 2) as u32);
+                k.pack(&(0..2 * half).map(lane).collect::<Vec<_>>()).opaque()
+            };
+            rows = (0..2 * half).map(zip).collect();
+        }
+        return rows;
+    }
+    // Wider registers shuffle cheaply only within their halves, or by whole halves.
     for distance in (0..width.ilog2()).rev().map(|bit| 1 << bit) {
         for row in (0..width).filter(|row| row & distance == 0) {
             let (a, b) = (rows[row as usize], rows[(row + distance) as usize]);
