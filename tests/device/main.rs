@@ -5,3 +5,4 @@
 mod harness;
 mod kernels;
 mod keyed;
+mod prefixes;

@@ -119,9 +119,13 @@ impl Inner<'_> {
         matches!(self.parallel.sink, Sink::Reduce(_))
     }
 
+    pub fn is_scan(&self) -> bool {
+        matches!(self.parallel.sink, Sink::Scan(_))
+    }
+
     /// Whether its elements must be combined in order.
     pub fn is_ordered(&self) -> bool {
-        self.parallel.sink.combiner().is_some_and(|combiner| !combiner.commutative)
+        self.is_scan() || self.parallel.sink.combiner().is_some_and(|combiner| !combiner.commutative)
     }
 }
 
@@ -328,9 +332,7 @@ impl<'a> Walk<'a> {
         parallel.sink.combiner().inspect(|combiner| self.block(&combiner.block, trips));
         let is_long = |range: &Range| self.facts.trips(*range).is_none_or(|trips| trips >= SHORT_RANGE);
         let holds_array = parallel.body.stmts.iter().any(|stmt| self.facts.holds_array(stmt, self.form.function));
-        if let Some(range) = parallel.ranges.iter().rposition(is_long).filter(|_| !holds_array)
-            && !matches!(parallel.sink, Sink::Scan(_))
-        {
+        if let Some(range) = parallel.ranges.iter().rposition(is_long).filter(|_| !holds_array) {
             let counts: Option<Vec<Expr>> =
                 parallel.ranges[..=range].iter().map(|&range| self.facts.count(range)).collect();
             let (is_top, is_leaf) = (self.depth == 0, self.found.inner.len() == before);

@@ -118,9 +118,10 @@ impl<'a> Job<'a> {
         self.structure.find(stmt, self.table.deep).filter(|_| self.table.maps_inner())
     }
 
+    /// The operations whose parts a kernel of their own combines.
     pub fn split_reductions(&self) -> impl Iterator<Item = &'a Inner<'a>> {
         let split = self.table.split;
-        self.structure.mapped(false).filter(move |inner| split && inner.is_reduce())
+        self.structure.mapped(false).filter(move |inner| split && (inner.is_reduce() || inner.is_scan()))
     }
 
     /// Whether a group may stand in for several, so that scratch memory stays small.
@@ -131,7 +132,8 @@ impl<'a> Job<'a> {
     /// Whether results are so large that they would leave the cache before they are read.
     pub fn streams(&self) -> Option<Expr> {
         let limit = (self.machine.target.cache_bytes() / 2).clamp(4 << 20, 64 << 20) as i64;
-        let is_last = !self.table.split || self.structure.mapped(false).any(|inner| !inner.is_reduce());
+        let is_last =
+            !self.table.split || self.table.chained || self.structure.mapped(false).any(|inner| !inner.is_reduce());
         let streams = self.form.bytes().reaches(limit);
         (self.machine.is_cpu && self.may_assume && is_last && streams.as_integer() != Some(0)).then_some(streams)
     }

@@ -140,13 +140,15 @@ impl Gpu<'_> {
         let (problem, machine) = (self.problem, self.problem.machine);
         let (vector, group, elements) = (self.inner_vector(), machine.group, problem.form.elements());
         let is_ragged = problem.structure.mapped(false).any(|inner| inner.count.is_none());
+        let has_scan = problem.structure.mapped(false).any(Inner::is_scan);
         let has_passes = problem.structure.mapped(false).count() > 1;
         let shared = problem
             .long_axes()
             .next()
             .filter(|&axis| problem.is_shared_along(axis) && !is_ragged && !problem.structure.has_private);
         let way = |name: &str, lanes: u32, unroll: u32, why: &str| {
-            let unroll = problem.affordable(unroll, 400 / vector as usize);
+            // A scan takes whole steps, so a long one would be wasted on a short range.
+            let unroll = if has_scan && lanes < group { 1 } else { problem.affordable(unroll, 400 / vector as usize) };
             let mut table = Table { inner: Factors::new(vector, lanes.min(group), unroll), ..problem.plain() };
             if let Some(axis) = shared.filter(|_| lanes == self.lanes) {
                 table.axes[axis].vector = problem.affordable(4, 200);
@@ -162,6 +164,8 @@ impl Gpu<'_> {
         split.table.split = true;
         let long = if has_passes {
             length.reaches(2 * group * vector)
+        } else if has_scan {
+            length.reaches(8 * group * vector).binary(crate::Prim::And, is_few)
         } else {
             length.reaches(group * vector).binary(crate::Prim::And, is_few)
         };

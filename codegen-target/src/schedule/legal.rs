@@ -51,6 +51,7 @@ impl Problem<'_> {
         if self.is_keyed() {
             return self.check_keyed(table);
         }
+        require(!table.chained, "only a scan or a filter is chained")?;
         self.check_inner(table, magnitudes)?;
         let mut guards = if table.stage > 0 { self.check_staging(table, magnitudes)? } else { Vec::new() };
         if table.inner.serial > 0 && !(table.split && self.machine.is_cpu) {
@@ -98,6 +99,10 @@ impl Problem<'_> {
         require(
             mapped().all(is_direct) || (table.inner.lanes == 1 && !table.split),
             "a private array cannot be shared out",
+        )?;
+        require(
+            !(table.split && mapped().any(Inner::is_scan)) || (table.block() == table.group && table.inner.serial == 0),
+            "a split scan has a whole group for each of a few parts",
         )?;
         require(
             !mapped().any(Inner::is_ordered) || table.inner.unroll.is_power_of_two(),

@@ -94,6 +94,11 @@ impl<'a> Machine<'a> {
         if self.vector(F32).0 == 8 { 16 } else { 32 }
     }
 
+    /// Whether a CPU's registers hold eight words, so that one instruction can put them in any order.
+    pub fn shuffles_eight_lanes(&self) -> bool {
+        self.vector(F32).0 >= 8
+    }
+
     /// The largest array that a work-item keeps in private memory.
     pub fn private_bytes(&self) -> i64 {
         if self.is_cpu { 32 << 10 } else { 1 << 10 }

@@ -5,6 +5,11 @@ use super::{Choice, Factors, Problem, Table};
 use crate::ScalarType;
 use crate::ir::Sink;
 
+/// The results of a block that a CPU's thread keeps in its own cache. It has two such blocks.
+const BLOCK_BYTES: u32 = 64 << 10;
+/// The operations that are done sooner by one thread than by waking others.
+const ONE_THREAD_WORK: u32 = 1 << 20;
+
 impl Problem<'_> {
     pub(super) fn takes_prefixes(&self) -> bool {
         matches!(self.form.sink, Sink::Scan(_) | Sink::Filter)
@@ -20,6 +25,10 @@ impl Problem<'_> {
     fn kept_types(&self) -> impl Iterator<Item = ScalarType> {
         let kept = &self.form.results[usize::from(self.form.has_key())..];
         kept.iter().map(|&value| self.form.function.type_of(value).scalar)
+    }
+
+    fn kept_bytes(&self) -> u32 {
+        self.kept_types().map(|scalar| scalar.bytes() as u32).sum::<u32>().max(1)
     }
 
     /// The operations of one element, with the operator as often as a batch applies it.
@@ -42,18 +51,22 @@ impl Problem<'_> {
     fn cpu_prefixes(&self) -> Vec<Choice> {
         let (machine, len) = (self.machine, self.form.elements());
         let (vector, source) = machine.vector(self.structure.narrowest.unwrap_or(ScalarType::F32));
-        let table = self.prefix_table(Factors::new(vector, 1, self.in_flight(4, 200)));
-        let is_short = len.times(self.structure.cost as i64 + 2).is_below(1u32 << 20);
-        let one = Choice::new("one thread", table.clone(), format!("the range is short; {source}"));
-        let why = format!("parts are shared among compute_units = {}; {source}", machine.cores);
-        vec![one.when(is_short), Choice::new("two passes", Table { split: true, ..table }, why).scaling()]
+        let factors = Factors::new(vector, 1, self.in_flight(4, 200));
+        let cost = (self.structure.cost + self.form.results.len() as f64).min(1e6) as u32;
+        let is_short = len.times(cost).is_below(ONE_THREAD_WORK);
+        let one = Choice::new("one thread", self.prefix_table(factors), format!("the range is short; {source}"));
+        let block = (BLOCK_BYTES / self.kept_bytes()).min(ONE_THREAD_WORK / 4 / cost.max(1));
+        let serial = 1 << (block / factors.tile()).max(1).ilog2();
+        let table = Table { split: true, chained: true, ..self.prefix_table(Factors { serial, ..factors }) };
+        let why = format!("blocks that fit a core's cache go round compute_units = {}; {source}", machine.cores);
+        vec![one.when(is_short), Choice::new("one pass", table, why).scaling()]
     }
 
     fn gpu_prefixes(&self) -> Vec<Choice> {
         let (machine, len, target) = (self.machine, self.form.elements(), self.machine.target);
         let widest = self.kept_types().chain(self.structure.widest).max_by_key(|scalar| scalar.bytes());
         let (vector, source) = machine.vector(widest.unwrap_or(ScalarType::F32));
-        let bytes = self.kept_types().map(|scalar| scalar.bytes() as u32).sum::<u32>().max(1);
+        let bytes = self.kept_bytes();
         let words = self.kept_types().map(|scalar| scalar.bytes().div_ceil(4) as u32).sum::<u32>().max(1);
         // Half of local memory is left to other groups, and to the totals that the lanes share.
         let room = (target.local_mem_bytes().min(1 << 20) as u32 / 2 / bytes).max(1);
@@ -69,14 +82,37 @@ impl Problem<'_> {
         let small = table(8);
         let is_short = len.is_below(4 * small.block() * small.tile() + 1);
         let mut choices = vec![Choice::new("one group", small, format!("the range is short; {source}")).when(is_short)];
-        let why = format!("groups may not wait for each other, as forward_progress = false; {source}");
-        let large = Choice::new("two passes", Table { split: true, ..table(16) }, why);
+        let chained = Table { split: true, chained: true, ..table(32) };
+        let large = match self.check_chain(&chained) {
+            Ok(()) => {
+                Choice::new("one pass", chained, format!("forward_progress = true; {source}")).when(len.reaches(1u32))
+            }
+            Err(rule) => Choice::new("two passes", Table { split: true, ..table(16) }, format!("{rule}; {source}")),
+        };
         if large.table.axes.iter().any(|axis| axis.vector > 1) {
             let table = Table { aligned: true, ..large.table.clone() };
             choices.push(Choice { name: format!("{}, aligned", large.name), table, ..large.clone() });
         }
         choices.push(large.scaling());
         choices
+    }
+
+    fn check_chain(&self, table: &Table) -> Result<(), String> {
+        let (machine, serial) = (self.machine, table.axes[table.axes.len() - 1].serial);
+        require(table.split, "only a split range is chained")?;
+        if machine.is_cpu {
+            return require(
+                (1..=1 << 20).contains(&serial.saturating_mul(table.tile())),
+                "a block has `serial` steps, and 1 to 2^20 elements",
+            );
+        }
+        let waits = machine.target.capabilities().forward_progress;
+        require(waits, "groups may not wait for each other, as forward_progress = false")?;
+        let has_warps = machine.exchange.is_some() && machine.lane_width >= 16 && table.group >= 4 * machine.lane_width;
+        require(
+            has_warps && machine.int64 && machine.target.has_extension("cl_khr_int64_base_atomics"),
+            "one pass needs 64-bit atomics, and groups of four times 16 or more lanes that exchange values",
+        )
     }
 
     pub(super) fn check_prefixes(&self, table: &Table) -> Result<(), String> {
@@ -90,6 +126,9 @@ impl Problem<'_> {
             last.tile() == 1 || last.unroll as usize * self.prefix_size() <= 10_000,
             "it unrolls the operator too far",
         )?;
+        if table.chained {
+            self.check_chain(table)?;
+        }
         require(
             table.stage == 0 || (*self.form.sink == Sink::Filter && !self.machine.is_cpu),
             "only a group's kept values are staged",

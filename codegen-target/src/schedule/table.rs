@@ -116,6 +116,8 @@ pub struct Table {
     pub axes_first: bool,
     /// Spreads the inner range over the grid too. A further kernel combines the parts.
     pub split: bool,
+    /// Lets the parts of a split `scan` or `filter` hand on their totals within one kernel.
+    pub chained: bool,
     /// Steps of the inner range whose reused loads are staged at a time; 0 for none.
     /// A group stages them in local memory, and a CPU work-item packs them for its whole range.
     pub stage: u32,
@@ -143,6 +145,7 @@ impl Table {
             deep: false,
             axes_first: false,
             split: false,
+            chained: false,
             stage: 0,
             aligned: false,
             images: false,
@@ -194,6 +197,7 @@ impl fmt::Display for Table {
         }
         let flags = [
             (self.split, "inner range split over the grid"),
+            (self.chained, "chained in one kernel"),
             (self.stage > 0, "reused loads staged"),
             (self.aligned, "aligned"),
             (self.images, "sampled from images"),

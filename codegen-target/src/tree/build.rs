@@ -192,6 +192,11 @@ impl Builder {
         self.pure(Node::Intrinsic(Intrinsic::GroupId, Default::default()), self.index_ty()) + first.to(self.index_ty())
     }
 
+    /// An operation that depends only on its operands.
+    pub fn intrinsic<'k>(&'k self, intrinsic: Intrinsic, args: &[X<'k>], ty: Ty) -> X<'k> {
+        self.pure(Node::Intrinsic(intrinsic, args.iter().map(|arg| arg.id).collect()), ty)
+    }
+
     /// An operation in which other work-items take part.
     pub fn collective<'k>(&'k self, intrinsic: Intrinsic, args: &[X<'k>], ty: Ty) -> X<'k> {
         self.pinned(Node::Intrinsic(intrinsic, args.iter().map(|arg| arg.id).collect()), ty, Stmt::Let)

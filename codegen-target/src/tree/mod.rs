@@ -88,6 +88,8 @@ pub(crate) enum Intrinsic {
     Agree,
     /// `(vector, lanes)`: 32-bit lanes in an order that is known only at run time.
     Permute,
+    /// `(mask)`: a `uint` with a bit for each of 8 or 16 lanes.
+    MaskBits,
 }
 
 /// Atomic operations on 32-bit integers. Each gives the old value.

@@ -7,20 +7,20 @@ use crate::ir::Combiner;
 use crate::tree::{Buffer, Intrinsic, X};
 
 /// Local memory with a place for each member and copy of `len` work-items.
-pub(super) struct Board<'k> {
+pub(crate) struct Board<'k> {
     buffers: Vec<Buffer<'k>>,
     copies: usize,
     len: u32,
 }
 
 impl<'k> Board<'k> {
-    pub(super) fn put(&self, at: X<'k>, values: &[Copies<'k>]) {
+    pub fn put(&self, at: X<'k>, values: &[Copies<'k>]) {
         for (buffer, value) in self.buffers.iter().zip(values) {
             (0..self.copies).for_each(|copy| buffer.store(at + copy as u32 * self.len, value.at(copy)));
         }
     }
 
-    pub(super) fn get(&self, at: X<'k>) -> Members<'k> {
+    pub fn get(&self, at: X<'k>) -> Members<'k> {
         let all = |buffer: &Buffer<'k>| (0..self.copies as u32).map(|copy| buffer.load(at + copy * self.len)).collect();
         self.buffers.iter().map(all).collect()
     }
@@ -43,7 +43,7 @@ impl<'k> Emitter<'k> {
         moved.bits_as(ty.scalar).to(ty)
     }
 
-    pub(super) fn board(&self, model: &[Copies<'k>], len: u32) -> Board<'k> {
+    pub(crate) fn board(&self, model: &[Copies<'k>], len: u32) -> Board<'k> {
         let buffers = model.iter().map(|member| self.k.local("shared", member.ty(), len * self.copies as u32));
         Board { buffers: buffers.collect(), copies: self.copies, len }
     }

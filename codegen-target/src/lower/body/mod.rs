@@ -33,6 +33,7 @@ pub(crate) use parallel::{Parts, Team};
 pub(crate) use prefix::{Batch, Operator, Scanner};
 pub(crate) use stage::Panel;
 pub(crate) use transfer::Write;
+pub(crate) use warps::Running;
 
 use super::job::Job;
 use crate::form::{Facts, Home, Magnitudes};

@@ -2,7 +2,7 @@
 
 use super::fold::Members;
 use super::sweep::Sweep;
-use super::{Array, Copies, Emitter, Region, Write};
+use super::{Array, Copies, Emitter, Operator, Region, Scanner, Write};
 use crate::form::Inner;
 use crate::ir::{Combiner, Parallel, Sink, Stmt};
 use crate::schedule::Factors;
@@ -61,36 +61,50 @@ impl<'k> Emitter<'k> {
         let mapped = self.job.mapped(stmt);
         let nest = Nest { stmt, parallel, combiner: parallel.sink.combiner(), mapped };
         match &parallel.sink {
-            Sink::Reduce(combiner) => {
+            Sink::Scan(combiner) if mapped.is_none() => self.scan(nest, combiner),
+            Sink::Scan(combiner) if !self.job.table.split || self.finished(nest).is_some() => {
+                self.shared_scan(nest, combiner)
+            }
+            // Of a split scan, the first kernel wants only each part's total.
+            Sink::Reduce(combiner) | Sink::Scan(combiner) => {
                 let totals = self.reduce(nest, combiner);
                 self.bind_all(&stmt.results, totals);
             }
             Sink::Map => self.map(nest),
-            Sink::Scan(combiner) => self.scan(nest, combiner),
             _ => unreachable!("the checker allows no other operation in a body"),
         }
     }
 
+    /// What an earlier kernel left of the operation.
+    fn finished(&self, nest: Nest<'k>) -> Option<Parts<'k>> {
+        let position = self.job.split_reductions().position(|inner| std::ptr::eq(inner.stmt, nest.stmt));
+        self.team.finished.get(position?).cloned()
+    }
+
+    fn combine_parts(&mut self, combiner: &'k Combiner, Parts { regions, count: parts }: Parts<'k>) -> Members<'k> {
+        let factors = Factors {
+            vector: if self.job.machine.is_cpu { self.job.table.inner.vector } else { 1 },
+            serial: 0,
+            ..self.job.table.inner
+        };
+        let sweep = Sweep {
+            start: self.k.index(0),
+            end: parts,
+            edges: [self.k.index(0), parts],
+            factors,
+            is_ordered: !combiner.commutative,
+            is_whole_vectors: false,
+        };
+        let own = self.fold_sweep(sweep, Some(combiner), &mut |emitter, part| {
+            regions.iter().map(|region| emitter.read(region, &region.address(&part), None)).collect()
+        });
+        self.combine_team(combiner, own)
+    }
+
     fn reduce(&mut self, nest: Nest<'k>, combiner: &'k Combiner) -> Members<'k> {
         let body = &nest.parallel.body;
-        let position = self.job.split_reductions().position(|inner| std::ptr::eq(inner.stmt, nest.stmt));
-        if let Some(Parts { regions, count: parts }) = position.and_then(|at| self.team.finished.get(at)).cloned() {
-            let factors = Factors {
-                vector: if self.job.machine.is_cpu { self.job.table.inner.vector } else { 1 },
-                serial: 0,
-                ..self.job.table.inner
-            };
-            let sweep = Sweep {
-                start: self.k.index(0),
-                end: parts,
-                factors,
-                is_ordered: !combiner.commutative,
-                is_whole_vectors: false,
-            };
-            let own = self.fold_sweep(sweep, Some(combiner), &mut |emitter, part| {
-                regions.iter().map(|region| emitter.read(region, &region.address(&part), None)).collect()
-            });
-            return self.combine_team(combiner, own);
+        if let Some(parts) = self.finished(nest) {
+            return self.combine_parts(combiner, parts);
         }
         let own = self.nest(nest, 0, &mut |emitter| {
             emitter.block(body, &[]);
@@ -163,6 +177,40 @@ impl<'k> Emitter<'k> {
         });
     }
 
+    /// A scan under the table's inner factors.
+    fn shared_scan(&mut self, nest: Nest<'k>, combiner: &'k Combiner) {
+        let (regions, body, table) = (self.results_of(nest), &nest.parallel.body, self.job.table);
+        let (operator, stride) = (Operator::Of(combiner), if table.axes_first { table.axis_lanes() } else { 1 });
+        let carry = operator.carry(self);
+        if let Some(parts) = self.finished(nest) {
+            let before = self.combine_parts(combiner, Parts { count: self.team.part, ..parts });
+            carry.add(self, &before);
+        }
+        let share = self.sweep_of(nest, 0).share(self.team.part, self.team.parts, table.inner.span());
+        let bounds = [share.start, share.end].map(|bound| bound.to(self.k.index_ty()));
+        Scanner {
+            operator,
+            factors: table.inner,
+            lane: self.team.lane,
+            stride,
+            len: share.edges[1].to(self.k.index_ty()),
+        }
+        .walk(
+            self,
+            bounds,
+            &carry,
+            &mut |emitter, indices| {
+                emitter.bind(body.params[0], indices.clone());
+                emitter.block(body, &[]);
+                emitter.as_operand(combiner, emitter.get_all(&body.results))
+            },
+            &mut |emitter, batch, before| {
+                let prefixes = operator.combine(emitter, before, &batch.prefixes);
+                batch.write(emitter, &regions, &prefixes);
+            },
+        );
+    }
+
     /// Runs the ranges from `level` on, and gives the combination of their elements.
     fn nest(&mut self, nest: Nest<'k>, level: usize, element: Element<'_, 'k>) -> Members<'k> {
         let Some(&range) = nest.parallel.ranges.get(level) else { return element(self) };
@@ -202,7 +250,7 @@ impl<'k> Emitter<'k> {
         let [start, end] =
             self.bounds(nest.parallel.ranges[level], nest.parallel.body.params[level]).map(|bound| bound.at(0));
         let is_ordered = nest.combiner.is_some_and(|combiner| !combiner.commutative);
-        Sweep { start, end, factors: self.job.table.inner, is_ordered, is_whole_vectors: false }
+        Sweep { start, end, edges: [start, end], factors: self.job.table.inner, is_ordered, is_whole_vectors: false }
     }
 
     /// Sweeps the ranges from `level` to the mapped one, as one range.

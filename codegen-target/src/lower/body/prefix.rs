@@ -30,6 +30,8 @@ pub(crate) struct Scanner<'k> {
     pub lane: X<'k>,
     /// How far apart in the group neighbouring lanes are.
     pub stride: u32,
+    /// The length of the whole range.
+    pub len: X<'k>,
 }
 
 /// A work-item's share of adjacent elements. Each of its copies is one element, or on a CPU one vector.
@@ -179,7 +181,14 @@ impl<'k> Scanner<'k> {
 
     /// Steps through `start..end` in order, with a CPU's vectors.
     pub fn vectors(self, emitter: &mut Emitter<'k>, [start, end]: [X<'k>; 2], step: super::sweep::Step<'_, 'k>) {
-        let sweep = Sweep { start, end, factors: self.factors, is_ordered: true, is_whole_vectors: false };
+        let sweep = Sweep {
+            start,
+            end,
+            edges: [start.k.index(0), self.len],
+            factors: self.factors,
+            is_ordered: true,
+            is_whole_vectors: false,
+        };
         emitter.sweep(sweep, None, step);
     }
 

@@ -12,6 +12,8 @@ pub(crate) type Step<'a, 'k> = &'a mut dyn FnMut(&mut Emitter<'k>, Copies<'k>, u
 pub(super) struct Sweep<'k> {
     pub start: X<'k>,
     pub end: X<'k>,
+    /// The range that it is a share of, whose ends are the edges.
+    pub edges: [X<'k>; 2],
     pub factors: Factors,
     /// Whether the steps must come in order, each with adjacent elements.
     pub is_ordered: bool,
@@ -71,11 +73,10 @@ impl<'k> Emitter<'k> {
         if unroll == 1 && vector > 1 && self.job.structure.diverges {
             return self.sweep_masked(sweep, cascade, step);
         }
-        let axis = Axis { atom: first, scale: 1, start, end, is_tiled: tile > 1 };
+        let axis = Axis { atom: first, scale: 1, start: sweep.edges[0], end: sweep.edges[1], is_tiled: tile > 1 };
         let indices: Vec<X<'k>> = (0..unroll).map(|at| first + at * vector + k.iota(vector)).collect();
         let failures = k.failures();
-        let axes = if sweep.is_ordered { Vec::new() } else { vec![axis] };
-        let (body, conditions) = self.interior(axes, |emitter| emitter.step(&indices, vector, None, step));
+        let (body, conditions) = self.interior(vec![axis], |emitter| emitter.step(&indices, vector, None, step));
         let can_fail = k.failures() > failures;
 
         let [from, to] = conditions.narrow(first, tile, [start, end]);
@@ -86,16 +87,24 @@ impl<'k> Emitter<'k> {
             k.place(&[(first, at)], body.take().expect("a loop's body is emitted once"));
             k.note_failure(can_fail);
         };
-        match tile {
-            1 => self.counted(from, done, cascade, &mut place),
-            _ => self.counted(k.index(0), (whole.count() / tile).to(start.ty()), cascade, &mut |e, at| {
+        let mut middle = |emitter: &mut Self| match tile {
+            1 => emitter.counted(from, done, cascade, &mut place),
+            _ => emitter.counted(k.index(0), (whole.count() / tile).to(start.ty()), cascade, &mut |e, at| {
                 place(e, from + at * tile)
             }),
-        }
+        };
 
         let mut rest = |emitter: &mut Self, start, end, cascade| {
             emitter.sweep_masked(Sweep { start, end, ..sweep }, cascade, step)
         };
+        if sweep.is_ordered && !conditions.is_empty() {
+            return k.for_unrolled(k.index(0), k.index(2), Some(1), |side| {
+                let is_left = side.equals(0);
+                rest(self, is_left.select(start, done), is_left.select(from, end), cascade);
+                k.when(is_left, || middle(self));
+            });
+        }
+        middle(self);
         if !conditions.is_empty() {
             k.when(!(from.equals(start) & done.equals(end)), || {
                 k.for_unrolled(k.index(0), k.index(2), Some(1), |side| {

@@ -76,7 +76,7 @@ impl<'k> Scanner<'k> {
                 values.iter().map(|value| Vars::unset(k, "element", value.ty(), copies)).collect();
             let set = |values: &[Copies<'k>]| vars.iter().zip(values).for_each(|(vars, value)| vars.set(value));
             k.extend(&mut edge, || set(&values));
-            let axis = Axis { atom, scale: vector.into(), start: k.index(0), end, is_tiled: true };
+            let axis = Axis { atom, scale: vector.into(), start: k.index(0), end: self.len, is_tiled: true };
             let (whole, conditions) = emitter
                 .interior(vec![axis], |emitter| emitter.shaped(copies, 1, |emitter| set(&elements(emitter, &indices))));
             k.branch(is_whole & conditions.hold_apart_from(k, &[]), whole, Some(edge));

@@ -3,20 +3,23 @@
 //! The axes are taken as one range, under the factors of the last. One group walks it; or each group has a part, and
 //! learns what came before from an earlier kernel or, in a chained table, from the groups of the same one.
 
+mod compact;
+mod look_back;
+mod mailbox;
+mod parts;
+mod relay;
+
 use super::body::{Batch, Copies, Emitter, Members, Operator, Region, Scanner, Write};
 use super::job::Job;
 use super::tile;
 use crate::ScalarType;
-use crate::form::Resident;
 use crate::ir::Sink;
-use crate::plan::Expr;
 use crate::schedule::Factors;
 use crate::tree::X;
 
 /// What every kernel of a scan or a filter starts from.
 struct Prefix<'k> {
     scanner: Scanner<'k>,
-    len: X<'k>,
     outputs: Vec<Region<'k>>,
 }
 
@@ -37,8 +40,9 @@ impl<'k> Prefix<'k> {
         let (k, job) = (emitter.k, emitter.job);
         let operator = job.form.sink.combiner().map_or(Operator::Count, Operator::Of);
         let lane = if job.table.group == 1 { k.index(0) } else { k.local_id() };
-        let scanner = Scanner { operator, factors: factors(job), lane, stride: 1 };
-        Self { scanner, len: k.size("len", &job.form.elements()), outputs: tile::outputs(emitter) }
+        let scanner =
+            Scanner { operator, factors: factors(job), lane, stride: 1, len: k.size("len", &job.form.elements()) };
+        Self { scanner, outputs: tile::outputs(emitter) }
     }
 
     fn is_filter(&self) -> bool {
@@ -70,6 +74,33 @@ impl<'k> Prefix<'k> {
                 results
             }
         }
+    }
+
+    /// Takes a range as if nothing came before it, and gives its total. `between` runs after each batch.
+    fn on_its_own(
+        &self,
+        emitter: &mut Emitter<'k>,
+        bounds: [X<'k>; 2],
+        regions: &[Region<'k>],
+        between: &mut dyn FnMut(&mut Emitter<'k>),
+    ) -> Members<'k> {
+        if self.is_filter() && emitter.job.machine.is_cpu {
+            return vec![self.compact(emitter, bounds, regions, between).into()];
+        }
+        let shift = Copies::from(-bounds[0]);
+        let moved = Self { outputs: regions.iter().map(|region| region.from(&shift)).collect(), ..*self };
+        let carry = self.scanner.operator.carry(emitter);
+        self.scanner.walk(
+            emitter,
+            bounds,
+            &carry,
+            &mut |emitter, at| self.elements(emitter, at),
+            &mut |e, batch, before| {
+                moved.drain(e, batch, before);
+                between(e);
+            },
+        );
+        carry.get(emitter)
     }
 
     /// Writes a batch's results, given the combination of all that is before it.
@@ -145,98 +176,16 @@ fn place_kept<'k>(emitter: &mut Emitter<'k>, batch: &Batch<'k>, regions: &[Regio
 fn one_group(job: &Job<'_>) {
     job.dispatch("", job.table.group, &1u32.into(), |emitter, _| {
         let (k, prefix) = (emitter.k, Prefix::new(emitter));
-        let carry = prefix.scanner.operator.carry(emitter);
-        prefix.scanner.walk(
-            emitter,
-            [k.index(0), prefix.len],
-            &carry,
-            &mut |emitter, positions| prefix.elements(emitter, positions),
-            &mut |emitter, batch, before| prefix.drain(emitter, batch, before),
-        );
-        let total = carry.get(emitter);
+        let total = prefix.on_its_own(emitter, [k.index(0), prefix.scanner.len], &prefix.outputs, &mut |_| ());
         prefix.report(emitter, k.constant(true), &total);
     });
 }
 
-/// What the first of two kernels leaves for the second.
-struct Parts {
-    /// The elements of each.
-    length: Expr,
-    totals: Vec<Resident>,
-    /// A filter's verdicts, so that both kernels go by the same.
-    verdicts: Option<Resident>,
-}
-
-impl Parts {
-    fn bounds<'k>(&self, prefix: &Prefix<'k>, part: X<'k>) -> [X<'k>; 2] {
-        let span = prefix.scanner.factors.span();
-        let length = part.k.size("batches", &self.length.over(span));
-        let start = (part * length).opaque() * span;
-        [start, start + (length * span).min(prefix.len - start)]
-    }
-
-    fn open<'k>(&self, emitter: &Emitter<'k>, prefix: &Prefix<'k>, writable: bool) -> [Vec<Region<'k>>; 2] {
-        let totals = self.totals.iter().zip(prefix.scanner.operator.types(emitter));
-        [
-            totals.map(|(array, ty)| emitter.global("totals", array, ty, writable)).collect(),
-            self.verdicts.iter().map(|array| emitter.global("verdicts", array, ScalarType::Bool, writable)).collect(),
-        ]
-    }
-}
-
-/// One kernel combines each part, and another scans each part after the totals of those before it.
-fn two_kernels(job: &Job<'_>) {
-    let (len, span, group) = (job.form.elements(), factors(job).span(), job.table.group);
-    // Every group combines the totals before it, so there are never many more than it has lanes.
-    let most = (job.machine.full_load() / group).clamp(1, (4 * group).max(256));
-    let length = job.bind(len.over_up(span).over_up(most).at_least(1u32).times(span));
-    let count = job.bind(len.over_up(&length).at_least(1u32));
-    let totals = operand_types(job).into_iter().map(|scalar| job.temporary(scalar, count.clone())).collect();
-    let verdicts = (*job.form.sink == Sink::Filter).then(|| job.temporary(ScalarType::Bool, len));
-    let parts = Parts { length, totals, verdicts };
-
-    job.dispatch("parts", group, &count, |emitter, part| {
-        let prefix = Prefix::new(emitter);
-        let ([totals, verdicts], carry) = (parts.open(emitter, &prefix, true), prefix.scanner.operator.carry(emitter));
-        prefix.scanner.walk(
-            emitter,
-            parts.bounds(&prefix, part),
-            &carry,
-            &mut |emitter, positions| prefix.elements(emitter, positions),
-            &mut |emitter, batch, _| batch.write(emitter, &verdicts, &batch.values),
-        );
-        let total = carry.get(emitter);
-        emitter.k.when(prefix.scanner.lane.equals(0), || {
-            totals.iter().zip(total).for_each(|(region, member)| region.buffer.store(part, member.at(0)));
-        });
-    });
-    job.dispatch("", group, &count, |emitter, part| {
-        let (k, prefix) = (emitter.k, Prefix::new(emitter));
-        let ([totals, verdicts], carry) = (parts.open(emitter, &prefix, false), prefix.scanner.operator.carry(emitter));
-        Scanner { factors: Factors::new(1, group, 1), ..prefix.scanner }.walk(
-            emitter,
-            [k.index(0), part],
-            &carry,
-            &mut |emitter, earlier| totals.iter().map(|region| emitter.read(region, earlier, None)).collect(),
-            &mut |_, _, _| (),
-        );
-        let mut elements = |emitter: &mut _, positions: &_| {
-            let mut values = prefix.elements(emitter, positions);
-            verdicts.iter().for_each(|region| values[0] = emitter.read(region, positions, None).to(k.index_ty()));
-            values
-        };
-        prefix.scanner.walk(
-            emitter,
-            parts.bounds(&prefix, part),
-            &carry,
-            &mut elements,
-            &mut |emitter, batch, before| prefix.drain(emitter, batch, before),
-        );
-        let total = carry.get(emitter);
-        prefix.report(emitter, (part + 1).equals(k.size("parts", &count)), &total);
-    });
-}
-
 pub(super) fn lower(job: &Job<'_>) {
-    if job.table.split { two_kernels(job) } else { one_group(job) }
+    match (job.table.split, job.table.chained, job.machine.is_cpu) {
+        (false, ..) => one_group(job),
+        (true, false, _) => parts::lower(job),
+        (true, true, true) => relay::lower(job),
+        (true, true, false) => look_back::lower(job),
+    }
 }

@@ -142,6 +142,13 @@ impl Printer<'_> {
                 Intrinsic::Permute => {
                     format!("{}({})", self.snippet(Snippet::Permute(ty.width)), self.list(args, ", "))
                 }
+                Intrinsic::MaskBits => {
+                    let (name, mask) = (self.snippet(Snippet::MaskBits), self.operand(args[0]));
+                    match self.ty(args[0]).width {
+                        8 => format!("{name}({mask})"),
+                        _ => format!("{name}(({mask}).lo) | {name}(({mask}).hi) << 8"),
+                    }
+                }
                 Intrinsic::Exchange => format!("{}({})", self.snippet(Snippet::Exchange), self.list(args, ", ")),
                 Intrinsic::Agree => format!("{}({})", self.snippet(Snippet::Agree), self.list(args, ", ")),
             },

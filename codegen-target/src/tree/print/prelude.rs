@@ -14,6 +14,7 @@ const NATIVE: &str = "#if defined(__clang__) && (defined(__x86_64__) || defined(
 pub(super) enum Snippet {
     Convert,
     Any,
+    MaskBits,
     Unlikely,
     Stream,
     StoreFence,
@@ -42,6 +43,7 @@ impl Snippet {
         match self {
             Self::Convert => "CONVERT".into(),
             Self::Any => "ANY".into(),
+            Self::MaskBits => "MASK_BITS".into(),
             Self::Unlikely => "UNLIKELY".into(),
             Self::Stream => "STREAM".into(),
             Self::Prefetch => "PREFETCH".into(),
@@ -88,6 +90,16 @@ impl Snippet {
                     _ => ("__aarch64__", "__builtin_shufflevector(x, order)"),
                 };
                 either(&format!("{NATIVE} && defined({feature})"), "x, order", builtin, "shuffle(x, order)")
+            }
+            Self::MaskBits => {
+                let bits: Vec<String> = (0..8).map(|lane| format!("((mask).s{lane} & {})", 1 << lane)).collect();
+                let standard = format!("(uint)({})", bits.join(" | "));
+                either(
+                    &format!("{NATIVE} && defined(__AVX2__)"),
+                    "mask",
+                    "(uint)__builtin_ia32_movmskps256(as_float8(mask))",
+                    &standard,
+                )
             }
             Self::Unlikely => either(NATIVE, "x", "__builtin_expect(x, 0)", "(x)"),
             Self::Stream => either(NATIVE, "x, to", "__builtin_nontemporal_store(x, to)", "*(to) = (x)"),

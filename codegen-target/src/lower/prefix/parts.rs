@@ -1,0 +1,89 @@
+//! Two kernels, for any target: one combines each part, and the other scans each part after the totals before it.
+
+use super::{Prefix, factors, operand_types};
+use crate::ScalarType;
+use crate::form::Resident;
+use crate::ir::Sink;
+use crate::lower::body::{Emitter, Region, Scanner};
+use crate::lower::job::Job;
+use crate::plan::Expr;
+use crate::schedule::Factors;
+use crate::tree::X;
+
+/// What the first of two kernels leaves for the second.
+struct Parts {
+    /// The elements of each.
+    length: Expr,
+    totals: Vec<Resident>,
+    /// A filter's verdicts, so that both kernels go by the same.
+    verdicts: Option<Resident>,
+}
+
+impl Parts {
+    fn bounds<'k>(&self, prefix: &Prefix<'k>, part: X<'k>) -> [X<'k>; 2] {
+        let span = prefix.scanner.factors.span();
+        let length = part.k.size("batches", &self.length.over(span));
+        let start = (part * length).opaque() * span;
+        [start, start + (length * span).min(prefix.scanner.len - start)]
+    }
+
+    fn open<'k>(&self, emitter: &Emitter<'k>, prefix: &Prefix<'k>, writable: bool) -> [Vec<Region<'k>>; 2] {
+        let totals = self.totals.iter().zip(prefix.scanner.operator.types(emitter));
+        [
+            totals.map(|(array, ty)| emitter.global("totals", array, ty, writable)).collect(),
+            self.verdicts.iter().map(|array| emitter.global("verdicts", array, ScalarType::Bool, writable)).collect(),
+        ]
+    }
+}
+
+pub(super) fn lower(job: &Job<'_>) {
+    let (len, span, group) = (job.form.elements(), factors(job).span(), job.table.group);
+    // Every group combines the totals before it, so there are never many more than it has lanes.
+    let most = (job.machine.full_load() / group).clamp(1, (4 * group).max(256));
+    let length = job.bind(len.over_up(span).over_up(most).at_least(1u32).times(span));
+    let count = job.bind(len.over_up(&length).at_least(1u32));
+    let totals = operand_types(job).into_iter().map(|scalar| job.temporary(scalar, count.clone())).collect();
+    let verdicts = (*job.form.sink == Sink::Filter).then(|| job.temporary(ScalarType::Bool, len));
+    let parts = Parts { length, totals, verdicts };
+
+    job.dispatch("parts", group, &count, |emitter, part| {
+        let prefix = Prefix::new(emitter);
+        let ([totals, verdicts], carry) = (parts.open(emitter, &prefix, true), prefix.scanner.operator.carry(emitter));
+        prefix.scanner.walk(
+            emitter,
+            parts.bounds(&prefix, part),
+            &carry,
+            &mut |emitter, positions| prefix.elements(emitter, positions),
+            &mut |emitter, batch, _| batch.write(emitter, &verdicts, &batch.values),
+        );
+        let total = carry.get(emitter);
+        emitter.k.when(prefix.scanner.lane.equals(0), || {
+            totals.iter().zip(total).for_each(|(region, member)| region.buffer.store(part, member.at(0)));
+        });
+    });
+    job.dispatch("", group, &count, |emitter, part| {
+        let (k, prefix) = (emitter.k, Prefix::new(emitter));
+        let ([totals, verdicts], carry) = (parts.open(emitter, &prefix, false), prefix.scanner.operator.carry(emitter));
+        Scanner { factors: Factors::new(1, group, 1), ..prefix.scanner }.walk(
+            emitter,
+            [k.index(0), part],
+            &carry,
+            &mut |emitter, earlier| totals.iter().map(|region| emitter.read(region, earlier, None)).collect(),
+            &mut |_, _, _| (),
+        );
+        let mut elements = |emitter: &mut _, positions: &_| {
+            let mut values = prefix.elements(emitter, positions);
+            verdicts.iter().for_each(|region| values[0] = emitter.read(region, positions, None).to(k.index_ty()));
+            values
+        };
+        prefix.scanner.walk(
+            emitter,
+            parts.bounds(&prefix, part),
+            &carry,
+            &mut elements,
+            &mut |emitter, batch, before| prefix.drain(emitter, batch, before),
+        );
+        let total = carry.get(emitter);
+        prefix.report(emitter, (part + 1).equals(k.size("parts", &count)), &total);
+    });
+}

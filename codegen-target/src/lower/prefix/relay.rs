@@ -1,0 +1,153 @@
+//! One pass on a CPU. Threads draw blocks in order, compute each into a buffer that stays in the cache, and write it
+//! out, during their next block, once they know the totals of all blocks before it.
+//!
+//! No thread depends on another's progress: one that does not find a total soon computes it itself. Every thread
+//! combines the same totals in the same order, so floats come out the same on every run.
+
+use super::mailbox::Slots;
+use super::{Prefix, factors};
+use crate::lower::body::{Copies, Emitter, Members, Region, Running, Write};
+use crate::lower::job::Job;
+use crate::tree::{Var, X};
+
+/// Looking for a total takes about as long as this many operations of a body.
+const OPERATIONS_PER_PEEK: f64 = 32.0;
+
+/// A block on its way from the buffer to the results.
+struct Outgoing<'a, 'k> {
+    prefix: &'a Prefix<'k>,
+    buffers: Vec<Region<'k>>,
+    /// The elements of a step, which fill whole cache lines of every result.
+    step: u32,
+    /// Where its elements start in the buffers and in the results.
+    from: Var<'k>,
+    to: Var<'k>,
+    /// The elements that whole steps are yet to write.
+    next: Var<'k>,
+    end: Var<'k>,
+    before: Running<'k>,
+}
+
+impl<'a, 'k> Outgoing<'a, 'k> {
+    fn new(emitter: &Emitter<'k>, prefix: &'a Prefix<'k>, block: u32) -> Self {
+        let (k, factors) = (emitter.k, prefix.scanner.factors);
+        let buffer = |output: &Region<'k>| emitter.scratch(output.buffer.element, &(2 * block).into());
+        let line = |output: &Region<'k>| emitter.job.machine.line_bytes / output.buffer.element.scalar.bytes() as u32;
+        let step = prefix.outputs.iter().map(line).fold(factors.tile().next_power_of_two(), u32::max);
+        let [from, to, next, end] = ["from", "to", "next", "end"].map(|hint| k.var(hint, k.index(0)));
+        let before = Running::new(emitter, &prefix.scanner.operator.neutral(emitter));
+        Self { prefix, buffers: prefix.outputs.iter().map(buffer).collect(), step, from, to, next, end, before }
+    }
+
+    fn write(&self, emitter: &mut Emitter<'k>, first: X<'k>, copies: u32, width: u32) {
+        let (k, operator) = (emitter.k, self.prefix.scanner.operator);
+        let elements: Copies<'k> = (0..copies).map(|copy| first + copy * width + k.iota(width)).collect();
+        let [from, to] = [self.from.get(), self.to.get()].map(|start| elements.map(|element| start + element));
+        emitter.shaped(copies as usize, width, |emitter| {
+            let mut values: Members<'k> =
+                self.buffers.iter().map(|buffer| emitter.read(buffer, &buffer.address(&from), None)).collect();
+            if !self.prefix.is_filter() {
+                values = values.iter().zip(operator.types(emitter)).map(|(value, ty)| value.to(ty)).collect();
+                values = operator.combine(emitter, &self.before.get(), &values);
+            }
+            let write = |(output, value): (&Region<'k>, _)| Write { region: output.from(&to), value };
+            emitter.write(self.prefix.outputs.iter().zip(values).map(write).collect());
+        });
+    }
+
+    /// Takes on `count` elements, and writes those at either end that make up no whole step.
+    fn start(&self, emitter: &mut Emitter<'k>, [from, to, count]: [X<'k>; 3], before: &[Copies<'k>]) {
+        let k = emitter.k;
+        let head = (-to & (self.step - 1)).min(count);
+        let tail = count - ((count - head) & (self.step - 1));
+        [(self.from, from), (self.to, to), (self.next, head), (self.end, tail)].iter().for_each(|(var, x)| var.set(*x));
+        self.before.set(before);
+        k.for_unrolled(k.index(0), head + count - tail, Some(1), |at| {
+            self.write(emitter, at.lt(head).select(at, at - head + tail), 1, 1)
+        });
+    }
+
+    fn is_pending(&self) -> X<'k> {
+        self.next.get().lt(self.end.get())
+    }
+
+    fn advance(&self, emitter: &mut Emitter<'k>) {
+        let (first, vector) = (self.next.get(), self.prefix.scanner.factors.vector);
+        self.write(emitter, first, self.step / vector, vector);
+        self.next.set(first + self.step);
+    }
+
+    /// Computes a block into the half of the buffers that is free, and gives its total. Meanwhile the last block is
+    /// written, so that reads and writes of memory overlap as they do in a copy.
+    fn exchange(&self, emitter: &mut Emitter<'k>, [start, end]: [X<'k>; 2], free: X<'k>) -> Members<'k> {
+        let k = emitter.k;
+        let buffers: Vec<_> = self.buffers.iter().map(|buffer| buffer.from(&free.into())).collect();
+        let total = self.prefix.on_its_own(emitter, [start, end], &buffers, &mut |emitter| {
+            if emitter.mask.is_none() {
+                k.when(self.is_pending(), || self.advance(emitter));
+            }
+        });
+        k.repeat(|| {
+            k.break_if(!self.is_pending());
+            self.advance(emitter);
+        });
+        total
+    }
+}
+
+pub(super) fn lower(job: &Job<'_>) {
+    let block = factors(job).tile() * factors(job).serial;
+    let blocks = job.bind(job.form.elements().over_up(block).at_least(1u32));
+    let (slots, threads) = (Slots::new(job, blocks.clone()), job.bind(blocks.at_most(job.machine.cores)));
+    let patience = (f64::from(block) * (job.structure.cost + 2.0) / OPERATIONS_PER_PEEK).clamp(1.0, 1e6) as u32;
+
+    job.dispatch("", 1, &threads, |emitter, _| {
+        let (k, prefix) = (emitter.k, Prefix::new(emitter));
+        let (operator, blocks) = (prefix.scanner.operator, k.size("blocks", &blocks));
+        let (mailbox, outgoing) =
+            (slots.open(emitter, operator.types(emitter)), Outgoing::new(emitter, &prefix, block));
+        // The carry covers the first `known` blocks.
+        let (carry, known) = (operator.carry(emitter), k.var("known", k.index(0)));
+        let own_total = Running::new(emitter, &operator.neutral(emitter));
+        let bounds = |number: X<'_>| {
+            let start = (k.value(number.id) * block).min(prefix.scanner.len);
+            [start, start + (prefix.scanner.len - start).min(block)]
+        };
+        k.repeat(|| {
+            let (own, taken) = (mailbox.ticket().min(blocks), outgoing.from.get());
+            let (free, wanted) = (-taken + block, k.var("wanted", own));
+            k.repeat(|| {
+                let number = wanted.get();
+                let is_own = number.equals(own);
+                let total = outgoing.exchange(emitter, bounds(number), is_own.select(free, taken));
+                k.break_if(own.equals(blocks));
+                k.when(is_own, || {
+                    mailbox.post(own, &total);
+                    own_total.set(&total);
+                });
+                let (found, is_found) = (Running::new(emitter, &total), k.var("found", !is_own));
+                let tries = k.var("tries", k.index(0));
+                k.repeat(|| {
+                    k.when(is_found.get(), || {
+                        carry.add(emitter, &found.get());
+                        known.set(known.get() + 1);
+                    });
+                    k.break_if(known.get().equals(own) | tries.get().ge(patience));
+                    let (is_full, total) = mailbox.peek(known.get());
+                    found.set(&total);
+                    is_found.set(is_full);
+                    tries.set(is_full.select(tries.get(), tries.get() + 1));
+                });
+                k.break_if(known.get().equals(own));
+                wanted.set(known.get());
+            });
+            k.break_if(own.equals(blocks));
+            let (before, total, [start, end]) = (carry.get(emitter), own_total.get(), bounds(own));
+            let [to, count] = if prefix.is_filter() { [before[0].at(0), total[0].at(0)] } else { [start, end - start] };
+            outgoing.start(emitter, [free, to, count], &before);
+            prefix.report(emitter, (own + 1).equals(blocks), &[(to + count).into()]);
+            carry.add(emitter, &total);
+            known.set(own + 1);
+        });
+    });
+}
