@@ -2,32 +2,27 @@
 
 use std::sync::LazyLock;
 
-use cltailor::clinfo::{Requirements, Target};
-use cltailor::codegen::{Dimension, Element, HostArray, HostValue, Options, Port, Program, Scalar, ScalarType};
-use cltailor::runtime::{Argument, Device, Entry, Error, OpenOptions, Results};
+use cltailor::clinfo::Target;
+use cltailor::codegen::{EvalError, Dimension, Element, HostArray, HostValue, Options, Port, Program, Scalar, ScalarType};
+use cltailor::runtime::{Device, Entry, Error};
 use fastrand::Rng;
 
-/// It keeps no builds, and an unexpected fallback is an error.
-pub static DEVICE: LazyLock<Device> = LazyLock::new(|| {
-    OpenOptions { cache: None, strict: true, ..OpenOptions::default() }.open(None, &Requirements::default()).unwrap()
-});
+pub use crate::support::call;
+pub use crate::support::values::scalars;
+use crate::support::values::{Tolerance, difference};
+use crate::support::{Variants, open, with_edits};
+
+pub static DEVICE: LazyLock<Device> = LazyLock::new(open);
 
 /// A catalog target with other values for some keys, such as `("derived.cu_width", 8)`.
 pub fn edited(name: &str, edits: &[(&str, i64)]) -> Target {
     let own = DEVICE.target().unwrap();
-    let mut snapshot: toml::Table = Target::from_catalog(name).unwrap().to_toml().parse().unwrap();
     let limits = [
         ("device.max_work_group_size", own.group_limit().min(1024).into()),
         ("device.local_mem_bytes", own.local_mem_bytes().min(48 << 10) as i64),
     ];
-    for (path, value) in limits.iter().chain(edits) {
-        let (tables, key) = path.rsplit_once('.').unwrap();
-        tables
-            .split('.')
-            .fold(&mut snapshot, |table, name| table[name].as_table_mut().unwrap())
-            .insert(key.into(), (*value).into());
-    }
-    Target::from_toml(&snapshot.to_string()).unwrap()
+    let edits = limits.iter().chain(edits).map(|&(path, value)| (path, Some(value.into())));
+    with_edits(&Target::from_catalog(name).unwrap(), edits)
 }
 
 /// A GPU so small that modest inputs take the variants for large ones.
@@ -69,22 +64,12 @@ pub fn arguments(program: &Program, sizes: &[(&str, usize)]) -> Vec<HostValue> {
     program.signature(None).unwrap().params.iter().map(argument).collect()
 }
 
-pub fn scalars(value: &HostValue) -> Vec<Scalar> {
-    value
-        .as_array()
-        .map_or_else(|| value.as_scalar().into_iter().collect(), |array| array.scalars().expect("no struct").collect())
-}
-
 /// One program, loaded for several targets.
 pub struct Subject {
     pub program: Program,
     pub entries: Vec<Entry>,
     /// How far a float may be off, as a share of the largest one.
     pub tolerance: f64,
-}
-
-pub fn call(entry: &Entry, args: &[HostValue]) -> Result<Results, Error> {
-    entry.call(&args.iter().map(Argument::from).collect::<Vec<_>>())
 }
 
 impl Subject {
@@ -96,6 +81,12 @@ impl Subject {
         let program = Program::parse(text).unwrap_or_else(|error| panic!("{error}"));
         let entries = targets.iter().map(|target| DEVICE.load_as(target, &program, None, options).unwrap()).collect();
         Self { program, entries, tolerance: 0.0 }
+    }
+
+    /// Adds the code made for a target, with only some of its variants.
+    pub fn and(mut self, target: &Target, variants: Variants) -> Self {
+        self.entries.push(variants.load(&DEVICE, target, &self.program, &Options::default()).unwrap());
+        self
     }
 
     pub fn within(self, tolerance: f64) -> Self {
@@ -115,28 +106,35 @@ impl Subject {
             let context = format!("`{}` for {} at {shapes:?}", entry.signature().name, entry.plan().unwrap().target);
             let results = call(entry, args).unwrap_or_else(|error| panic!("{context}: {error}"));
             let ran: Vec<String> = results.variants().map(|(_, variant)| variant.into()).collect();
-            for (wanted, given) in
-                expected.iter().zip(results.to_host().unwrap()).filter(|(wanted, given)| *wanted != given)
-            {
-                assert_eq!(wanted.shape(), given.shape(), "{context} by {ran:?}");
-                self.compare(&scalars(wanted), &scalars(&given), &format!("{context} by {ran:?}"));
+            for ((wanted, given), port) in expected.iter().zip(results.to_host().unwrap()).zip(&entry.signature().results) {
+                if *wanted != given && let Some(how) = difference(wanted, &given, self.tolerance_for(wanted)) {
+                    panic!("{context} by {ran:?}: `{}` {how}", port.name);
+                }
             }
             variants.extend(ran);
         }
         variants
     }
 
-    fn compare(&self, wanted: &[Scalar], given: &[Scalar], context: &str) {
-        let largest =
-            wanted.iter().map(|value| value.to_float().abs()).filter(|value| value.is_finite()).fold(0.0, f64::max);
-        for (at, (&wanted, &given)) in wanted.iter().zip(given).enumerate() {
-            let (a, b) = (wanted.to_float(), given.to_float());
-            let is_close = a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() <= self.tolerance * largest;
-            assert!(
-                wanted == given || (wanted.scalar_type().is_float() && is_close),
-                "{context}: element {at} is {given}, not {wanted}"
-            );
+    /// Checks that every entry fails as the evaluator does, and gives the message. Only one element may fail.
+    pub fn check_fault(&self, args: &[HostValue]) -> String {
+        let Err(EvalError::Fault(wanted)) = self.program.evaluate(None, args) else { panic!("the program succeeds") };
+        for entry in &self.entries {
+            let (target, outcome) = (&entry.plan().unwrap().target, call(entry, args).map(drop));
+            assert!(matches!(&outcome, Err(Error::Fault(given)) if *given == wanted), "{target}: {outcome:?}, not {wanted}");
         }
+        wanted.to_string()
+    }
+
+    fn tolerance_for(&self, wanted: &HostValue) -> Tolerance {
+        let sizes = scalars(wanted).into_iter().map(|value| value.to_float().abs());
+        Tolerance::Absolute(self.tolerance * sizes.filter(|size| size.is_finite()).fold(0.0, f64::max))
+    }
+}
+
+pub fn assert_ran(ran: &[String], wanted: &[&str]) {
+    for name in wanted {
+        assert!(ran.iter().any(|variant| variant.starts_with(name)), "`{name}` is not among {ran:?}");
     }
 }
 

@@ -2,7 +2,16 @@
 //!
 //! `CLTAILOR_DEVICE` chooses the device. The test binary reads no files, so it can be copied to another machine.
 
+mod bodies;
+mod defined;
+mod drivers;
+mod failures;
 mod harness;
 mod kernels;
 mod keyed;
+mod large;
+mod odd_targets;
 mod prefixes;
+mod steering;
+#[path = "../support/mod.rs"]
+mod support;

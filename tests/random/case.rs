@@ -4,6 +4,7 @@ use cltailor::codegen::plan::Fault;
 use cltailor::codegen::{EvalError, HostValue, Program};
 
 use crate::generate::Generated;
+use crate::support::values::difference;
 use crate::values;
 
 /// How a run ends.
@@ -45,7 +46,7 @@ impl Case {
                 ports.iter().zip(wanted.iter().zip(given)).find_map(|(port, (wanted, given))| {
                     let name = port.name.split('.').next();
                     let step = self.generated.steps.iter().find(|step| Some(&*step.name) == name).unwrap();
-                    values::difference(wanted, given, step.tolerance).map(|how| format!("`{}` {how}", port.name))
+                    difference(wanted, given, step.tolerance).map(|how| format!("`{}` {how}", port.name))
                 })
             }
         }

@@ -1,15 +1,17 @@
 //! Runs the cases on a device, and reports those that differ.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use cltailor::clinfo::{Requirements, Target};
+use cltailor::clinfo::Target;
 use cltailor::codegen::{Options, Scalar};
-use cltailor::runtime::{Argument, Device, Error, OpenOptions};
+use cltailor::runtime::{Device, Error};
 use fastrand::Rng;
 
+use crate::batches::Event;
 use crate::case::Case;
-use crate::{generate, seeds, setting, target};
+use crate::support::{Variants, call, open};
+use crate::{generate, setting, target};
 
 /// What a run must not do, and the details.
 struct Failure {
@@ -24,6 +26,7 @@ struct Trial<'a> {
     target: Target,
     /// Whether sizes are fixed when the program is specialized.
     fixes_sizes: bool,
+    variants: Variants,
 }
 
 impl Trial<'_> {
@@ -36,14 +39,14 @@ impl Trial<'_> {
                 .extend(case.generated.sizes.iter().map(|(name, size)| (name.clone(), Scalar::from(*size as i64))));
         }
         let mut variants = Vec::new();
-        let call = || {
-            let entry = self.device.load_as(&self.target, &case.program, None, &options)?;
-            let results = entry.call(&case.args.iter().map(Argument::from).collect::<Vec<_>>())?;
+        let run = || {
+            let entry = self.variants.load(self.device, &self.target, &case.program, &options)?;
+            let results = call(&entry, &case.args)?;
             variants.extend(results.variants().map(|(launch, variant)| (launch.to_owned(), variant.to_owned())));
             results.to_host()
         };
         let fail = |kind, details| Err(Failure { kind, details });
-        let outcome = match catch_unwind(AssertUnwindSafe(call)) {
+        let outcome = match catch_unwind(AssertUnwindSafe(run)) {
             Ok(Ok(results)) => Ok(results),
             Ok(Err(Error::Fault(fault))) => Err(fault),
             Ok(Err(error @ (Error::Specialize(_) | Error::Unmet(_)))) => return fail("refused", error.to_string()),
@@ -63,6 +66,7 @@ impl Trial<'_> {
     /// Drops each statement without which the program fails in the same way.
     fn shrink(&self, mut case: Case, mut failure: Failure) -> (Case, Failure) {
         for step in (0..case.generated.steps.len()).rev() {
+            Event::Alive.send();
             let mut smaller = case.generated.clone();
             smaller.steps.remove(step);
             if let Ok(smaller) = Case::new(self.seed, smaller)
@@ -76,48 +80,33 @@ impl Trial<'_> {
     }
 }
 
-fn open() -> Device {
-    OpenOptions { cache: None, strict: true, ..OpenOptions::default() }.open(None, &Requirements::default()).unwrap()
-}
-
-#[test]
-fn devices_agree_with_the_evaluator() {
+/// Runs seeds in this process, and tells its parent how each ends.
+pub fn run(seeds: Range<u64>) {
     let mut device = open();
-    let (mut failed, mut variants, mut faults) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, usize>::new(), 0);
-    let seeds = seeds(16);
-    for seed in seeds.clone() {
-        if setting("COUNT").is_some() {
-            println!("seed {seed}");
-        }
+    for seed in seeds {
         let mut rng = Rng::with_seed(seed);
         let odd = target::generate(&mut rng, device.target().expect("the test needs an OpenCL device"));
         let generated = generate::generate(rng.fork(), odd.target.has_fp64(), odd.target.has_int64());
         let mut case = Case::new(seed, generated).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-        let trial = Trial { seed, device: &device, target: odd.target, fixes_sizes: rng.u32(..10) == 0 };
+        let fixes_sizes = rng.u32(..10) == 0;
+        let variants = [Variants::Fallbacks, Variants::Portable].get(rng.usize(..8)).copied().unwrap_or(Variants::All);
+        let trial = Trial { seed, device: &device, target: odd.target, fixes_sizes, variants };
+        let describe = |case: &Case| {
+            let (sizes, fixed) = (&case.generated.sizes, if fixes_sizes { ", fixed" } else { "" });
+            format!("target: {}\nvariants: {variants:?}\nsizes: {sizes:?}{fixed}\n{}", odd.description, case.program)
+        };
+        Event::Subject(describe(&case)).send();
         match trial.run(&case) {
-            Ok(ran) => {
-                ran.into_iter().for_each(|variant| *variants.entry(variant).or_default() += 1);
-                faults += usize::from(case.expected.is_err());
-            }
+            Ok(ran) => Event::Agreed { variants: ran, by_failing: case.expected.is_err() }.send(),
             Err(mut failure) => {
                 if setting("SHRINK") != Some(0) {
                     (case, failure) = trial.shrink(case, failure);
                 }
-                let (sizes, fixed) = (&case.generated.sizes, if trial.fixes_sizes { ", fixed" } else { "" });
-                println!("FAILED seed {seed}, {}: {}", failure.kind, failure.details);
-                println!("target: {}\nsizes: {sizes:?}{fixed}\n{}", odd.description, case.program);
-                failed.entry(failure.kind).or_default().push(seed);
+                Event::Subject(describe(&case)).send();
+                Event::Failed { kind: failure.kind.into(), details: failure.details }.send();
                 // The failure may have lost the device.
                 device = open();
             }
         }
     }
-    let (count, failures) = (seeds.count(), failed.values().map(Vec::len).sum::<usize>());
-    println!(
-        "{}: {} of {count} programs agree, {faults} of them by failing as they should",
-        device.name(),
-        count - failures
-    );
-    println!("launches by variant: {variants:?}");
-    assert!(failed.is_empty(), "{failures} of {count} programs failed; their seeds: {failed:?}");
 }

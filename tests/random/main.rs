@@ -3,16 +3,21 @@
 //! | Variable | Meaning | Default |
 //! |---|---|---|
 //! | `CLTAILOR_RANDOM_SEED` | The first seed. | 0 |
-//! | `CLTAILOR_RANDOM_COUNT` | How many seeds to run. With it, each is printed as it starts. | A quick few. |
+//! | `CLTAILOR_RANDOM_COUNT` | How many seeds to run. | A quick few. |
 //! | `CLTAILOR_RANDOM_SHRINK` | `0` reports a failing program whole. | Statements are dropped while it still fails. |
+//! | `CLTAILOR_RANDOM_JOBS` | How many processes run seeds at once. | 1 |
+//! | `CLTAILOR_RANDOM_LIMIT` | The seconds after which a silent process counts as hung. | 300 |
 //! | `CLTAILOR_DEVICE` | The device. | The default device. |
 //!
 //! The test binary reads no files, so it can be copied to another machine:
 //! `CLTAILOR_RANDOM_COUNT=2000 cargo test --test random devices_agree -- --nocapture`.
 
+mod batches;
 mod case;
 mod device;
 mod generate;
+#[path = "../support/mod.rs"]
+mod support;
 mod target;
 mod values;
 

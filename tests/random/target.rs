@@ -2,7 +2,9 @@
 
 use cltailor::clinfo::Target;
 use fastrand::Rng;
-use toml::{Table, Value};
+use toml::Value;
+
+use crate::support::with_edits;
 
 /// A target as the snapshot that it starts from and the edits to it.
 pub struct OddTarget {
@@ -52,16 +54,9 @@ pub fn generate(rng: &mut Rng, device: &Target) -> OddTarget {
     set("device.fp64", (maybe(20, &[0]).is_some() || no_int64 || !device.has_fp64()).then_some(false.into()));
     edits.extend(maybe(25, &[0]).map(|_| ("device.images".into(), None)));
 
-    let mut snapshot: Table = base.to_toml().parse().unwrap();
     let mut description = if name.is_empty() { "the device's own" } else { name }.to_owned();
-    for (path, value) in edits {
-        let (tables, key) = path.rsplit_once('.').unwrap();
-        let table = tables.split('.').fold(&mut snapshot, |table, name| table[name].as_table_mut().unwrap());
+    for (path, value) in &edits {
         description += &value.as_ref().map_or(format!(", no {path}"), |value| format!(", {path} = {value}"));
-        match value {
-            Some(value) => table.insert(key.into(), value),
-            None => table.remove(key),
-        };
     }
-    OddTarget { target: Target::from_toml(&snapshot.to_string()).expect(&description), description }
+    OddTarget { target: with_edits(&base, edits.iter().map(|(path, value)| (&**path, value.clone()))), description }
 }

@@ -14,6 +14,8 @@ use std::collections::BTreeSet;
 use cltailor::codegen::ScalarType::{self, *};
 use fastrand::Rng;
 
+use crate::support::values::Tolerance;
+
 pub use self::types::Grid;
 use self::types::{Leaf, Size, Source, Type, list};
 
@@ -22,14 +24,6 @@ pub const WILD: &str = "wild";
 
 /// How often the innermost body may run, which keeps the evaluator quick.
 const MAX_TURNS: usize = 150_000;
-
-/// How far a result may be from the evaluator's.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Tolerance {
-    Exact,
-    Ulps(u32),
-    Relative(f64),
-}
 
 /// A statement of the entry, which declares `name`.
 #[derive(Clone)]

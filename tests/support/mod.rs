@@ -1,0 +1,71 @@
+//! What the tests that run generated code on a device share.
+#![allow(dead_code, reason = "each binary uses a part")]
+
+pub mod values;
+
+use cltailor::clinfo::{Requirements, Target};
+use cltailor::codegen::plan::Step;
+use cltailor::codegen::{HostValue, Options, Program, specialize};
+use cltailor::runtime::{Argument, Device, Entry, Error, OpenOptions, Results};
+
+/// The device that `CLTAILOR_DEVICE` names. It keeps no builds, and an unexpected fallback is an error.
+pub fn open() -> Device {
+    OpenOptions { cache: None, strict: true, ..OpenOptions::default() }.open(None, &Requirements::default()).unwrap()
+}
+
+/// A target with keys of its snapshot, such as `derived.cu_width`, set or removed.
+pub fn with_edits<'a>(base: &Target, edits: impl IntoIterator<Item = (&'a str, Option<toml::Value>)>) -> Target {
+    let mut snapshot: toml::Table = base.to_toml().parse().unwrap();
+    for (path, value) in edits {
+        let (tables, key) = path.rsplit_once('.').unwrap();
+        let table = tables.split('.').fold(&mut snapshot, |table, name| table[name].as_table_mut().unwrap());
+        match value {
+            Some(value) => table.insert(key.into(), value),
+            None => table.remove(key),
+        };
+    }
+    Target::from_toml(&snapshot.to_string()).unwrap()
+}
+
+/// The variants that a launch may take. Most of the later ones are out of the reach of small arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Variants {
+    All,
+    /// Those for arrays past 32-bit indices, and for drivers that refuse the others.
+    Fallbacks,
+    Portable,
+}
+
+impl Variants {
+    fn keep(self, steps: &mut [Step]) {
+        for step in steps {
+            match step {
+                Step::If(_, then, otherwise) => [then, otherwise].into_iter().for_each(|steps| self.keep(steps)),
+                Step::Loop(body) => self.keep(body),
+                Step::Launch(launch) => launch.variants.retain(|variant| match self {
+                    _ if variant.name == "portable" => true,
+                    Self::All => true,
+                    Self::Fallbacks => variant.name.ends_with("wide") || variant.name == "small groups",
+                    Self::Portable => false,
+                }),
+                _ => {}
+            }
+        }
+    }
+
+    /// Loads the code made for a target, with only these variants.
+    #[allow(unsafe_code)]
+    pub fn load(self, device: &Device, target: &Target, program: &Program, options: &Options) -> Result<Entry, Error> {
+        if self == Self::All {
+            return device.load_as(target, program, None, options);
+        }
+        let mut plan = specialize(program, None, &target.on_device(device.target().unwrap()), options)?;
+        self.keep(&mut plan.steps);
+        // SAFETY: each variant is right wherever its own guards hold.
+        unsafe { device.load_plan(plan) }
+    }
+}
+
+pub fn call(entry: &Entry, args: &[HostValue]) -> Result<Results, Error> {
+    entry.call(&args.iter().map(Argument::from).collect::<Vec<_>>())
+}
