@@ -111,8 +111,9 @@ impl<'a> Facts<'a> {
         };
         for &range in ranges.iter().rev() {
             match self.trips(range) {
-                Some(trips) if trips <= UNROLLED_TRIPS && trips as usize * size <= UNROLLED_SIZE => {
-                    size *= trips as usize;
+                // A body with no operations still stores its results.
+                Some(trips) if trips <= UNROLLED_TRIPS && trips as usize * size.max(1) <= UNROLLED_SIZE => {
+                    size = size.max(1) * trips as usize;
                     *self.unrolled.entry(stmt.into()).or_default() += 1;
                 }
                 _ => break,

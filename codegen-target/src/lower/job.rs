@@ -124,6 +124,12 @@ impl<'a> Job<'a> {
         self.structure.mapped(false).filter(move |inner| split && (inner.is_reduce() || inner.is_scan()))
     }
 
+    /// Whether an earlier kernel, of this variant or of the call, may have failed and left garbage.
+    pub fn follows_failure(&self) -> bool {
+        let can_fail = |&kernel: &u32| self.registry.borrow().kernels[kernel as usize].can_fail;
+        self.form.follows_failure || self.built.borrow().kernels.iter().any(can_fail)
+    }
+
     /// Whether a group may stand in for several, so that scratch memory stays small.
     pub fn repeats_groups(&self) -> bool {
         self.structure.has_private
@@ -217,6 +223,12 @@ impl<'a> Job<'a> {
     /// An array with `len` elements for each work-item of the kernel being built, and the number of those.
     pub fn scratch(&self, len: &Expr, element: ScalarType) -> (Resident, Expr) {
         self.assume_narrow(&len.times(self.table.group).plus(SCRATCH_ELEMENTS));
+        if self.table.group > 1 {
+            // Work-items that have no element would get as much as the others.
+            let is_modest = len.times(self.table.group).is_below(SCRATCH_ELEMENTS / 4);
+            let is_full = self.form.elements().reaches(self.table.group / self.table.block());
+            self.assume(is_modest.binary(crate::Prim::Or, is_full));
+        }
         let (registry, built) = (&mut *self.registry.borrow_mut(), &mut *self.built.borrow_mut());
         let (id, items) = (registry.array(), Expr::Scalar(*built.items.get_or_insert_with(|| registry.scalar())));
         built.scratch.push((id, len.clone(), element.bytes()));

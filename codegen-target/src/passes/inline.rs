@@ -60,7 +60,8 @@ fn find_traits(module: &Module, entry: &Function) -> Vec<Traits> {
         }
     }
     for (k, helper) in module.helpers.iter().enumerate() {
-        let mut own = all[k];
+        let (mut own, mut chooses_arrays) = (all[k], false);
+        let has_array = |values: &[Value]| values.iter().any(|&value| helper.type_of(value).is_array());
         helper.body.walk(&mut |stmt| {
             own.statements = own.statements.saturating_add(!matches!(stmt.op, Op::Const(_)) as usize);
             match &stmt.op {
@@ -75,10 +76,12 @@ fn find_traits(module: &Module, entry: &Function) -> Vec<Traits> {
                     own.has_parallel = true;
                     own.makes_arrays |= !matches!(parallel.sink, Sink::Reduce(_));
                 }
+                Op::If { .. } | Op::Loop { .. } => chooses_arrays |= has_array(&stmt.results),
                 op => own.updates |= matches!(op, Op::Update(..)),
             }
         });
-        let has_array = |values: &[Value]| values.iter().any(|&value| helper.type_of(value).is_array());
+        // Only a body updates in place, and only there must the arrays of a branch or loop keep their sizes.
+        own.makes_arrays |= chooses_arrays && !own.updates;
         let must_inline =
             own.makes_arrays || has_array(&helper.body.results) || (own.updates && has_array(&helper.body.params));
         own.stays = !must_inline && own.calls > 1 && own.statements > MAX_REPEATED_STATEMENTS;

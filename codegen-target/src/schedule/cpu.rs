@@ -201,7 +201,7 @@ impl Cpu<'_> {
         };
         let mut choices = Vec::new();
         if !structure.reused.is_empty() && axis + 1 == table.axes.len() && problem.facts.size <= 100 {
-            let rows = ((registers - 4) / 2 / problem.accumulators()).clamp(1, 12);
+            let rows = (registers.saturating_sub(4) / 2 / problem.accumulators()).clamp(1, 12);
             table.axes[axis].unroll = 2;
             table.axes[axis - 1].unroll = rows;
             let mut packed = Table { stage: 1, ..table.clone() };
@@ -255,8 +255,12 @@ impl Cpu<'_> {
             touch.moves_with(problem.index(axis))
                 && matches!(touch.along(inner.index()), Stride::Even | Stride::Known(16..))
         };
-        let guard = inner.count.as_ref()?.reaches(16 * STREAMED_ROWS);
+        let (count, (array, _)) = (inner.count.as_ref()?, problem.loads().find(|touch| is_column(touch))?.load?);
+        // Each block has totals for all elements, which must not outgrow the array that is read.
+        let is_streamed = crate::plan::Expr::product(&problem.facts.shapes[&array])
+            .reaches(problem.form.elements().times(count).over(4u32));
+        let guard = count.reaches(16 * STREAMED_ROWS).binary(crate::Prim::And, is_streamed);
         let table = Table { split: true, inner: Factors { serial: STREAMED_ROWS, ..Factors::ONE }, ..table.clone() };
-        (inner.is_reduce() && inner.range == 0 && problem.loads().any(is_column)).then_some((table, guard))
+        (inner.is_reduce() && inner.range == 0).then_some((table, guard))
     }
 }

@@ -172,8 +172,7 @@ impl<'a> Problem<'a> {
             .iter()
             .filter(|inner| inner.is_reduce())
             .map(|inner| inner.stmt.results.len() as u32)
-            .max()
-            .unwrap_or(1)
+            .fold(1, u32::max)
     }
 
     /// The length of the inner ranges. For one that comes from data, its mean if the elements share out an array.

@@ -26,6 +26,12 @@ impl Builder {
     ) -> Buffer<'_> {
         let element = element.into();
         let state = &mut *self.state.borrow_mut();
+        // Constant memory is scarce, and a body is emitted several times.
+        if matches!(storage, Storage::Constant(_))
+            && let Some(at) = state.buffers.iter().position(|data| data.storage == storage)
+        {
+            return Buffer { k: self, id: BufferId(at as u32), element };
+        }
         let id = BufferId(state.buffers.len() as u32);
         if matches!(storage, Storage::Private(_) | Storage::Cold(_)) {
             state.push(Stmt::DeclareBuffer(id));

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Builder, Id, Ids, Node, X};
 use crate::Prim;
 
-/// Past this many terms a product is left as it is, so that nested products stay small.
+/// Past this many terms or factors a sum or product is left as it is, so that long chains stay linear in size.
 const MOST_TERMS: usize = 16;
 
 /// A constant plus multiples of atoms, which are in order. An atom is any other value, or a product of such.
@@ -92,12 +92,14 @@ impl Builder {
         let difference =
             || Some(a.clone().plus(-1, &args[1].poly())).filter(|d| d.terms.is_empty()).map(|d| d.constant);
         Some(match prim {
+            Prim::Add | Prim::Sub if a.terms.len().max(args[1].poly().terms.len()) > 2 * MOST_TERMS => return None,
             Prim::Add => self.sum(a.plus(1, &args[1].poly())),
             Prim::Sub => self.sum(a.plus(-1, &args[1].poly())),
             Prim::Neg => self.sum(Poly::default().plus(-1, &a)),
             Prim::Mul => {
                 let b = args[1].poly();
-                if a.terms.len() * b.terms.len() > MOST_TERMS {
+                let is_long = |term: &(Id, i64)| self.factors(term.0).len() > MOST_TERMS;
+                if a.terms.len() * b.terms.len() > MOST_TERMS || a.terms.iter().chain(&b.terms).any(is_long) {
                     return None;
                 }
                 let mut product = Poly::default().plus(b.constant, &a);

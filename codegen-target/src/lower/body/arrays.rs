@@ -130,7 +130,9 @@ impl<'k> Emitter<'k> {
     pub fn scratch(&self, element: impl Into<Ty>, len: &Expr) -> Region<'k> {
         let (k, element) = (self.k, element.into());
         let bytes = len.times(element.scalar.bytes() as i64);
-        let region = match bytes.as_integer().filter(|&bytes| bytes <= self.job.machine.private_bytes()) {
+        // A routine cannot reach scratch memory, and its arrays are only as long as the literals in its text.
+        let fits = |bytes: &i64| *bytes <= self.job.machine.private_bytes() || self.is_in_routine();
+        let region = match bytes.as_integer().filter(fits) {
             Some(_) => {
                 Region::whole(k.private("own", element, len.as_integer().unwrap_or(0) as u64), k.size("len", len))
             }
@@ -150,7 +152,7 @@ impl<'k> Emitter<'k> {
     /// New memory for an array, with the lanes' elements side by side.
     pub(super) fn allocate(&self, value: Value) -> Array<'k> {
         debug_assert_eq!(self.copies, 1);
-        let len = Expr::product(&self.source.facts.shapes[&value]).times(self.width);
+        let len = Expr::product(&self.source.facts.shapes[&value]).at_least(1u32).times(self.width);
         let region = self.scratch(self.source.function.type_of(value).scalar, &len);
         let origin = region.address(&self.k.iota(self.width).into());
         Array::stored(Region { origin, step: region.step * self.width, ..region }, self.dims(value))
@@ -268,6 +270,8 @@ impl<'k> Emitter<'k> {
         let (k, scalar) = (self.k, self.source.function.type_of(result).scalar);
         let elements: Vec<Copies<'k>> = elements.iter().map(|&element| self.get(element).to(scalar)).collect();
         let constants: Option<Vec<_>> = elements.iter().map(|element| element.uniform()?.as_constant()).collect();
+        // No constant expression gives a NaN's very bits.
+        let constants = constants.filter(|constants| !constants.iter().any(|constant| constant.to_float().is_nan()));
         let table = constants.map(|constants| k.buffer("table", scalar, Storage::Constant(constants), false, None));
         let region = table.map(|table| Region::whole(table, k.index(elements.len() as u32)));
         self.arrays.insert(result, Array { dims: self.dims(result), region, elements });
@@ -286,7 +290,7 @@ impl<'k> Emitter<'k> {
     /// For each statement, the arrays of this block or of `owned` that nothing after it uses.
     pub(super) fn last_uses(&self, stmts: &[Stmt], results: &[Value], owned: &[Value]) -> FxHashMap<usize, Vec<Value>> {
         let mut deaths: FxHashMap<usize, Vec<Value>> = FxHashMap::default();
-        if self.job.structure.has_private {
+        if self.job.structure.has_private || self.is_in_routine() {
             let defined = stmts.iter().flat_map(|stmt| &stmt.results).filter(|&&value| self.is_array(value));
             for (value, at) in crate::ir::last_uses(stmts, results, defined.chain(owned).copied()) {
                 deaths.entry(at).or_default().push(value);

@@ -30,6 +30,10 @@ pub(super) struct Shared<'k> {
 }
 
 impl<'k> Emitter<'k> {
+    pub(super) fn is_in_routine(&self) -> bool {
+        !std::ptr::eq(self.source.function, self.job.form.function)
+    }
+
     /// The type in which a scalar crosses a call.
     fn passed_as(&self, scalar: ScalarType) -> Ty {
         if scalar == ScalarType::I64 && !self.job.machine.int64 { self.k.index_ty() } else { scalar.into() }
@@ -38,7 +42,7 @@ impl<'k> Emitter<'k> {
     pub(super) fn call(&mut self, helper: usize, args: &[Value], results: &[Value]) {
         let (k, all) = (self.k, Copies::from(self.k.constant(true)));
         let mask = self.mask.as_ref().unwrap_or(&all).at(0).splat(self.width);
-        let (mut values, mut buffers) = (vec![mask], Vec::new());
+        let (mut values, mut buffers) = (vec![mask, self.has_failed()], Vec::new());
         for &arg in args {
             let scalar = self.source.function.type_of(arg).scalar;
             if !self.is_array(arg) {
@@ -74,6 +78,7 @@ impl<'k> Emitter<'k> {
             let (mut next, mut next_buffer) = (symbols.iter().copied(), parameters.iter().copied());
             let mut next = || next.next().expect("the caller passed it");
             let mask = next();
+            inner.failed.set(next());
             for &param in &body.params {
                 let rank = function.type_of(param).rank;
                 match (rank > 0).then(|| next_buffer.next()).flatten() {

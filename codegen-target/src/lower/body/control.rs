@@ -120,6 +120,9 @@ impl<'k> Emitter<'k> {
             results.iter().enumerate().filter(|(_, result)| self.source.function.type_of(**result).is_array())
         {
             let source = sides.iter().find_map(|side| self.updated_array(side.results[at], side));
+            // Sizes that differ have failed a check, but the work-item goes on.
+            let source =
+                source.filter(|source| self.arrays.get(source).is_some_and(|own| own.dims == self.dims(result)));
             let array = source.and_then(|source| self.claim(source)).unwrap_or_else(|| self.allocate(result));
             arrays.push((at, array));
         }
@@ -180,9 +183,14 @@ impl<'k> Emitter<'k> {
         vars.iter().map(Vars::get).collect()
     }
 
-    /// Both bounds of a range, as `index` is held.
+    /// Both bounds of a range, as `index` is held. After a failure, a range that could be of any length is empty.
     pub(super) fn bounds(&self, range: Range, index: Value) -> [Copies<'k>; 2] {
-        [range.start, range.end].map(|bound| self.get(bound).to(self.held_as(index)))
+        let [start, end] = [range.start, range.end].map(|bound| self.get(bound).to(self.held_as(index)));
+        if self.source.magnitudes.is_small(index) {
+            return [start, end];
+        }
+        let end = Copies::from(self.has_failed()).select(&start, &end);
+        [start, end]
     }
 
     /// Runs `body` for each index of a range that may differ between lanes, with a mask if it does.
@@ -248,7 +256,7 @@ impl<'k> Emitter<'k> {
         match range {
             Some(range) => self.iterate(range, body.params[0], None, &mut turn),
             None => self.k.repeat(|| {
-                self.k.break_if(self.failed.get());
+                self.k.break_if(self.has_failed());
                 turn(self, None)
             }),
         }

@@ -153,6 +153,10 @@ impl<'k> Emitter<'k> {
     pub(super) fn guess_prim(&mut self, prim: Prim, a: X<'k>, b: X<'k>) -> Option<X<'k>> {
         let k = self.k;
         self.interior.as_ref()?;
+        // A difference with a constant that only just fits an index may not fit.
+        if [a, b].iter().filter_map(|x| x.as_integer()).any(|constant| constant.unsigned_abs() > 1 << 28) {
+            return None;
+        }
         Some(match prim {
             Prim::Lt => k.constant(self.guess_either([b - a - 1, a - b])? == 0),
             Prim::Le => k.constant(self.guess_either([b - a, a - b - 1])? == 0),

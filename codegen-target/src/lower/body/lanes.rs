@@ -73,6 +73,7 @@ impl<'k> Emitter<'k> {
         let (count, stride) = (table.inner.lanes, if table.axes_first { table.axis_lanes() } else { 1 });
         let (id, width, lane) = (k.local_id(), machine.lane_width, self.team.lane);
         let exchanges = machine.exchange.is_some() && table.group.is_multiple_of(width);
+        self.has_doubts |= count > 1 && k.failures() > 0;
         if count == 1 || (exchanges && count * stride <= width) {
             return self.butterfly(combiner, values, count, stride);
         }

@@ -39,7 +39,7 @@ use super::job::Job;
 use crate::form::{Facts, Home, Magnitudes};
 use crate::ir::{Block, Failure, Function, Op, Stmt, Value};
 use crate::plan::{Argument, FaultKind};
-use crate::tree::{Builder, Intrinsic, Ty, Var};
+use crate::tree::{Builder, Intrinsic, Ty, Var, X};
 use crate::{Origin, ScalarType};
 
 /// A function and what is known of it.
@@ -64,6 +64,8 @@ pub(crate) struct Emitter<'k> {
     pub mask: Option<Copies<'k>>,
     /// Whether this work-item has failed, so that it leaves its loops.
     failed: Var<'k>,
+    /// Whether it has taken values from work-items that may have failed.
+    has_doubts: bool,
     /// This work-item's place among those that share the inner operations.
     pub team: Team<'k>,
     /// Loads that are read from staged copies instead.
@@ -88,6 +90,7 @@ impl<'k> Emitter<'k> {
             width: 1,
             mask: None,
             failed: k.var("failed", k.constant(false)),
+            has_doubts: false,
             team: Team::alone(k),
             panels: Vec::new(),
             interior: None,
@@ -101,7 +104,7 @@ impl<'k> Emitter<'k> {
     pub fn new(k: &'k Builder, job: &'k Job<'k>) -> Self {
         let source = Source { function: job.form.function, facts: job.facts, magnitudes: job.magnitudes };
         let mut emitter = Self::of(k, job, source, Rc::default());
-        if job.form.follows_failure && job.structure.has_open_loop {
+        if job.follows_failure() && job.structure.has_open_loop {
             // A failure of this dispatch itself is seen by only some of a group, which must all reach its barriers.
             let failed = k.collective(Intrinsic::FailedDispatch, &[], ScalarType::U32.into());
             k.return_if(!failed.equals(0) & !failed.equals(k.argument("sequence", Argument::Sequence, failed.ty())));
@@ -240,6 +243,12 @@ impl<'k> Emitter<'k> {
             k.fail(site, when, [pick(&a), pick(&b)]);
             self.failed.set(k.constant(true));
         });
+    }
+
+    /// Whether this work-item's values may be garbage, so that they must not steer a loop.
+    fn has_failed(&self) -> X<'k> {
+        let anyone = || !self.k.collective(Intrinsic::FailedDispatch, &[], ScalarType::U32.into()).equals(0);
+        if self.has_doubts { self.failed.get() | anyone() } else { self.failed.get() }
     }
 
     /// Emits a loop's body, and leaves the loop if that can fail and has.

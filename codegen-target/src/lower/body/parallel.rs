@@ -23,6 +23,8 @@ pub(crate) struct Team<'k> {
     /// Which of how many parts of the inner ranges it has.
     pub part: X<'k>,
     pub parts: X<'k>,
+    /// Whether it is inside an element that it has to itself.
+    is_apart: bool,
     /// The first of the split reductions, whose parts are there to be combined.
     pub finished: Vec<Parts<'k>>,
     /// For each axis, where the group's tile starts and where each copy lies in it. Staging needs them.
@@ -37,6 +39,7 @@ impl<'k> Team<'k> {
             lane: k.index(0),
             part: k.index(0),
             parts: k.index(1),
+            is_apart: false,
             finished: Vec::new(),
             tile: Vec::new(),
             in_range: None,
@@ -120,7 +123,7 @@ impl<'k> Emitter<'k> {
             let array: Array<'k> = self.destination(result);
             let region = array.region.clone().expect("a destination has memory");
             self.arrays.insert(result, array);
-            let is_shared = nest.mapped.is_some() || region.is_private;
+            let is_shared = nest.mapped.is_some() || self.team.is_apart || region.is_private;
             region.guarded((!is_shared).then_some(&leads))
         };
         nest.stmt.results.iter().map(region).collect()
@@ -138,7 +141,8 @@ impl<'k> Emitter<'k> {
     fn map(&mut self, nest: Nest<'k>) {
         let (regions, body) = (self.results_of(nest), &nest.parallel.body);
         let is_unrolled = nest.mapped.is_none() && self.source.facts.unrolled(nest.stmt) == nest.parallel.ranges.len();
-        let mut pending: Vec<Write<'k>> = Vec::new();
+        let (mut pending, was_apart) = (Vec::<Write<'k>>::new(), self.team.is_apart);
+        self.team.is_apart |= nest.mapped.is_some();
         self.nest(nest, 0, &mut |emitter| {
             let position = emitter.position(nest.parallel);
             let place = |(region, &value): (&Region<'k>, _)| {
@@ -156,6 +160,7 @@ impl<'k> Emitter<'k> {
             }
             Vec::new()
         });
+        self.team.is_apart = was_apart;
         self.write(pending);
     }
 

@@ -57,8 +57,7 @@ impl<'k> Emitter<'k> {
         let is_exact = shape.is_some_and(|shape| {
             shape.len() > 1 && shape.iter().all(|size| self.job.try_assume(size.is_below(1u32 << 24)))
         });
-        let is_kernel = std::ptr::eq(self.source.function, self.job.form.function);
-        let image = self.shared.images.borrow().get(&value).copied().filter(|_| is_kernel);
+        let image = self.shared.images.borrow().get(&value).copied().filter(|_| !self.is_in_routine());
         let region = self.in_memory(&array, F32.into()).region.expect("it has just been given memory");
         let copies = coordinates.iter().map(Copies::len).fold(region.origin.len(), usize::max);
         let one = |copy: usize| {

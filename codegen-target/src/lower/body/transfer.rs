@@ -263,10 +263,13 @@ impl<'k> Emitter<'k> {
         let each_lane =
             || (0..width).for_each(|at| k.when(guard.lane(at), || buffer.store(address.lane(at), value.lane(at))));
         match address.affine().filter(|(_, step)| step.as_integer() == Some(1)) {
-            Some((first, _)) if region.is_private => k.when(guard.any(), || {
-                let old = buffer.load_vector(first, width, Alignment::Element);
-                buffer.store(first, guard.select(value, old));
-            }),
+            // Where each lane has an array of its own, the other lanes' elements are there to be written back.
+            Some((first, _)) if region.is_private && region.step.as_integer() == Some(width.into()) => {
+                k.when(guard.any(), || {
+                    let old = buffer.load_vector(first, width, Alignment::Element);
+                    buffer.store(first, guard.select(value, old));
+                })
+            }
             Some((first, _)) => k.if_else(guard.all(), || buffer.store(first, value.splat(width)), each_lane),
             None => each_lane(),
         }
@@ -330,7 +333,7 @@ impl<'k> Emitter<'k> {
             Some(streams) => {
                 let streams = self.k.host("streams", &streams, ScalarType::Bool.into());
                 self.k.if_else(
-                    streams & (first & (line - 1)).equals(0),
+                    streams & (first & (line.max(width) - 1)).equals(0),
                     || store(Alignment::Streaming),
                     || store(Alignment::Element),
                 )

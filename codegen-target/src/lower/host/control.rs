@@ -8,6 +8,9 @@ use crate::form::{Home, Resident};
 use crate::ir::{self, Block, Op, Range, Sink, Stmt, Value};
 use crate::plan::{ArrayId, Expr, Step};
 
+/// The most turns that a loop queues before it waits to see whether one has failed.
+const UNWATCHED_TURNS: u32 = 1024;
+
 /// A loop that is being lowered.
 pub(super) struct Frame {
     /// Where the next state goes.
@@ -18,7 +21,7 @@ pub(super) struct Frame {
 
 impl<'a> Host<'a> {
     /// Whether the host runs a branch or loop, instead of one work-item.
-    pub(super) fn steers(&self, stmt: &Stmt) -> bool {
+    pub(super) fn steers(&self, stmt: &'a Stmt) -> bool {
         let (mut launches, mut reads, mut builds) = (false, false, false);
         stmt.walk(&mut |stmt| match stmt.op {
             Op::Parallel(_) => launches = true,
@@ -31,7 +34,10 @@ impl<'a> Host<'a> {
         let is_on_host = || {
             stmt.inputs().iter().all(|&value| self.function.type_of(value).is_array() || self.known(value).is_some())
         };
-        launches || (has_arrays && (is_branch || !builds)) || (!reads && !builds && is_on_host())
+        launches
+            || (has_arrays && (is_branch || !builds))
+            || (!reads && !builds && is_on_host())
+            || self.changes_sizes(stmt)
     }
 
     fn array_of(&self, value: Value) -> Option<ArrayId> {
@@ -192,9 +198,10 @@ impl<'a> Host<'a> {
 
         let counter = range.map(|range| (self.registry.borrow_mut().scalar(), range));
         let end = counter.map(|(counter, range)| self.start_counter(counter, range)).transpose()?;
+        let kernels = self.registry.borrow().kernels.len();
         // A kernel late in one turn comes before the early ones of the next.
         self.may_have_failed = true;
-        let steps = self.nested(|host| {
+        let mut steps = self.nested(|host| {
             if let Some(((counter, _), end)) = counter.zip(end) {
                 let index = host.registry.borrow_mut().scalar();
                 host.steps.push(Step::If(Expr::Scalar(counter).reaches(end), vec![Step::Break], Vec::new()));
@@ -219,9 +226,20 @@ impl<'a> Host<'a> {
             host.loops.pop();
             Ok(())
         })?;
+        if self.registry.borrow().kernels[kernels..].iter().any(|kernel| kernel.can_fail) {
+            steps.extend(self.look_for_failures());
+        }
         self.steps.push(Step::Loop(steps));
         stmt.results.iter().zip(next).for_each(|(&result, variable)| self.define(result, variable));
         Ok(())
+    }
+
+    /// The steps that end a turn, so that a loop that reads nothing back still stops soon after a failure.
+    fn look_for_failures(&mut self) -> [Step; 2] {
+        let turns = self.registry.borrow_mut().scalar();
+        self.steps.push(Step::Let(turns, 0u32.into()));
+        let is_due = Expr::Scalar(turns).is_multiple_of(UNWATCHED_TURNS);
+        [Step::Let(turns, Expr::Scalar(turns).plus(1u32)), Step::If(is_due, vec![Step::Read(Vec::new())], Vec::new())]
     }
 
     /// Sets a loop's counter, and gives its end.

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Binding, Host, Lowered};
 use crate::form::{Facts, Form, Home, Resident};
-use crate::ir::{Parallel, Sink, Stmt, Value};
+use crate::ir::{Op, Parallel, Sink, Stmt, Value};
 use crate::lower::launch;
 use crate::plan::{Expr, Step};
 use crate::{Origin, ScalarType};
@@ -78,12 +78,10 @@ impl<'a> Host<'a> {
     fn fetch_sizes(&mut self, stmt: &Stmt) -> Lowered {
         let mut sizes = Vec::new();
         stmt.walk(&mut |inner| match &inner.op {
-            crate::ir::Op::Parallel(parallel)
-                if std::ptr::eq(inner, stmt) || !matches!(parallel.sink, Sink::Reduce(_)) =>
-            {
+            Op::Parallel(parallel) if std::ptr::eq(inner, stmt) || !matches!(parallel.sink, Sink::Reduce(_)) => {
                 sizes.extend(parallel.ranges.iter().map(|range| range.end))
             }
-            crate::ir::Op::Reshape { dims, .. } => sizes.extend(dims),
+            Op::Reshape { dims, .. } => sizes.extend(dims),
             _ => {}
         });
         sizes.retain(|size| self.bindings.contains_key(size));
@@ -115,10 +113,31 @@ impl<'a> Host<'a> {
         Ok(())
     }
 
+    /// Whether an array of a branch or loop may take other sizes, which in a kernel none can.
+    pub(super) fn changes_sizes(&self, stmt: &'a Stmt) -> bool {
+        let mut alternatives = Vec::new();
+        stmt.walk(&mut |inner| {
+            let lists: Vec<&[Value]> = match &inner.op {
+                Op::If { then, otherwise, .. } => vec![&then.results, &otherwise.results],
+                Op::Loop { body, .. } => body.exits().map(|exit| exit.1).chain([&body.results[..]]).collect(),
+                _ => return,
+            };
+            let pairs = lists.into_iter().flat_map(|values| inner.results.iter().zip(values));
+            alternatives.extend(pairs.filter(|(result, _)| self.function.type_of(**result).is_array()));
+        });
+        !alternatives.is_empty() && {
+            let form = self.form("", &stmt.origin, stmt.inputs(), std::slice::from_ref(stmt), Vec::new());
+            let shapes = Facts::of_form(&form).shapes;
+            alternatives
+                .iter()
+                .any(|(result, value)| shapes.get(result).is_none_or(|own| Some(own) != shapes.get(value)))
+        }
+    }
+
     /// Runs a statement as a kernel with no axes.
     pub(super) fn sequential(&mut self, stmt: &'a Stmt) -> Lowered {
         self.fetch_sizes(stmt)?;
-        let keyword = if let crate::ir::Op::Parallel(parallel) = &stmt.op { parallel.sink.name() } else { "step" };
+        let keyword = if let Op::Parallel(parallel) = &stmt.op { parallel.sink.name() } else { "step" };
         let form = self.form(keyword, &stmt.origin, stmt.inputs(), std::slice::from_ref(stmt), stmt.results.clone());
         self.store_all(form, &stmt.results)
     }

@@ -225,7 +225,9 @@ impl<'a> Host<'a> {
         match self.bindings[&value].clone() {
             Binding::Deferred(Stmt { op: Op::Prim(prim, args), .. }, _) => {
                 let args = args.iter().map(|&arg| self.on_host(arg)).collect::<Lowered<_>>()?;
-                let expr = self.bind(Expr::prim(*prim, args));
+                // A kernel may compute it too, and must get the same bits.
+                let prim = if *prim == Prim::MulAdd && self.machine.fma { Prim::Fma } else { *prim };
+                let expr = self.bind(Expr::prim(prim, args));
                 self.define(value, Home::Host(expr.clone()));
                 Ok(expr)
             }

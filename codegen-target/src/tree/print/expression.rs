@@ -48,7 +48,7 @@ impl Printer<'_> {
     /// A value where any expression may stand.
     pub(super) fn bare(&mut self, id: Id) -> String {
         match &self.state.definition(id).node {
-            Node::Poly(poly) => self.sum(poly, ""),
+            Node::Poly(poly) => self.sum(poly, self.ty(id).scalar, ""),
             Node::Product(factors) => self.list(factors, " * "),
             _ => self.operand(id),
         }
@@ -90,16 +90,18 @@ impl Printer<'_> {
     /// An index into memory. With its terms widened, a CPU's compiler keeps a pointer for each instead of an `int`.
     pub(super) fn subscript(&mut self, id: Id) -> String {
         match &self.state.definition(id).node {
-            Node::Poly(poly) if self.dialect.is_cpu && self.ty(id).scalar == I32 => self.sum(poly, "(ptrdiff_t)"),
+            Node::Poly(poly) if self.dialect.is_cpu && self.ty(id).scalar == I32 => self.sum(poly, I32, "(ptrdiff_t)"),
             _ => self.bare(id),
         }
     }
 
-    fn sum(&mut self, poly: &Poly, cast: &str) -> String {
+    fn sum(&mut self, poly: &Poly, of: ScalarType, cast: &str) -> String {
         let mut text = String::new();
         let mut push = |coefficient: i64, atom: Option<String>| {
             let sign = [["", "-"], [" + ", " - "]][usize::from(!text.is_empty())][usize::from(coefficient < 0)];
             let _ = match (coefficient.unsigned_abs(), atom) {
+                // Only an index out of bounds gets here, but a wider literal would not compile beside a vector.
+                (size, _) if i128::from(size) > of.limits().1 => write!(text, "{sign}0"),
                 (0, _) => Ok(()),
                 (1, Some(atom)) => write!(text, "{sign}{cast}{atom}"),
                 (size, Some(atom)) => write!(text, "{sign}{size} * {cast}{atom}"),
@@ -138,7 +140,7 @@ impl Printer<'_> {
             Node::Intrinsic(intrinsic, args) => match intrinsic {
                 Intrinsic::LocalId => "get_local_id(0)".into(),
                 Intrinsic::GroupId => "get_group_id(0)".into(),
-                Intrinsic::FailedDispatch => format!("status[{}]", status::FAILED),
+                Intrinsic::FailedDispatch => format!("((volatile global uint*)status)[{}]", status::FAILED),
                 Intrinsic::Permute => {
                     format!("{}({})", self.snippet(Snippet::Permute(ty.width)), self.list(args, ", "))
                 }

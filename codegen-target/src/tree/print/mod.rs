@@ -86,6 +86,7 @@ impl Builder {
         let state = &*self.state.borrow();
         let live = Live::of(state);
         let mut printer = Printer { state, dialect, live, snippets: BTreeSet::new(), out: String::new(), depth: 0 };
+        printer.tables();
         let used = state.routines.iter().zip(printer.live.routines.clone()).filter(|(_, used)| *used);
         used.for_each(|(routine, _)| printer.routine(routine));
         let (args, parameter_bytes, local_bytes) = printer.kernel(&self.name, group);
@@ -118,6 +119,20 @@ impl<'a> Printer<'a> {
 
     fn declaration(&mut self, id: Id) -> String {
         format!("{} {}", type_name(self.ty(id)), self.operand(id))
+    }
+
+    fn tables(&mut self) {
+        for (buffer, is_used) in self.state.buffers.iter().zip(self.live.buffers.clone()) {
+            if let Storage::Constant(values) = &buffer.storage
+                && is_used
+                && !values.is_empty()
+            {
+                let stored = |value: &crate::Scalar| crate::Scalar::from_bits(buffer.element, value.bits());
+                let values: Vec<_> = values.iter().map(|value| expression::literal(stored(value))).collect();
+                let (element, name) = (type_name(buffer.element.into()), &buffer.name);
+                self.line(format_args!("constant {element} {name}[] = {{{}}};\n", values.join(", ")));
+            }
+        }
     }
 
     fn routine(&mut self, routine: &Routine) {
@@ -164,11 +179,6 @@ impl<'a> Printer<'a> {
                 (Storage::Local(len), _) => {
                     local_bytes += (len * buffer.element.bytes() as u64).next_multiple_of(16);
                     opening.push(format!("local {element} {name}[{len}] __attribute__((aligned(16)));"));
-                }
-                (Storage::Constant(values), _) if !values.is_empty() => {
-                    let stored = |value: &crate::Scalar| crate::Scalar::from_bits(buffer.element, value.bits());
-                    let values: Vec<_> = values.iter().map(|value| expression::literal(stored(value))).collect();
-                    self.line(format_args!("constant {element} {name}[] = {{{}}};\n", values.join(", ")));
                 }
                 _ => {}
             }
