@@ -116,6 +116,7 @@ fn helpers_that_stay_functions() {
         }}",
         table.join(", ")
     );
-    let narrow = with_edits(&edited("nvidia-h100", &[]), ["device.int64", "device.fp64"].map(|key| (key, Some(false.into()))));
+    let narrow =
+        with_edits(&edited("nvidia-h100", &[]), ["device.int64", "device.fp64"].map(|key| (key, Some(false.into()))));
     Subject::on(&text, &[both_kinds(), vec![narrow]].concat(), &Options::default()).check_sizes(&[("n", 75)]);
 }

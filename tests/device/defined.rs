@@ -18,7 +18,11 @@ fn check_table(table: &str) {
             let bind = |(name, value)| {
                 format!("let {name} = {value}; let {name} = if {condition} {{ {name} }} else {{ {name} - {name} }};")
             };
-            format!("{{ {} {} }}", ["a", "b", "c"].into_iter().zip(row[0].split(", ")).map(bind).collect::<String>(), row[1])
+            format!(
+                "{{ {} {} }}",
+                ["a", "b", "c"].into_iter().zip(row[0].split(", ")).map(bind).collect::<String>(),
+                row[1]
+            )
         })
     };
     let types = tuple(&|row| row[2].into());
@@ -37,7 +41,8 @@ fn check_table(table: &str) {
         for (at, result) in results.iter().enumerate() {
             let (row, wanted) = (&rows[at % rows.len()], results[at % rows.len()].as_scalar().unwrap());
             let is_nan = |value: Scalar| value.to_float().is_nan();
-            let wrong = scalars(result).into_iter().find(|&given| given != wanted && !(is_nan(given) && is_nan(wanted)));
+            let wrong =
+                scalars(result).into_iter().find(|&given| given != wanted && !(is_nan(given) && is_nan(wanted)));
             assert_eq!(wrong, None, "{row:?}, in way {} of runner {runner}", at / rows.len());
         }
     }

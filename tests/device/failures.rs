@@ -36,7 +36,10 @@ fn only_what_is_reached_fails_and_is_named() {
         let message = |how, far| subject.check_fault(&args(how, at, far));
         assert!(message(1, 0).ends_with("assertion failed: it's \"one\""));
         for far in [3, -1, 1 << 32, i64::MIN] {
-            assert_eq!(message(2, far), format!("model.dsl:12:5: index {far} is out of bounds for axis 1 of `x`, which has size 3"));
+            assert_eq!(
+                message(2, far),
+                format!("model.dsl:12:5: index {far} is out of bounds for axis 1 of `x`, which has size 3")
+            );
             assert!(message(6, far.wrapping_mul(5)).ends_with("`own`, which has size 10"));
         }
         assert!([3, 4].iter().all(|&how| message(how, 0).ends_with("integer division by zero")));

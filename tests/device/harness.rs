@@ -3,7 +3,9 @@
 use std::sync::LazyLock;
 
 use cltailor::clinfo::Target;
-use cltailor::codegen::{EvalError, Dimension, Element, HostArray, HostValue, Options, Port, Program, Scalar, ScalarType};
+use cltailor::codegen::{
+    Dimension, Element, EvalError, HostArray, HostValue, Options, Port, Program, Scalar, ScalarType,
+};
 use cltailor::runtime::{Device, Entry, Error};
 use fastrand::Rng;
 
@@ -106,8 +108,12 @@ impl Subject {
             let context = format!("`{}` for {} at {shapes:?}", entry.signature().name, entry.plan().unwrap().target);
             let results = call(entry, args).unwrap_or_else(|error| panic!("{context}: {error}"));
             let ran: Vec<String> = results.variants().map(|(_, variant)| variant.into()).collect();
-            for ((wanted, given), port) in expected.iter().zip(results.to_host().unwrap()).zip(&entry.signature().results) {
-                if *wanted != given && let Some(how) = difference(wanted, &given, self.tolerance_for(wanted)) {
+            for ((wanted, given), port) in
+                expected.iter().zip(results.to_host().unwrap()).zip(&entry.signature().results)
+            {
+                if *wanted != given
+                    && let Some(how) = difference(wanted, &given, self.tolerance_for(wanted))
+                {
                     panic!("{context} by {ran:?}: `{}` {how}", port.name);
                 }
             }
@@ -121,7 +127,10 @@ impl Subject {
         let Err(EvalError::Fault(wanted)) = self.program.evaluate(None, args) else { panic!("the program succeeds") };
         for entry in &self.entries {
             let (target, outcome) = (&entry.plan().unwrap().target, call(entry, args).map(drop));
-            assert!(matches!(&outcome, Err(Error::Fault(given)) if *given == wanted), "{target}: {outcome:?}, not {wanted}");
+            assert!(
+                matches!(&outcome, Err(Error::Fault(given)) if *given == wanted),
+                "{target}: {outcome:?}, not {wanted}"
+            );
         }
         wanted.to_string()
     }
@@ -129,12 +138,6 @@ impl Subject {
     fn tolerance_for(&self, wanted: &HostValue) -> Tolerance {
         let sizes = scalars(wanted).into_iter().map(|value| value.to_float().abs());
         Tolerance::Absolute(self.tolerance * sizes.filter(|size| size.is_finite()).fold(0.0, f64::max))
-    }
-}
-
-pub fn assert_ran(ran: &[String], wanted: &[&str]) {
-    for name in wanted {
-        assert!(ran.iter().any(|variant| variant.starts_with(name)), "`{name}` is not among {ran:?}");
     }
 }
 

@@ -4,7 +4,6 @@
 
 mod bodies;
 mod defined;
-mod drivers;
 mod failures;
 mod harness;
 mod kernels;

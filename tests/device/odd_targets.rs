@@ -20,7 +20,8 @@ fn gpu(lanes: i64, group: i64) -> Target {
 
 /// Gives the variants that ran.
 fn check(target: &Target, variants: Variants) -> Vec<String> {
-    let subject = |text: &str| Subject::on(&format!("{MATRICES}{text}"), &[], &Options::default()).and(target, variants);
+    let subject =
+        |text: &str| Subject::on(&format!("{MATRICES}{text}"), &[], &Options::default()).and(target, variants);
     let flat = subject(
         "entry flat(x: u32[n], b: u8[n]) -> (product: (u32, u32, u32, u32), moved: (u32, u8)[n]) {
             let product = reduce(times, (1, 0, 0, 1)) i in 0..n { matrix(x[i]) };
@@ -35,7 +36,18 @@ fn check(target: &Target, variants: Variants) -> Vec<String> {
             (c, rows, map j in 0..k { reduce(+) l in 0..w { b[l, j] } })
         }",
     );
-    let ran = [0, 1, 1100].map(|n| flat.check_sizes(&[("n", n)])).concat();
+    let keyed = subject(
+        "entry keyed(x: u32[n], b: u8[n]) -> (sums: u32[n], kept: u8[_], bins: (u32, u8)[7], counts: i32[5], order: u32[n]) {
+            (
+                scan(+) i in 0..n { x[i] },
+                filter i in 0..n { (x[i] > 3, b[i]) },
+                hist(7, max) i in 0..n { (i64(b[i]), (x[i] * u32(i), u8(i))) },
+                hist(5, +) i in 1..n { (i64(x[i]) - 1, 1) },
+                sort i in 0..n { (b[i], u32(i)) },
+            )
+        }",
+    );
+    let ran = [0, 1, 1100].map(|n| [&flat, &keyed].map(|subject| subject.check_sizes(&[("n", n)])).concat()).concat();
     [ran, tables.check_sizes(&[("h", 18), ("w", 70), ("k", 17)])].concat()
 }
 

@@ -23,8 +23,14 @@ pub enum Event {
     Alive,
     /// The program and the target.
     Subject(String),
-    Agreed { variants: Vec<String>, by_failing: bool },
-    Failed { kind: String, details: String },
+    Agreed {
+        variants: Vec<String>,
+        by_failing: bool,
+    },
+    Failed {
+        kind: String,
+        details: String,
+    },
 }
 
 impl Event {
@@ -114,7 +120,8 @@ fn devices_agree_with_the_evaluator() {
         }
     };
     std::thread::scope(|scope| (0..setting("JOBS").unwrap_or(1)).for_each(|_| drop(scope.spawn(work))));
-    let (Tally { agreed, by_failing, launches, failed }, count) = (tally.into_inner().unwrap(), seeds.end - seeds.start);
+    let (Tally { agreed, by_failing, launches, failed }, count) =
+        (tally.into_inner().unwrap(), seeds.end - seeds.start);
     println!("{agreed} of {count} programs agree, {by_failing} of them by failing as they should");
     println!("launches by variant: {launches:?}");
     assert_eq!(agreed, count, "the seeds that failed: {failed:?}");
