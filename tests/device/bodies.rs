@@ -75,6 +75,12 @@ fn constant_sizes_cover_their_whole_axes() {
 }
 
 #[test]
+fn constants_fill_whole_vectors() {
+    let text = "entry f(n: i64) -> (y: (bool, f16, i64, u8)[n]) { map i in 0..n { (true, f16(1.5), 7, u8(i >= 0)) } }";
+    Subject::new(text).check_sizes(&[("n", 333)]);
+}
+
+#[test]
 fn operations_that_only_check() {
     let subject = Subject::new(
         r#"entry f(x: i32[n, m], most: i32) -> (y: i32[n]) {

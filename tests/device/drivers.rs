@@ -31,5 +31,9 @@ fn oclgrind_finds_no_race_and_no_bad_access() {
 fn rusticl_gives_the_same_results() {
     let mut command = this_binary();
     command.env("RUSTICL_ENABLE", "llvmpipe");
-    rerun(command, "libRusticlOpenCL.so.1", &["lanes_of_32_in_groups_of_192", "odd_targets::portable", "integers_wrap"]);
+    rerun(
+        command,
+        "libRusticlOpenCL.so.1",
+        &["lanes_of_32_in_groups_of_192", "odd_targets::portable", "integers_wrap"],
+    );
 }

@@ -58,7 +58,7 @@ fn one_lane_in_groups_of_1() {
 
 #[test]
 fn lanes_of_8_in_groups_of_12() {
-    assert_ran(&check(&gpu(8, 12), Variants::All), &["split", "lanes each"]);
+    assert_ran(&check(&gpu(8, 12), Variants::All), &["split", "a group each"]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Generated code, checked with no driver: pinned in snapshots, and compiled by clang for every catalog target.
 
+mod growth;
+
 use std::io::Write;
 use std::process::{Command, Stdio};
 

@@ -111,9 +111,9 @@ impl<'a> Facts<'a> {
         };
         for &range in ranges.iter().rev() {
             match self.trips(range) {
-                // A body with no operations still stores its results.
-                Some(trips) if trips <= UNROLLED_TRIPS && trips as usize * size.max(1) <= UNROLLED_SIZE => {
-                    size = size.max(1) * trips as usize;
+                // A body with no operations still finds a place for its results, and stores them.
+                Some(trips) if trips <= UNROLLED_TRIPS && trips as usize * size.max(2) <= UNROLLED_SIZE => {
+                    size = size.max(2) * trips as usize;
                     *self.unrolled.entry(stmt.into()).or_default() += 1;
                 }
                 _ => break,

@@ -167,7 +167,7 @@ impl<'k> X<'k> {
         {
             return inner.to(ty);
         }
-        self.k.typed_prim(Prim::Convert(ty.scalar), &[self], ty)
+        self.k.typed_prim(Prim::Convert(ty.scalar), &[self], ty).splat(from.width)
     }
 
     /// The narrower integer type that this was converted from, if any.

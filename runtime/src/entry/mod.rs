@@ -165,7 +165,9 @@ impl Entry {
             match (place, given, array) {
                 (Place::Scalar(id), Given::Scalar(scalar), _) => run.scalars[id.0 as usize] = *scalar,
                 (Place::Array(id), _, Some(array)) => {
-                    run.arrays[id.0 as usize] = Some((array.on_opencl()?.1.clone(), array.offset));
+                    // A failing work-item reads an array's first place, and an empty view's may be past its buffer.
+                    let offset = if array.is_empty() { 0 } else { array.offset };
+                    run.arrays[id.0 as usize] = Some((array.on_opencl()?.1.clone(), offset));
                 }
                 _ => return Err(run.malformed("disagrees with its signature".into())),
             }

@@ -267,7 +267,7 @@ impl<'k> Emitter<'k> {
             Some((first, _)) if region.is_private && region.step.as_integer() == Some(width.into()) => {
                 k.when(guard.any(), || {
                     let old = buffer.load_vector(first, width, Alignment::Element);
-                    buffer.store(first, guard.select(value, old));
+                    buffer.store(first, guard.select(value, old).splat(width));
                 })
             }
             Some((first, _)) => k.if_else(guard.all(), || buffer.store(first, value.splat(width)), each_lane),
