@@ -6,7 +6,7 @@ use super::body::{Emitter, Source};
 use super::launch::Helpers;
 use super::registry::Registry;
 use crate::form::{Facts, Form, Indexing, Inner, Magnitudes, NARROW_LIMIT, Resident, Structure};
-use crate::ir::Stmt;
+use crate::ir::{Sink, Stmt};
 use crate::plan::{ArrayId, Dispatch, Expr, FaultKind, ScalarId, Step, Variant};
 use crate::schedule::{Machine, Problem, Table};
 use crate::tree::{Builder, X, identifier};
@@ -130,9 +130,16 @@ impl<'a> Job<'a> {
         self.form.follows_failure || self.built.borrow().kernels.iter().any(can_fail)
     }
 
-    /// Whether a group may stand in for several, so that scratch memory stays small.
+    /// Whether a group may stand in for several, as it does to keep scratch memory small.
     pub fn repeats_groups(&self) -> bool {
-        self.structure.has_private
+        self.structure.has_private || self.turns() > 1
+    }
+
+    /// How many successive groups' work one group of a GPU does, so that what they share stays in its cache.
+    fn turns(&self) -> u32 {
+        let is_tiled =
+            !self.machine.is_cpu && matches!(self.form.sink, Sink::Map | Sink::Pack { .. } | Sink::Scatter { .. });
+        self.table.axes.last().filter(|_| is_tiled).map_or(1, |axis| axis.serial.clamp(1, 1 << 10))
     }
 
     /// Whether results are so large that they would leave the cache before they are read.
@@ -258,6 +265,12 @@ impl<'a> Job<'a> {
             for (array, len, bytes) in &scratch {
                 self.step(Step::Allocate { array: *array, bytes: len.times(Expr::Scalar(items)).times(*bytes as i64) });
             }
+        } else if let turns @ 2.. = self.turns() {
+            launched = self.bind(groups.over_up(turns));
+            let first = k.group_id() * turns;
+            k.for_unrolled(first, (first + turns).min(k.size("groups", groups)), Some(1), |own| {
+                k.place(&[(number, own)], body)
+            });
         } else {
             k.place(&[(number, k.group_id())], body);
         }

@@ -2,16 +2,21 @@
 
 use super::body::{Copies, Emitter, Region, Write};
 use super::job::Job;
-use super::tile::{self, Entered, Passes};
+use super::tile::{self, Cover, Entered, Passes};
 use crate::ScalarType;
 use crate::form::Home;
+use crate::plan::Step;
+
+/// A tile whose indices are closer than this is stored at once, whatever its window.
+const NEAR: u32 = 1024;
 
 /// Runs the body, and gives each element's index and whether that is inside the base.
 fn target<'k>(emitter: &mut Emitter<'k>, tile: &Entered<'_, 'k>) -> (Copies<'k>, Copies<'k>) {
     let (form, len) = (emitter.job.form, tile.regions[0].capacity);
     emitter.statements(form.body, &form.results, &[]);
     let index = emitter.get(form.results[0]);
-    let is_inside = index.map(|index| index.is_within(len.to(index.ty())) & emitter.team.part.equals(0));
+    let is_first = if emitter.job.table.split { emitter.team.part.equals(0) } else { emitter.k.constant(true) };
+    let is_inside = index.map(|index| index.is_within(len.to(index.ty())) & is_first);
     (index.to(len.ty()), is_inside.and(Some(&tile.leads)))
 }
 
@@ -33,9 +38,52 @@ fn store<'k>(emitter: &mut Emitter<'k>, regions: &[Region<'k>], index: &Copies<'
     );
 }
 
+/// Runs over the elements once for each window of the base. A store that misses the cache must first fetch its line,
+/// which costs far more than reading the indices again.
+fn by_windows(job: &Job<'_>, passes: &Passes<'_>, cover: &Cover) {
+    let Home::Memory(base) = &job.form.outputs[0] else { unreachable!("a base is an array") };
+    let window = (job.table.window << 20) / job.form.function.type_of(job.form.results[1]).scalar.bytes() as u32;
+    let waiting = job.temporary(ScalarType::U32, 1u32.into());
+    job.step(Step::Clear { array: waiting.id, bytes: 4u32.into() });
+    let later = job.bind(base.len().over_up(window).plus(-1i64).at_least(0u32));
+    for (role, cover, is_first) in [("near", cover, true), ("far", &Cover::new(job, Some(&later)), false)] {
+        passes.add(
+            role,
+            cover,
+            |emitter| {
+                [tile::outputs(emitter), vec![emitter.global("waiting", &waiting, ScalarType::U32, is_first)]].concat()
+            },
+            |emitter, tile| {
+                let (k, flag) = (emitter.k, tile.regions[1].buffer);
+                if !is_first {
+                    k.return_if(flag.load(k.index(0)).equals(0));
+                }
+                let (index, is_inside) = target(emitter, tile);
+                let start = if is_first { k.index(0) } else { (emitter.team.part + 1) * window };
+                let unsigned = index.to(start.scalar().unsigned());
+                let is_near = unsigned
+                    .iter()
+                    .fold(k.constant(true), |all, other| all & (other - unsigned.at(0).lane(0) + NEAR).lt(2 * NEAR))
+                    .all();
+                let is_due = unsigned.map(|index| (index - start.to(index.ty())).lt(window));
+                let is_due = is_due.map(|is_due| if is_first { is_due | is_near } else { is_due & !is_near });
+                store(emitter, &tile.regions[..1], &index, &is_due.and(Some(&is_inside)));
+                if is_first {
+                    k.when(!is_near & flag.load(k.index(0)).equals(0), || {
+                        flag.store(k.index(0), k.number(ScalarType::U32, 1))
+                    });
+                }
+            },
+        );
+    }
+}
+
 pub(super) fn lower(job: &Job<'_>) {
     let passes = Passes::start(job);
     let cover = passes.last_cover();
+    if job.table.window > 0 {
+        return by_windows(job, &passes, &cover);
+    }
     let [Home::Memory(base), _, ..] = &job.form.outputs[..] else {
         return passes.add("", &cover, tile::outputs, |emitter, tile| {
             let (index, is_inside) = target(emitter, tile);

@@ -2,8 +2,8 @@
 
 use super::{Choice, Factors, Problem, Table};
 use crate::ScalarType;
-use crate::form::{Inner, Stride, Touch};
-use crate::ir::Value;
+use crate::form::{Home, Inner, Stride, Touch};
+use crate::ir::{Sink, Value};
 use crate::plan::Expr;
 
 /// An image pays for its copy once each element is sampled this often.
@@ -40,7 +40,9 @@ pub(super) fn choices(problem: &Problem<'_>, notes: &mut Vec<String>) -> Vec<Cho
         Some(length) => choices.extend(gpu.columns(&length)),
         None => {}
     }
-    choices.extend(gpu.elements());
+    let elements = gpu.elements();
+    choices.extend(elements.iter().filter_map(|choice| gpu.with_windows(choice)));
+    choices.extend(elements);
     if !problem.structure.sampled.is_empty() {
         let with_images = gpu.with_images(&choices[choices.len() - 1], notes);
         choices.splice(0..0, with_images);
@@ -150,6 +152,10 @@ impl Gpu<'_> {
             // A scan takes whole steps, so a long one would be wasted on a short range.
             let unroll = if has_scan && lanes < group { 1 } else { problem.affordable(unroll, 400 / vector as usize) };
             let mut table = Table { inner: Factors::new(vector, lanes.min(group), unroll), ..problem.plain() };
+            let gathers = problem.loads().any(|touch| {
+                problem.structure.mapped(false).any(|inner| touch.along(inner.index()) == Stride::Irregular)
+            });
+            table.axes.last_mut().into_iter().filter(|_| gathers && is_ragged).for_each(|axis| axis.serial = 8);
             if let Some(axis) = shared.filter(|_| lanes == self.lanes) {
                 table.axes[axis].vector = problem.affordable(4, 200);
                 table.inner.unroll = 1;
@@ -347,6 +353,31 @@ impl Gpu<'_> {
         choices
     }
 
+    /// A cheap scatter that fills much of a base a few times larger than the cache.
+    fn with_windows(&self, plain: &Choice) -> Option<Choice> {
+        let (problem, cache) = (self.problem, self.problem.machine.target.cache_bytes());
+        let ([Home::Memory(base)], Sink::Scatter { .. }) = (&problem.form.outputs[..], problem.form.sink) else {
+            return None;
+        };
+        // Drivers report the compute units' own caches, and the one that they share is several times larger.
+        let window = ((4 * cache) >> 20).min(64) as u32;
+        let bytes = base.len().times(problem.form.function.type_of(problem.form.results[1]).scalar.bytes() as i64);
+        let mut table = Table { window, ..plain.table.clone() };
+        table.axes[0].serial = 4;
+        let why = format!("stores to {window} MiB at a time meet in the cache, judging by cache_bytes = {cache}");
+        let choice = Choice {
+            name: format!("windows of {}", plain.name),
+            table,
+            why,
+            guards: plain.guards.clone(),
+            scales: false,
+        };
+        let is_dense = problem.form.elements().times(2u32).reaches(base.len());
+        let choice =
+            choice.when(bytes.reaches((2 * window) << 20)).when(bytes.is_below((16 * window) << 20)).when(is_dense);
+        (window >= 4 && plain.table.aligned && problem.structure.cost <= 24.0).then_some(choice)
+    }
+
     fn with_images(&self, plain: &Choice, notes: &mut Vec<String>) -> Option<Choice> {
         let problem = self.problem;
         problem.image_guards().inspect_err(|why| notes.push(format!("samples from a buffer: {why}"))).ok()?;
@@ -361,7 +392,9 @@ impl Gpu<'_> {
             "samples, {filter}, come from images up to max_2d = {:?} and max_3d = {:?}, and past them from a buffer",
             limits.max_2d, limits.max_3d
         );
-        let pays = samples.reaches(texels.times(SAMPLES_PER_TEXEL));
+        // Exact interpolation fetches each corner, which a buffer does faster as long as the cache helps it.
+        let least = if problem.machine.fast_math { 0 } else { 8 * problem.machine.target.cache_bytes() as i64 };
+        let pays = samples.reaches(texels.times(SAMPLES_PER_TEXEL)).binary(crate::Prim::And, texels.reaches(least));
         Some(Choice::new("images", Table { images: true, ..plain.table.clone() }, why).when(pays))
     }
 }

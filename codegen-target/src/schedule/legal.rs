@@ -62,6 +62,13 @@ impl Problem<'_> {
                 guards.extend((table.inner.serial == 1).then(|| count.reaches(1u32)));
             }
         }
+        if table.window > 0 {
+            let is_plain = matches!(self.form.sink, crate::ir::Sink::Scatter { .. }) && self.form.outputs.len() == 1;
+            require(
+                is_plain && !table.maps_inner() && table.window <= 1024,
+                "windows of up to 1024 MiB are for a plain scatter of scalars",
+            )?;
+        }
         if table.images {
             guards.extend(self.image_guards()?);
         }

@@ -15,6 +15,7 @@ pub struct Factors {
     /// Vectors that a work-item has in flight. They lie `lanes` vectors apart.
     pub unroll: u32,
     /// The most steps that a work-item takes; 0 for no limit. A CPU divides axes and split ranges to keep to it.
+    /// On a GPU's last axis, it is the successive groups' work that one group does.
     /// For any other inner range it is a guard, which spares a short float sum the care that a long one needs.
     pub serial: u32,
 }
@@ -125,6 +126,8 @@ pub struct Table {
     pub aligned: bool,
     /// Keeps sampled arrays in images.
     pub images: bool,
+    /// Scatters to this many MiB of the base at a time, so that stores meet in the cache; 0 for all at once.
+    pub window: u32,
     /// How a `hist` or `sort` is done.
     pub binning: Binning,
 }
@@ -149,6 +152,7 @@ impl Table {
             stage: 0,
             aligned: false,
             images: false,
+            window: 0,
             binning: Binning::default(),
         }
     }
@@ -199,6 +203,7 @@ impl fmt::Display for Table {
             (self.split, "inner range split over the grid"),
             (self.chained, "chained in one kernel"),
             (self.stage > 0, "reused loads staged"),
+            (self.window > 0, "scattered a window at a time"),
             (self.aligned, "aligned"),
             (self.images, "sampled from images"),
         ];

@@ -27,7 +27,7 @@ impl<'k> Emitter<'k> {
                     in_bounds = Some(ok.and(in_bounds.as_ref()));
                 }
             }
-            element = element.zip(&index, |outer, index| outer * size + index.to(size.ty()));
+            element = element.zip(&index, |outer, index| outer * size + self.as_index(index));
         }
         (element, in_bounds)
     }

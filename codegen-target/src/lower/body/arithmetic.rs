@@ -2,6 +2,7 @@
 
 use super::{Copies, Emitter, math};
 use crate::ScalarType::*;
+use crate::form::NARROW_LIMIT;
 use crate::ir::{Stmt, Value};
 use crate::plan::FaultKind;
 use crate::tree::{Ty, X};
@@ -17,6 +18,10 @@ impl<'k> Emitter<'k> {
             Shl | Shr => 0..1,
             _ => 0..args.len(),
         };
+        let clipped = self.clipped_prim(prim, values, &args);
+        if let Some(clipped) = clipped.as_ref().filter(|_| result.index || result.scalar == Bool) {
+            return clipped.clone();
+        }
         if args[operands.clone()].iter().any(|arg| arg.ty().index) {
             let is_exact = result.index || result.scalar != I64;
             let narrows = prim == Select && result.index;
@@ -31,7 +36,37 @@ impl<'k> Emitter<'k> {
         let machine = self.job.machine;
         let own = (machine.is_cpu && machine.fma && prim.is_approximate())
             .then(|| math::elementary(prim, &args, machine.target.has_fp64()));
-        own.flatten().unwrap_or_else(|| Copies::across(&args, |args| self.apply(prim, args, result)))
+        let value = own.flatten().unwrap_or_else(|| Copies::across(&args, |args| self.apply(prim, args, result)));
+        for (copy, wide) in value.iter().enumerate().filter(|(_, wide)| wide.as_constant().is_none()) {
+            self.shared.clipped.borrow_mut().extend(clipped.as_ref().map(|clipped| (wide.id, clipped.at(copy))));
+        }
+        value
+    }
+
+    /// An `i64` as an index, which is right if the `i64` is small.
+    pub(super) fn as_index(&self, value: X<'k>) -> X<'k> {
+        self.shared.clipped.borrow().get(&value.id).copied().unwrap_or_else(|| value.to(self.k.index_ty()))
+    }
+
+    /// The result as a clipped index, so that a coordinate is converted, clamped and compared in 32 bits.
+    fn clipped_prim(&self, prim: Prim, values: &[Value], args: &[Copies<'k>]) -> Option<Copies<'k>> {
+        use Prim::*;
+        let (k, limit) = (self.k, NARROW_LIMIT);
+        if k.index_ty().scalar != I32 {
+            return None;
+        }
+        if prim == Convert(I64) && args[0].ty().scalar.is_float() && args[0].ty().scalar != F16 {
+            return Some(args[0].map(|x| {
+                let known = x.unary(IsNan).select(k.number(x.scalar(), 0), x);
+                let above = known.gt(-limit).select(known, -limit);
+                above.lt(limit).select(above, limit).to(k.index_ty())
+            }));
+        }
+        let is_clipped = |arg: &Copies<'k>| arg.iter().all(|x| self.shared.clipped.borrow().contains_key(&x.id));
+        let is_known = |at: usize| is_clipped(&args[at]) || self.source.magnitudes.is_small(values[at]);
+        let is_comparable = args.len() == 2 && is_clipped(&args[0]) != is_clipped(&args[1]) && (0..2).all(is_known);
+        (is_comparable && matches!(prim, Min | Max | Lt | Le | Eq | Ne))
+            .then(|| args[0].zip(&args[1], |a, b| self.as_index(a).binary(prim, self.as_index(b))))
     }
 
     fn apply(&mut self, prim: Prim, args: &[X<'k>], result: Ty) -> X<'k> {

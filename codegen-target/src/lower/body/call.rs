@@ -22,6 +22,8 @@ pub(super) struct Shared<'k> {
     pub unbounded: RefCell<FxHashSet<Id>>,
     /// Vectors of indices that are evenly spaced except where they are clamped or wrap around.
     pub steady: RefCell<FxHashSet<Id>>,
+    /// For an `i64` that comes from a float, the nearest index. It compares with any small index as the `i64` does.
+    pub clipped: RefCell<FxHashMap<Id, X<'k>>>,
     /// The sizes of the host's arrays.
     pub sizes: RefCell<FxHashSet<Id>>,
     /// Those of them that are the length of a row.

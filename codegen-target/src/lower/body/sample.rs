@@ -18,6 +18,23 @@ struct Cell<'k> {
     weight: X<'k>,
 }
 
+impl<'k> Cell<'k> {
+    fn by_converting(at: X<'k>, last: X<'k>, step: X<'k>) -> Self {
+        let low = at.to(last.ty()).min(last - step);
+        // Past 2^24, an index is rounded when it becomes a float.
+        Self { low, step, weight: at.ge(last.to(F32)).select(at.k.constant(1f32), at - low.to(F32)) }
+    }
+
+    /// For an axis below 2^22, with no conversions, which are slow on a GPU. A whole coordinate may end its cell.
+    fn by_rounding(at: X<'k>, last: X<'k>, step: X<'k>) -> Self {
+        let (highest, rounder) = ((last - step).to(F32), at.k.constant(12_582_912f32));
+        let lowered = at - at.k.constant(0.5f32);
+        let rounded = lowered.lt(highest).select(lowered, highest) + rounder;
+        let low = (rounded.bits_as(I32) - rounder.bits_as(I32)).to(last.ty());
+        Self { low, step, weight: at - (rounded - rounder) }
+    }
+}
+
 /// A coordinate within `0..=last`, with NaN as 0.
 fn clamp<'k>(coordinate: X<'k>, last: X<'k>) -> X<'k> {
     let (positive, last) = (coordinate.gt(0).select(coordinate, 0), last.to(F32));
@@ -53,9 +70,8 @@ impl<'k> Emitter<'k> {
         } else if shape.is_some_and(|shape| self.job.try_assume(shape[shape.len() - 1].reaches(2u32))) {
             steps[coordinates.len() - 1] = k.index(1);
         }
-        // Past 2^24, an index is rounded when it becomes a float.
-        let is_exact = shape.is_some_and(|shape| {
-            shape.len() > 1 && shape.iter().all(|size| self.job.try_assume(size.is_below(1u32 << 24)))
+        let is_short = shape.is_some_and(|shape| {
+            shape.len() > 1 && shape.iter().all(|size| self.job.try_assume(size.is_below(1u32 << 22)))
         });
         let image = self.shared.images.borrow().get(&value).copied().filter(|_| !self.is_in_routine());
         let region = self.in_memory(&array, F32.into()).region.expect("it has just been given memory");
@@ -67,13 +83,7 @@ impl<'k> Emitter<'k> {
                 return image.texel(&inside.iter().rev().map(|&at| at + k.constant(0.5f32)).collect::<Vec<_>>());
             }
             let cell = |((&at, &last), &step): ((&X<'k>, &X<'k>), &X<'k>)| {
-                let low = at.to(last.ty()).min(last - step);
-                let weight = at - low.to(F32);
-                Cell {
-                    low,
-                    step,
-                    weight: if is_exact { weight } else { at.ge(last.to(F32)).select(k.constant(1f32), weight) },
-                }
+                if is_short { Cell::by_rounding(at, last, step) } else { Cell::by_converting(at, last, step) }
             };
             let cells: Vec<Cell<'k>> = inside.iter().zip(&lasts).zip(&steps).map(cell).collect();
             match image {

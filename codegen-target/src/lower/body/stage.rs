@@ -87,7 +87,7 @@ impl<'k> Emitter<'k> {
         let vector = if table.aligned { widest.min(share) } else { 1 };
         // The padding spreads a transposing store over the memory's banks.
         let pitch = row + if reused.is_along_inner { widest } else { 0 };
-        let region = Region::whole(k.local("panel", element, pitch * steps), k.index(pitch * steps));
+        let region = Region::whole(k.local("panel", element, 2 * pitch * steps), k.index(2 * pitch * steps));
         let first = |turn: u32| {
             let (slow, fast) =
                 (k.local_id() + turn * table.group).div_rem(if reused.is_along_inner { steps } else { row } / vector);
@@ -125,8 +125,8 @@ impl<'k> Emitter<'k> {
         fetch.held.set(&self.shaped(copies, 1, |emitter| emitter.recompute(value, &indices)));
     }
 
-    fn put(&mut self, fetch: &Fetch<'k>) {
-        let (panel, apart) = (&fetch.panel, if fetch.reused.is_along_inner { fetch.panel.pitch } else { 1 });
+    fn put(&mut self, fetch: &Fetch<'k>, panel: &Panel<'k>) {
+        let apart = if fetch.reused.is_along_inner { panel.pitch } else { 1 };
         let elements = fetch
             .firsts
             .iter()
@@ -151,7 +151,6 @@ impl<'k> Emitter<'k> {
             });
         }
         let fetches: Vec<Fetch<'k>> = self.job.structure.reused.iter().map(|&reused| self.plan_fetch(reused)).collect();
-        self.panels = fetches.iter().map(|fetch| fetch.panel.clone()).collect();
         let accumulator = self.accumulator(combiner);
         let cascade = self.cascade(&accumulator).map(|cascade| cascade.every(steps));
         let fetch_all = |emitter: &mut Self, first: X<'k>| {
@@ -160,11 +159,19 @@ impl<'k> Emitter<'k> {
             })
         };
         fetch_all(self, part.start);
+        if self.job.repeats_groups() {
+            k.barrier();
+        }
         let rounds = (part.end - part.start).max(0).div_ceil(steps);
         self.counted(k.index(0), rounds, cascade.as_ref(), &mut |emitter, round| {
             let (first, failures) = (part.start + round * steps, k.failures());
-            k.barrier();
-            fetches.iter().for_each(|fetch| emitter.put(fetch));
+            // Two panels take turns, so that one may be filled while slower work-items still read the other.
+            let turn = |Fetch { panel, .. }: &Fetch<'k>| Panel {
+                region: panel.region.from(&((round & 1) * (panel.pitch * steps)).into()),
+                ..panel.clone()
+            };
+            emitter.panels = fetches.iter().map(turn).collect();
+            fetches.iter().zip(emitter.panels.clone()).for_each(|(fetch, panel)| emitter.put(fetch, &panel));
             k.barrier();
             // The next loads are under way while this round computes.
             fetch_all(emitter, first + steps);

@@ -242,6 +242,19 @@ impl Printer<'_> {
             Min | Max | Abs if is_float => call(&format!("f{prim:?}").to_lowercase()),
             Abs => format!("as_{}(abs({a}))", type_name(ty)),
             MulHi => call("mul_hi"),
+            Floor | Ceil if self.dialect.is_cpu => {
+                call(&self.snippet(Snippet::Rounding(if prim == Floor { "floor" } else { "ceil" })))
+            }
+            Round if self.dialect.is_cpu => {
+                // Adding a half itself would round the float just below a half up.
+                let half =
+                    literal(if of.scalar == F32 { 0.5f32.next_down().into() } else { 0.5f64.next_down().into() });
+                format!(
+                    "{}({a} + copysign(({})({half}), {a}))",
+                    self.snippet(Snippet::Rounding("trunc")),
+                    type_name(ty)
+                )
+            }
             Sqrt | Rsqrt | Exp | Exp2 | Log | Log2 | Sin | Cos | Tan if fast => {
                 call(&format!("native_{prim:?}").to_lowercase())
             }

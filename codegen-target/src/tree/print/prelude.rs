@@ -19,6 +19,8 @@ pub(super) enum Snippet {
     Stream,
     StoreFence,
     Prefetch,
+    /// `floor`, `ceil` or `trunc`.
+    Rounding(&'static str),
     /// Of this many lanes.
     Permute(u32),
     Load(ScalarType, u32),
@@ -47,6 +49,7 @@ impl Snippet {
             Self::Unlikely => "UNLIKELY".into(),
             Self::Stream => "STREAM".into(),
             Self::Prefetch => "PREFETCH".into(),
+            Self::Rounding(name) => name.to_uppercase(),
             Self::Permute(width) => format!("PERMUTE{width}"),
             Self::StoreFence => "STORE_FENCE".into(),
             Self::Load(scalar, width) => format!("LOAD_{scalar}x{width}"),
@@ -73,15 +76,11 @@ impl Snippet {
             let (ty, bytes) = (vector(scalar, width), scalar.bytes());
             format!("{NATIVE}\ntypedef {ty} __attribute__((aligned({bytes}))) {name}_type;")
         };
+        let recent = format!("{NATIVE} && __clang_major__ >= 14");
         let suffix = |width: u32| if width == 1 { String::new() } else { width.to_string() };
         match self {
             Self::Convert => either(NATIVE, "x, type", "__builtin_convertvector(x, type)", "convert_##type(x)"),
-            Self::Any => either(
-                &format!("{NATIVE} && __clang_major__ >= 14"),
-                "mask",
-                "(__builtin_reduce_or(mask) < 0)",
-                "any(mask)",
-            ),
+            Self::Any => either(&recent, "mask", "(__builtin_reduce_or(mask) < 0)", "any(mask)"),
             Self::Prefetch => either(NATIVE, "at", "__builtin_prefetch((const void*)(size_t)(at), 1)", ""),
             Self::Permute(width) => {
                 let (feature, builtin) = match width {
@@ -100,6 +99,9 @@ impl Snippet {
                     "(uint)__builtin_ia32_movmskps256(as_float8(mask))",
                     &standard,
                 )
+            }
+            Self::Rounding(name) => {
+                either(&recent, "x", &format!("__builtin_elementwise_{name}(x)"), &format!("{name}(x)"))
             }
             Self::Unlikely => either(NATIVE, "x", "__builtin_expect(x, 0)", "(x)"),
             Self::Stream => either(NATIVE, "x, to", "__builtin_nontemporal_store(x, to)", "*(to) = (x)"),
