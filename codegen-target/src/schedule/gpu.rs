@@ -106,8 +106,11 @@ impl Gpu<'_> {
         let words =
             problem.accumulators() * problem.structure.widest.map_or(4, |widest| widest.bytes().max(4) as u32) / 4;
         let mut choices = Vec::new();
-        for (tile, steps) in [(8, 8), (4, 16), (2, 16)] {
+        for tile in [8, 4, 2] {
             let (span, is_least) = (tile * side, tile == 2);
+            let step_bytes =
+                problem.structure.reused.len() as u64 * 2 * u64::from((span + 4) * words / problem.accumulators()) * 4;
+            let steps = if 16 * step_bytes <= machine.target.local_mem_bytes() { 16 } else { 8 };
             if !is_least && (tile * tile * words > 64 || (tile * tile) as usize * problem.facts.size > 2000) {
                 continue;
             }
@@ -152,10 +155,6 @@ impl Gpu<'_> {
             // A scan takes whole steps, so a long one would be wasted on a short range.
             let unroll = if has_scan && lanes < group { 1 } else { problem.affordable(unroll, 400 / vector as usize) };
             let mut table = Table { inner: Factors::new(vector, lanes.min(group), unroll), ..problem.plain() };
-            let gathers = problem.loads().any(|touch| {
-                problem.structure.mapped(false).any(|inner| touch.along(inner.index()) == Stride::Irregular)
-            });
-            table.axes.last_mut().into_iter().filter(|_| gathers && is_ragged).for_each(|axis| axis.serial = 8);
             if let Some(axis) = shared.filter(|_| lanes == self.lanes) {
                 table.axes[axis].vector = problem.affordable(4, 200);
                 table.inner.unroll = 1;
@@ -194,6 +193,35 @@ impl Gpu<'_> {
                 table.inner = Factors::new(1, table.inner.lanes, (table.inner.tile() / 2).clamp(2, 8));
             }
         };
+        let is_gathered =
+            |inner: &Inner<'_>| problem.loads().any(|touch| touch.along(inner.index()) == Stride::Irregular);
+        if is_ragged && !problem.form.axes.is_empty() && problem.structure.mapped(false).any(is_gathered) {
+            let mut runs = way(
+                "runs of short ranges",
+                4,
+                1,
+                "neighbouring ranges gather from near one place, which a group's cache keeps",
+            );
+            runs.table.group = if problem.facts.size <= 40 { machine.largest_group() } else { group };
+            runs.table.axes.last_mut().into_iter().for_each(|axis| axis.serial = 8);
+            choices.push(
+                runs.when(length.reaches(4u32))
+                    .when(length.is_below(2 * self.lanes))
+                    .when(elements.reaches(4 * machine.full_load())),
+            );
+        }
+        if problem.form.axes.is_empty() && problem.facts.size <= 40 && !has_scan {
+            let mut one = way(
+                "one large group",
+                group,
+                4,
+                "one group's loads are all in flight at once, and spare a second kernel",
+            );
+            (one.table.group, one.table.inner.lanes) = (machine.largest_group(), machine.largest_group());
+            let fits = [length.reaches(4 * group * vector), length.is_below(16 * machine.largest_group() * vector)];
+            choices
+                .extend(self.both_alignments(fits.into_iter().fold(one, Choice::when), unaligned).into_iter().take(1));
+        }
         choices.extend(ways.into_iter().flat_map(|way| self.both_alignments(way, unaligned)));
         choices
     }
@@ -286,8 +314,7 @@ impl Gpu<'_> {
             // A square of neighbours is the most alike in what it reads and how long it runs.
             (single.axes[axis].lanes, single.axes[before].lanes) = (8, self.lanes / 8);
         }
-        let is_light =
-            !structure.diverges && !structure.has_private && structure.sampled.is_empty() && problem.facts.size <= 600;
+        let is_light = !structure.diverges && !structure.has_private && problem.facts.size <= 600;
         let is_apart = |touch: &Touch| {
             touch.weight > 8.0 && matches!(touch.along(problem.index(axis)), Stride::Even | Stride::Known(5..))
         };
@@ -310,10 +337,13 @@ impl Gpu<'_> {
         table.axes[axis].vector = vector;
         narrow.axes[axis] = Factors::new(1, self.lanes, vector.clamp(2, 8));
         let (name, why, least) = if let Some(other) = problem.crossing_axis(axis) {
-            let (lanes, across) = (self.lanes.min(8), (table.group / self.lanes.min(8)).min(8));
+            // Loads gain more from long runs than stores do, which need only half a line.
+            let lanes = (self.vector / vector.min(8) * 4).min(table.group);
+            let across = table.group / lanes;
             (table.axes[axis], table.axes[other]) =
                 (Factors::new(vector.min(8), lanes, 1), Factors::new(vector.min(8), across, 1));
-            (narrow.axes[axis], narrow.axes[other]) = (Factors::new(1, lanes, 4), Factors::new(1, across.min(4), 4));
+            (narrow.axes[axis], narrow.axes[other]) =
+                (Factors::new(1, self.lanes.min(8), 4), Factors::new(1, (table.group / self.lanes.min(8)).min(4), 4));
             ("transposed tiles", "squares are transposed in registers", 1)
         } else if let Some(other) = problem.sharing_axis(axis) {
             let rows =
@@ -324,6 +354,13 @@ impl Gpu<'_> {
             (table.axes[other].vector, narrow.axes[other].vector) = (rows, (2 * rows).min(8));
             narrow.axes[axis] = Factors::ONE;
             ("stencil tiles", "neighbouring elements share loads", 1)
+        } else if let Some((before, _)) = square.filter(|_| !structure.sampled.is_empty()) {
+            (narrow.axes[axis], narrow.axes[before].vector) =
+                (Factors::new(1, self.lanes, 1), problem.affordable(4, 400));
+            table = narrow.clone();
+            ("columns of samples", "samples above each other share the work on their other coordinates", 1)
+        } else if !structure.sampled.is_empty() {
+            return Vec::new();
         } else if let Some((before, single)) = square {
             narrow = single.clone();
             (narrow.axes[axis].unroll, narrow.axes[before].unroll) = (2, 2);

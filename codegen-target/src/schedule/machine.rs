@@ -104,6 +104,11 @@ impl<'a> Machine<'a> {
         if self.is_cpu { 32 << 10 } else { 1 << 10 }
     }
 
+    /// The group for a kernel that needs few registers.
+    pub fn largest_group(&self) -> u32 {
+        floor_power_of_two(self.target.group_limit().min(4 * USUAL_GROUP))
+    }
+
     /// The work-items that keep a GPU busy.
     pub fn full_load(&self) -> u32 {
         self.cores * 32 * self.lane_width.max(8)
