@@ -15,7 +15,7 @@ mod tree;
 
 pub use bundle::{Bundle, BundleError};
 pub use eval::{ArgumentShape, BindError, EvalError, HostArray, HostArrayError, HostScalar, HostValue};
-pub use front::{Diagnostic, EntryError, Program, builder};
+pub use front::{Diagnostic, EntryError, Program, SourceFile, builder};
 pub use ir::{Dimension, Element, Field, Origin, Port, Prim, Record, Scalar, ScalarType, Signature};
 pub use passes::TooLarge;
 pub use schedule::{Binning, Factors, Method, Table};

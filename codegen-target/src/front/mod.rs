@@ -7,6 +7,7 @@ mod lexer;
 mod limits;
 mod parser;
 mod printer;
+mod source;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 pub use diagnostic::Diagnostic;
+pub use source::SourceFile;
 
 use crate::ir::{self, Signature};
 

@@ -33,6 +33,12 @@ pub(crate) fn with_deep_stack<T>(stage: impl FnOnce() -> T) -> T {
 #[serde(transparent)]
 pub struct Origin(pub Arc<str>);
 
+impl AsRef<str> for Origin {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
 impl std::fmt::Display for Origin {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.0)

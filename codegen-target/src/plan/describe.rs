@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Launch, Plan, Step};
+use super::{Launch, Note, Plan, Step};
 
 /// Text that cannot end a `//` comment or continue it on the next line.
 fn in_comment(text: &str) -> String {
@@ -50,6 +50,12 @@ impl Plan {
             }
         }
         text
+    }
+
+    /// The part of [`Self::explain`] about one variant of a launch, such as one that ran.
+    pub fn note_on(&self, launch: &str, variant: &str) -> Option<&Note> {
+        let heading = format!("{launch}: variant `{variant}`");
+        self.notes.iter().find(|note| note.text.starts_with(&heading))
     }
 
     /// Each choice that was made, and the target parameter behind it.

@@ -62,20 +62,26 @@ pub struct Fault {
     pub details: [i64; 2],
 }
 
+impl Fault {
+    /// What went wrong, in one line and without its place.
+    pub fn message(&self) -> String {
+        let [a, b] = self.details;
+        match &self.site.kind {
+            FaultKind::Bounds { array, axis } => {
+                format!("index {a} is out of bounds for axis {axis} of `{array}`, which has size {b}")
+            }
+            FaultKind::DivisionByZero => "integer division by zero".into(),
+            FaultKind::Assertion(message) => format!("assertion failed: {message}"),
+            FaultKind::Sizes([first, second]) => format!("sizes must agree, but {first} is {a} and {second} is {b}"),
+            FaultKind::EmptySample(array) => format!("cannot sample `{array}`, which is empty"),
+        }
+    }
+}
+
 impl std::error::Error for Fault {}
 
 impl std::fmt::Display for Fault {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let [a, b] = self.details;
-        write!(f, "{}: ", self.site.origin)?;
-        match &self.site.kind {
-            FaultKind::Bounds { array, axis } => {
-                write!(f, "index {a} is out of bounds for axis {axis} of `{array}`, which has size {b}")
-            }
-            FaultKind::DivisionByZero => f.write_str("integer division by zero"),
-            FaultKind::Assertion(message) => write!(f, "assertion failed: {message}"),
-            FaultKind::Sizes([first, second]) => write!(f, "sizes must agree, but {first} is {a} and {second} is {b}"),
-            FaultKind::EmptySample(array) => write!(f, "cannot sample `{array}`, which is empty"),
-        }
+        write!(f, "{}: {}", self.site.origin, self.message())
     }
 }
