@@ -2,6 +2,7 @@
 //!
 //! `CLTAILOR_DEVICE` chooses the device. The test binary reads no files, so it can be copied to another machine.
 
+mod bfs;
 mod bodies;
 mod defined;
 mod failures;
