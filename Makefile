@@ -5,7 +5,7 @@ PYTHON_ENV := $(abspath $(CARGO_TARGET_DIR))/python
 SCRATCH := $(abspath $(CARGO_TARGET_DIR))/scratch
 INSTALL := sh scripts/install.sh "$(PYTHON_ENV)"
 PREFIX ?= /usr/local
-CLTAILOR := cargo run --release --locked --quiet --
+PROBE := cargo run --release --locked --quiet --package cltailor-probe-example --
 
 # Keeps a command, and the drivers that it loads, away from the user's caches, settings and choice of device.
 ISOLATED := env -u CLTAILOR_DEVICE -u CLTAILOR_ENABLED \
@@ -17,20 +17,26 @@ ISOLATED := env -u CLTAILOR_DEVICE -u CLTAILOR_ENABLED \
 	MESA_SHADER_CACHE_DIR="$(SCRATCH)/cache/mesa" \
 	CUDA_CACHE_PATH="$(SCRATCH)/cache/cuda"
 
-.PHONY: demo test bench lint install-capi
+.PHONY: demo test test-remote bench lint install-capi
 
 # With no driver, and no way to install one, the demo runs on the reference evaluator.
 demo:
 	@$(INSTALL) compiler
-	cargo build --release --locked
-	@$(CLTAILOR) target show >/dev/null 2>&1 || $(INSTALL) driver || true
-	-@$(CLTAILOR) devices && $(CLTAILOR) explain examples/kernels/blur.kir
-	$(CLTAILOR) run examples/kernels/blur.kir image=@examples/data/camera.png --out target/demo --png
+	cargo build --release --locked --package cltailor-probe-example
+	@$(PROBE) --device >/dev/null 2>&1 || $(INSTALL) driver || true
+	@mkdir -p target/demo
+	@$(PROBE) examples/probe/programs/contour.probe target/demo/contour.png
+	@$(PROBE) examples/probe/programs/gyroid.probe target/demo/gyroid.png
 
 test:
 	@$(INSTALL) compiler driver test-tools python
 	@mkdir -p "$(SCRATCH)/cache"
 	$(ISOLATED) cargo test --workspace --locked --no-fail-fast
+
+test-remote:
+	@$(INSTALL) compiler driver
+	@mkdir -p "$(SCRATCH)/cache"
+	$(ISOLATED) sh scripts/test-remote.sh "$(abspath $(CARGO_TARGET_DIR))/pocl-remote"
 
 bench:
 	@$(INSTALL) compiler driver

@@ -39,10 +39,12 @@ mod manual {
 
     pages! {
         readme = "../README.md",
+        back_end = "../docs/back-end.md",
         bundles = "../docs/bundles.md",
         c_api = "../docs/c-api.md",
         command = "../docs/command.md",
         ir = "../docs/ir.md",
+        remote = "../docs/remote.md",
         runtime = "../docs/runtime.md",
         targets = "../docs/targets.md",
     }

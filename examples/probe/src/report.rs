@@ -1,0 +1,41 @@
+//! What a run shows in the terminal.
+
+use std::io::IsTerminal;
+
+use cltailor::codegen::plan::Plan;
+use cltailor::runtime::Results;
+
+const COLUMNS: usize = 64;
+const SHADES: &[u8] = b" .:-=+*#%@";
+
+/// Prints each launch that ran, with the reasons for its shape.
+pub fn choices(plan: &Plan, results: &Results) {
+    for (launch, variant) in results.variants() {
+        match plan.note_on(launch, variant) {
+            Some(note) => println!("  {} {}", note.origin, note.text),
+            None => println!("  {launch}: variant `{variant}`"),
+        }
+    }
+}
+
+/// Prints a thumbnail: in colour on a terminal, with two pixels to a character, else in shades of text.
+pub fn picture(rgb: &[f32], height: usize, width: usize) {
+    let in_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let side = width.max(height).div_ceil(COLUMNS);
+    let mean = |row: usize, column: usize| {
+        [0, 1, 2].map(|channel| {
+            let pixels = (0..side * side).map(|at| (row * side + at / side) * width + column * side + at % side);
+            (pixels.map(|at| rgb[3 * at + channel].clamp(0.0, 1.0)).sum::<f32>() * 255.0 / (side * side) as f32) as u8
+        })
+    };
+    for row in 0..height / side / 2 {
+        let cell = |column| match (mean(2 * row, column), mean(2 * row + 1, column)) {
+            ([r, g, b], [r2, g2, b2]) if in_colour => format!("\x1b[38;2;{r};{g};{b};48;2;{r2};{g2};{b2}m▀\x1b[0m"),
+            (upper, lower) => {
+                let light: usize = upper.into_iter().chain(lower).map(usize::from).sum();
+                char::from(SHADES[light * SHADES.len() / (6 * 256)]).into()
+            }
+        };
+        println!("{}", (0..width / side).map(cell).collect::<String>());
+    }
+}
