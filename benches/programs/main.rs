@@ -92,7 +92,7 @@ fn median_ms(run: &mut dyn FnMut()) -> f64 {
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).collect();
     let has = |word: &str| words.iter().any(|own| own == word);
-    let device = OpenOptions { cache: None, strict: true, ..OpenOptions::default() }
+    let device = OpenOptions { cache: None, tuning: None, strict: true, ..OpenOptions::default() }
         .open(None, &Requirements::default())
         .unwrap();
     let (program, plain) =

@@ -12,6 +12,7 @@ pub mod plan;
 mod schedule;
 mod specialize;
 mod tree;
+mod tuned;
 
 pub use bundle::{Bundle, BundleError};
 pub use eval::{ArgumentShape, BindError, EvalError, HostArray, HostArrayError, HostScalar, HostValue};
@@ -20,3 +21,4 @@ pub use ir::{Dimension, Element, Field, Origin, Port, Prim, Record, Scalar, Scal
 pub use passes::TooLarge;
 pub use schedule::{Binning, Factors, Method, Table};
 pub use specialize::{Options, SpecializeError, specialize};
+pub use tuned::{SizeClass, Tuned};

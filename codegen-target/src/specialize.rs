@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::ir::{Entry, Input, with_deep_stack};
 use crate::plan::Plan;
 use crate::schedule::Machine;
-use crate::{Element, EntryError, Program, Scalar, ScalarType, Table, TooLarge, lower, passes};
+use crate::{Element, EntryError, Program, Scalar, ScalarType, Table, TooLarge, Tuned, lower, passes};
 
 /// What a caller may choose about specialization.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +20,9 @@ pub struct Options {
     pub fixed: BTreeMap<String, Scalar>,
     /// Schedules to try before the default ones, by the name of the launch.
     pub schedules: BTreeMap<String, Table>,
+    /// Schedules that the tuner found. They come after the pinned ones, and one that does not fit is skipped.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tuned: Vec<Tuned>,
 }
 
 /// Why a program has no plan for a target.

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::build::Builder;
 use crate::memory::{Pool, Staging};
 use crate::profile::Profiler;
-use crate::{Error, OpenOptions, Result, cl};
+use crate::{Error, OpenOptions, Result, TuningFile, cl};
 
 /// What the runtime needs to know of a device.
 pub(crate) struct Traits {
@@ -65,6 +65,7 @@ pub(crate) struct Context {
     pub order: Mutex<()>,
     pub profiler: Profiler,
     pub builder: Builder,
+    pub tuning: Option<TuningFile>,
     pub pool: Pool,
     pub staging: Staging,
     lost: OnceLock<Error>,
@@ -82,6 +83,7 @@ impl Context {
             order: Mutex::default(),
             profiler: Profiler::default(),
             builder: Builder::new(device, options.cache.clone())?,
+            tuning: options.tuning.clone(),
             pool: Pool::new(traits.memory_bytes / 4),
             staging: Staging::default(),
             lost: OnceLock::new(),

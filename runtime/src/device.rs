@@ -9,13 +9,15 @@ use cltailor_codegen_target::Program;
 
 use crate::context::Context;
 use crate::stream::Stream;
-use crate::{BuildCache, BuildStats, Error, PoolStats, Profile, Result, cl};
+use crate::{BuildCache, BuildStats, Error, PoolStats, Profile, Result, TuningFile, cl};
 
 /// How a device is opened.
 #[derive(Clone, Debug)]
 pub struct OpenOptions {
     /// Where builds are kept. The default is [`BuildCache::user`].
     pub cache: Option<BuildCache>,
+    /// The tuning that entries are loaded with, and that [`Device::tune`] adds to. The default is [`TuningFile::user`].
+    pub tuning: Option<TuningFile>,
     /// Makes it an error when the driver will not build or run a variant that the device's limits allow. For tests.
     pub strict: bool,
     /// The most memory that arrays, images and the pool may take together. The default is all that the device has.
@@ -30,6 +32,7 @@ impl Default for OpenOptions {
     fn default() -> Self {
         Self {
             cache: BuildCache::user(),
+            tuning: TuningFile::user(),
             strict: false,
             memory_limit: None,
             launch_limit: None,

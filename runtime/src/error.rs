@@ -91,6 +91,14 @@ pub enum Error {
         /// Its error code.
         code: i32,
     },
+    /// A tuning file could not be read or written.
+    #[error("tuning in {}: {message}", path.display())]
+    Tuning {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong.
+        message: String,
+    },
     /// The build cache's folder could not be listed or cleared.
     #[error("cannot use the build cache at {}: {error}", path.display())]
     Cache {

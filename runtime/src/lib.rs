@@ -27,6 +27,7 @@ mod memory;
 mod profile;
 mod score;
 mod stream;
+mod tune;
 
 pub use array::{AnyArray, Array, Item, Transfer, Vector3};
 pub use build::{BuildCache, BuildStats, CacheEntry};
@@ -40,6 +41,7 @@ pub use interop::RawDevice;
 pub use memory::PoolStats;
 pub use profile::{CommandKind, CommandRecord, CommandStats, Profile, Subject, Times};
 pub use score::Score;
+pub use tune::{Progress, Trial, TuneOptions, Tuning, TuningFile};
 
 /// What the crate's macros expand to.
 #[doc(hidden)]

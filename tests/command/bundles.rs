@@ -85,7 +85,7 @@ fn a_stored_plan_serves_only_the_device_that_it_describes() {
 #[test]
 #[allow(unsafe_code)]
 fn a_stored_plan_runs() {
-    let opening = OpenOptions { cache: None, strict: true, ..OpenOptions::default() };
+    let opening = OpenOptions { cache: None, tuning: None, strict: true, ..OpenOptions::default() };
     let device = opening.open(Some(&"cpu".into()), &Default::default()).unwrap();
     let mut bundle = Bundle::new("p.kir", SAXPY).unwrap();
     bundle.add_all(device.target().unwrap(), &Options::default()).unwrap();

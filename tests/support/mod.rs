@@ -10,7 +10,9 @@ use cltailor::runtime::{Argument, Device, Entry, Error, OpenOptions, Results};
 
 /// The device that `CLTAILOR_DEVICE` names. It keeps no builds, and an unexpected fallback is an error.
 pub fn open() -> Device {
-    OpenOptions { cache: None, strict: true, ..OpenOptions::default() }.open(None, &Requirements::default()).unwrap()
+    OpenOptions { cache: None, tuning: None, strict: true, ..OpenOptions::default() }
+        .open(None, &Requirements::default())
+        .unwrap()
 }
 
 /// A target with keys of its snapshot, such as `derived.cu_width`, set or removed.

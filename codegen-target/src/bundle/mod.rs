@@ -87,8 +87,11 @@ impl Bundle {
     pub fn options(&self, entry: &str, device: Option<&Target>) -> Options {
         match device.and_then(|device| self.build_for(entry, device)) {
             Some(build) => build.options.clone(),
-            None => (self.builds_of(entry).next())
-                .map_or_else(Options::default, |first| Options { schedules: [].into(), ..first.options.clone() }),
+            None => (self.builds_of(entry).next()).map_or_else(Options::default, |first| Options {
+                schedules: [].into(),
+                tuned: Vec::new(),
+                ..first.options.clone()
+            }),
         }
     }
 

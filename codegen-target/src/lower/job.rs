@@ -77,9 +77,14 @@ impl<'a> Job<'a> {
         guards.retain(|guard| guard.as_integer() != Some(1));
         match built.excess {
             Some(excess) => Err(excess),
-            None => {
-                Ok(Variant { name, guards, kernels: built.kernels, uses_images: self.table.images, steps: built.steps })
-            }
+            None => Ok(Variant {
+                name,
+                table: self.table.clone(),
+                guards,
+                kernels: built.kernels,
+                uses_images: self.table.images,
+                steps: built.steps,
+            }),
         }
     }
 

@@ -141,6 +141,7 @@ pub(super) fn lower(
     form: &Form<'_>,
     machine: &Machine<'_>,
     pinned: Option<&Table>,
+    tuned: Vec<Choice>,
     helpers: &Helpers<'_>,
     registry: &RefCell<Registry>,
 ) -> Result<Vec<Step>, SpecializeError> {
@@ -154,11 +155,12 @@ pub(super) fn lower(
 
     let mut variants = Variants { setting: Setting { problem, helpers, registry }, list: Vec::new() };
     if let Some(table) = pinned {
-        let choice = Choice::new("pinned", table.clone(), "it was pinned by hand or by the tuner");
+        let choice = Choice::new("pinned", table.clone(), "it was pinned by hand");
         let illegal =
             |rule| SpecializeError::Option(format!("the schedule pinned for `{}` is not legal: {rule}", form.name));
         variants.add(&choice, &narrow, indexing, false).map_err(illegal)?;
     }
+    variants.add_all(tuned.into_iter(), &narrow, indexing);
     let choices = problem.choices(&mut notes);
     notes.into_iter().for_each(|note| variants.note(note));
     variants.add_all(choices.iter().cloned(), &narrow, indexing);

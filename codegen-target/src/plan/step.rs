@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Origin, Prim, Scalar, ScalarType};
+use crate::{Origin, Prim, Scalar, ScalarType, Table};
 
 /// A scalar variable of the host program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -114,6 +114,9 @@ pub struct Launch {
 pub struct Variant {
     /// A name that is unique in the launch. The last resort is called `portable`.
     pub name: String,
+    /// Its schedule.
+    #[serde(default)]
+    pub table: Table,
     /// Conditions that must all hold.
     pub guards: Vec<Expr>,
     /// The kernels that its steps dispatch.

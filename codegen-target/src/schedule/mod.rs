@@ -5,6 +5,7 @@ mod gpu;
 mod keyed;
 mod legal;
 mod machine;
+mod neighbours;
 mod prefix;
 mod table;
 

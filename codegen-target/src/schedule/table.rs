@@ -138,7 +138,27 @@ impl Default for Table {
     }
 }
 
+/// Leaves out the fields that have their default values.
+fn without_defaults<T: Serialize + Default>(value: &T) -> toml::Table {
+    let [mut own, default] = [value, &T::default()].map(|it| toml::Table::try_from(it).expect("it is a plain struct"));
+    own.retain(|key, value| default.get(key) != Some(value));
+    own
+}
+
 impl Table {
+    /// It as a TOML inline table, without the fields that have their default values.
+    pub fn to_toml(&self) -> String {
+        let mut fields = without_defaults(self);
+        let axes = Vec::from_iter(self.axes.iter().map(without_defaults));
+        let (inner, binning) = (without_defaults(&self.inner), without_defaults(&self.binning));
+        for (key, short) in [("axes", axes.into()), ("inner", inner.into()), ("binning", binning.into())] {
+            if let Some(value) = fields.get_mut(key) {
+                *value = short;
+            }
+        }
+        toml::Value::Table(fields).to_string()
+    }
+
     /// One element for each work-item.
     pub(crate) fn plain(axes: usize, group: u32) -> Self {
         Self {

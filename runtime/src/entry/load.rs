@@ -1,5 +1,6 @@
 //! Making entries: from a program, for the device or for another target, or from a ready plan.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use cltailor_clinfo::{Endianness, Requirements, Target};
@@ -34,7 +35,8 @@ fn check_byte_order(big_endian: bool, device: &Target) -> Result<()> {
 }
 
 impl Device {
-    /// Specializes an entry for this device. `None` stands for a program's only entry.
+    /// Specializes an entry for this device, with its [stored tuning](crate::OpenOptions::tuning).
+    /// `None` stands for a program's only entry.
     ///
     /// Each kernel is built, or taken from the cache, when a call first needs it.
     pub fn load(&self, program: &Program, entry: Option<&str>, options: &Options) -> Result<Entry> {
@@ -45,15 +47,35 @@ impl Device {
                 Reference { program: program.clone(), names, fixed: options.fixed.clone().into_iter().collect() };
             return Ok(Entry { device: self.clone(), code: Code::Reference(Arc::new(reference)) });
         };
-        self.entry(specialize(program, entry, target, options)?)
+        self.entry(specialize(program, entry, target, &*self.with_tuning(program, entry, target, options)?)?)
     }
 
     /// Loads the code made for another target: its shapes, with only the capabilities that this device has too.
     pub fn load_as(&self, target: &Target, program: &Program, entry: Option<&str>, options: &Options) -> Result<Entry> {
+        let target = &self.adapt(target, program, entry)?;
+        self.entry(specialize(program, entry, target, &*self.with_tuning(program, entry, target, options)?)?)
+    }
+
+    /// Another target, without the capabilities that this device lacks.
+    pub(crate) fn adapt(&self, target: &Target, program: &Program, entry: Option<&str>) -> Result<Target> {
         let own = self.opencl("running the code made for a target")?.context.info.target();
         check_byte_order(target.is_big_endian(), own)?;
         requirements(program, entry)?.check(own)?;
-        self.entry(specialize(program, entry, &target.on_device(own), options)?)
+        Ok(target.on_device(own))
+    }
+
+    pub(crate) fn with_tuning<'a>(
+        &self,
+        program: &Program,
+        entry: Option<&str>,
+        target: &Target,
+        options: &'a Options,
+    ) -> Result<Cow<'a, Options>> {
+        let mut options = Cow::Borrowed(options);
+        if let Some(file) = self.stream.as_ref().and_then(|stream| stream.context.tuning.as_ref()) {
+            file.apply(program, entry, target, self.target(), options.to_mut())?;
+        }
+        Ok(options)
     }
 
     /// Loads a ready plan, such as one from a bundle.
@@ -65,7 +87,7 @@ impl Device {
         self.entry(plan)
     }
 
-    fn entry(&self, plan: Plan) -> Result<Entry> {
+    pub(crate) fn entry(&self, plan: Plan) -> Result<Entry> {
         let context = &self.opencl("a plan")?.context;
         check_byte_order(plan.big_endian, context.info.target())?;
         Ok(Entry { device: self.clone(), code: Code::Plan(Arc::new(Loaded::new(plan, context))) })

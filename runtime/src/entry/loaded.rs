@@ -122,6 +122,20 @@ impl Loaded {
         }
     }
 
+    pub fn share_builds(&self, other: &Self, context: &Context) -> Result<()> {
+        for (theirs, slot) in other.plan.kernels.iter().zip(&other.kernels) {
+            let own = self.plan.kernels.iter().position(|own| own == theirs);
+            if let (Some(own), Some(Ok(built))) = (own, slot.built.get()) {
+                _ = self.kernels[own].built.set(Ok(BuiltKernel::new(
+                    built.program.clone(),
+                    &theirs.name,
+                    context.device,
+                )?));
+            }
+        }
+        Ok(())
+    }
+
     pub fn save_builds(&self) {
         self.kernels.iter().flat_map(|slot| slot.built.get()).flatten().for_each(|kernel| kernel.program.save());
     }

@@ -8,6 +8,7 @@ mod results;
 mod run;
 mod split;
 mod status;
+mod tuning;
 
 use std::sync::Arc;
 

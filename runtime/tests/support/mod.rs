@@ -29,7 +29,7 @@ pub fn isolate() {
 /// Strict, and with no build cache.
 pub fn options() -> OpenOptions {
     isolate();
-    OpenOptions { cache: None, strict: true, ..OpenOptions::default() }
+    OpenOptions { cache: None, tuning: None, strict: true, ..OpenOptions::default() }
 }
 
 pub fn try_open(options: &OpenOptions) -> Result<Device> {

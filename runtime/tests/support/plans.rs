@@ -54,7 +54,7 @@ pub fn variant(name: &str, kernel: u32, group: u32, guards: Vec<Expr>) -> Varian
     let args = [Argument::Input(X), offset, Argument::Output(Y), count];
     let args = args.into_iter().chain([Argument::Status, Argument::Sequence, Argument::FirstGroup]).collect();
     let steps = vec![Step::Dispatch(Dispatch { kernel, groups, args })];
-    Variant { name: name.into(), guards, kernels: vec![kernel], uses_images: false, steps }
+    Variant { name: name.into(), table: Default::default(), guards, kernels: vec![kernel], uses_images: false, steps }
 }
 
 /// Allocates `Y` and launches.

@@ -26,6 +26,7 @@ pub fn execute(Args { source, target: names, output }: Args) -> anyhow::Result<(
     // Leaving out the folder makes the bytes the same wherever the program is built.
     let original = source.open_as(&source.program.file_name().unwrap_or_default().to_string_lossy())?;
     let inputs = names.iter().map(PathBuf::from).chain([source.program.clone()]);
+    let inputs = inputs.chain(source.tuning()?.map(|file| file.path().into()));
     let is_input = output
         .canonicalize()
         .is_ok_and(|output| inputs.flat_map(|path| path.canonicalize()).any(|path| path == output));
@@ -35,7 +36,7 @@ pub fn execute(Args { source, target: names, output }: Args) -> anyhow::Result<(
     for name in &names {
         let target = resolve(name)?;
         for entry in source.entries(&original)? {
-            let options = source.options(&original, entry, Some(&target))?;
+            let options = source.tuned_options(&original, entry, &target, None)?;
             bundle.add(&entry.name, &target, &options).with_context(|| format!("`{}` for {name}", entry.name))?;
         }
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use cltailor::clinfo::Target;
 use cltailor::codegen::{HostValue, Options, Program, Signature};
-use cltailor::runtime::{Device, Entry, OpenOptions, Results};
+use cltailor::runtime::{Device, Entry, OpenOptions, Results, TuningFile};
 
 use crate::arguments::{self, Assignment};
 use crate::placement::Placement;
@@ -16,14 +16,22 @@ use crate::source::Source;
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Args {
+pub struct Call {
     #[command(flatten)]
-    source: Source,
+    pub source: Source,
     /// name=2.5, name=[1,2,3], name=@data.npy or name=@photo.png
     #[arg(value_name = "ARG")]
     arguments: Vec<Assignment>,
     #[command(flatten)]
     placement: Placement,
+}
+
+/// A call whose results are wanted.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    #[command(flatten)]
+    call: Call,
     #[command(flatten)]
     pub saving: Saving,
     #[command(flatten)]
@@ -41,8 +49,16 @@ pub struct Job {
 }
 
 impl Args {
-    /// Checks all that the user gave, and opens the device. Gives the arguments too, in the order of the parameters.
     pub fn open(&self) -> Result<(Job, Vec<HostValue>)> {
+        let (job, values) = self.call.open(self.call.source.tuning()?)?;
+        self.saving.prepare(&job.signature)?;
+        Ok((job, values))
+    }
+}
+
+impl Call {
+    /// Checks all that the user gave, and opens the device. Gives the arguments too, in the order of the parameters.
+    pub fn open(&self, tuning: Option<TuningFile>) -> Result<(Job, Vec<HostValue>)> {
         let bundle = self.source.open()?;
         let (program, signature) = (bundle.program(), self.source.entry(&bundle)?);
         let target = self.placement.target()?;
@@ -54,8 +70,7 @@ impl Args {
         if choice.is_fallback {
             say(format_args!("warning: using the reference evaluator, as {}", choice.reason));
         }
-        self.saving.prepare(signature)?;
-        let device = OpenOptions::default().open_choice(&choice)?;
+        let device = OpenOptions { tuning, ..OpenOptions::default() }.open_choice(&choice)?;
         let options = self.source.options(&bundle, signature, target.as_ref().or(device.target()))?;
         Ok((Job { program: program.clone(), signature: signature.clone(), device, target, options }, values))
     }

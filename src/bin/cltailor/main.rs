@@ -18,6 +18,7 @@ mod run;
 mod source;
 mod summary;
 mod target;
+mod tune;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -52,6 +53,7 @@ enum Command {
     Build(build::Args),
     Run(run::Args),
     Bench(bench::Args),
+    Tune(tune::Args),
     Cache(cache::Args),
     Completions(completions::Args),
 }
@@ -66,6 +68,7 @@ fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<()> {
         Command::Build(args) => build::execute(args),
         Command::Run(args) => run::execute(args, out),
         Command::Bench(args) => bench::execute(args, out),
+        Command::Tune(args) => tune::execute(args, out),
         Command::Cache(args) => cache::execute(args, out),
         Command::Completions(args) => completions::execute(args, out),
     }

@@ -38,11 +38,12 @@ impl Placement {
     pub fn plan(&self, source: &Source) -> Result<Plan> {
         let bundle = source.open()?;
         let (program, entry) = (bundle.program(), source.entry(&bundle)?);
-        let target = match self.target()? {
-            Some(target) if self.device.is_none() => target,
+        let (target, device) = match self.target()? {
+            Some(target) if self.device.is_none() => (target, None),
             target => match self.choose(program, entry)? {
                 Choice { device: Some(device), .. } => {
-                    target.map_or_else(|| device.target().clone(), |target| target.on_device(device.target()))
+                    let own = device.target();
+                    (target.map_or_else(|| own.clone(), |target| target.on_device(own)), Some(own.clone()))
                 }
                 Choice { reason, .. } => bail!(
                     "the device is the reference evaluator, which has no kernels ({reason}); \
@@ -50,6 +51,7 @@ impl Placement {
                 ),
             },
         };
-        Ok(specialize(program, Some(&entry.name), &target, &source.options(&bundle, entry, Some(&target))?)?)
+        let options = source.tuned_options(&bundle, entry, &target, device.as_ref())?;
+        Ok(specialize(program, Some(&entry.name), &target, &options)?)
     }
 }

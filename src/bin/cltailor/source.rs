@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use cltailor::clinfo::Target;
 use cltailor::codegen::{Bundle, Element, Options, ScalarType, Signature};
+use cltailor::runtime::TuningFile;
 
 use crate::arguments::{self, Assignment};
 
@@ -24,6 +25,12 @@ pub struct Source {
     /// Try a schedule first for one launch, as a TOML inline table
     #[arg(long, value_name = "LAUNCH=TABLE")]
     schedule: Vec<Assignment>,
+    /// Use a project's own tuning, not that in the config folder
+    #[arg(long, value_name = "FILE")]
+    tuning: Option<PathBuf>,
+    /// Use no stored tuning
+    #[arg(long, conflicts_with = "tuning")]
+    no_tuning: bool,
 }
 
 /// The type of a value that can be fixed.
@@ -70,10 +77,38 @@ impl Source {
         if self.entry.is_none() && !all.is_empty() { Ok(all) } else { Ok(vec![self.entry(bundle)?]) }
     }
 
+    pub fn tuning_to_write(&self) -> Option<TuningFile> {
+        self.tuning.as_ref().map(TuningFile::at).or_else(TuningFile::user).filter(|_| !self.no_tuning)
+    }
+
+    /// The tuning to use. A file that was named must be there.
+    pub fn tuning(&self) -> Result<Option<TuningFile>> {
+        if let Some(path) = &self.tuning {
+            path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+        }
+        Ok(self.tuning_to_write())
+    }
+
+    /// The options with stored tuning, as a device adds it when it loads an entry.
+    pub fn tuned_options(
+        &self,
+        bundle: &Bundle,
+        entry: &Signature,
+        target: &Target,
+        device: Option<&Target>,
+    ) -> Result<Options> {
+        let mut options = self.options(bundle, entry, Some(target))?;
+        if let Some(file) = self.tuning()? {
+            file.apply(bundle.program(), Some(&entry.name), target, device, &mut options)?;
+        }
+        Ok(options)
+    }
+
     /// The bundle's options for an entry on a target, with the command line's on top.
     pub fn options(&self, bundle: &Bundle, entry: &Signature, target: Option<&Target>) -> Result<Options> {
         let mut options = bundle.options(&entry.name, target);
         options.fast_math |= self.fast_math;
+        options.tuned.retain(|_| !self.no_tuning);
         for Assignment { name, value } in &self.fix {
             if let Some(of) = fixable_type(entry, name) {
                 options

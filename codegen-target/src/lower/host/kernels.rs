@@ -57,6 +57,7 @@ impl<'a> Host<'a> {
             &form,
             self.machine,
             self.options.schedules.get(&form.name),
+            self.tuned_choices(&form.name),
             self.helpers,
             self.registry,
         )?);

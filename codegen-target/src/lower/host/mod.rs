@@ -5,6 +5,7 @@
 mod control;
 mod kernels;
 mod prepare;
+mod tuned;
 
 use std::cell::RefCell;
 
@@ -44,6 +45,8 @@ struct Host<'a> {
     steps: Vec<Step>,
     /// The names of the launches so far.
     launches: Vec<String>,
+    /// What the guards of tuned schedules can test, by name.
+    sizes: FxHashMap<String, ScalarId>,
     may_have_failed: bool,
     loops: Vec<control::Frame>,
 }
@@ -71,6 +74,7 @@ pub(crate) fn lower(
         replaced,
         steps,
         launches,
+        sizes: FxHashMap::default(),
         may_have_failed: false,
         loops,
     };
@@ -85,6 +89,7 @@ pub(crate) fn lower(
     let params: Vec<Place> = signature.params.iter().map(place).collect();
     let sizes: Vec<ScalarId> = signature.sizes.iter().map(|_| registry.borrow_mut().scalar()).collect();
     host.bind_inputs(entry, &params, &sizes, fixed);
+    host.name_sizes(signature, &params, &sizes);
     host.block(&function.body, &[])?;
     let results = host.outputs(signature)?;
     if let Some(unknown) = options.schedules.keys().find(|name| !host.launches.contains(name)) {
@@ -93,6 +98,7 @@ pub(crate) fn lower(
             host.launches.join(", ")
         )));
     }
+    host.note_unused_tuning();
     let steps = host.steps;
     let Registry { scalars, arrays, slots, kernels, faults, notes, .. } = registry.take();
     Ok(Plan {

@@ -1,0 +1,40 @@
+//! What the tuner needs of an entry.
+
+use super::argument::{self, Given};
+use super::{Argument, Code, Entry, Value};
+use crate::Result;
+
+impl Entry {
+    /// Copies of arguments from any device on its own, in the order of its parameters.
+    pub(crate) fn copy_arguments(&self, args: &[Argument]) -> Result<Vec<Value>> {
+        let copy = |given: &Given| match given {
+            Given::Scalar(scalar) => Ok(Value::Scalar(*scalar)),
+            Given::Device(array) => self.device.upload(&array.to_host()?).map(Value::Array),
+            Given::Host { element, shape, bytes } => {
+                self.device.upload_bytes(element.clone(), shape, bytes).map(Value::Array)
+            }
+            Given::Wrong(error) => Err((**error).clone()),
+        };
+        argument::order(self.signature(), args)?.into_iter().map(copy).collect()
+    }
+
+    /// The sizes and the integer parameters of a call, by name.
+    pub(crate) fn integers(&self, args: &[Argument]) -> Result<Vec<(String, i64)>> {
+        let (signature, bound) = (self.signature(), self.bind(args)?);
+        let params = signature.params.iter().zip(bound.args).filter_map(|(port, given)| match given {
+            Given::Scalar(value) if value.scalar_type().is_integer() => {
+                Some((port.name.clone(), value.to_integer() as i64))
+            }
+            _ => None,
+        });
+        Ok(signature.sizes.iter().cloned().zip(bound.sizes).chain(params).collect())
+    }
+
+    /// Takes the kernels that another entry of its device has built, where their source is the same.
+    pub(crate) fn share_builds(&self, other: &Self) -> Result<()> {
+        match (&self.code, &other.code, &self.device.stream) {
+            (Code::Plan(own), Code::Plan(other), Some(stream)) => own.share_builds(other, &stream.context),
+            _ => Ok(()),
+        }
+    }
+}
