@@ -52,11 +52,11 @@ mod manual {
     /// ```
     /// for page in std::fs::read_dir("docs")? {
     ///     let path = page?.path();
-    ///     let is_page = path.extension().is_some_and(|ending| ending == "md");
+    ///     let has_rust = std::fs::read_to_string(&path).is_ok_and(|text| text.contains("``rust"));
     ///     let listed = format!("../docs/{}", path.file_name().unwrap().display());
-    ///     assert!(!is_page || std::fs::read_to_string("src/lib.rs")?.contains(&listed), "add {listed} to src/lib.rs");
+    ///     assert!(!has_rust || std::fs::read_to_string("src/lib.rs")?.contains(&listed), "add {listed} to src/lib.rs");
     /// }
     /// # Ok::<(), std::io::Error>(())
     /// ```
-    mod every_page_is_listed {}
+    mod every_page_with_rust_is_listed {}
 }

@@ -59,6 +59,7 @@ fn an_entry_is_chosen_by_name() {
 fn an_unreadable_program_or_unwritable_folder_is_named() {
     let sandbox = Sandbox::new(SAXPY);
     sandbox.write("wide.kir", b"\xff\xfee\0");
+    sandbox.fails("run /dev/zero", &["/dev/zero", "256 MiB"]);
     sandbox.fails("run absent.kir", &["absent.kir"]);
     sandbox.fails("run wide.kir", &["wide.kir", "UTF-8"]);
     sandbox.fails("run p.kir a=2 x=[1] y=[3] --out p.kir", &["cannot write", "p.kir"]);

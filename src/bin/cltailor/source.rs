@@ -1,13 +1,17 @@
 //! The program that a subcommand works on, and the options for specializing it.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use cltailor::clinfo::Target;
 use cltailor::codegen::{Bundle, Element, Options, ScalarType, Signature};
 use cltailor::runtime::TuningFile;
 
 use crate::arguments::{self, Assignment};
+
+const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Source {
@@ -49,7 +53,15 @@ impl Source {
 
     pub fn open_as(&self, file_name: &str) -> Result<Bundle> {
         let path = || self.program.display().to_string();
-        let bytes = std::fs::read(&self.program).with_context(|| format!("cannot read {}", path()))?;
+        let mut bytes = Vec::new();
+        let read = File::open(&self.program).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        let length = read.with_context(|| format!("cannot read {}", path()))?;
+        ensure!(
+            length as u64 <= MAX_BYTES,
+            "{} is too large for a program: the limit is {} MiB",
+            path(),
+            MAX_BYTES >> 20
+        );
         let bundle = match bytes.starts_with(Bundle::MAGIC) {
             true => Bundle::from_bytes(&bytes).with_context(path)?,
             false => Bundle::new(
