@@ -51,7 +51,9 @@ pub fn compile(source: &SourceFile, script: &Script) -> Result<Program, Diagnost
     let mut builder = Builder::new();
     builder.at(source.origin(0)).entry("draw", params, [("picture", picture)], |b, _| {
         compiler.statements(b, &script.body);
-        compiler.picture.unwrap_or_else(|| b.fail("the script needs a `draw`"))
+        compiler
+            .picture
+            .unwrap_or_else(|| b.at(source.origin(source.text().trim_end().len())).fail("the script needs a `draw`"))
     });
     builder.finish().map_err(|error| source.diagnostic(error.origin(), error.message()))
 }

@@ -8,7 +8,7 @@ mod syntax;
 mod tests;
 
 use std::fs::{self, File};
-use std::io::BufReader;
+use std::io::{BufReader, Write, stdout};
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
@@ -76,7 +76,7 @@ impl Compiled {
 fn run() -> Result<()> {
     let words: Vec<String> = std::env::args().skip(1).collect();
     if words == ["--device"] {
-        println!("{}", Device::open_default()?.name());
+        writeln!(stdout(), "{}", Device::open_default()?.name())?;
         return Ok(());
     }
     let [path, output, assignments @ ..] = &words[..] else {
@@ -89,10 +89,10 @@ fn run() -> Result<()> {
 
     let choice = clinfo::choose(None, &compiled.program.requirements(None)?)?;
     let device = OpenOptions::default().open_choice(&choice)?;
-    println!("{} on {}: {}", path.display(), device.name(), choice.reason);
+    writeln!(stdout(), "{} on {}: {}", path.display(), device.name(), choice.reason)?;
     if device.is_host() {
         let lowered = Vec::from_iter(HOST_INPUTS.into_iter().filter(|assignment| compiled.set(assignment).is_ok()));
-        println!("The reference evaluator is slow, so the defaults are smaller: {}", lowered.join(" "));
+        writeln!(stdout(), "The reference evaluator is slow, so the defaults are smaller: {}", lowered.join(" "))?;
     }
     assignments.iter().try_for_each(|assignment| compiled.set(assignment))?;
     let arguments = compiled.arguments(path.parent().unwrap_or(path))?;
@@ -102,12 +102,16 @@ fn run() -> Result<()> {
     let results = compiled.call(&entry, &arguments)?;
     let first = start.elapsed();
     if let Some(plan) = entry.plan() {
-        report::choices(plan, &results);
+        report::choices(plan, &results)?;
         let start = Instant::now();
         compiled.call(&entry, &arguments)?;
-        println!("Took {:.1?}; the first call, which builds the kernels, took {first:.1?}.", start.elapsed());
+        writeln!(
+            stdout(),
+            "Took {:.1?}; the first call, which builds the kernels, took {first:.1?}.",
+            start.elapsed()
+        )?;
     } else {
-        println!("Took {first:.1?}.");
+        writeln!(stdout(), "Took {first:.1?}.")?;
     }
 
     let picture = results.get("picture")?.to_host()?;
@@ -115,8 +119,8 @@ fn run() -> Result<()> {
     let mut bytes = Vec::new();
     png::write(&mut bytes, picture)?;
     fs::write(output, bytes).with_context(|| format!("cannot write {}", output.display()))?;
-    report::picture(&results.to_vec("picture")?, picture.shape()[0], picture.shape()[1]);
-    println!("Wrote {}, {}×{}.\n", output.display(), picture.shape()[1], picture.shape()[0]);
+    report::picture(&results.to_vec("picture")?, picture.shape()[0], picture.shape()[1])?;
+    writeln!(stdout(), "Wrote {}, {}×{}.\n", output.display(), picture.shape()[1], picture.shape()[0])?;
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! What a run shows in the terminal.
 
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal, Write, stdout};
 
 use cltailor::codegen::plan::Plan;
 use cltailor::runtime::Results;
@@ -9,18 +9,19 @@ const COLUMNS: usize = 64;
 const SHADES: &[u8] = b" .:-=+*#%@";
 
 /// Prints each launch that ran, with the reasons for its shape.
-pub fn choices(plan: &Plan, results: &Results) {
+pub fn choices(plan: &Plan, results: &Results) -> io::Result<()> {
     for (launch, variant) in results.variants() {
         match plan.note_on(launch, variant) {
-            Some(note) => println!("  {} {}", note.origin, note.text),
-            None => println!("  {launch}: variant `{variant}`"),
+            Some(note) => writeln!(stdout(), "  {} {}", note.origin, note.text)?,
+            None => writeln!(stdout(), "  {launch}: variant `{variant}`")?,
         }
     }
+    Ok(())
 }
 
 /// Prints a thumbnail: in colour on a terminal, with two pixels to a character, else in shades of text.
-pub fn picture(rgb: &[f32], height: usize, width: usize) {
-    let in_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+pub fn picture(rgb: &[f32], height: usize, width: usize) -> io::Result<()> {
+    let in_colour = stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let side = width.max(height).div_ceil(COLUMNS);
     let mean = |row: usize, column: usize| {
         [0, 1, 2].map(|channel| {
@@ -36,6 +37,7 @@ pub fn picture(rgb: &[f32], height: usize, width: usize) {
                 char::from(SHADES[light * SHADES.len() / (6 * 256)]).into()
             }
         };
-        println!("{}", (0..width / side).map(cell).collect::<String>());
+        writeln!(stdout(), "{}", (0..width / side).map(cell).collect::<String>())?;
     }
+    Ok(())
 }
