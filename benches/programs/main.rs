@@ -15,7 +15,7 @@ use cltailor::runtime::{Argument, Device, OpenOptions};
 use criterion::Criterion;
 use plain::Plain;
 
-/// Floats are eighths, so that most sums are exact in any order.
+/// Floats are halves, so that most sums are exact in any order.
 fn argument(port: &Port, signature: &Signature, case: &Case, rng: &mut fastrand::Rng) -> HostValue {
     let Element::Scalar(scalar) = port.element else { unreachable!("no program here takes a struct") };
     let length = |dimension: &Dimension| match dimension {
@@ -26,7 +26,7 @@ fn argument(port: &Port, signature: &Signature, case: &Case, rng: &mut fastrand:
     let shape: Vec<usize> = port.shape.iter().map(length).collect();
     let mut random = |at: usize| match port.name.as_str() {
         "table" => Scalar::from_integer(scalar, 5 * at as i128),
-        _ if scalar.is_float() => Scalar::from_float(scalar, f64::from(rng.i8(-32..32)) / 8.0),
+        _ if scalar.is_float() => Scalar::from_float(scalar, f64::from(rng.i8(-8..8)) / 2.0),
         _ => Scalar::from_integer(scalar, rng.i128(0..20_000)),
     };
     // A long array repeats a block, which is quicker to make and too long for a branch predictor.

@@ -207,3 +207,83 @@ kernel void unit_vectors(G float* v, G float* out, int n) {
     float3 own = vload3(X, v);
     vstore3(own * rsqrt(dot(own, own) + 1), X, out);
 }
+
+kernel void layer(G float* x, G float* weights, G float* out, int c, int h, int w, int o) {
+    float sum = 0;
+    FOR(k, c) FOR(i, 3) FOR(j, 3) sum += x[(k * h + Y + i) * w + X + j] * weights[((Z * c + k) * 3 + i) * 3 + j];
+    out[(Z * (h - 2) + Y) * (w - 2) + X] = fmax(sum, 0);
+}
+
+kernel void colour_blur(G uchar* rgb, G uchar* out, int h, int w, int c) {
+    uint sum = 0;
+    FOR(dx, 5) sum += rgb[(Z * w + clamp(Y + dx - 2, 0, w - 1)) * c + X];
+    out[(Z * w + Y) * c + X] = sum / 5;
+}
+
+kernel void enlarge(G ushort* m, G ushort* out, int h, int w) { out[Y * 2 * w + X] = m[Y / 2 * w + X / 2]; }
+
+kernel void reverse(G long* x, G long* out, int n) { out[X] = x[n - 1 - X]; }
+
+kernel void widen(G half* x, G half* out, int n) { vstore_half(vload_half(X, x) * 0.5f + 1, X, out); }
+
+kernel void centre_columns(G float* m, G float* out, int h, int w) {
+    float top = -INFINITY;
+    FOR(k, h) top = fmax(top, m[k * w + X]);
+    out[Y * w + X] = m[Y * w + X] - top;
+}
+
+kernel void column_loop(G float* m, G float* out, int h, int w) {
+    float sum = 0;
+    FOR(r, h) sum = 0.5f * sum + m[r * w + X];
+    out[X] = sum;
+}
+
+kernel void row_argmin(G int* m, G long* out, int h, int w) {
+    int least = INT_MAX, place = -1;
+    FOR(c, w) if (m[X * w + c] < least) least = m[X * w + c], place = c;
+    out[X] = place;
+}
+
+kernel void triangle(G float* m, G float* x, G float* out, int n) {
+    float sum = 0;
+    FOR(c, X + 1) sum += m[X * n + c] * x[c];
+    out[X] = sum;
+}
+
+kernel void hamming(G ulong* a, G ulong* b, G ulong* out, int h, int m, int w) {
+    ulong least = ULONG_MAX;
+    FOR(j, w) {
+        ulong bits = 0;
+        FOR(k, m) bits += popcount(a[X * m + k] ^ b[j * m + k]);
+        least = min(least, bits);
+    }
+    out[X] = least;
+}
+
+kernel void covariance(G float* x, G float* out, int n, int m) {
+    float sum = 0;
+    FOR(s, n) sum += x[s * m + Y] * x[s * m + X];
+    out[Y * m + X] = sum;
+}
+
+kernel void embed(G ushort* rows, G float* values, G float* out, int n, int m, int d) { out[Y * d + X] = values[rows[Y] * d + X]; }
+
+kernel void flat_stencil(G float* u, G uchar* row, G float* out, int n, int w) {
+    int i = X, x = i % w;
+    out[i] = x > 0 && x < w - 1 && i >= w && i + w < n ? u[i - 1] + u[i + 1] + u[i - w] + u[i + w] : 0;
+}
+
+kernel void horner(G double* x, G double* terms, G double* out, int n, int m) {
+    double sum = 0;
+    FOR(k, m) sum = sum * 0.125 * x[X] + terms[k];
+    out[X] = sum;
+}
+
+kernel void branches(G float* x, G float* y, G float* out, int n) {
+    out[X] = x[X] > 1 ? sqrt(x[X]) * y[X] : x[X] < -1 ? exp(y[X]) : x[X];
+}
+
+kernel void smooth(G float* x, G float* out, int h, int w) {
+    float state = 0;
+    FOR(c, w) out[X * w + c] = state = 0.5f * state + x[X * w + c];
+}

@@ -99,7 +99,7 @@ pub enum Step {
 /// It builds no other.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
-    /// A name that is unique in the plan and the same for every target.
+    /// A name that is unique in the plan. An operation has the same one for every target.
     pub name: String,
     /// The operation's place in the source.
     pub origin: Origin,

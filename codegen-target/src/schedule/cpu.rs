@@ -2,7 +2,7 @@
 
 use super::{Choice, Factors, Problem, Table};
 use crate::ScalarType;
-use crate::form::{Stride, Touch};
+use crate::form::{Inner, Stride, Touch};
 use crate::ir::Value;
 
 /// What starting and ending an inner vector loop costs, in operations.
@@ -49,8 +49,8 @@ pub(super) fn choices(problem: &Problem<'_>) -> Vec<Choice> {
         let length = problem.inner_length(deep);
         let long = Choice::new("long ranges", cpu.along_inner(deep, false), &why).scaling();
         let short = Choice::new("short ranges", cpu.along_inner(deep, true), &why).scaling();
-        match length.filter(|_| !problem.form.axes.is_empty()) {
-            Some(length) => vec![long.when(length.reaches(16 * width)), short.when(length.reaches(width.min(8)))],
+        match length.filter(|_| deep || !problem.form.axes.is_empty()) {
+            Some(length) => vec![long.when(length.reaches(16 * width)), short.when(length.reaches(8u32))],
             None => vec![long],
         }
     };
@@ -99,6 +99,21 @@ impl Cpu<'_> {
             }
     }
 
+    /// Whether a load runs along the rows of an ordered reduction, which are then best transposed into the lanes.
+    fn is_row(&self, touch: &Touch, axis: usize) -> bool {
+        let (problem, mut inner) = (self.problem, self.problem.structure.mapped(false));
+        let is_along = |inner: &Inner<'_>| {
+            inner.is_reduce()
+                && inner.is_ordered()
+                && inner.count.is_some()
+                && touch.along(inner.index()) == Stride::Known(1)
+        };
+        touch.along(problem.index(axis)) == Stride::Even
+            && inner.next().is_some_and(is_along)
+            && inner.next().is_none()
+            && problem.facts.size <= 60
+    }
+
     fn outer_cost(&self, axis: usize) -> f64 {
         let problem = self.problem;
         let (index, crossing) = (problem.index(axis), problem.crossing_axis(axis).map(|axis| problem.index(axis)));
@@ -112,6 +127,7 @@ impl Cpu<'_> {
         };
         let penalty = |touch: &Touch| match () {
             () if is_packed(touch) => 0.0,
+            () if self.is_row(touch, axis) => 3.0 * touch.weight,
             () if is_transposed(touch) => self.penalty(touch, index).min(3.0 * touch.weight),
             () => self.penalty(touch, index),
         };
@@ -127,6 +143,8 @@ impl Cpu<'_> {
         structure.mapped(deep).next()?;
         let saved = structure.mapped(deep).map(|inner| {
             let penalty: f64 = structure.touches.iter().map(|touch| self.penalty(touch, inner.index())).sum();
+            // Lanes are combined in order by shuffling, at every step.
+            let penalty = penalty + if inner.is_ordered() { 2.0 * inner.cost } else { 0.0 };
             inner.cost - (inner.cost + penalty) / f64::from(self.width) - SWEEP_OVERHEAD * inner.runs
         });
         // A tile across the axes loads less for each operation than one along the range.
@@ -200,7 +218,10 @@ impl Cpu<'_> {
             Choice { guards: fits, ..Choice::new(name, table, format!("{why}; {}", self.source)).scaling() }
         };
         let mut choices = Vec::new();
-        if !structure.reused.is_empty() && axis + 1 == table.axes.len() && problem.facts.size <= 100 {
+        if problem.loads().any(|touch| self.is_row(touch, axis)) {
+            table.inner.unroll = width;
+            choices.push(tiled("transposed rows", table, "each lane takes a row in order"));
+        } else if !structure.reused.is_empty() && axis + 1 == table.axes.len() && problem.facts.size <= 100 {
             let rows = (registers.saturating_sub(4) / 2 / problem.accumulators()).clamp(1, 12);
             table.axes[axis].unroll = 2;
             table.axes[axis - 1].unroll = rows;

@@ -20,7 +20,10 @@ struct Gpu<'a> {
 
 pub(super) fn choices(problem: &Problem<'_>, notes: &mut Vec<String>) -> Vec<Choice> {
     let machine = problem.machine;
-    let widest = problem.structure.touches.iter().map(|touch| touch.bytes).max().unwrap_or(4);
+    let touches = &problem.structure.touches;
+    let heaviest = touches.iter().map(|touch| touch.weight).fold(0.0, f64::max);
+    let widest =
+        touches.iter().filter(|touch| 8.0 * touch.weight >= heaviest).map(|touch| touch.bytes).max().unwrap_or(4);
     let is_float = problem.structure.widest.is_none_or(ScalarType::is_float);
     let model = ScalarType::ALL
         .into_iter()
@@ -321,7 +324,12 @@ impl Gpu<'_> {
         let tiles = (is_light && !problem.loads().any(is_apart))
             .then(|| self.tiles(axis, square.map(|before| (before, &single))));
         let single = self.choice("one element each", single, "the elements are few or dear").scaling();
-        tiles.into_iter().flatten().chain([single]).collect()
+        let few = structure.has_loop.then(|| {
+            let table = Table { group: (2 * self.lanes).min(single.table.group), ..single.table.clone() };
+            let choice = self.choice("few elements", table, "smaller groups reach more compute units");
+            choice.when(problem.form.elements().is_below(problem.machine.full_load() / 2))
+        });
+        tiles.into_iter().flatten().chain(few).chain([single]).collect()
     }
 
     /// `square` has the other axis and the lanes of a gather that two axes steer.

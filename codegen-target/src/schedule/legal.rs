@@ -56,8 +56,9 @@ impl Problem<'_> {
         let mut guards = if table.stage > 0 { self.check_staging(table, magnitudes)? } else { Vec::new() };
         if table.inner.serial > 0 && !(table.split && self.machine.is_cpu) {
             for inner in self.structure.mapped(table.deep) {
+                let own = self.facts.count(inner.parallel.ranges[inner.range]).filter(|_| self.machine.is_cpu);
                 let count =
-                    inner.count.as_ref().ok_or("a limit on steps needs a range that does not depend on data")?;
+                    own.or(inner.count.clone()).ok_or("a limit on steps needs a range that does not depend on data")?;
                 guards.push(count.is_below(i64::from(table.inner.serial) * i64::from(table.inner.span()) + 1));
                 guards.extend((table.inner.serial == 1).then(|| count.reaches(1u32)));
             }

@@ -179,7 +179,9 @@ impl<'a> Problem<'a> {
     /// The length of the inner ranges. For one that comes from data, its mean if the elements share out an array.
     fn inner_length(&self, deep: bool) -> Option<Expr> {
         let inner = self.structure.mapped(deep).max_by(|a, b| a.cost.total_cmp(&b.cost))?;
-        inner.count.clone().or_else(|| {
+        // A CPU's vectors lie along the last range alone.
+        let own = self.facts.count(inner.parallel.ranges[inner.range]).filter(|_| deep);
+        own.or(inner.count.clone()).or_else(|| {
             let (array, _) = self.loads().find(|touch| touch.along(inner.index()).is_dense())?.load?;
             let shape = &self.facts.shapes[&array];
             let is_ragged = shape.len() == 1 && self.structure.diverges;

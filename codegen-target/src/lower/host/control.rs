@@ -72,7 +72,7 @@ impl<'a> Host<'a> {
     }
 
     /// Lowers into a list of its own. What the host reads there is forgotten afterwards.
-    fn nested(&mut self, lower: impl FnOnce(&mut Self) -> Lowered) -> Lowered<Vec<Step>> {
+    pub(super) fn nested(&mut self, lower: impl FnOnce(&mut Self) -> Lowered) -> Lowered<Vec<Step>> {
         let (outer, replaced, may_have_failed) =
             (std::mem::take(&mut self.steps), self.replaced.len(), self.may_have_failed);
         lower(self)?;
@@ -82,7 +82,7 @@ impl<'a> Host<'a> {
     }
 
     /// A place that several paths set. An array's sizes are variables, except those in `fixed`.
-    fn variable(&mut self, value: Value, in_memory: bool, fixed: &[Option<Expr>]) -> Home {
+    pub(super) fn variable(&mut self, value: Value, in_memory: bool, fixed: &[Option<Expr>]) -> Home {
         let (registry, rank) = (&mut *self.registry.borrow_mut(), usize::from(self.function.type_of(value).rank));
         if rank == 0 && !in_memory {
             return Home::Host(Expr::Scalar(registry.scalar()));
@@ -108,7 +108,7 @@ impl<'a> Host<'a> {
         self.steps.extend(pairs.into_iter().filter_map(set));
     }
 
-    fn assign(&mut self, values: &[Value], variables: &[Home]) -> Lowered {
+    pub(super) fn assign(&mut self, values: &[Value], variables: &[Home]) -> Lowered {
         for (&value, variable) in values.iter().zip(variables) {
             let home = if let Home::Host(_) = variable {
                 Home::Host(self.on_host(value)?)
@@ -171,6 +171,14 @@ impl<'a> Host<'a> {
         on_device.contains(&value)
     }
 
+    /// The sizes that one member of a loop's state has in every turn.
+    pub(super) fn state_sizes(&self, init: &[Value], body: &Block, at: usize) -> Vec<Option<Expr>> {
+        let param = body.params[body.params.len() - init.len() + at];
+        let others = body.exits().map(|(_, state)| state[at]).chain([body.results[at]]).filter(|&value| value != param);
+        let first = self.shape(init[at]).into_iter().map(Some).collect();
+        others.fold(first, |fixed, value| agreed(fixed, self.sizes_ahead(value, body)))
+    }
+
     pub(super) fn repeat(
         &mut self,
         stmt: &Stmt,
@@ -179,16 +187,13 @@ impl<'a> Host<'a> {
         body: &'a Block,
         dying: &[Value],
     ) -> Lowered {
-        let exits: Vec<&[Value]> = body.exits().map(|(_, state)| state).collect();
         let params = &body.params[usize::from(range.is_some())..];
         let (mut current, mut next) = (Vec::new(), Vec::new());
         for (at, &param) in params.iter().enumerate() {
             // A loop that the host has no reason to wait for keeps its scalars on the device.
             let is_narrowed = !self.machine.int64 && self.function.type_of(param).scalar == crate::ScalarType::I64;
-            let in_memory = exits.is_empty() && !is_narrowed && self.is_on_device(body.results[at], body);
-            let others = exits.iter().map(|state| state[at]).chain([body.results[at]]).filter(|&value| value != param);
-            let first = self.shape(init[at]).into_iter().map(Some).collect();
-            let fixed = others.fold(first, |fixed, value| agreed(fixed, self.sizes_ahead(value, body)));
+            let in_memory = !body.has_exit() && !is_narrowed && self.is_on_device(body.results[at], body);
+            let fixed = self.state_sizes(init, body, at);
             current.push(self.variable(param, in_memory, &fixed));
             next.push(self.variable(param, in_memory, &fixed));
         }

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
+use super::whole::WHOLE_LOOP;
 use super::{Binding, Host, Lowered};
 use crate::form::{Facts, Form, Home, Resident};
 use crate::ir::{Op, Parallel, Sink, Stmt, Value};
@@ -51,7 +52,8 @@ impl<'a> Host<'a> {
     }
 
     fn launch(&mut self, mut form: Form<'a>) -> Lowered {
-        form.name = format!("{}{}", form.name, self.launches.len() + 1);
+        self.numbered += usize::from(form.name != WHOLE_LOOP);
+        form.name = format!("{}{}", form.name, self.numbered);
         let kernels = self.registry.borrow().kernels.len();
         self.steps.extend(launch::lower(
             &form,
@@ -137,8 +139,11 @@ impl<'a> Host<'a> {
 
     /// Runs a statement as a kernel with no axes.
     pub(super) fn sequential(&mut self, stmt: &'a Stmt) -> Lowered {
+        self.sequential_as(stmt.op.as_parallel().map_or("step", |parallel| parallel.sink.name()), stmt)
+    }
+
+    pub(super) fn sequential_as(&mut self, keyword: &str, stmt: &'a Stmt) -> Lowered {
         self.fetch_sizes(stmt)?;
-        let keyword = if let Op::Parallel(parallel) = &stmt.op { parallel.sink.name() } else { "step" };
         let form = self.form(keyword, &stmt.origin, stmt.inputs(), std::slice::from_ref(stmt), stmt.results.clone());
         self.store_all(form, &stmt.results)
     }

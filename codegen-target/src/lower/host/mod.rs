@@ -6,6 +6,7 @@ mod control;
 mod kernels;
 mod prepare;
 mod tuned;
+mod whole;
 
 use std::cell::RefCell;
 
@@ -47,6 +48,8 @@ struct Host<'a> {
     launches: Vec<String>,
     /// What the guards of tuned schedules can test, by name.
     sizes: FxHashMap<String, ScalarId>,
+    /// How many of them have a number of their own.
+    numbered: usize,
     may_have_failed: bool,
     loops: Vec<control::Frame>,
 }
@@ -75,6 +78,7 @@ pub(crate) fn lower(
         steps,
         launches,
         sizes: FxHashMap::default(),
+        numbered: 0,
         may_have_failed: false,
         loops,
     };
@@ -361,7 +365,7 @@ impl<'a> Host<'a> {
             Op::If { condition, then, otherwise } if self.steers(stmt) => {
                 self.branch(stmt, *condition, [then, otherwise], dying)?
             }
-            Op::Loop { range, init, body } if self.steers(stmt) => self.repeat(stmt, *range, init, body, dying)?,
+            Op::Loop { range, init, body } if self.steers(stmt) => self.any_loop(stmt, *range, init, body, dying)?,
             Op::Exit { when, state } => self.exit(*when, state)?,
             Op::Parallel(parallel) => self.parallel(stmt, parallel, dying)?,
             _ => self.sequential(stmt)?,
