@@ -147,6 +147,8 @@ pub(crate) struct Structure<'a> {
     pub reused: Vec<Reused>,
     /// Roughly, the operations that one element takes.
     pub cost: f64,
+    /// The part of that in operations that few instruction sets have for vectors.
+    pub lanewise: f64,
     /// Whether elements run loops of different lengths.
     pub diverges: bool,
     /// Whether a loop remains after unrolling.
@@ -354,6 +356,11 @@ impl<'a> Walk<'a> {
             Op::Const(_) => cost = 0.0,
             Op::Prim(prim, args) => {
                 strides = self.prim(*prim, args);
+                if matches!(prim, Prim::Popcount | Prim::Clz | Prim::MulHi)
+                    && scalar.is_some_and(|scalar| scalar.bytes() == 8)
+                {
+                    self.found.lanewise += self.weight;
+                }
                 cost = if prim.is_approximate() {
                     16.0
                 } else if matches!(prim, Prim::Div | Prim::Rem | Prim::Sqrt) {

@@ -20,7 +20,10 @@ struct Cpu<'a> {
 pub(super) fn choices(problem: &Problem<'_>) -> Vec<Choice> {
     let (width, source) = problem.machine.vector(problem.structure.narrowest.unwrap_or(ScalarType::F32));
     let cpu = Cpu { problem, width, source };
-    let (scalar, elements) = (problem.structure.cost, problem.form.elements());
+    // Elements that cannot be run several at once wait for each step of their own loops.
+    let latency = if problem.structure.has_private && problem.structure.has_loop { 3.0 } else { 1.0 };
+    let scalar = problem.structure.cost * latency - 3.0 * problem.structure.lanewise;
+    let elements = problem.form.elements();
     let mut outer: Vec<(f64, usize)> =
         problem.long_axes().map(|axis| (cpu.outer_cost(axis), axis)).filter(|way| way.0 < scalar).collect();
     outer.sort_by(|a, b| a.0.total_cmp(&b.0));
