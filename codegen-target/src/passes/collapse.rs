@@ -6,7 +6,7 @@ use super::edit::{Constants, Writer, edit_body};
 use super::simplify::Shape;
 use crate::ir::{Access, Block, Function, Op, Parallel, Prim, Range, ScalarType, Sink, Stmt, Type, Value};
 
-/// Also leaves each filter, hist, scatter and sort with one range.
+/// Also leaves each hist, scatter and sort with one range.
 pub(super) fn collapse_ranges(function: &mut Function, shapes: &FxHashMap<Value, Shape>) -> bool {
     let constants = Constants::of(function);
     edit_body(function, |function, body| {
@@ -54,7 +54,7 @@ impl Collapser<'_> {
                             .block(&mut parallel.body);
                     }
                 }
-                if matches!(parallel.sink, Sink::Filter | Sink::Hist { .. } | Sink::Scatter { .. } | Sink::Sort) {
+                if matches!(parallel.sink, Sink::Hist { .. } | Sink::Scatter { .. } | Sink::Sort) {
                     divide_index(&mut Writer { function: self.function, stmts: &mut block.stmts, origin }, parallel);
                 } else if parallel.sink == Sink::Map && parallel.ranges.len() < written.len() {
                     let mut writer = Writer { function: self.function, stmts: &mut after, origin };

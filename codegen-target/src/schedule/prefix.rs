@@ -5,10 +5,10 @@ use super::{Choice, Factors, Problem, Table};
 use crate::ScalarType;
 use crate::ir::Sink;
 
-/// The results of a block that a CPU's thread keeps in its own cache. It has two such blocks.
-const BLOCK_BYTES: u32 = 64 << 10;
+/// The results of a block that a CPU's thread keeps in its own cache.
+const BLOCK_BYTES: u32 = 128 << 10;
 /// The operations that are done sooner by one thread than by waking others.
-const ONE_THREAD_WORK: u32 = 1 << 20;
+const ONE_THREAD_WORK: u32 = 1 << 19;
 
 impl Problem<'_> {
     pub(super) fn takes_prefixes(&self) -> bool {
@@ -55,7 +55,7 @@ impl Problem<'_> {
         let cost = (self.structure.cost + self.form.results.len() as f64).min(1e6) as u32;
         let is_short = len.times(cost).is_below(ONE_THREAD_WORK);
         let one = Choice::new("one thread", self.prefix_table(factors), format!("the range is short; {source}"));
-        let block = (BLOCK_BYTES / self.kept_bytes()).min(ONE_THREAD_WORK / 4 / cost.max(1));
+        let block = (BLOCK_BYTES / self.kept_bytes()).min(ONE_THREAD_WORK / 2 / cost.max(1));
         let serial = 1 << (block / factors.tile()).max(1).ilog2();
         let table = Table { split: true, chained: true, ..self.prefix_table(Factors { serial, ..factors }) };
         let why = format!("blocks that fit a core's cache go round compute_units = {}; {source}", machine.cores);
@@ -68,10 +68,10 @@ impl Problem<'_> {
         let (vector, source) = machine.vector(widest.unwrap_or(ScalarType::F32));
         let bytes = self.kept_bytes();
         let words = self.kept_types().map(|scalar| scalar.bytes().div_ceil(4) as u32).sum::<u32>().max(1);
-        // Half of local memory is left to other groups, and to the totals that the lanes share.
-        let room = (target.local_mem_bytes().min(1 << 20) as u32 / 2 / bytes).max(1);
+        // A quarter of local memory is left for the totals that the lanes share.
+        let room = (target.local_mem_bytes().min(1 << 20) as u32 / 4 * 3 / bytes).max(1);
         let shared_per_lane = if machine.exchange.is_some() { machine.lane_width } else { 1 };
-        let lanes = machine.group.min(1 << (room * shared_per_lane / 2).max(1).ilog2());
+        let lanes = machine.group.min(1 << (room * shared_per_lane / 3).max(1).ilog2());
         let stages = *self.form.sink == Sink::Filter && target.has_dedicated_local_mem() && room >= lanes;
         let table = |most: u32| {
             let tile = self.in_flight((most / words).min(if stages { room / lanes } else { most }), 1200);
@@ -82,15 +82,19 @@ impl Problem<'_> {
         let small = table(8);
         let is_short = len.is_below(4 * small.block() * small.tile() + 1);
         let mut choices = vec![Choice::new("one group", small, format!("the range is short; {source}")).when(is_short)];
-        let chained = Table { split: true, chained: true, ..table(32) };
-        let large = match self.check_chain(&chained) {
+        let chained = |most| Table { split: true, chained: true, ..table(most) };
+        let (large, widest) = match self.check_chain(&chained(32)) {
             Ok(()) => {
-                Choice::new("one pass", chained, format!("forward_progress = true; {source}")).when(len.reaches(1u32))
+                let why = format!("groups wait for each other's totals, as forward_progress = true; {source}");
+                (Choice::new("one pass", chained(16), why).when(len.reaches(1u32)), chained(32))
             }
-            Err(rule) => Choice::new("two passes", Table { split: true, ..table(16) }, format!("{rule}; {source}")),
+            Err(rule) => {
+                let table = Table { split: true, ..table(16) };
+                (Choice::new("two passes", table.clone(), format!("{rule}; {source}")), table)
+            }
         };
-        if large.table.axes.iter().any(|axis| axis.vector > 1) {
-            let table = Table { aligned: true, ..large.table.clone() };
+        if widest.axes.iter().any(|axis| axis.vector > 1) {
+            let table = Table { aligned: true, ..widest };
             choices.push(Choice { name: format!("{}, aligned", large.name), table, ..large.clone() });
         }
         choices.push(large.scaling());

@@ -61,7 +61,7 @@ fn append<'k>(
 }
 
 impl<'k> Prefix<'k> {
-    /// Packs the kept values of a range into `regions`, and gives their count. `between` runs after each step.
+    /// Packs the kept values of a range into `regions`, and gives their count. `between` runs before each step's stores.
     pub(super) fn compact(
         &self,
         emitter: &mut Emitter<'k>,
@@ -75,6 +75,7 @@ impl<'k> Prefix<'k> {
         let count = k.var("kept", k.index(0));
         self.scanner.vectors(emitter, bounds, &mut |emitter, positions, copies, in_range| {
             let results = Self::results(emitter, &positions);
+            between(emitter);
             for copy in 0..copies as usize {
                 let keep = results[0].at(copy).splat(vector);
                 let values: Vec<X<'k>> = results[1..].iter().map(|value| value.at(copy)).collect();
@@ -89,7 +90,6 @@ impl<'k> Prefix<'k> {
                     });
                 }
             }
-            between(emitter);
         });
         count.get()
     }

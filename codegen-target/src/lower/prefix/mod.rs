@@ -55,7 +55,7 @@ impl<'k> Prefix<'k> {
         for (index, extent) in form.axes[1..].iter().rev() {
             // The remainder stays a polynomial, so that a row-major address folds back into the position.
             let extent = k.size("extent", extent);
-            let outer = rest.map(|rest| rest.div_rem(extent).0);
+            let outer = rest.map(|rest| quotients(rest, extent));
             emitter.bind(*index, rest.zip(&outer, |rest, outer| rest - outer * extent));
             rest = outer;
         }
@@ -76,7 +76,7 @@ impl<'k> Prefix<'k> {
         }
     }
 
-    /// Takes a range as if nothing came before it, and gives its total. `between` runs after each batch.
+    /// Takes a range as if nothing came before it, and gives its total. `between` runs before each batch is written.
     fn on_its_own(
         &self,
         emitter: &mut Emitter<'k>,
@@ -96,8 +96,8 @@ impl<'k> Prefix<'k> {
             &carry,
             &mut |emitter, at| self.elements(emitter, at),
             &mut |e, batch, before| {
-                moved.drain(e, batch, before);
                 between(e);
+                moved.drain(e, batch, before);
             },
         );
         carry.get(emitter)
@@ -154,6 +154,16 @@ impl<'k> Prefix<'k> {
             });
         }
     }
+}
+
+/// Divides positions by the length of a row. A CPU has no vector division, but most of its vectors lie in one row.
+fn quotients<'k>(positions: X<'k>, row: X<'k>) -> X<'k> {
+    let (k, width, each) = (row.k, positions.width(), || positions.div_rem(row).0);
+    if width == 1 || row.as_integer().is_some() {
+        return each();
+    }
+    let first = positions.lane(0).div_rem(row).0;
+    k.choose((positions.lane(width - 1) - first * row).lt(row), || first, each)
 }
 
 /// Writes each kept value of a batch at its rank.

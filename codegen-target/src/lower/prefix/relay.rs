@@ -19,8 +19,7 @@ struct Outgoing<'a, 'k> {
     buffers: Vec<Region<'k>>,
     /// The elements of a step, which fill whole cache lines of every result.
     step: u32,
-    /// Where its elements start in the buffers and in the results.
-    from: Var<'k>,
+    /// Where its elements start in the results.
     to: Var<'k>,
     /// The elements that whole steps are yet to write.
     next: Var<'k>,
@@ -34,18 +33,19 @@ impl<'a, 'k> Outgoing<'a, 'k> {
         let buffer = |output: &Region<'k>| emitter.scratch(output.buffer.element, &(2 * block).into());
         let line = |output: &Region<'k>| emitter.job.machine.line_bytes / output.buffer.element.scalar.bytes() as u32;
         let step = prefix.outputs.iter().map(line).fold(factors.tile().next_power_of_two(), u32::max);
-        let [from, to, next, end] = ["from", "to", "next", "end"].map(|hint| k.var(hint, k.index(0)));
+        let [to, next, end] = ["to", "next", "end"].map(|hint| k.var(hint, k.index(0)));
         let before = Running::new(emitter, &prefix.scanner.operator.neutral(emitter));
-        Self { prefix, buffers: prefix.outputs.iter().map(buffer).collect(), step, from, to, next, end, before }
+        Self { prefix, buffers: prefix.outputs.iter().map(buffer).collect(), step, to, next, end, before }
     }
 
     fn write(&self, emitter: &mut Emitter<'k>, first: X<'k>, copies: u32, width: u32) {
         let (k, operator) = (emitter.k, self.prefix.scanner.operator);
         let elements: Copies<'k> = (0..copies).map(|copy| first + copy * width + k.iota(width)).collect();
-        let [from, to] = [self.from.get(), self.to.get()].map(|start| elements.map(|element| start + element));
+        let start = self.to.get();
+        let to = elements.map(|element| start + element);
         emitter.shaped(copies as usize, width, |emitter| {
             let mut values: Members<'k> =
-                self.buffers.iter().map(|buffer| emitter.read(buffer, &buffer.address(&from), None)).collect();
+                self.buffers.iter().map(|buffer| emitter.read(buffer, &buffer.address(&elements), None)).collect();
             if !self.prefix.is_filter() {
                 values = values.iter().zip(operator.types(emitter)).map(|(value, ty)| value.to(ty)).collect();
                 values = operator.combine(emitter, &self.before.get(), &values);
@@ -56,11 +56,11 @@ impl<'a, 'k> Outgoing<'a, 'k> {
     }
 
     /// Takes on `count` elements, and writes those at either end that make up no whole step.
-    fn start(&self, emitter: &mut Emitter<'k>, [from, to, count]: [X<'k>; 3], before: &[Copies<'k>]) {
+    fn start(&self, emitter: &mut Emitter<'k>, to: X<'k>, count: X<'k>, before: &[Copies<'k>]) {
         let k = emitter.k;
         let head = (-to & (self.step - 1)).min(count);
         let tail = count - ((count - head) & (self.step - 1));
-        [(self.from, from), (self.to, to), (self.next, head), (self.end, tail)].iter().for_each(|(var, x)| var.set(*x));
+        [(self.to, to), (self.next, head), (self.end, tail)].iter().for_each(|(var, x)| var.set(*x));
         self.before.set(before);
         k.for_unrolled(k.index(0), head + count - tail, Some(1), |at| {
             self.write(emitter, at.lt(head).select(at, at - head + tail), 1, 1)
@@ -77,15 +77,13 @@ impl<'a, 'k> Outgoing<'a, 'k> {
         self.next.set(first + self.step);
     }
 
-    /// Computes a block into the half of the buffers that is free, and gives its total. Meanwhile the last block is
-    /// written, so that reads and writes of memory overlap as they do in a copy.
-    fn exchange(&self, emitter: &mut Emitter<'k>, [start, end]: [X<'k>; 2], free: X<'k>) -> Members<'k> {
+    /// Computes a block into the buffers from `first` on, and gives its total. The last block is written out just ahead
+    /// of being overwritten, so reads and writes of memory overlap as they do in a copy.
+    fn exchange(&self, emitter: &mut Emitter<'k>, [start, end]: [X<'k>; 2], first: X<'k>) -> Members<'k> {
         let k = emitter.k;
-        let buffers: Vec<_> = self.buffers.iter().map(|buffer| buffer.from(&free.into())).collect();
+        let buffers: Vec<_> = self.buffers.iter().map(|buffer| buffer.from(&first.into())).collect();
         let total = self.prefix.on_its_own(emitter, [start, end], &buffers, &mut |emitter| {
-            if emitter.mask.is_none() {
-                k.when(self.is_pending(), || self.advance(emitter));
-            }
+            emitter.masked(None, |emitter| k.when(self.is_pending(), || self.advance(emitter)))
         });
         k.repeat(|| {
             k.break_if(!self.is_pending());
@@ -114,12 +112,13 @@ pub(super) fn lower(job: &Job<'_>) {
             [start, start + (prefix.scanner.len - start).min(block)]
         };
         k.repeat(|| {
-            let (own, taken) = (mailbox.ticket().min(blocks), outgoing.from.get());
-            let (free, wanted) = (-taken + block, k.var("wanted", own));
+            let own = mailbox.ticket().min(blocks);
+            let wanted = k.var("wanted", own);
             k.repeat(|| {
                 let number = wanted.get();
                 let is_own = number.equals(own);
-                let total = outgoing.exchange(emitter, bounds(number), is_own.select(free, taken));
+                // Of another thread's block only the total is wanted, and the rest goes to the spare half.
+                let total = outgoing.exchange(emitter, bounds(number), is_own.select(k.index(0), block));
                 k.break_if(own.equals(blocks));
                 k.when(is_own, || {
                     mailbox.post(own, &total);
@@ -144,7 +143,7 @@ pub(super) fn lower(job: &Job<'_>) {
             k.break_if(own.equals(blocks));
             let (before, total, [start, end]) = (carry.get(emitter), own_total.get(), bounds(own));
             let [to, count] = if prefix.is_filter() { [before[0].at(0), total[0].at(0)] } else { [start, end - start] };
-            outgoing.start(emitter, [free, to, count], &before);
+            outgoing.start(emitter, to, count, &before);
             prefix.report(emitter, (own + 1).equals(blocks), &[(to + count).into()]);
             carry.add(emitter, &total);
             known.set(own + 1);
