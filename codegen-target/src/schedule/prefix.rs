@@ -51,7 +51,7 @@ impl Problem<'_> {
     fn cpu_prefixes(&self) -> Vec<Choice> {
         let (machine, len) = (self.machine, self.form.elements());
         let (vector, source) = machine.vector(self.structure.narrowest.unwrap_or(ScalarType::F32));
-        let factors = Factors::new(vector, 1, self.in_flight(4, 200));
+        let factors = Factors::new(vector, 1, self.in_flight(8, 120));
         let cost = (self.structure.cost + self.form.results.len() as f64).min(1e6) as u32;
         let is_short = len.times(cost).is_below(ONE_THREAD_WORK);
         let one = Choice::new("one thread", self.prefix_table(factors), format!("the range is short; {source}"));
