@@ -170,7 +170,7 @@ fn along_rows() {
         shapes.iter().flat_map(|&[h, w]| subject.check_sizes(&[("h", h), ("w", w)])).collect()
     };
     let ran = check(&Subject::new(sums), &[[0, 5], [5, 0], [37, 3], [101, 24], [50, 129], [19, 1000], [2, 70_001]]);
-    assert_ran(&ran, &["split", "long ranges", "short ranges", "lanes each", "a few lanes each"]);
+    assert_ran(&ran, &["split", "long ranges", "short ranges", "lanes each", "rows up to"]);
     check(&Subject::new(&products), &[[9, 301], [1, 66_000]]);
     let columns = "entry sums(m: i32[h, w]) -> (sums: i32[w, h]) { map x in 0..w { scan(+) y in 0..h { m[y, x] } } }";
     check(&Subject::new(columns), &[[40, 9], [301, 131], [20_000, 3]]);

@@ -181,7 +181,7 @@ impl Gpu<'_> {
             split.when(elements.is_below(2 * machine.cores)).when(length.reaches(32 * group * vector)).scaling(),
             way("a group each", group, if has_passes { 1 } else { 4 }, "a group shares each long range").when(long),
             way("lanes each", self.lanes, 4, "the lanes of a compute unit share each range")
-                .when(length.reaches(self.lanes * vector.max(2) * if has_scan { 3 } else { 8 } / 8))
+                .when(length.reaches(self.lanes * vector.max(2)))
                 .scaling(),
             way(
                 "a few lanes each",
