@@ -18,7 +18,7 @@ pub(crate) enum Operator<'k> {
 /// The combination of all batches so far.
 pub(crate) enum Carry<'k> {
     Count(Var<'k>),
-    Of(Accumulator<'k>, Option<(Cascade<'k>, Var<'k>)>),
+    Of(Accumulator<'k>, Option<(Box<Cascade<'k>>, Var<'k>)>),
 }
 
 /// How a work-item takes part in a scan.
@@ -98,7 +98,7 @@ impl<'k> Operator<'k> {
         let k = emitter.k;
         let Self::Of(combiner) = self else { return Carry::Count(k.var("kept", k.index(0))) };
         let accumulator = emitter.accumulator(combiner);
-        let cascade = emitter.cascade(&accumulator).map(|cascade| (cascade, k.var("batches", k.index(0))));
+        let cascade = emitter.cascade(&accumulator).map(|cascade| (Box::new(cascade), k.var("batches", k.index(0))));
         Carry::Of(accumulator, cascade)
     }
 }
@@ -108,7 +108,7 @@ impl<'k> Carry<'k> {
         match self {
             Self::Count(count) => vec![count.get().into()],
             Self::Of(accumulator, cascade) => {
-                emitter.masked(None, |emitter| emitter.total(accumulator, cascade.as_ref().map(|cascade| &cascade.0)))
+                emitter.masked(None, |emitter| emitter.total(accumulator, cascade.as_ref().map(|cascade| &*cascade.0)))
             }
         }
     }
