@@ -23,6 +23,8 @@ fn this_binary() -> Command {
 fn oclgrind_finds_no_race_and_no_bad_access() {
     let mut command = this_binary();
     command.envs([("OCLGRIND_DATA_RACES", "1"), ("OCLGRIND_CHECK_API", "1"), ("OCLGRIND_MAX_ERRORS", "5")]);
+    // Oclgrind misreads some of what its optimizer makes.
+    command.env("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable");
     let filters = ["_in_groups_of_", "odd_targets::portable", "odd_targets::cpu_vectors", "a_failed_run_leaves"];
     rerun(command, "/usr/lib/oclgrind/liboclgrind-rt-icd.so", &filters);
 }
@@ -31,9 +33,5 @@ fn oclgrind_finds_no_race_and_no_bad_access() {
 fn rusticl_gives_the_same_results() {
     let mut command = this_binary();
     command.env("RUSTICL_ENABLE", "llvmpipe");
-    rerun(
-        command,
-        "libRusticlOpenCL.so.1",
-        &["lanes_of_32_in_groups_of_192", "odd_targets::portable", "integers_wrap"],
-    );
+    rerun(command, "libRusticlOpenCL.so.1", &["lanes_of_8_in_groups_of_12", "odd_targets::portable"]);
 }

@@ -5,6 +5,7 @@
 mod bfs;
 mod bodies;
 mod defined;
+mod drivers;
 mod failures;
 mod harness;
 mod kernels;
