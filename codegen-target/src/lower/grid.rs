@@ -57,7 +57,10 @@ impl Grid {
             |number: X<'k>, of: u32, size: u32| if of == size { (k.index(0), number) } else { number.div_rem(size) };
         let (slot, within) = split(k.local_id(), table.group, table.block());
         let (mut lanes, lane) = match table.axes_first {
-            true => (|(inner, outer)| (outer, inner))(split(within, table.block(), table.axis_lanes())),
+            true => {
+                let (lane, lanes) = split(within, table.block(), table.axis_lanes());
+                (lanes, lane)
+            }
             false => split(within, table.block(), table.inner.lanes),
         };
         emitter.team.lane = if table.inner.lanes == 1 { k.index(0) } else { lane };

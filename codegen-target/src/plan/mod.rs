@@ -90,6 +90,9 @@ pub struct Kernel {
     pub local_bytes: u64,
     /// Whether it can record a fault.
     pub can_fail: bool,
+    /// Whether it reads the status block, which then has to be near the device.
+    #[serde(default)]
+    pub reads_status: bool,
 }
 
 /// One line of an explanation.

@@ -31,7 +31,7 @@ pub(super) fn choices(problem: &Problem<'_>) -> Vec<Choice> {
         .into_iter()
         .filter_map(|deep| Some((cpu.inner_cost(deep)?, deep)))
         .min_by(|a, b| a.0.total_cmp(&b.0));
-    let inner = inner.filter(|way| way.0 < scalar);
+    let inner = inner.filter(|way| way.0 < scalar / latency);
 
     let mut choices = Vec::new();
     let length = problem.inner_length(false);
@@ -57,7 +57,7 @@ pub(super) fn choices(problem: &Problem<'_>) -> Vec<Choice> {
             None => vec![long],
         }
     };
-    let inner_first = inner.filter(|way| outer.first().is_none_or(|best| way.0 <= best.0));
+    let inner_first = inner.filter(|way| outer.first().is_none_or(|best| way.0 * latency <= best.0));
     choices.extend(inner_first.into_iter().flat_map(|way| along_inner(way.1)));
     for (rank, &(_, axis)) in outer.iter().enumerate().take(2) {
         let fills = problem.extent(axis).reaches(width);

@@ -29,6 +29,32 @@ impl Context {
         create!(clCreateBuffer(self.0, CL_MEM_READ_WRITE, bytes, null_mut())).map(Memory)
     }
 
+    /// A buffer that an NVIDIA device reaches across the bus, by `cl_nv_create_buffer`.
+    pub fn buffer_on_host(&self, platform: cl_platform_id, bytes: usize) -> Result<Memory> {
+        type Create =
+            unsafe extern "system" fn(cl_context, cl_mem_flags, cl_bitfield, usize, *mut c_void, *mut cl_int) -> cl_mem;
+        const LOCATION_HOST: cl_bitfield = 1;
+        let call = "clCreateBufferNV";
+        let address = super::invoke(call, |table| {
+            table
+                .clGetExtensionFunctionAddressForPlatform(platform, c"clCreateBufferNV".as_ptr())
+                .filter(|address| !address.is_null())
+        })?;
+        let mut code = 0;
+        // SAFETY: the extension gives the function this signature.
+        let memory = unsafe {
+            std::mem::transmute::<*mut c_void, Create>(address)(
+                self.0,
+                CL_MEM_READ_WRITE,
+                LOCATION_HOST,
+                bytes,
+                null_mut(),
+                &mut code,
+            )
+        };
+        super::check(call, code).map(|()| Memory(memory))
+    }
+
     /// A buffer that lives in host memory. The memory's `owner` is dropped when the driver has done with it.
     pub fn buffer_in(&self, span: HostSpan, owner: Option<Box<dyn Any + Send>>) -> Result<Memory> {
         unsafe extern "C" fn release(_: cl_mem, owner: *mut c_void) {
@@ -75,6 +101,17 @@ impl Memory {
         self.0
     }
 
+    /// Queues a mapping of its first bytes, which may be read after the next wait.
+    pub fn map(&self, queue: &Queue, bytes: usize) -> Result<HostSpan> {
+        let start =
+            create!(clEnqueueMapBuffer(queue.0, self.0, CL_FALSE, CL_MAP_READ, 0, bytes, 0, null(), null_mut()))?;
+        Ok(HostSpan { start: start.cast(), bytes })
+    }
+
+    pub fn unmap(&self, queue: &Queue, span: HostSpan) -> Result<()> {
+        call!(clEnqueueUnmapMemObject(queue.0, self.0, span.start.cast(), 0, null(), null_mut()))
+    }
+
     /// Its size, if it is a buffer of this context.
     pub fn buffer_bytes(&self, context: &Context) -> Result<Option<usize>> {
         let owner = value::<usize>(query!(clGetMemObjectInfo(self.0, CL_MEM_CONTEXT)))?;
@@ -108,9 +145,7 @@ impl Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        let unmap = || {
-            call!(clEnqueueUnmapMemObject(self.queue.0, self.memory.0, self.span.start.cast(), 0, null(), null_mut()))
-        };
+        let unmap = || self.memory.unmap(&self.queue, self.span);
         // A mapped buffer is never freed, so it is worth a second try.
         _ = unmap().or_else(|_| unmap());
         _ = self.queue.finish();

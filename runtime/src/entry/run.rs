@@ -105,7 +105,7 @@ impl<'a> Run<'a> {
     }
 
     /// The call's status block, taken when first needed.
-    pub fn status(&mut self) -> Result<&Status> {
+    pub fn status(&mut self) -> Result<&mut Status> {
         Ok(match &mut self.status {
             Some(status) => status,
             none => none.insert(self.loaded.take_status(self.stream)?),
@@ -119,7 +119,7 @@ impl<'a> Run<'a> {
         let status = self.status()?;
         status.fetch(stream)?;
         stream.finish_paced(&loaded.pace)?;
-        status.check(&loaded.plan).map(|()| status)
+        status.check(&loaded.plan).map(|()| &*status)
     }
 
     pub fn steps(&mut self, steps: &'a [Step]) -> Result<ControlFlow<()>> {
@@ -244,7 +244,7 @@ impl<'a> Run<'a> {
         self.may_have_failed |= source.can_fail;
         self.sequence = self.sequence.checked_add(1).unwrap_or(1);
         if dispatch.args.iter().any(|arg| matches!(arg, Argument::Status)) {
-            self.status()?;
+            self.status()?.hand_over(stream)?;
         }
 
         let mut args: SmallVec<[KernelValue; 24]> = SmallVec::new();

@@ -1,9 +1,11 @@
 //! The block in which a call's kernels leave a fault and their scalar results.
 
+use std::sync::Arc;
+
 use cltailor_codegen_target::plan::{Fault, Plan, status};
 use cltailor_codegen_target::{Scalar, ScalarType};
 
-use crate::cl::{Command, HostSpan, Pinned};
+use crate::cl::{Command, HostSpan, Pinned, Queue};
 use crate::memory::{ALIGNMENT, Block, Layout};
 use crate::stream::Stream;
 use crate::{Error, Result};
@@ -11,43 +13,73 @@ use crate::{Error, Result};
 /// Its first word is zero whenever no call has it. One that has seen a fault is dropped.
 pub(super) struct Status {
     pub block: Block,
-    /// Where the host sees it: the block itself, or the mirror.
-    view: HostSpan,
-    mirror: Option<Pinned>,
+    view: View,
+    used: usize,
     big_endian: bool,
+}
+
+/// How the host sees the block.
+enum View {
+    InPlace(HostSpan),
+    /// Through a copy.
+    Mirror(Pinned),
+    /// It lies in the host's memory, and is mapped while no kernel has it. That saves the 8 µs of a copy on an H100.
+    Mapped(Option<(HostSpan, Arc<Queue>)>),
 }
 
 impl Status {
     pub fn new(stream: &Stream, plan: &Plan) -> Result<Box<Self>> {
-        let used = status::slot_offset(plan.slots);
+        let (used, context) = (status::slot_offset(plan.slots), &stream.context);
         let bytes = used.next_multiple_of(ALIGNMENT);
-        let block = stream.create_block(Layout::Buffer(bytes))?;
-        let (view, mirror) = match block.host() {
-            Some(view) => (view, None),
-            None => {
-                let mirror = Pinned::new(&stream.context.handle, stream.handle(), bytes)?;
-                (mirror.span(), Some(mirror))
-            }
+        let is_only_written = !plan.kernels.iter().any(|kernel| kernel.reads_status);
+        let (block, view) = if is_only_written && context.info.target().has_extension("cl_nv_create_buffer") {
+            let memory = context.handle.buffer_on_host(context.info.platform().id(), bytes)?;
+            (Block::new(memory, Layout::Buffer(bytes), None), View::Mapped(None))
+        } else {
+            let block = stream.create_block(Layout::Buffer(bytes))?;
+            let mirror = || Pinned::new(&context.handle, stream.handle(), bytes).map(View::Mirror);
+            let view = block.host().map_or_else(mirror, |span| Ok(View::InPlace(span)))?;
+            (block, view)
         };
-        match mirror {
-            Some(_) => stream.fill(&[0], (&block, 0), bytes)?,
-            None => stream.write_bytes(&vec![0; bytes], &block, 0)?,
+        match view {
+            View::InPlace(_) => stream.write_bytes(&vec![0; bytes], &block, 0)?,
+            _ => stream.fill(&[0], (&block, 0), bytes)?,
         }
-        Ok(Box::new(Self { block, view: view.part(0, used), mirror, big_endian: plan.big_endian }))
+        Ok(Box::new(Self { block, view, used, big_endian: plan.big_endian }))
+    }
+
+    /// Queues whatever it takes for a kernel to have the block.
+    pub fn hand_over(&mut self, stream: &Stream) -> Result<()> {
+        let View::Mapped(mapping) = &mut self.view else { return Ok(()) };
+        mapping.take().map_or(Ok(()), |(span, _)| self.block.memory().unmap(&stream.handle(), span))
     }
 
     /// Queues whatever it takes for the host to see the block after the next wait.
-    pub fn fetch(&self, stream: &Stream) -> Result<()> {
-        match self.mirror {
-            Some(_) => stream.submit(Command::Read { from: (&self.block, 0), to: self.view }),
-            None => Ok(()),
+    pub fn fetch(&mut self, stream: &Stream) -> Result<()> {
+        match &mut self.view {
+            View::Mirror(mirror) => {
+                stream.submit(Command::Read { from: (&self.block, 0), to: mirror.span().part(0, self.used) })?
+            }
+            View::Mapped(mapping @ None) => {
+                *mapping = Some((self.block.memory().map(&stream.handle(), self.used)?, stream.handle()))
+            }
+            View::InPlace(_) | View::Mapped(_) => {}
+        }
+        Ok(())
+    }
+
+    fn span(&self) -> HostSpan {
+        match &self.view {
+            View::InPlace(span) | View::Mapped(Some((span, _))) => *span,
+            View::Mirror(mirror) => mirror.span(),
+            View::Mapped(None) => unreachable!("it is looked at only after a fetch"),
         }
     }
 
     #[allow(unsafe_code)]
     fn bits(&self, offset: usize, size: usize) -> u64 {
         // SAFETY: the memory lives as long as `self`, and is looked at only after a wait.
-        let bytes = unsafe { std::slice::from_raw_parts(self.view.part(offset, size).start(), size) }.iter();
+        let bytes = unsafe { std::slice::from_raw_parts(self.span().part(offset, size).start(), size) }.iter();
         let append = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
         if self.big_endian { bytes.fold(0, append) } else { bytes.rev().fold(0, append) }
     }
@@ -64,6 +96,14 @@ impl Status {
         }
         let details = [status::DETAILS, status::DETAILS + 2].map(|low| (word(low) | word(low + 1) << 32) as i64);
         Err(fault(plan, word(status::SITE) as usize, details))
+    }
+}
+
+impl Drop for Status {
+    fn drop(&mut self) {
+        if let View::Mapped(Some((span, queue))) = &self.view {
+            _ = self.block.memory().unmap(queue, *span).and_then(|()| queue.finish());
+        }
     }
 }
 

@@ -44,6 +44,7 @@ pub fn kernel(name: &str, group: u32, body: &str) -> Kernel {
         group,
         local_bytes: 0,
         can_fail: body.contains("cmpxchg"),
+        reads_status: true,
     }
 }
 

@@ -36,7 +36,10 @@ impl Live {
             live.doubles |= definition.ty.scalar == ScalarType::F64;
             definition.node.for_each_operand(|operand| live.pending.push(operand));
             match &definition.node {
-                Node::Load(place) | Node::Atomic(_, place, _) => live.buffer(state, place.buffer),
+                Node::Load(place) | Node::Atomic(_, place, _) => {
+                    live.reads_status |= matches!(state.buffers[place.buffer.0 as usize].storage, Storage::Slot(_));
+                    live.buffer(state, place.buffer)
+                }
                 Node::Texel(image, _) => live.buffer(state, *image),
                 Node::Intrinsic(Intrinsic::FailedDispatch, _) => live.reads_status = true,
                 Node::Intrinsic(Intrinsic::Exchange, _) => live.exchanges = true,

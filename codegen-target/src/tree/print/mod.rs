@@ -96,9 +96,17 @@ impl Builder {
             Dialect { exact_divide: true, .. } => "-w -cl-fp32-correctly-rounded-divide-sqrt",
             _ => "-w",
         };
-        let can_fail = printer.live.fails;
+        let (can_fail, reads_status) = (printer.live.fails, printer.live.reads_status);
         let source = printer.prelude() + &printer.out;
-        let kernel = Kernel { name: self.name.clone(), source, options: options.into(), group, local_bytes, can_fail };
+        let kernel = Kernel {
+            name: self.name.clone(),
+            source,
+            options: options.into(),
+            group,
+            local_bytes,
+            can_fail,
+            reads_status,
+        };
         Printed { kernel, args, parameter_bytes }
     }
 }

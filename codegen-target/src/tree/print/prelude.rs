@@ -135,7 +135,7 @@ impl Snippet {
             Self::Exchange => {
                 let body = match exchange.expect("only a target that can exchange is asked to") {
                     LaneExchange::Ptx => {
-                        r#"asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(x) : "r"(lane)); return x;"#
+                        r#"__asm__ volatile("shfl.sync.idx.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(x) : "r"(lane)); return x;"#
                     }
                     LaneExchange::SubGroups => "return intel_sub_group_shuffle(x, lane);",
                     LaneExchange::AmdPermute => "return __builtin_amdgcn_ds_bpermute(lane * 4, x);",
@@ -144,7 +144,7 @@ impl Snippet {
             }
             Self::Agree => format!(
                 r#"uint {name}(uint x) {{
-  asm volatile("{{ .reg .pred p; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; @!p not.b32 %0, %0; }}" : "+r"(x));
+  __asm__ volatile("{{ .reg .pred p; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; @!p not.b32 %0, %0; }}" : "+r"(x));
   return x;
 }}
 "#
@@ -152,7 +152,7 @@ impl Snippet {
             Self::WideAtomics => "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n".into(),
             Self::AddFloat => format!(
                 r#"uint {name}(global uint* to, float x) {{
-  asm volatile("red.global.add.f32 [%0], %1;" :: "l"((ulong)to), "f"(x) : "memory");
+  __asm__ volatile("red.global.add.f32 [%0], %1;" :: "l"((ulong)to), "f"(x) : "memory");
   return 0;
 }}
 "#
@@ -161,12 +161,12 @@ impl Snippet {
                 "constant sampler_t {name} = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_{};\n",
                 if filters { "LINEAR" } else { "NEAREST" }
             ),
-            Self::Fail(scalar, width) => fail(&name, scalar, width),
+            Self::Fail(scalar, width) => fail(&name, scalar, width, exchange == Some(LaneExchange::Ptx)),
         }
     }
 }
 
-fn fail(name: &str, scalar: ScalarType, width: u32) -> String {
+fn fail(name: &str, scalar: ScalarType, width: u32, looks_first: bool) -> String {
     let (ty, element) = (vector(scalar, width), scalar.opencl_name());
     let head = format!("__attribute__((noinline)) void {name}(global uint* status, uint sequence, uint site, ");
     if width > 1 {
@@ -179,10 +179,12 @@ fn fail(name: &str, scalar: ScalarType, width: u32) -> String {
         );
     }
     let (failed, site, details) = (status::FAILED, status::SITE, status::DETAILS);
+    // NVIDIA's status block may lie across the bus, where an atomic from every work-item would take minutes.
+    let look = if looks_first { format!("((volatile global uint*)status)[{failed}] != 0 || ") } else { String::new() };
     let high = if scalar.bytes() == 8 { 32 } else { 31 };
     format!(
         "{head}{ty} a, {ty} b) {{\n  \
-         if (atomic_cmpxchg(status + {failed}, 0, sequence) != 0) return;\n  \
+         if ({look}atomic_cmpxchg(status + {failed}, 0, sequence) != 0) return;\n  \
          status[{site}] = site;\n  \
          vstore4((uint4)((uint)a, (uint)(a >> {high}), (uint)b, (uint)(b >> {high})), 0, status + {details});\n}}\n"
     )
