@@ -47,6 +47,7 @@ mod manual {
         remote = "../docs/remote.md",
         runtime = "../docs/runtime.md",
         targets = "../docs/targets.md",
+        tuning = "../docs/tuning.md",
     }
 
     /// ```

@@ -54,7 +54,7 @@ impl cltailor_status {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let status = match error {
-            Error::Arguments(_) | Error::Entry(_) | Error::Invalid(_) => CLTAILOR_INVALID,
+            Error::Arguments(_) | Error::Entry(_) | Error::Invalid(_) | Error::Tuning { .. } => CLTAILOR_INVALID,
             Error::NoDevice(_) | Error::Choice(_) => CLTAILOR_NOT_FOUND,
             Error::Specialize(_) | Error::Unmet(_) | Error::Unsupported(_) | Error::NoVariant { .. } => {
                 CLTAILOR_UNSUPPORTED

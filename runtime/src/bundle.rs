@@ -22,7 +22,7 @@ impl Device {
         let name = &bundle.program().signature(entry)?.name;
         let Some(target) = self.target() else { return self.load_bundle(bundle, entry) };
         let options = bundle.options(name, Some(target));
-        let is_current = *self.with_tuning(bundle.program(), entry, target, &options)? == options;
+        let is_current = self.with_tuning(bundle.program(), entry, target, &options)? == options;
         match is_current.then(|| bundle.stored_plan(name, target)).flatten() {
             // SAFETY: as the caller promises.
             Some(plan) => unsafe { self.load_plan(plan) },

@@ -8,3 +8,4 @@ mod files;
 mod running;
 mod sandbox;
 mod targets;
+mod tuning;

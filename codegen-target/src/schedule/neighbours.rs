@@ -6,6 +6,7 @@ use super::{Factors, Method, Table};
 enum Number {
     Group,
     Stage,
+    Window,
     Replicas,
     Slots,
     Keys,
@@ -18,6 +19,7 @@ impl Table {
         match number {
             Number::Group => &mut self.group,
             Number::Stage => &mut self.stage,
+            Number::Window => &mut self.window,
             Number::Replicas => &mut self.binning.replicas,
             Number::Slots => &mut self.binning.slots,
             Number::Keys => &mut self.binning.keys,
@@ -57,7 +59,7 @@ impl Table {
         let (unrolls, serials) = (each(|axis| &mut axis.unroll), each(|axis| &mut axis.serial));
         let mut tables = Vec::new();
 
-        let others = [Number::Stage, Number::Keys, Number::Replicas, Number::Slots, Number::Group];
+        let others = [Number::Stage, Number::Window, Number::Keys, Number::Replicas, Number::Slots, Number::Group];
         let alone = [&unrolls[..], &others, &vectors, &lanes, &serials].concat().into_iter().map(|number| vec![number]);
         // Some operations need their lanes to fill the group.
         for numbers in lanes.iter().map(|&lanes| vec![lanes, Number::Group]).chain(alone) {

@@ -1,6 +1,5 @@
 //! Making entries: from a program, for the device or for another target, or from a ready plan.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use cltailor_clinfo::{Endianness, Requirements, Target};
@@ -47,13 +46,13 @@ impl Device {
                 Reference { program: program.clone(), names, fixed: options.fixed.clone().into_iter().collect() };
             return Ok(Entry { device: self.clone(), code: Code::Reference(Arc::new(reference)) });
         };
-        self.entry(specialize(program, entry, target, &*self.with_tuning(program, entry, target, options)?)?)
+        self.entry(specialize(program, entry, target, &self.with_tuning(program, entry, target, options)?)?)
     }
 
     /// Loads the code made for another target: its shapes, with only the capabilities that this device has too.
     pub fn load_as(&self, target: &Target, program: &Program, entry: Option<&str>, options: &Options) -> Result<Entry> {
         let target = &self.adapt(target, program, entry)?;
-        self.entry(specialize(program, entry, target, &*self.with_tuning(program, entry, target, options)?)?)
+        self.entry(specialize(program, entry, target, &self.with_tuning(program, entry, target, options)?)?)
     }
 
     /// Another target, without the capabilities that this device lacks.
@@ -64,16 +63,16 @@ impl Device {
         Ok(target.on_device(own))
     }
 
-    pub(crate) fn with_tuning<'a>(
+    pub(crate) fn with_tuning(
         &self,
         program: &Program,
         entry: Option<&str>,
         target: &Target,
-        options: &'a Options,
-    ) -> Result<Cow<'a, Options>> {
-        let mut options = Cow::Borrowed(options);
+        options: &Options,
+    ) -> Result<Options> {
+        let mut options = options.clone();
         if let Some(file) = self.stream.as_ref().and_then(|stream| stream.context.tuning.as_ref()) {
-            file.apply(program, entry, target, self.target(), options.to_mut())?;
+            file.apply(program, entry, target, self.target(), &mut options)?;
         }
         Ok(options)
     }

@@ -160,17 +160,29 @@ impl TuningFile {
         Ok(())
     }
 
+    /// The file behind any link, and its folder, which is made if need be.
+    fn locate(&self) -> Result<(PathBuf, PathBuf)> {
+        let path = fs::canonicalize(&self.path).or_else(|_| std::path::absolute(&self.path));
+        let path = path.map_err(|error| self.error(error))?;
+        let folder = path.parent().unwrap_or(&path).to_owned();
+        fs::create_dir_all(&folder).map_err(|error| self.error(error))?;
+        Ok((path, folder))
+    }
+
+    /// Spares a search whose result could not be saved.
+    pub(super) fn check_writable(&self) -> Result<()> {
+        tempfile::tempfile_in(self.locate()?.1).map(drop).map_err(|error| self.error(error))
+    }
+
     /// Merges what the tuner found. Concurrent changes are all kept, and a file that cannot be read is left as it is.
     pub fn save(&self, tuning: &Tuning) -> Result<()> {
-        let Tuned { sizes, schedules } = tuning.tuned.clone();
+        let Tuned { sizes, mut schedules } = tuning.tuned.clone();
         if schedules.is_empty() && !tuning.discards_stored {
             return Ok(());
         }
         let failed = |error| self.error(error);
-        // A link keeps its target.
-        let path = fs::canonicalize(&self.path).or_else(|_| std::path::absolute(&self.path)).map_err(failed)?;
-        let folder = path.parent().unwrap_or(&path);
-        fs::create_dir_all(folder).map_err(failed)?;
+        let (path, folder) = &self.locate()?;
+        schedules.extend(tuning.shadowed.clone());
         // Locking the folder leaves no extra file in a project, but Windows and NFS refuse it.
         let lock = |file: File| file.lock().map(|()| file);
         let _lock = (File::open(folder).and_then(lock))
@@ -185,12 +197,15 @@ impl TuningFile {
         let replace = || {
             let mut draft = tempfile::Builder::new().make_in(folder, |new| File::create_new(new))?;
             draft.write_all(print(&records).as_bytes())?;
-            if let Ok(old) = fs::metadata(&path) {
+            if let Ok(old) = fs::metadata(path) {
                 draft.as_file().set_permissions(old.permissions())?;
             }
             draft.as_file().sync_all()?;
-            draft.persist(&path).map(drop).map_err(|error| error.error)
+            draft.persist(path).map(drop).map_err(|error| error.error)
         };
         replace().map_err(failed)
     }
 }
+
+#[cfg(test)]
+mod tests;

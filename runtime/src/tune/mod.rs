@@ -6,6 +6,7 @@ mod race;
 mod search;
 mod workshop;
 
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use cltailor_clinfo::Target;
@@ -14,7 +15,7 @@ use cltailor_codegen_target::{Options, Program, SizeClass, Table, Tuned};
 use file::Key;
 pub use file::TuningFile;
 use search::Search;
-use workshop::{Subject, Workshop};
+use workshop::{Schedules, Subject, Workshop};
 
 use crate::{Argument, Device, Error, Result};
 
@@ -75,6 +76,8 @@ pub struct Tuning {
     key: Key,
     /// Whether what was stored for these sizes proved wrong, or slower than the default.
     discards_stored: bool,
+    /// What was stored for launches that were pinned. It stays as it is.
+    shadowed: Schedules,
 }
 
 impl Tuning {
@@ -89,7 +92,7 @@ impl Device {
     /// [tuning file](crate::OpenOptions::tuning), if it has one. Entries that are loaded afterwards use them.
     ///
     /// It goes on from what is stored for these sizes, and leaves pinned launches alone. It works in an opening of its
-    /// own, with a copy of the arguments.
+    /// own, with a copy of the arguments. `progress` hears of each table, and may end the search early.
     pub fn tune(
         &self,
         program: &Program,
@@ -97,26 +100,30 @@ impl Device {
         options: &Options,
         args: &[Argument],
         how: &TuneOptions,
-        mut progress: impl FnMut(&Progress),
+        mut progress: impl FnMut(&Progress) -> ControlFlow<()>,
     ) -> Result<Tuning> {
         let (start, context) = (Instant::now(), &self.opencl("tuning")?.context);
         let own = context.info.target();
         let target = &how.target.as_ref().map_or(Ok(own.clone()), |target| self.adapt(target, program, entry))?;
-        let options = &*self.with_tuning(program, entry, target, options)?;
+        let options = &self.with_tuning(program, entry, target, options)?;
         let subject = Subject { device: self, program, entry: &program.signature(entry)?.name, target, options, args };
+        context.tuning.iter().try_for_each(TuningFile::check_writable)?;
         let workshop = Workshop::open(&subject)?;
 
         let names = program.size_names(entry)?;
         let integers = workshop.default.integers(&workshop.args())?;
         let sizes = SizeClass::around(integers.into_iter().filter(|(name, _)| names.contains(name)));
-        let stored = options.tuned.iter().find(|tuned| tuned.sizes == sizes).map(|tuned| &tuned.schedules);
-        let found = Search::run(&subject, (start, how.budget), workshop, stored, &mut progress)?;
+        let stored = options.tuned.iter().find(|tuned| tuned.sizes == sizes).map(|tuned| tuned.schedules.clone());
+        let (shadowed, stored) =
+            stored.into_iter().flatten().partition(|(launch, _)| options.schedules.contains_key(launch));
+        let found = Search::run(&subject, (start, how.budget), workshop, &stored, &mut progress)?;
         let tuning = Tuning {
             tuned: Tuned { sizes, schedules: found.schedules },
             default_time: found.times[0],
             tuned_time: found.times[1],
             tried: found.tried,
             key: Key::new(program, subject.entry, options, target, own),
+            shadowed,
             discards_stored: found.discards_stored,
         };
         context.tuning.iter().try_for_each(|file| file.save(&tuning))?;

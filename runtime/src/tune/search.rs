@@ -1,6 +1,7 @@
 //! The search: best first among each launch's tables, with the other launches at their best so far.
 
 use std::collections::VecDeque;
+use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
@@ -17,6 +18,8 @@ use crate::{Entry, Error, Result};
 const PROMISING: f64 = 1.2;
 /// A launch with less than this share of the time cannot bring a gain that would be kept.
 const LEAST_SHARE: f64 = 0.02;
+/// The most time for one launch, which keeps sums of times from overflowing.
+const LONGEST: Duration = Duration::from_secs(1 << 32);
 
 /// Tables to try, each with the step that leads to it.
 struct Lead {
@@ -58,7 +61,7 @@ pub(super) struct Search<'a> {
     found: Found,
     start: Instant,
     budget: Duration,
-    report: &'a mut dyn FnMut(&Progress),
+    report: &'a mut dyn FnMut(&Progress) -> ControlFlow<()>,
 }
 
 fn variants<'a>(plan: &'a Plan, launch: &str) -> &'a [Variant] {
@@ -76,8 +79,8 @@ impl<'a> Search<'a> {
         subject: &'a Subject<'a>,
         (start, budget): (Instant, Duration),
         workshop: Workshop,
-        stored: Option<&Schedules>,
-        report: &'a mut dyn FnMut(&Progress),
+        stored: &Schedules,
+        report: &'a mut dyn FnMut(&Progress) -> ControlFlow<()>,
     ) -> Result<Found> {
         let mut launches = workshop.launches()?;
         let total: f64 = launches.iter().map(|launch| launch.2).sum();
@@ -86,7 +89,7 @@ impl<'a> Search<'a> {
         let found = Found { schedules: Schedules::new(), times, tried: 0, discards_stored: false };
         let best = Holder { schedules: Schedules::new(), entry: workshop.default.clone() };
         let mut search = Self { subject, workshop, best, found, start, budget, report };
-        let outcome = stored.map_or(Ok(()), |stored| search.resume(stored)).and_then(|()| search.all(&launches));
+        let outcome = search.resume(stored).and_then(|()| search.all(&launches));
         match outcome {
             // A device that is lost for good does not undo what was confirmed on it.
             Err(error) if search.found.schedules.is_empty() => Err(error),
@@ -96,6 +99,9 @@ impl<'a> Search<'a> {
 
     /// Goes on from an earlier result, if it still holds.
     fn resume(&mut self, stored: &Schedules) -> Result<()> {
+        if stored.is_empty() {
+            return Ok(());
+        }
         let (workshop, plan) = (&self.workshop, self.subject.plan(stored)?);
         let mut schedules = stored.clone();
         schedules.retain(|launch, _| variants(&plan, launch).iter().any(|variant| variant.name == Tuned::VARIANT));
@@ -113,11 +119,13 @@ impl<'a> Search<'a> {
 
     fn all(&mut self, launches: &[(String, String, f64)]) -> Result<()> {
         for (at, (launch, variant, time)) in launches.iter().enumerate() {
+            if self.start.elapsed() >= self.budget {
+                break;
+            }
             let share = time / launches[at..].iter().map(|launch| launch.2).sum::<f64>();
-            let allowed =
-                self.budget.saturating_sub(self.start.elapsed()).div_f64(2.0).mul_f64(share).saturating_mul(2);
+            let allowed = self.budget.saturating_sub(self.start.elapsed()).min(LONGEST).mul_f64(share);
             let confirming = Length::LONG.with_calls_of(self.found.times[0]).min(allowed / 2);
-            self.climb(launch, variant, self.start.elapsed().saturating_add(allowed - confirming))?;
+            self.climb(launch, variant, self.start.elapsed() + allowed - confirming)?;
             if self.best.schedules != self.found.schedules {
                 self.confirm()?;
             }
@@ -132,6 +140,9 @@ impl<'a> Search<'a> {
         let Some(position) = defaults.iter().position(|variant| variant.name == ran) else { return Ok(()) };
         let first = self.best.schedules.get(launch).unwrap_or(&defaults[position].table).clone();
         let time = self.workshop.race(&self.best.entry, &self.best.entry, Length::SHORT)?.times()[0];
+        if self.best.schedules.is_empty() {
+            self.found.times = [time; 2];
+        }
         self.tell(Trial { launch, table: &first, outcome: Ok(time), ratio: 1.0, is_best: true });
 
         // Rules of thumb passed over the variants before this one, or never reached those after it.
@@ -142,7 +153,7 @@ impl<'a> Search<'a> {
         codes.extend(self.prepare(launch, &first).ok().flatten().map(|(_, _, code)| code));
         tables.insert(first);
 
-        while self.start.elapsed() < end {
+        while self.start.elapsed() < end.min(self.budget) {
             let open = leads.iter_mut().filter(|lead| lead.ratio < PROMISING && !lead.tables.is_empty());
             let next = open.min_by(|a, b| a.ratio.total_cmp(&b.ratio)).and_then(|lead| lead.tables.pop_front());
             let Some((step, table)) = next else { break };
@@ -223,6 +234,8 @@ impl<'a> Search<'a> {
     }
 
     fn tell(&mut self, trial: Trial) {
-        (self.report)(&Progress { elapsed: self.start.elapsed(), tried: self.found.tried, trial });
+        if (self.report)(&Progress { elapsed: self.start.elapsed(), tried: self.found.tried, trial }).is_break() {
+            self.budget = Duration::ZERO;
+        }
     }
 }

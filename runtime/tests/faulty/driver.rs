@@ -89,6 +89,10 @@ unsafe fn forward(name: &str, args: &[usize], real: impl FnOnce(*mut c_void) -> 
     let (creates, releases) = (is_map || name.starts_with("clCreate"), name.starts_with("clRelease"));
     let status = if creates { unsafe { (args[args.len() - 1] as *mut i32).as_mut() } } else { None };
     let failure = failure(name);
+    // A launch that "fails" with success runs nothing.
+    if name == "clEnqueueNDRangeKernel" && failure == Some(0) {
+        return unsafe { clEnqueueMarkerWithWaitList(args[0], args[6], args[7], args[8]) };
+    }
     // A release that fails still releases: no caller could do anything about a handle that stayed.
     if let Some(code) = failure.filter(|_| !releases) {
         status.map(|status| *status = code);

@@ -5,6 +5,7 @@
 mod control;
 #[path = "../support/mod.rs"]
 mod support;
+mod tuning;
 
 use cltailor_clinfo::Inventory;
 use cltailor_runtime::{BuildCache, ChannelType, Channels, Device, Error, ImageFormat, OpenOptions, Result, args};

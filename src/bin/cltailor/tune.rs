@@ -1,6 +1,7 @@
 //! `cltailor tune`.
 
 use std::io::Write;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -56,6 +57,7 @@ pub fn execute(Args { call, time, verbose }: Args, out: &mut dyn Write) -> Resul
         if verbose {
             bar.suspend(|| say(describe(trial)));
         }
+        ControlFlow::Continue(())
     };
     let tuning = job.device.tune(&job.program, Some(name), &job.options, &arguments, &how, show)?;
     drop(bar);
