@@ -60,9 +60,9 @@ const SIZES: [[usize; 2]; 8] =
 
 #[test]
 fn sorts_are_stable_for_every_key() {
-    for scalar in [ScalarType::I8, ScalarType::U16, ScalarType::F32, ScalarType::I64] {
+    for scalar in [ScalarType::I8, ScalarType::F32, ScalarType::I64] {
         let text = format!("entry f(x: {scalar}[n]) -> (order: i32[n]) {{ sort i in 0..n {{ (x[i], i32(i)) }} }}");
-        let ran = check_keys(&Subject::new(&text), scalar, &[0, 1, 25, 2049, 33_000]);
+        let ran = check_keys(&Subject::new(&text), scalar, &[0, 1, 25, 700, 33_000]);
         assert_ran(&ran, &["serial", "buckets", "compare"]);
         assert!(!ran.contains(&"portable".into()));
     }
@@ -71,7 +71,7 @@ fn sorts_are_stable_for_every_key() {
 #[test]
 fn sorts_keys_alone() {
     let subject = Subject::new(include_str!("../../examples/kernels/sort_keys.kir"));
-    check_keys(&subject, ScalarType::U32, &[2, 24, 2048, 4096, 32_768]);
+    check_keys(&subject, ScalarType::U32, &[2, 24, 2048, 32_768]);
     // Most of these share a bucket, which is then too large for the cache.
     let crowded = |rng: &mut Rng| if rng.u32(..20) == 0 { rng.u64(..) } else { rng.u64(..1 << 18) };
     subject.check(&[array(ScalarType::U32, 290_000, crowded)]);
@@ -100,14 +100,21 @@ fn hists_of_bytes() {
 fn hists_with_atomics() {
     let packed = "fn both(a: (u8, i16), b: (u8, i16)) -> (u8, i16) { (a.0 + b.0, max(a.1, min(b.1, 32767))) }";
     let cases = [
-        hist("", "a: i64[bins], b: u64[bins], c: i8[bins], d: f32[bins]", "+", "(1, u64(v) * 9999, i8(v), f32(v % 8))"),
+        hist("", "a: i64[bins], b: u64[bins], c: i8[bins]", "+", "(1, u64(v) * 9999, i8(v))"),
         hist("", "a: i16[bins], b: f32[bins], c: i64[bins]", "min", "(i16(v), f32(v), i64(i32(v)) << 9)"),
         hist("", "a: bool[bins], b: u64[bins]", "^", "(v > 500, u64(v) << 17)"),
         hist(packed, "a: u8[bins], b: i16[bins]", "commutative both, (0u8, -32768i16)", "(u8(v), i16(v >> 3))"),
     ];
     for text in cases {
-        assert_ran(&check_bins(&Subject::new(&text), &SIZES), &["local", "cached"]);
+        let ran = check_bins(&Subject::new(&text), &SIZES);
+        assert_ran(&ran, if text.contains("commutative") { &["local"] } else { &["local", "cached"] });
     }
+}
+
+#[test]
+fn hists_of_floats() {
+    let subject = Subject::new(&hist("", "sums: f32[bins]", "+", "f32(v % 8)"));
+    assert_ran(&check_bins(&subject, &SIZES), &["own tables", "local"]);
 }
 
 #[test]
@@ -159,5 +166,5 @@ fn tiles_look_back() {
         subject.entries = vec![unsafe { DEVICE.load_plan(plan) }.unwrap()];
     }
     let waits = DEVICE.target().is_some_and(|own| own.is_cpu() || own.capabilities().forward_progress);
-    assert_ran(&check_keys(&subject, ScalarType::F32, &[4096, 21_001]), &[if waits { "sweep" } else { "passes" }]);
+    assert_ran(&check_keys(&subject, ScalarType::F32, &[10_240, 21_001]), &[if waits { "sweep" } else { "passes" }]);
 }

@@ -2,10 +2,10 @@
 
 use super::legal::require;
 use super::{Binning, Choice, Factors, LaneExchange, Method, Problem, Table};
-use crate::ScalarType;
-use crate::form::Cell;
+use crate::form::{Cell, Update};
 use crate::ir::Sink;
 use crate::plan::Expr;
+use crate::{Prim, ScalarType};
 
 /// What a CPU core's nearest cache holds at the least.
 const NEAR_CACHE_BYTES: i64 = 32 << 10;
@@ -13,8 +13,10 @@ const NEAR_CACHE_BYTES: i64 = 32 << 10;
 const SERIAL_KEYS: u32 = 1 << 15;
 /// A tile's count shares its word with two bits of state.
 const SWEEP_LIMIT: u32 = 1 << 30;
-/// The most keys that are ranked by comparing each with all.
-pub(crate) const COMPARED_KEYS: u32 = 2048;
+/// Up to this many keys, comparing each with all takes less time than the launches of a radix sort.
+const COMPARED_KEYS: i64 = 1 << 13;
+/// From this many keys on, there are enough tiles to fill a device even if each is twice as large.
+const KEYS_FOR_LARGE_TILES: u32 = 1 << 22;
 
 impl Problem<'_> {
     pub(super) fn is_keyed(&self) -> bool {
@@ -88,9 +90,11 @@ impl Problem<'_> {
     }
 
     fn gpu_sorts(&self) -> Vec<Choice> {
-        let table = Table { binning: Method::Compare.into(), ..self.plain() };
-        let compare = Choice::new("compare", table, "a few keys are ranked in one launch")
-            .when(self.form.elements().is_below(COMPARED_KEYS + 1));
+        let bytes = self.form.function.type_of(self.form.results[0]).scalar.bytes().max(4) as i64;
+        let room = (self.machine.target.local_mem_bytes() as i64 - 1024).min(self.local_budget());
+        let slots = (room / bytes).clamp(1, COMPARED_KEYS.min(24 * i64::from(self.machine.full_load()).isqrt())) as u32;
+        let table = Table { binning: Binning { slots, ..Method::Compare.into() }, ..self.plain() };
+        let compare = Choice::new("compare", table, "a few keys are ranked in one launch");
         [vec![compare], self.radix_sorts()].concat()
     }
 
@@ -108,8 +112,15 @@ impl Problem<'_> {
             Choice::new("sweep", table(Method::Sweep), format!("forward_progress lets tiles look back; {tiles}"));
         let passes =
             Choice::new("passes", table(Method::Passes), format!("groups do not wait for each other; {tiles}"));
-        let sweeps = target.capabilities().forward_progress.then(|| self.aligned_first(sweep));
-        sweeps.into_iter().flatten().chain([passes.scaling()]).collect()
+        let mut sweeps = if target.capabilities().forward_progress { self.aligned_first(sweep) } else { Vec::new() };
+        // Keys that travel alone leave registers for more of them, and so for fewer look-backs.
+        let is_alone = self.form.results.iter().all(|&value| value == self.form.results[0]);
+        let has_room = counters + 2 * i64::from(keys) * group * words * 4 <= target.local_mem_bytes() as i64;
+        if let ([large, _], true) = (&mut sweeps[..], is_alone && has_room && keys == 16) {
+            large.table.binning.keys *= 2;
+            large.guards.push(self.form.elements().reaches(KEYS_FOR_LARGE_TILES));
+        }
+        sweeps.into_iter().chain([passes.scaling()]).collect()
     }
 
     fn gpu_hists(&self) -> Vec<Choice> {
@@ -131,23 +142,37 @@ impl Problem<'_> {
             let fits = bins.times(bytes * i64::from(table.group)).is_below(budget + 1);
             choices.push(Choice::new("own tables", Table { axes, ..table }, why).when(fits).scaling());
         }
-        let Some(cells) = cells else {
-            let is_small = self.form.elements().plus(&bins).is_below(1u32 << 14);
+        let (mut is_cached, mut rest) = (false, Vec::new());
+        if let Some(cells) = &cells {
+            let bytes: i64 = cells.iter().map(Cell::local_bytes).sum();
+            let most = machine.lane_width.clamp(1, 32).min(machine.group).into();
+            // No count of replicas means as many as fit.
+            let fitting =
+                bins.as_integer().map_or(0, |bins| 1 << (budget / bytes / bins.max(1)).clamp(1, most).ilog2());
+            let why = format!("replicas for cu_width = {} lanes fit {local}", machine.lane_width);
+            choices.push(Choice::new("local", table(Method::Local, fitting, bytes), why).scaling());
+            is_cached = cells.iter().all(|cell| self.bears_contention(cell));
+            let why = format!("the bins are past {local}, which holds the frequent ones");
+            choices.extend(
+                is_cached.then(|| Choice::new("cached", table(Method::Cached, 1, 2 * (bytes + 4)), why).scaling()),
+            );
+        }
+        if !is_cached {
             let private =
                 Choice::new("private", self.keyed_table(Method::Private.into()), "no atomic has this operator");
-            choices.push(private.when(is_small));
-            return [choices.into_iter().flat_map(|choice| self.aligned_first(choice)).collect(), self.radix_sorts()]
+            rest = [vec![private.when(self.form.elements().plus(&bins).is_below(1u32 << 14))], self.radix_sorts()]
                 .concat();
-        };
-        let bytes: i64 = cells.iter().map(Cell::local_bytes).sum();
-        let most = machine.lane_width.clamp(1, 32).min(machine.group);
-        let fitting = bins.as_integer().map(|bins| 1 << (budget / bytes / bins.max(1)).clamp(1, most.into()).ilog2());
-        let why = format!("replicas for cu_width = {} lanes fit {local}", machine.lane_width);
-        // No count of replicas means as many as fit.
-        choices.push(Choice::new("local", table(Method::Local, fitting.unwrap_or(0), bytes), why).scaling());
-        let why = format!("the bins are past {local}, which holds the frequent ones");
-        choices.push(Choice::new("cached", table(Method::Cached, 1, 2 * (bytes + 4)), why).scaling());
-        choices.into_iter().flat_map(|choice| self.aligned_first(choice)).collect()
+        }
+        choices.into_iter().flat_map(|choice| self.aligned_first(choice)).chain(rest).collect()
+    }
+
+    /// Whether a whole device may update one global word. Swaps that all change it would take quadratic time.
+    fn bears_contention(&self, cell: &Cell) -> bool {
+        match cell.update {
+            Update::Swap(Some(Prim::Add)) => self.machine.has_atomic_sum(cell.members[0].1),
+            Update::Swap(prim) => matches!(prim, Some(Prim::Min | Prim::Max)),
+            _ => true,
+        }
     }
 
     /// The words in which atomics can keep a bin, if they can.
@@ -164,12 +189,21 @@ impl Problem<'_> {
         let has_narrow_bins = (!is_sort).then(|| self.form.bins().is_below(i64::from(i32::MAX)));
         match method {
             Method::Private => {
-                require((1..=16).contains(&replicas), "a work-item has 1 to 16 replicas").map(|()| vec![])
+                require((1..=16).contains(&replicas), "a work-item has 1 to 16 replicas")?;
+                // Every work-item of a group has tables, however few the elements.
+                let is_crowded = !is_sort && table.group > 1;
+                Ok(is_crowded.then(|| self.form.bins().times(table.group).is_below(1u32 << 24)).into_iter().collect())
             }
             Method::Serial | Method::Compare if !is_sort => Err("this method is for `sort`".into()),
             Method::Local | Method::Cached if is_sort => Err("this method is for `hist`".into()),
             Method::Serial => require(table.group == 1, "a serial sort has one work-item").map(|()| vec![]),
-            Method::Compare => Ok(vec![elements.is_below(COMPARED_KEYS + 1)]),
+            Method::Compare => {
+                require(
+                    table.group.is_power_of_two() && slots > 0,
+                    "the group is a power of two, with a slot for each key",
+                )?;
+                Ok(vec![elements.is_below(i64::from(slots) + 1)])
+            }
             _ if self.machine.is_cpu => Err("a CPU has no local memory to share".into()),
             Method::Local => {
                 let divides = replicas == 0 || (replicas.is_power_of_two() && replicas <= table.group);

@@ -109,6 +109,12 @@ impl<'a> Machine<'a> {
         floor_power_of_two(self.target.group_limit().min(4 * USUAL_GROUP))
     }
 
+    /// Whether one instruction adds a float to global memory.
+    pub fn has_atomic_sum(&self, scalar: ScalarType) -> bool {
+        let has_double = self.target.device.compute_capability.is_some_and(|version| version.major >= 6);
+        self.exchange == Some(LaneExchange::Ptx) && (scalar == F32 || (scalar == F64 && has_double))
+    }
+
     /// The work-items that keep a GPU busy.
     pub fn full_load(&self) -> u32 {
         self.cores * 32 * self.lane_width.max(8)

@@ -9,7 +9,6 @@ mod neighbours;
 mod prefix;
 mod table;
 
-pub(crate) use keyed::COMPARED_KEYS;
 pub(crate) use machine::{LaneExchange, Machine};
 pub use table::{Binning, Factors, Method, Table};
 

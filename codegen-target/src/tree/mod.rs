@@ -103,7 +103,7 @@ pub(crate) enum Atomic {
     Store,
     /// `(expected, new)`: compare-and-swap. Also on 64 bits.
     Swap,
-    /// Adds a `float` to the one with a global word's bits, flushing subnormals. Only with PTX, and it gives no value.
+    /// Adds a float to the one with a global word's bits, and gives no value. Only with PTX. An `f32` flushes subnormals.
     AddFloat,
 }
 

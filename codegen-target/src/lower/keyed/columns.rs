@@ -97,6 +97,11 @@ impl<'k> Records<'k> {
         self.0.iter().zip(members).for_each(|(column, &member)| column.store(at, member));
     }
 
+    /// Asks for the memory that lies `bytes` past a record.
+    pub fn prefetch(&self, at: X<'k>, bytes: u32) {
+        self.0.iter().for_each(|column| column.prefetch(at + bytes / column.element.scalar.bytes() as u32));
+    }
+
     /// Stores a tile's elements.
     pub fn write(&self, emitter: &mut Emitter<'k>, index: &Copies<'k>, members: Vec<Copies<'k>>) {
         let len = emitter.k.size("extent", &emitter.job.form.elements());

@@ -179,7 +179,7 @@ impl Printer<'_> {
             Atomic::Store if is_ptx => format!("({volatile} = {args})"),
             Atomic::Store => format!("{family}_xchg({address}, {args})"),
             Atomic::Swap => format!("{family}_cmpxchg({address}, {args})"),
-            Atomic::AddFloat => format!("{}({address}, {args})", self.snippet(Snippet::AddFloat)),
+            Atomic::AddFloat => format!("{}({address}, {args})", self.snippet(Snippet::AddFloat(ty.scalar == U64))),
         }
     }
 

@@ -30,7 +30,8 @@ pub(super) enum Snippet {
     Exchange,
     Agree,
     WideAtomics,
-    AddFloat,
+    /// Whether it has 64 bits.
+    AddFloat(bool),
     /// Whether it filters.
     Sampler(bool),
     Fail(ScalarType, u32),
@@ -59,7 +60,7 @@ impl Snippet {
             Self::Exchange => "lane_exchange".into(),
             Self::Agree => "lanes_that_agree".into(),
             Self::WideAtomics => "atom".into(),
-            Self::AddFloat => "atomic_add_float".into(),
+            Self::AddFloat(is_wide) => if is_wide { "atomic_add_f64" } else { "atomic_add_f32" }.into(),
             Self::Sampler(filters) => if filters { "linear_sampler" } else { "nearest_sampler" }.into(),
             Self::Fail(scalar, width) => format!("fail_{scalar}x{width}"),
         }
@@ -150,13 +151,17 @@ impl Snippet {
 "#
             ),
             Self::WideAtomics => "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n".into(),
-            Self::AddFloat => format!(
-                r#"uint {name}(global uint* to, float x) {{
-  __asm__ volatile("red.global.add.f32 [%0], %1;" :: "l"((ulong)to), "f"(x) : "memory");
+            Self::AddFloat(is_wide) => {
+                let (word, float, bits, register) =
+                    if is_wide { ("ulong", "double", 64, 'd') } else { ("uint", "float", 32, 'f') };
+                format!(
+                    r#"uint {name}(global {word}* to, {float} x) {{
+  __asm__ volatile("red.global.add.f{bits} [%0], %1;" :: "l"((ulong)to), "{register}"(x) : "memory");
   return 0;
 }}
 "#
-            ),
+                )
+            }
             Self::Sampler(filters) => format!(
                 "constant sampler_t {name} = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_{};\n",
                 if filters { "LINEAR" } else { "NEAREST" }

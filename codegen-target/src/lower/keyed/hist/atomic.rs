@@ -6,7 +6,6 @@ use crate::ScalarType::{F32, U32, U64};
 use crate::form::{Cell, Update};
 use crate::lower::body::Emitter;
 use crate::lower::keyed::columns::{Records, from_word, to_word};
-use crate::schedule::LaneExchange;
 use crate::tree::{Atomic, Buffer, Builder, X};
 
 /// One word of a cell, for every bin.
@@ -84,7 +83,7 @@ impl<'a, 'k> Cells<'a, 'k> {
         for (cell, planes) in &self.0 {
             let (words, own) = (pack(cell, members), members[cell.members[0].0]);
             let apply = |word: usize, prim, value| planes[word].atomic(Atomic::Combine(prim), bin, &[value]);
-            let has_float_sum = emitter.job.machine.exchange == Some(LaneExchange::Ptx) && !planes[0].buffer.is_local();
+            let has_float_sum = emitter.job.machine.has_atomic_sum(own.scalar()) && !planes[0].buffer.is_local();
             match cell.update {
                 Update::Native(prim) => _ = apply(0, prim, words[0]),
                 Update::Count if planes.len() == 1 => _ = apply(0, Prim::Add, words[0]),
@@ -93,12 +92,13 @@ impl<'a, 'k> Cells<'a, 'k> {
                     k.when(high.gt(0), || _ = apply(1, Prim::Add, high));
                 }
                 Update::Halves(prim) => (0..2).for_each(|word| _ = apply(word, prim, words[word])),
-                // The hardware's sum flushes subnormals, which neither matter beside an addend this large nor come of it.
+                // The 32-bit sum flushes subnormals, which neither matter beside an addend this large nor come of it.
                 Update::Swap(Some(Prim::Add)) if has_float_sum && own.scalar() == F32 => k.if_else(
                     own.unary(Prim::Abs).ge(k.constant(2f32.powi(-100))),
                     || _ = planes[0].atomic(Atomic::AddFloat, bin, &[own]),
                     || swap(emitter, cell, planes[0], bin, members),
                 ),
+                Update::Swap(Some(Prim::Add)) if has_float_sum => _ = planes[0].atomic(Atomic::AddFloat, bin, &[own]),
                 Update::Swap(_) => swap(emitter, cell, planes[0], bin, members),
             }
         }

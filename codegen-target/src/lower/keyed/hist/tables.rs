@@ -11,7 +11,7 @@ use crate::tree::X;
 
 /// Keeps a table's first bins out of the cache lines, and the cache sets, of the table before.
 const PADDING: u32 = 16;
-/// A group that has fewer elements than this for each of its work-items is not worth a second launch.
+/// A group is worth having for this many elements in each work-item, and a second launch for four times as many.
 const LEAST_ELEMENTS: u32 = 32;
 /// The adjacent bins that a group merges.
 const MERGED_BINS: u32 = 8;
@@ -95,6 +95,9 @@ pub(super) fn private(job: &Job<'_>) {
                 add_to(emitter, tables, first + len * turns.next().unwrap_or(0) + bin, members);
             };
             if combiner(emitter).primitives().is_none() {
+                // A large table misses the cache, and the operator's branches would keep the misses from overlapping.
+                let bins = scalars(emitter, &[bins_of(emitter, &results[0])]);
+                bins.iter().filter(|_| replicas == 1).for_each(|bin| tables.prefetch(first + bin[0], 0));
                 return for_kept(emitter, &results, add);
             }
             // An operator that cannot fail may as well take dropped values, in a bin past the last.
@@ -125,7 +128,11 @@ pub(super) fn local(job: &Job<'_>) {
     });
     let elements = job.form.elements();
     let worthwhile = elements.over(bins.times(2u32).at_least(LEAST_ELEMENTS * group));
-    let walk = Walk::new(job, worthwhile.at_most(busy_groups(job)).at_least(elements.over_up(1u32 << 30)));
+    let worthwhile = worthwhile.times(elements.over(4 * LEAST_ELEMENTS * group).at_most(1u32));
+    let walk = Walk::new(
+        job,
+        worthwhile.at_most(busy_groups(job).min(8 * job.machine.cores)).at_least(elements.over_up(1u32 << 30)),
+    );
     let parts = Parts::new(job, walk.groups.clone(), bins.clone());
     job.dispatch("", group, &walk.groups, |emitter, part| {
         let (k, memory) = (emitter.k, parts.open(emitter));

@@ -16,7 +16,7 @@ const CLASSES: u32 = 1 << 12;
 const SAMPLES: u32 = 256;
 /// More buckets than this have more pages open than a core can keep track of.
 const MOST_BUCKETS: u32 = 1 << 10;
-const BUCKET_BYTES: u32 = 64 << 10;
+const BUCKET_BYTES: u32 = 128 << 10;
 /// The records that are worth another work-item.
 const GRAIN: u32 = 1 << 14;
 
@@ -37,7 +37,7 @@ struct Buckets<'a> {
 
 pub(super) fn sort(job: &Job<'_>, key: Key, source: &Columns, home: &Columns, spare: &Columns) {
     let (len, group, index) = (job.form.elements(), job.table.group, job.index_scalar());
-    let groups = job.bind(len.over_up(GRAIN * group).at_most((2 * job.machine.cores).min(1024 / group)));
+    let groups = job.bind(len.over_up(GRAIN * group).at_most((2 * job.machine.cores).min(256 / group).max(1)));
     let (parts, bytes) = (groups.times(group), home.types().map(|scalar| scalar.bytes() as u32).sum::<u32>());
     let buckets =
         job.bind(len.over(BUCKET_BYTES / bytes).at_least(parts.times(4u32)).at_most(MOST_BUCKETS).at_least(1u32));
@@ -146,7 +146,12 @@ impl Buckets<'_> {
                 let record = source.get(at);
                 (row(part) + joined.load(class(record[0])), record)
             };
-            batched(share(len, part, self.parts(emitter)), read, |(at, record)| home.put(take(places, at), &record));
+            batched(share(len, part, self.parts(emitter)), read, |(at, record)| {
+                let place = take(places, at);
+                home.put(place, &record);
+                // No core foresees this many streams by itself.
+                home.prefetch(place, self.job.machine.line_bytes);
+            });
         });
     }
 

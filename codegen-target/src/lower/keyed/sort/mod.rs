@@ -6,12 +6,14 @@ mod segment;
 use super::columns::{Columns, Key, Records};
 use super::radix::{self, Producer, Radix};
 use super::walk::{self, Walk, across_group, body_at};
-use crate::ScalarType;
+use crate::Prim;
+use crate::ScalarType::{self, U32};
 use crate::form::{Home, Resident};
 use crate::ir::{Op, Value};
 use crate::lower::body::{Copies, Emitter};
 use crate::lower::job::Job;
-use crate::schedule::{COMPARED_KEYS, Method};
+use crate::schedule::Method;
+use crate::tree::Atomic;
 use segment::Sorter;
 
 /// Past this many bytes, values are computed at the sorted indices and not moved in each pass.
@@ -110,27 +112,34 @@ impl<'a> Layout<'a> {
         results[0].map(|key| key.to(self.key.0).bits_as(self.key.stored()))
     }
 
-    /// One kernel, in which each group has all keys and each work-item counts those before its own.
+    /// One kernel, in which each group has all keys, and counts those before a few elements of its own.
     fn compare(&self) {
-        let (job, len) = (self.job, self.job.form.elements());
-        job.dispatch("", job.table.group, &len.over_up(job.table.group), |emitter, group| {
-            let (k, len) = (emitter.k, emitter.k.size("len", &len));
-            let (keys, outputs) =
-                (k.local("keys", self.key.word(), COMPARED_KEYS), self.outputs.open(emitter, "result", true));
+        let (job, len, group) = (self.job, self.job.form.elements(), self.job.table.group);
+        let owned = group.min(32);
+        job.dispatch("", group, &len.over_up(owned), |emitter, number| {
+            let (k, len, (team, lane)) = (emitter.k, emitter.k.size("len", &len), emitter.k.local_id().div_rem(owned));
+            let (keys, ranks) =
+                (k.local("keys", self.key.word(), job.table.binning.slots), k.local("ranks", U32, owned));
             across_group(job, len, |at| {
                 let results = body_at(emitter, &at.into());
                 keys.store(at, self.key.ordered(self.key_bits(&results).at(0)));
             });
+            k.when(team.equals(0), || ranks.store(lane, k.number(U32, 0)));
             k.barrier();
-            let own = walk::item(job, group);
-            k.when(own.lt(len), || {
-                let (key, rank) = (keys.load(own), k.var("rank", k.index(0)));
-                k.for_unrolled(k.index(0), len, Some(16), |at| {
-                    let other = keys.load(at);
-                    rank.set(rank.get() + (other.lt(key) | (other.equals(key) & at.lt(own))).to(k.index_ty()));
+            let own = (number * owned + lane).opaque();
+            let (key, rank) = (keys.load(own.min(len - 1)), k.var("rank", k.number(U32, 0)));
+            let [start, end] = walk::share(len, team, k.index(group / owned));
+            let middle = own.max(start).min(end);
+            for (start, end, is_before) in [(start, middle, Prim::Le), (middle, end, Prim::Lt)] {
+                k.for_unrolled(start, end, Some(16), |at| {
+                    rank.set(rank.get() + keys.load(at).binary(is_before, key).to(U32))
                 });
+            }
+            ranks.atomic(Atomic::Combine(Prim::Add), lane, &[rank.get()]);
+            k.barrier();
+            k.when(team.equals(0) & own.lt(len), || {
                 let values: Vec<_> = body_at(emitter, &own.into())[1..].iter().map(|value| value.at(0)).collect();
-                outputs.put(rank.get(), &values);
+                self.outputs.open(emitter, "result", true).put(ranks.load(lane).to(k.index_ty()), &values);
             });
             job.end_turn(k);
         });

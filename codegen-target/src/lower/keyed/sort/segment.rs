@@ -123,7 +123,7 @@ impl<'k> Sorter<'k> {
                 let top = depth.get() - 1;
                 k.break_if(top.lt(0));
                 let (end, low, shift) = (ends.load(top), lows.load(top), shifts.load(top).to(self.key.word()));
-                self.find_run([cursor, limit], end, |at| (self.ordered(at) - low) >> shift);
+                self.find_run([cursor, limit], end, |bits| (self.key.ordered(bits) - low) >> shift);
                 k.break_if(cursor.get().lt(end));
                 depth.set(top);
             });
@@ -134,14 +134,18 @@ impl<'k> Sorter<'k> {
     /// Moves the range to the next run of two or more with one `class`, or its start to `end` if there is none.
     fn find_run(&self, [cursor, limit]: [Var<'k>; 2], end: X<'k>, class: impl Fn(X<'k>) -> X<'k>) {
         let k = self.k;
-        let advance_while = |at: Var<'k>, ties: bool| {
+        let advance_by = |at: Var<'k>, ties: bool, width: u32| {
             k.repeat(|| {
-                k.break_if(at.get().ge(end));
-                let is_tied = class(at.get() - 1).equals(class(at.get()));
-                k.break_if(if ties { !is_tied } else { is_tied });
-                at.set(at.get() + 1);
+                let next = at.get();
+                k.break_if(next.gt(end - width));
+                let [before, own] =
+                    [next - 1, next].map(|at| class(self.home.0[0].load_vector(at, width, Alignment::Element)));
+                k.break_if(before.binary(if ties { Prim::Ne } else { Prim::Eq }, own).any());
+                at.set(next + width);
             })
         };
+        let widths = if self.width > 1 { vec![self.width, 1] } else { vec![1] };
+        let advance_while = |at, ties| widths.iter().for_each(|&width| advance_by(at, ties, width));
         limit.set(cursor.get() + 1);
         advance_while(limit, false);
         cursor.set(limit.get().lt(end).select(limit.get() - 1, end));
