@@ -131,6 +131,20 @@ fn odd_groups_sort_and_bin() {
     check_bins(&on(&hist("", "sums: u32[bins]", "+", "v")), &[[9000, 7], [9000, 20_000]]);
 }
 
+/// Small enough for Oclgrind.
+#[test]
+fn keyed_sinks_in_groups_of_64_with_little_local_memory() {
+    let edits = [("device.compute_units", 2), ("device.max_work_group_size", 64), ("device.local_mem_bytes", 4096)];
+    let on = |text: &str| Subject::on(text, &[edited("nvidia-h100", &edits)], &Options::default());
+    let keys = |len| array(ScalarType::U32, len, SPREADS[1]);
+    let sort = on("entry f(x: u32[n]) -> (y: u32[n]) { sort i in 0..n { (i8(x[i]), x[i]) } }");
+    assert_ran(&[100, 1500].map(|len| sort.check(&[keys(len)])).concat(), &["compare", "passes"]);
+    let sums = on(&hist("", "a: i64[bins], b: u64[bins]", "+", "(1, u64(v) << 30)"));
+    assert_ran(&[9i64, 900].map(|bins| sums.check(&[keys(9000), bins.into()])).concat(), &["local", "cached"]);
+    let best = on(&hist(PAIRS, "a: u32[bins], b: i64[bins]", "commutative better, (0u32, 1 << 40)", "(v, i)"));
+    assert_ran(&[3i64, 16_000].map(|bins| best.check(&[keys(700), bins.into()])).concat(), &["own tables", "passes"]);
+}
+
 #[test]
 fn an_operator_never_sees_a_dropped_value() {
     let text = "fn add(a: u32, b: u32) -> u32 { assert(b != 1 << 30, \"dropped\"); a + b }

@@ -84,15 +84,16 @@ impl Problem<'_> {
         ]
     }
 
-    /// The local memory that one group may take and still leave room for others.
+    /// The local memory that one group may take for its tables, and still leave room for small arrays and other groups.
     fn local_budget(&self) -> i64 {
-        self.machine.target.local_mem_bytes().min(32 << 10) as i64
+        let all = self.machine.target.local_mem_bytes().min(1 << 20) as i64;
+        (all - all / 32).min(32 << 10)
     }
 
     fn gpu_sorts(&self) -> Vec<Choice> {
         let bytes = self.form.function.type_of(self.form.results[0]).scalar.bytes().max(4) as i64;
-        let room = (self.machine.target.local_mem_bytes() as i64 - 1024).min(self.local_budget());
-        let slots = (room / bytes).clamp(1, COMPARED_KEYS.min(24 * i64::from(self.machine.full_load()).isqrt())) as u32;
+        let slots = (self.local_budget() / bytes)
+            .clamp(1, COMPARED_KEYS.min(24 * i64::from(self.machine.full_load()).isqrt())) as u32;
         let table = Table { binning: Binning { slots, ..Method::Compare.into() }, ..self.plain() };
         let compare = Choice::new("compare", table, "a few keys are ranked in one launch");
         [vec![compare], self.radix_sorts()].concat()
