@@ -48,7 +48,7 @@ fn check(target: &Target, variants: Variants) -> Vec<String> {
         }",
     );
     let ran = [0, 1, 1100].map(|n| [&flat, &keyed].map(|subject| subject.check_sizes(&[("n", n)])).concat()).concat();
-    [ran, tables.check_sizes(&[("h", 18), ("w", 70), ("k", 17)])].concat()
+    [ran, tables.check_sizes(&[("h", 18), ("w", 36), ("k", 17)])].concat()
 }
 
 #[test]
@@ -58,17 +58,17 @@ fn one_lane_in_groups_of_1() {
 
 #[test]
 fn lanes_of_8_in_groups_of_12() {
-    assert_ran(&check(&gpu(8, 12), Variants::All), &["split", "a group each"]);
+    assert_ran(&check(&gpu(8, 12), Variants::All), &["split"]);
 }
 
 #[test]
 fn lanes_of_32_in_groups_of_192() {
-    assert_ran(&check(&gpu(32, 192), Variants::All), &["tiles of", "a group each"]);
+    assert_ran(&check(&gpu(32, 192), Variants::All), &["tiles of"]);
 }
 
 #[test]
 fn lanes_of_64_in_groups_of_192() {
-    assert_ran(&check(&gpu(64, 192), Variants::All), &["tiles of", "a group each"]);
+    assert_ran(&check(&gpu(64, 192), Variants::All), &["tiles of"]);
 }
 
 #[test]

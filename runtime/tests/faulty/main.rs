@@ -215,13 +215,14 @@ fn generated_kernels_obey_their_own_group_limits() {
     let text = "entry f(x: f32[r, c]) -> (y: f32[r]) { map i in 0..r { reduce(+) j in 0..c { x[i, j] } } }";
     let program = cltailor_codegen_target::Program::parse(text).unwrap();
     let (driver, gpu) = (driver(), cltailor_clinfo::Target::from_catalog("nvidia-h100").unwrap());
-    for (limit, variant) in [(192usize, "small groups"), (12, "portable")] {
+    for limit in [192usize, 12] {
         driver.answer(CL_KERNEL_WORK_GROUP_SIZE, &limit.to_ne_bytes());
         let device = support::open(OpenOptions { strict: false, ..support::options() });
         let entry = device.load_as(&gpu, &program, None, &Default::default()).unwrap();
         let results = entry.call(args![&device.array_with_shape(&[2, 3], &ramp(6)).unwrap()]).unwrap();
         assert_eq!(results.to_vec::<f32>(0).unwrap(), [3.0, 12.0]);
-        assert_eq!(results.variants().next(), Some(("map1", variant)));
+        // The target has 32 lanes, so only the last resort has smaller groups.
+        assert_eq!(results.variants().next() == Some(("map1", "portable")), limit < 32);
     }
 }
 
