@@ -2,7 +2,7 @@
 
 use cltailor::codegen::{HostArray, HostValue, Options};
 
-use crate::harness::{Subject, arguments, assert_ran, edited};
+use crate::harness::{Subject, arguments, assert_ran, edited, small_gpu};
 
 macro_rules! kernel {
     ($name:literal) => {
@@ -30,14 +30,16 @@ fn flat_maps_and_reductions() {
 fn rows() {
     let shapes = [[0, 5], [5, 0], [37, 3], [1001, 24], [50, 129], [19, 1000], [3, 4100], [2, 70_001], [1, 65_536]];
     let ran = check_shapes(&Subject::new(kernel!("row_sums")), ["rows", "cols"], &shapes);
-    assert_ran(&ran, &["split", "long ranges", "short ranges", "lanes each", "a few lanes each"]);
+    assert_ran(&ran, &["split", "long ranges", "short ranges", "lanes each", "rows up to"]);
     check_shapes(&Subject::new(kernel!("softmax")).within(1e-5), ["rows", "cols"], &shapes);
 }
 
 #[test]
 fn columns() {
     let shapes = [[0, 5], [5, 0], [40, 9], [300, 131], [301, 128], [20_000, 3], [3, 5000]];
-    let ran = check_shapes(&Subject::new(kernel!("col_sums")), ["rows", "cols"], &shapes);
+    let targets = [edited("pocl-avx2", &[]), small_gpu()];
+    let subject = Subject::on(kernel!("col_sums"), &targets, &Options::default());
+    let ran = check_shapes(&subject, ["rows", "cols"], &shapes);
     assert_ran(&ran, &["blocks of rows", "split columns"]);
 }
 
@@ -93,8 +95,14 @@ fn ranges_and_indices_from_data() {
 #[test]
 fn samples_come_from_images_or_buffers() {
     let sizes = [("d", 9), ("h", 10), ("w", 11), ("side", 45)];
-    assert_ran(&Subject::new(kernel!("raycast")).within(1e-5).check_sizes(&sizes), &["images"]);
-    let small = edited("nvidia-h100", &[]).to_toml().replace("max_3d = [16384, 16384, 16384]", "max_3d = [10, 10, 10]");
+    Subject::new(kernel!("raycast")).within(1e-5).check_sizes(&sizes);
+    // Exact samples come from an image only if the array is far larger than the cache.
+    let uncached = edited("nvidia-h100", &[("device.cache_bytes", 64)]);
+    let ran = Subject::on(kernel!("raycast"), std::slice::from_ref(&uncached), &Options::default())
+        .within(1e-5)
+        .check_sizes(&sizes);
+    assert_eq!(ran, ["images"]);
+    let small = uncached.to_toml().replace("max_3d = [16384, 16384, 16384]", "max_3d = [10, 10, 10]");
     let small = [cltailor::clinfo::Target::from_toml(&small).unwrap()];
     let ran = Subject::on(kernel!("raycast"), &small, &Options::default()).within(1e-5).check_sizes(&sizes);
     assert_ne!(ran, ["images"]);

@@ -159,8 +159,7 @@ fn a_failing_key_fails_the_sort() {
     let text = "entry f(x: u32[n]) -> (y: u32[n]) { sort i in 0..n { (x[i + 1], x[i]) } }";
     for entry in Subject::on(text, &both_kinds(), &Options::default()).entries {
         for len in [10, 40_000] {
-            let error =
-                call(&entry, &[array(ScalarType::U32, len, SPREADS[0])]).err().expect("an index is past the end");
+            let error = call(&entry, &[array(ScalarType::U32, len, SPREADS[0])]).expect_err("an index is past the end");
             assert!(error.to_string().contains(&len.to_string()), "{error}");
         }
     }

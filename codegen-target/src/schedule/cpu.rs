@@ -42,7 +42,7 @@ pub(super) fn choices(problem: &Problem<'_>) -> Vec<Choice> {
             split: true,
             ..if inner.is_some_and(|way| !way.1) { cpu.along_inner(false, false) } else { cpu.scalar() }
         };
-        if outer.first().is_none_or(|best| inner.is_some_and(|way| way.0 <= best.0)) {
+        if outer.is_empty() || inner.is_some_and(|way| !way.1) {
             let why = format!("few long ranges are shared among compute_units = {}", problem.machine.cores);
             choices.push(Choice::new("split", table, why).when(few).when(long).scaling());
         }
@@ -51,7 +51,10 @@ pub(super) fn choices(problem: &Problem<'_>) -> Vec<Choice> {
         let why = format!("the inner range is contiguous; {}", cpu.source);
         let length = problem.inner_length(deep);
         let long = Choice::new("long ranges", cpu.along_inner(deep, false), &why).scaling();
-        let short = Choice::new("short ranges", cpu.along_inner(deep, true), &why).scaling();
+        let short = Choice {
+            scales: problem.facts.size <= 12,
+            ..Choice::new("short ranges", cpu.along_inner(deep, true), &why)
+        };
         match length.filter(|_| deep || !problem.form.axes.is_empty()) {
             Some(length) => vec![long.when(length.reaches(16 * width)), short.when(length.reaches(8u32))],
             None => vec![long],
@@ -59,34 +62,18 @@ pub(super) fn choices(problem: &Problem<'_>) -> Vec<Choice> {
     };
     let inner_first = inner.filter(|way| outer.first().is_none_or(|best| way.0 * latency <= best.0));
     choices.extend(inner_first.into_iter().flat_map(|way| along_inner(way.1)));
-    for (rank, &(_, axis)) in outer.iter().enumerate().take(2) {
-        let fills = problem.extent(axis).reaches(width);
-        choices.extend(cpu.along_axis(axis, rank == 0).into_iter().map(|choice| choice.when(fills.clone())));
+    // What follows the cheapest way serves shapes that are too thin for it, and is kept small.
+    for (rank, &(_, axis)) in outer.iter().enumerate().take(if inner_first.is_some() { 1 } else { 2 }) {
+        let (fills, is_best) = (problem.extent(axis).reaches(width), rank == 0 && inner_first.is_none());
+        choices.extend(cpu.along_axis(axis, is_best).into_iter().map(|choice| choice.when(fills.clone())));
     }
-    choices.extend(inner.filter(|_| inner_first.is_none()).into_iter().flat_map(|way| along_inner(way.1)));
-    if let Some(length) = &length {
-        let inner = Factors { unroll: problem.affordable(4, 200), serial: 64, ..Factors::ONE };
-        let table = Table { split: true, inner, ..problem.plain() };
-        for (&(_, axis), vector) in
-            outer.first().into_iter().cycle().zip([width / 2, width / 4]).filter(|way| way.1 > 2)
-        {
-            let mut table = table.clone();
-            table.axes[axis].vector = vector;
-            let choice = Choice::new(&format!("narrow by {vector}"), table, "a few columns fill only a short vector");
-            choices.push(
-                choice
-                    .when(problem.extent(axis).reaches(vector))
-                    .when(elements.is_below(width))
-                    .when(length.reaches(1u32 << 12)),
-            );
-        }
-        choices.push(
-            Choice::new("narrow", table, "a few columns are reduced in blocks of rows")
-                .when(elements.is_below(width))
-                .when(length.reaches(1u32 << 12)),
-        );
-    }
-    choices.push(Choice::new("scalar", cpu.scalar(), "vectors would be gathered or half empty").scaling());
+    let long = inner.filter(|_| inner_first.is_none()).map(|way| along_inner(way.1).remove(0));
+    choices.extend(long.map(|choice| Choice { scales: false, ..choice }));
+    choices.extend(outer.first().into_iter().flat_map(|best| cpu.narrow_columns(best.1)));
+    let is_only = inner.is_none() && outer.is_empty();
+    let scalar = if is_only { cpu.scalar() } else { problem.plain() };
+    choices
+        .push(Choice { scales: is_only, ..Choice::new("scalar", scalar, "vectors would be gathered or half empty") });
     choices
 }
 
@@ -185,7 +172,7 @@ impl Cpu<'_> {
                 .zip([4, 2])
                 .for_each(|(&axis, rows)| table.axes[axis].unroll = (rows / problem.accumulators()).max(1));
         } else if let Some(axis) = problem.long_axes().next().filter(|_| is_short && may_jam) {
-            table.axes[axis].unroll = problem.affordable(4, 160);
+            table.axes[axis].unroll = problem.affordable(4, 64);
         }
         table
     }
@@ -240,7 +227,7 @@ impl Cpu<'_> {
             if !problem.loads().all(is_contiguous) {
                 return choices;
             }
-            choices.push(tiled("register tiles", table, "a register tile reuses loads"));
+            choices.push(Choice { scales: false, ..tiled("register tiles", table, "a register tile reuses loads") });
         } else if let Some(other) = problem.sharing_axis(axis).filter(|_| problem.facts.size <= 300) {
             table.axes[axis] = Factors { unroll: 2, serial: u32::from(other + 1 == axis), ..table.axes[axis] };
             table.axes[other].unroll =
@@ -269,6 +256,27 @@ impl Cpu<'_> {
         }
         choices.push(single);
         choices
+    }
+
+    /// Reduces fewer columns than a vector holds.
+    fn narrow_columns(&self, axis: usize) -> Vec<Choice> {
+        let problem = self.problem;
+        let Some((_, is_long)) = self.columns(axis, &problem.plain()).filter(|_| problem.structure.reused.is_empty())
+        else {
+            return Vec::new();
+        };
+        let inner = Factors { unroll: problem.affordable(4, 200), serial: 64, ..Factors::ONE };
+        let narrow = |vector: u32| {
+            let mut table = Table { split: true, inner, ..problem.plain() };
+            table.axes[axis].vector = vector;
+            let choice =
+                Choice::new(&format!("narrow by {vector}"), table, "a few columns are reduced in blocks of rows");
+            choice
+                .when(problem.extent(axis).reaches(vector))
+                .when(problem.form.elements().is_below(self.width))
+                .when(is_long.clone())
+        };
+        [self.width / 2, self.width / 4].into_iter().filter(|&vector| vector > 2).chain([1]).map(narrow).collect()
     }
 
     /// Splits a reduction whose steps are far apart in memory, so that memory is read as a few long streams.

@@ -66,6 +66,10 @@ impl Gpu<'_> {
         }
         unaligned(&mut other.table);
         let name = format!("{}, aligned", aligned.name);
+        // One of the two is enough for huge arrays. Flat ones are all but always aligned.
+        let is_flat = self.problem.form.axes.len() + self.problem.structure.mapped(false).count() <= 1;
+        let aligned = Choice { scales: aligned.scales && is_flat, ..aligned };
+        other.scales &= !is_flat;
         vec![Choice { name, table: Table { aligned: true, ..aligned.table }, ..aligned }, other]
     }
 
@@ -137,7 +141,7 @@ impl Gpu<'_> {
                 choices.push(fits(self.choice(&format!("tiles of {span}"), table, &why)));
             } else {
                 let choice = fits(self.choice(&format!("tiles of {span}"), table, &why)).when(fills);
-                choices.extend(self.both_alignments(choice, |_| ()));
+                choices.extend(self.both_alignments(Choice { scales: tile == 4, ..choice }, |_| ()));
             }
         }
         choices
@@ -279,6 +283,9 @@ impl Gpu<'_> {
             return self.rows(length).into_iter().map(|choice| choice.when(is_few.clone())).collect();
         }
         let is_dense = problem.loads().any(|touch| moves(touch) && touch.along(problem.index(axis)).is_dense());
+        if !is_dense && !problem.structure.sampled.is_empty() {
+            return Vec::new();
+        }
         let vector = if is_dense && !problem.structure.has_private { problem.affordable(self.vector, 400) } else { 1 };
         let way = |name: &str, vector: u32, lanes: u32, split: bool| {
             let inner = Factors::new(1, machine.group / lanes, problem.affordable(4, 400 / vector as usize));
@@ -318,10 +325,11 @@ impl Gpu<'_> {
             (single.axes[axis].lanes, single.axes[before].lanes) = (8, self.lanes / 8);
         }
         let is_light = !structure.diverges && !structure.has_private && problem.facts.size <= 600;
+        let is_staged = !self.staged().is_empty();
         let is_apart = |touch: &Touch| {
             touch.weight > 8.0 && matches!(touch.along(problem.index(axis)), Stride::Even | Stride::Known(5..))
         };
-        let tiles = (is_light && !problem.loads().any(is_apart))
+        let tiles = (is_light && !problem.loads().any(is_apart) && !is_staged)
             .then(|| self.tiles(axis, square.map(|before| (before, &single))));
         let single = self.choice("one element each", single, "the elements are few or dear").scaling();
         let few = structure.has_loop.then(|| {
@@ -365,8 +373,9 @@ impl Gpu<'_> {
         } else if let Some((before, _)) = square.filter(|_| !structure.sampled.is_empty()) {
             (narrow.axes[axis], narrow.axes[before].vector) =
                 (Factors::new(1, self.lanes, 1), problem.affordable(4, 400));
-            table = narrow.clone();
-            ("columns of samples", "samples above each other share the work on their other coordinates", 1)
+            let why = "samples above each other share the work on their other coordinates";
+            let is_many = problem.form.elements().reaches(problem.machine.full_load() * narrow.tile() / 4);
+            return vec![self.choice("columns of samples", narrow, why).when(is_many)];
         } else if !structure.sampled.is_empty() {
             return Vec::new();
         } else if let Some((before, single)) = square {

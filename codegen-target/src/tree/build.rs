@@ -8,6 +8,9 @@ use super::{BufferData, Id, Intrinsic, Node, Routine, Stmt, Ty};
 use crate::plan::{Argument, Expr};
 use crate::{Prim, Scalar, ScalarType};
 
+/// Room for this many spares most kernels any growing.
+const USUAL_VALUES: usize = 800;
+
 pub(super) struct Definition {
     pub node: Node,
     pub ty: Ty,
@@ -78,7 +81,9 @@ pub(crate) fn identifier(hint: &str, number: usize) -> String {
 impl Builder {
     /// `index` is the type of index arithmetic: `i32` or `i64`.
     pub fn new(name: String, index: ScalarType) -> Self {
-        let state = State { open: vec![true], stack: vec![(0, Vec::new())], ..State::default() };
+        let mut state = State { open: vec![true], stack: vec![(0, Vec::new())], ..State::default() };
+        state.nodes.reserve(USUAL_VALUES);
+        state.numbered.reserve(USUAL_VALUES);
         Self { state: RefCell::new(state), index, name }
     }
 

@@ -102,6 +102,9 @@ impl Builder {
                 if a.terms.len() * b.terms.len() > MOST_TERMS || a.terms.iter().chain(&b.terms).any(is_long) {
                     return None;
                 }
+                if a.terms.is_empty() {
+                    return Some(self.sum(Poly::default().plus(a.constant, &b)));
+                }
                 let mut product = Poly::default().plus(b.constant, &a);
                 for &(right, scale) in &b.terms {
                     product.add_term(right, scale.wrapping_mul(a.constant));
@@ -150,6 +153,9 @@ impl X<'_> {
     /// The first lane of an index and the step between its lanes, if they are evenly spaced.
     pub fn affine(self) -> Option<(Self, Self)> {
         let k = self.k;
+        if self.width() == 1 {
+            return Some((self, k.index(0)));
+        }
         let poly = self.poly();
         let (mut first, mut step) = (Poly { terms: SmallVec::new(), constant: poly.constant }, Poly::default());
         for &(atom, coefficient) in &poly.terms {

@@ -122,7 +122,9 @@ impl<'a> Printer<'a> {
 
     fn line(&mut self, text: std::fmt::Arguments<'_>) {
         // Indentation stops growing so that deep nesting stays linear in size.
-        let _ = writeln!(self.out, "{:indent$}{text}", "", indent = 2 * self.depth.min(24));
+        const INDENT: &str = "                                                ";
+        self.out.push_str(&INDENT[..INDENT.len().min(2 * self.depth)]);
+        let _ = writeln!(self.out, "{text}");
     }
 
     fn declaration(&mut self, id: Id) -> String {
