@@ -177,3 +177,16 @@ fn along_rows() {
     let table = "group = 64\naxes_first = true\naxes = [{ lanes = 2, unroll = 2 }]\ninner = { lanes = 32, vector = 2 }";
     assert_eq!(check(&Subject::on(columns, &[small_gpu()], &pinned("map1", table)), &[[301, 7]]), ["pinned"]);
 }
+
+#[test]
+fn ranges_in_the_body_belong_to_each_element() {
+    let ragged = "reduce(+) j in i64(x[i] & 3)..i64(x[i]) { i32(j) + x[i] }";
+    let scanned = "let own = scan(+) j in 0..m { x[i] + i32(j) }; own[i % m]";
+    let filter = |body| format!("filter i in 0..n {{ let v = {{ {body} }}; (v % 3 != 1, v) }}");
+    let scan = format!("scan(+) i in 0..n {{ {ragged} }}");
+    for operation in [filter(ragged), filter(scanned), scan] {
+        let subject = Subject::new(&format!("entry nested(x: i32[n], m: i64) -> (out: i32[_]) {{ {operation} }}"));
+        let ran: Vec<_> = [100, 20_000].iter().flat_map(|&n| subject.check_sizes(&[("n", n), ("m", 9)])).collect();
+        assert_ran(&ran, &["one thread", "one group", "one pass"]);
+    }
+}

@@ -120,7 +120,9 @@ impl<'a> Job<'a> {
 
     /// The operation as the table's inner factors see it, if they apply to it.
     pub fn mapped(&self, stmt: &Stmt) -> Option<&'a Inner<'a>> {
-        self.structure.find(stmt, self.table.deep).filter(|_| self.table.maps_inner())
+        // A scan or a filter splits and stages its own range, and leaves those in its body as loops.
+        let maps_inner = self.table.maps_inner() && !self.problem().takes_prefixes();
+        self.structure.find(stmt, self.table.deep).filter(|_| maps_inner)
     }
 
     /// The operations whose parts a kernel of their own combines.

@@ -11,7 +11,7 @@ const BLOCK_BYTES: u32 = 128 << 10;
 const ONE_THREAD_WORK: u32 = 1 << 19;
 
 impl Problem<'_> {
-    pub(super) fn takes_prefixes(&self) -> bool {
+    pub(crate) fn takes_prefixes(&self) -> bool {
         matches!(self.form.sink, Sink::Scan(_) | Sink::Filter)
     }
 
