@@ -53,7 +53,8 @@ impl<'a> Machine<'a> {
         let (can, is_cpu) = (target.capabilities(), target.is_cpu());
         let ways = [
             (can.ptx, LaneExchange::Ptx),
-            (can.sub_groups, LaneExchange::SubGroups),
+            // PoCL 5 cannot link a shuffle in a group of one or two, and aborts the process.
+            (can.sub_groups && target.lane_width() > 2, LaneExchange::SubGroups),
             (can.amd_permute, LaneExchange::AmdPermute),
         ];
         let exchange = ways.into_iter().find_map(|(has, way)| has.then_some(way));
