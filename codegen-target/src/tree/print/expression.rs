@@ -240,7 +240,9 @@ impl Printer<'_> {
             Convert(to) => self.convert(a, to, ty.width),
             Reinterpret(_) => call(&format!("as_{}", type_name(ty))),
             Min | Max | Abs if is_float => call(&format!("f{prim:?}").to_lowercase()),
-            Abs => format!("as_{}(abs({a}))", type_name(ty)),
+            // PoCL 5 takes the result of `abs` to be below the sign bit, which for the least integer it is not.
+            Abs if of.scalar.is_signed() => format!("max({a}, {})", self.prim(Neg, ids, ty)),
+            Abs => a.into(),
             MulHi => call("mul_hi"),
             Floor | Ceil if self.dialect.is_cpu => {
                 call(&self.snippet(Snippet::Rounding(if prim == Floor { "floor" } else { "ceil" })))
