@@ -226,3 +226,9 @@ fn fast_math_is_asked_for() {
         assert_eq!(difference(&wanted[0], &given.to_host().unwrap()[0], tolerance), None);
     }
 }
+
+#[test]
+fn a_remainder_does_not_depend_on_its_neighbours() {
+    let subject = Subject::new("entry rest(x: f64[n]) -> (y: f64[n]) { map i in 0..n { x[i] % 3.0 } }");
+    subject.check_sizes(&[("n", 4099)]);
+}

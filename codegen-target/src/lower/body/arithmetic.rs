@@ -80,6 +80,11 @@ impl<'k> Emitter<'k> {
         let has_fp64 = self.job.machine.target.has_fp64();
         match prim {
             Div | Rem if !a.scalar().is_float() => self.steady_if(divide(prim, a, b, has_fp64), args),
+            // With AVX-512, PoCL 5 loses one lane's exponent where another lane is zero.
+            Rem if a.scalar() == F64 => {
+                let lanes = (0..a.width().max(b.width())).map(|lane| a.lane(lane).binary(Rem, b.lane(lane)));
+                k.pack(&lanes.collect::<Vec<_>>())
+            }
             Min | Max if a.ty().index => self.steady_if(k.prim(prim, args), args),
             Shl | Shr => shift(prim, a, b),
             Span if a.ty().index => (b - a).max(0),
