@@ -3,8 +3,8 @@
 use cltailor::clinfo::Target;
 use cltailor::codegen::Options;
 
-use crate::harness::{Subject, assert_ran, both_kinds, edited};
-use crate::support::Variants;
+use crate::harness::{DEVICE, Subject, assert_ran, both_kinds, edited};
+use crate::support::{Variants, with_edits};
 
 /// A product of 2 x 2 matrices, whose operands cannot be swapped.
 const MATRICES: &str = "
@@ -69,6 +69,14 @@ fn lanes_of_32_in_groups_of_192() {
 #[test]
 fn lanes_of_64_in_groups_of_192() {
     assert_ran(&check(&gpu(64, 192), Variants::All), &["tiles of"]);
+}
+
+#[test]
+fn two_lanes_with_the_devices_own_extensions() {
+    let edits = [("device.kind", Some("gpu".into())), ("device.max_work_group_size", Some(2.into()))];
+    let text = "entry sums(x: u32[h, w]) -> (y: u32[h]) { map i in 0..h { reduce(+) j in 0..w { x[i, j] } } }";
+    Subject::on(text, &[with_edits(DEVICE.target().unwrap(), edits)], &Options::default())
+        .check_sizes(&[("h", 5), ("w", 300)]);
 }
 
 #[test]
