@@ -75,6 +75,14 @@ fn constant_sizes_cover_their_whole_axes() {
 }
 
 #[test]
+fn a_scan_has_a_private_scan() {
+    let text = "entry f(x: i32[n], w: i64) -> (y: i32[n]) {
+        scan(^) i in 0..n { let own = scan(+) j in 0..w { x[i] + i32(j) }; own[i % w] }
+    }";
+    Subject::new(text).check_sizes(&[("n", 5000), ("w", 9)]);
+}
+
+#[test]
 fn constants_fill_whole_vectors() {
     let text = "entry f(n: i64) -> (y: (bool, f16, i64, u8)[n]) { map i in 0..n { (true, f16(1.5), 7, u8(i >= 0)) } }";
     Subject::new(text).check_sizes(&[("n", 333)]);
