@@ -151,7 +151,7 @@ impl<'a> Job<'a> {
 
     /// Whether results are so large that they would leave the cache before they are read.
     pub fn streams(&self) -> Option<Expr> {
-        let limit = (self.machine.target.cache_bytes() / 2).clamp(4 << 20, 64 << 20) as i64;
+        let limit = (self.machine.target.cache_bytes() / 4 * 3).clamp(4 << 20, 64 << 20) as i64;
         let is_last =
             !self.table.split || self.table.chained || self.structure.mapped(false).any(|inner| !inner.is_reduce());
         let streams = self.form.bytes().reaches(limit);

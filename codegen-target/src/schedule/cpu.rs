@@ -3,7 +3,7 @@
 use super::{Choice, Factors, Problem, Table};
 use crate::ScalarType;
 use crate::form::{Inner, Stride, Touch};
-use crate::ir::Value;
+use crate::ir::{Sink, Value};
 
 /// What starting and ending an inner vector loop costs, in operations.
 const SWEEP_OVERHEAD: f64 = 12.0;
@@ -26,6 +26,8 @@ pub(super) fn choices(problem: &Problem<'_>) -> Vec<Choice> {
     let elements = problem.form.elements();
     let mut outer: Vec<(f64, usize)> =
         problem.long_axes().map(|axis| (cpu.outer_cost(axis), axis)).filter(|way| way.0 < scalar).collect();
+    // Lanes are stored one by one, which a cheap body does not make up for.
+    outer.retain(|_| !matches!(problem.form.sink, Sink::Scatter { .. }) || scalar > 16.0);
     outer.sort_by(|a, b| a.0.total_cmp(&b.0));
     let inner = [false, true]
         .into_iter()

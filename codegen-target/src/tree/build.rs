@@ -305,6 +305,9 @@ impl<'k> X<'k> {
 
     /// The lanes that `order` names, each below the width.
     pub fn permute(self, order: Self) -> Self {
+        if self.width() == 1 {
+            return self.splat(order.width());
+        }
         self.k.pure(Node::Intrinsic(Intrinsic::Permute, [self.id, order.id].into_iter().collect()), self.ty())
     }
 

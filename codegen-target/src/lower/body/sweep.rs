@@ -2,6 +2,7 @@
 
 use super::fold::Cascade;
 use super::{Axis, Copies, Emitter};
+use crate::form::NARROW_LIMIT;
 use crate::schedule::Factors;
 use crate::tree::X;
 
@@ -71,7 +72,7 @@ impl<'k> Emitter<'k> {
         let (first, tile, end) = (k.symbol("first", start.ty()), vector * unroll, end.max(start));
         // Each loop over a range of unforeseeable length costs a mispredicted branch, so a short one gets only one.
         if unroll == 1 && vector > 1 && self.job.structure.diverges {
-            return self.sweep_masked(sweep, cascade, step);
+            return self.sweep_ragged(sweep, cascade, step);
         }
         let axis = Axis { atom: first, scale: 1, start: sweep.edges[0], end: sweep.edges[1], is_tiled: tile > 1 };
         let indices: Vec<X<'k>> = (0..unroll).map(|at| first + at * vector + k.iota(vector)).collect();
@@ -115,6 +116,28 @@ impl<'k> Emitter<'k> {
         } else if tile > 1 && (end - start).as_integer().is_none_or(|count| count % i64::from(tile) != 0) {
             rest(self, done, end, None);
         }
+    }
+
+    /// One loop of masked vectors. If the range is short and its last vector is in the interior too, they load whole.
+    fn sweep_ragged(&mut self, sweep: Sweep<'k>, cascade: Option<&Cascade<'k>>, step: Step<'_, 'k>) {
+        let (k, Sweep { start, end, .. }, vector) = (self.k, sweep, sweep.factors.vector);
+        let (first, failures) = (k.symbol("first", start.ty()), k.failures());
+        let axis = Axis { atom: first, scale: 1, start: sweep.edges[0], end: sweep.edges[1], is_tiled: false };
+        let (body, conditions) = self.interior(vec![axis], |emitter| {
+            emitter.step(&[first + k.iota(vector)], vector, Some(k.iota(vector).lt((end - first).opaque())), step)
+        });
+        let can_fail = k.failures() > failures;
+        let [least, most] = conditions.narrow(first, vector, [k.index(-NARROW_LIMIT), k.index(NARROW_LIMIT)]);
+        let is_short = sweep.count().le(cascade.map_or(1 << 16, |cascade| cascade.block) * vector);
+        let is_inside = start.ge(least) & end.le(most - (vector - 1)) & conditions.hold_apart_from(k, &[first]);
+        let mut body = Some(body);
+        let (whole, ()) = k.fragment(|| {
+            self.counted(k.index(0), ((sweep.count() + (vector - 1)) / vector).to(start.ty()), None, &mut |_, at| {
+                k.place(&[(first, start + at * vector)], body.take().expect("a loop's body is emitted once"));
+                k.note_failure(can_fail);
+            })
+        });
+        k.branch(is_short & is_inside, whole, Some(k.fragment(|| self.sweep_masked(sweep, cascade, step)).0));
     }
 
     fn sweep_masked(&mut self, sweep: Sweep<'k>, cascade: Option<&Cascade<'k>>, step: Step<'_, 'k>) {

@@ -98,7 +98,7 @@ impl<'k> Emitter<'k> {
         addresses.map(|address| loaded[&address.id])
     }
 
-    fn read_masked(&self, region: &Region<'k>, address: X<'k>, mask: X<'k>) -> X<'k> {
+    fn read_masked(&mut self, region: &Region<'k>, address: X<'k>, mask: X<'k>) -> X<'k> {
         let (k, buffer) = (self.k, region.buffer);
         if address.width() == 1 {
             let is_safe = if mask.width() == 1 { mask } else { address.is_within(region.capacity) };
@@ -106,6 +106,9 @@ impl<'k> Emitter<'k> {
         }
         let gather = || buffer.load(mask.select(address, 0));
         match address.affine().filter(|(_, step)| step.as_integer() == Some(1)) {
+            Some((first, _)) if !region.is_private && self.guess_within(address, region.capacity) => {
+                buffer.load_vector(first, address.width(), Alignment::Element)
+            }
             Some((first, _)) => {
                 let is_inside = first.is_within((region.capacity - (address.width() - 1)).max(0));
                 k.choose(is_inside, || buffer.load_vector(first, address.width(), Alignment::Element), gather)
