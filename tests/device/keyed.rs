@@ -135,7 +135,7 @@ fn odd_groups_sort_and_bin() {
 #[test]
 fn keyed_sinks_in_groups_of_64_with_little_local_memory() {
     let edits = [("device.compute_units", 2), ("device.max_work_group_size", 64), ("device.local_mem_bytes", 4096)];
-    let on = |text: &str| Subject::on(text, &[edited("nvidia-h100", &edits)], &Options::default());
+    let on = |text: &str| Subject::on(text, &[edited("amd-mi100", &edits)], &Options::default());
     let keys = |len| array(ScalarType::U32, len, SPREADS[1]);
     let sort = on("entry f(x: u32[n]) -> (y: u32[n]) { sort i in 0..n { (i8(x[i]), x[i]) } }");
     assert_ran(&[100, 1500].map(|len| sort.check(&[keys(len)])).concat(), &["compare", "passes"]);

@@ -47,10 +47,10 @@ impl Program {
     }
 
     pub fn kernel_names(&self) -> Result<Vec<String>> {
-        let names = match text(query!(clGetProgramInfo(self.0, CL_PROGRAM_KERNEL_NAMES))) {
-            // Intel's answer for a built program with no kernels.
-            Err(Error::Driver { code: CL_INVALID_PROGRAM_EXECUTABLE, .. }) => String::new(),
-            names => names?,
+        let names = match value::<usize>(query!(clGetProgramInfo(self.0, CL_PROGRAM_NUM_KERNELS))) {
+            // Drivers are not to be asked for no names. The error is Intel's answer for a program with no kernels.
+            Ok(0) | Err(Error::Driver { code: CL_INVALID_PROGRAM_EXECUTABLE, .. }) => return Ok(Vec::new()),
+            count => count.and_then(|_| text(query!(clGetProgramInfo(self.0, CL_PROGRAM_KERNEL_NAMES))))?,
         };
         Ok(names.split(';').filter(|name| !name.is_empty()).map(str::to_owned).collect())
     }
