@@ -3,11 +3,9 @@
 //! A value's magnitude is bounded by a polynomial in the host's scalars. The host evaluates one polynomial that
 //! covers them all, and takes the variant with 32-bit indices if that is small enough.
 
-use std::collections::BTreeMap;
-
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
 
+use super::bound::{Class, FITS, Size};
 use super::{Facts, Form, Home};
 use crate::ir::{Access, Block, Combiner, Function, Op, Range, Sink, Stmt, Value};
 use crate::plan::Expr;
@@ -30,78 +28,6 @@ pub(crate) enum Indexing {
 impl Indexing {
     pub fn scalar(self) -> ScalarType {
         if self == Self::Wide { ScalarType::I64 } else { ScalarType::I32 }
-    }
-}
-
-/// A sum of products of host scalars, by their numbers, with positive coefficients.
-#[derive(Clone, Debug, Default, PartialEq)]
-struct Size(BTreeMap<SmallVec<[u16; 4]>, u64>);
-
-impl Size {
-    fn constant(value: u64) -> Self {
-        Self([(SmallVec::new(), value)].into())
-    }
-
-    fn merge(mut self, other: &Self, combine: fn(u64, u64) -> u64) -> Self {
-        for (term, &coefficient) in &other.0 {
-            let own = self.0.entry(term.clone()).or_default();
-            *own = combine(*own, coefficient);
-        }
-        self
-    }
-
-    fn plus(self, other: &Self) -> Self {
-        self.merge(other, u64::saturating_add)
-    }
-
-    fn join(self, other: &Self) -> Self {
-        self.merge(other, u64::max)
-    }
-
-    fn times(&self, other: &Self) -> Self {
-        let products = self.0.iter().flat_map(|a| other.0.iter().map(move |b| (a, b)));
-        products.fold(Self::default(), |sum, ((left, a), (right, b))| {
-            let mut term: SmallVec<[u16; 4]> = left.iter().chain(right).copied().collect();
-            term.sort_unstable();
-            sum.plus(&Self([(term, a.saturating_mul(*b))].into()))
-        })
-    }
-
-    /// Whether the guard is likely to hold, given the limits on the terms' degree and coefficients.
-    fn is_within(&self, degree: usize, coefficient: u64) -> bool {
-        let limit = |term: &[u16]| if term.is_empty() { 1 << 28 } else { coefficient };
-        self.0.len() <= 24 && self.0.iter().all(|(term, &c)| term.len() <= degree && c <= limit(term))
-    }
-}
-
-/// What bounds a value. With neither `fits` nor both bounds, it needs 64 bits.
-#[derive(Clone, Debug, Default)]
-struct Class {
-    /// It fits an index, but a sum with it may not.
-    fits: bool,
-    /// It is at least the negative of this.
-    below: Option<Size>,
-    above: Option<Size>,
-}
-
-const FITS: Class = Class { fits: true, below: None, above: None };
-
-impl Class {
-    fn small(size: Size) -> Self {
-        Self { fits: true, below: Some(size.clone()), above: Some(size) }
-    }
-
-    fn size(&self) -> Option<Size> {
-        Some(self.below.clone()?.join(self.above.as_ref()?))
-    }
-
-    fn between(fits: bool, below: Option<Size>, above: Option<Size>) -> Self {
-        Self { fits: fits || (below.is_some() && above.is_some()), below, above }
-    }
-
-    fn join(&self, other: &Self) -> Self {
-        let both = |a: &Option<Size>, b: &Option<Size>| Some(a.clone()?.join(b.as_ref()?));
-        Self::between(self.fits && other.fits, both(&self.below, &other.below), both(&self.above, &other.above))
     }
 }
 

@@ -3,9 +3,11 @@
 //! A flat `reduce` has no axes, and is the one statement of its body. So a flat sum, row sums and a matrix product
 //! differ only in their axes.
 
+mod bound;
 mod cell;
 mod facts;
 mod magnitude;
+mod stride;
 mod structure;
 
 use rustc_hash::FxHashMap;
@@ -13,7 +15,8 @@ use rustc_hash::FxHashMap;
 pub(crate) use cell::{Cell, Update};
 pub(crate) use facts::{Facts, StmtKey};
 pub(crate) use magnitude::{Indexing, Magnitudes, NARROW_LIMIT};
-pub(crate) use structure::{Inner, Reused, Stride, Structure, Touch};
+pub(crate) use stride::{Stride, Touch};
+pub(crate) use structure::{Inner, Reused, Structure};
 
 use crate::Origin;
 use crate::ir::{Function, Sink, Stmt, Value};

@@ -111,7 +111,7 @@ impl Variants<'_> {
             Sink::Scatter { .. } => scatter::lower(&job),
             Sink::Hist { .. } => keyed::hist::lower(&job),
             Sink::Sort => keyed::sort::lower(&job),
-            sink => return Err(format!("`{}` has no lowering", sink.name())),
+            Sink::Reduce(_) => unreachable!("a reduction stands in the body of a form that stores its result"),
         }
         let variant = job.finish(choice.name.clone(), guards);
         if !variant.as_ref().is_ok_and(|variant| is_last || !is_impossible(&variant.guards)) {
@@ -125,10 +125,13 @@ impl Variants<'_> {
 
     /// Adds each legal choice, up to one that takes every call.
     fn add_all(&mut self, choices: impl Iterator<Item = Choice>, magnitudes: &Magnitudes, indexing: Indexing) {
+        let mut is_complete = false;
         for choice in choices {
+            if is_complete && !choice.is_spare {
+                continue;
+            }
             match self.add(&choice, magnitudes, indexing, false) {
-                Ok(true) => break,
-                Ok(false) => {}
+                Ok(takes_all) => is_complete |= takes_all,
                 Err(rule) if indexing != Indexing::Wide => self.note(format!("no variant `{}`: {rule}", choice.name)),
                 Err(_) => {}
             }

@@ -25,11 +25,13 @@ pub(crate) struct Choice {
     pub why: String,
     /// Whether it also serves arrays too large for 32-bit indices.
     pub scales: bool,
+    /// Whether it is kept even after a choice that takes every call, for the tuner to try.
+    pub is_spare: bool,
 }
 
 impl Choice {
     pub fn new(name: &str, table: Table, why: impl Into<String>) -> Self {
-        Self { name: name.into(), table, guards: Vec::new(), why: why.into(), scales: false }
+        Self { name: name.into(), table, guards: Vec::new(), why: why.into(), scales: false, is_spare: false }
     }
 
     pub fn when(mut self, guard: Expr) -> Self {
