@@ -2,7 +2,7 @@
 
 use cltailor::codegen::{HostArray, HostValue, Options, Scalar};
 
-use crate::harness::{DEVICE, Subject, both_kinds, call, scalars};
+use crate::harness::{DEVICE, Subject, both_kinds, call, edited, scalars};
 use crate::support::values::{Tolerance, difference};
 
 /// Checks lines of the form `operands | expression | type | value`, where the operands are `a`, `b` and `c`.
@@ -231,4 +231,38 @@ fn fast_math_is_asked_for() {
 fn a_remainder_does_not_depend_on_its_neighbours() {
     let subject = Subject::new("entry rest(x: f64[n]) -> (y: f64[n]) { map i in 0..n { x[i] % 3.0 } }");
     subject.check_sizes(&[("n", 4099)]);
+}
+
+/// A CPU computes these itself. The bounds are OpenCL's.
+#[test]
+fn elementary_functions_are_accurate_over_all_floats() {
+    let mut rng = fastrand::Rng::with_seed(7);
+    let special = [0.0, -0.0, 1.0, -1.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, 1e-42, f32::MAX, 88.72, -103.9];
+    let near_zeros = (1..4000).map(|turns| turns as f32 * std::f32::consts::FRAC_PI_2);
+    let mut x: Vec<f32> = special.into_iter().chain(near_zeros).collect();
+    x.extend((0..60_000).map(|at| match at % 3 {
+        0 => f32::from_bits(rng.u32(..)),
+        1 => rng.f32() * 240.0 - 120.0,
+        _ => rng.f32() * 2.0,
+    }));
+    let wide = |at: usize| {
+        if at.is_multiple_of(3) { f64::from_bits(rng.u64(..)) } else { f64::from(x[at]) * (1.0 + 6.0 * rng.f64()) }
+    };
+    let doubles: Vec<f64> = (0..x.len()).map(wide).collect();
+    let cases = [
+        ("f32", 3, "exp(v), exp2(v), log(v), log2(v)", HostArray::from_slice(&x)),
+        ("f32", 4, "sin(v), cos(v), tanh(v), pow(v, x[n - 1 - i])", HostArray::from_slice(&x)),
+        ("f64", 3, "exp(v), exp2(v), log(v), log2(v)", HostArray::from_slice(&doubles)),
+    ];
+    for (ty, ulps, values, argument) in cases {
+        let text = format!(
+            "entry f(x: {ty}[n]) -> (a: {ty}[n], b: {ty}[n], c: {ty}[n], d: {ty}[n]) {{ map i in 0..n {{ let v = x[i]; ({values}) }} }}"
+        );
+        let (subject, args) = (Subject::on(&text, &[edited("pocl-avx2", &[])], &Options::default()), [argument.into()]);
+        let (wanted, given) =
+            (subject.program.evaluate(None, &args).unwrap(), call(&subject.entries[0], &args).unwrap());
+        for (at, (wanted, given)) in wanted.iter().zip(given.to_host().unwrap()).enumerate() {
+            assert_eq!(difference(wanted, &given, Tolerance::Ulps(ulps)), None, "member {at} of {ty} {values}");
+        }
+    }
 }

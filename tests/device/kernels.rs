@@ -96,8 +96,8 @@ fn ranges_and_indices_from_data() {
 fn samples_come_from_images_or_buffers() {
     let sizes = [("d", 9), ("h", 10), ("w", 11), ("side", 45)];
     Subject::new(kernel!("raycast")).within(1e-5).check_sizes(&sizes);
-    // Exact samples come from an image only if the array is far larger than the cache.
-    let uncached = edited("nvidia-h100", &[("device.cache_bytes", 64)]);
+    // Exact samples come from an image only if the array would not be cached otherwise.
+    let uncached = edited("nvidia-h100", &[("device.cache_bytes", 0)]);
     let ran = Subject::on(kernel!("raycast"), std::slice::from_ref(&uncached), &Options::default())
         .within(1e-5)
         .check_sizes(&sizes);
