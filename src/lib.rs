@@ -39,11 +39,13 @@ mod manual {
 
     pages! {
         readme = "../README.md",
+        architecture = "../docs/architecture.md",
         back_end = "../docs/back-end.md",
         bundles = "../docs/bundles.md",
         c_api = "../docs/c-api.md",
         command = "../docs/command.md",
         ir = "../docs/ir.md",
+        performance = "../docs/performance.md",
         remote = "../docs/remote.md",
         runtime = "../docs/runtime.md",
         targets = "../docs/targets.md",
