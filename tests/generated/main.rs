@@ -50,10 +50,18 @@ fn compile(source: &str, target: &Target, what: &str) {
         _ if target.address_bits() == 32 => "spir",
         _ => "spir64",
     };
-    let doubles = if target.has_fp64() { "-cl-ext=+cl_khr_fp64" } else { "-cl-ext=-cl_khr_fp64" };
+    let [doubles, atomics] =
+        [target.has_fp64(), target.has_extension("cl_khr_int64_base_atomics")].map(|has| if has { '+' } else { '-' });
+    let extensions = format!("-cl-ext={doubles}cl_khr_fp64,{atomics}cl_khr_int64_base_atomics");
     let mut clang = Command::new("clang")
         .args(["-x", "cl", "-cl-std=CL1.2", "-nogpulib", "-fsyntax-only", "-Werror", "-Wno-psabi", "-target", triple])
-        .args(["-Xclang", "-finclude-default-header", "-Xclang", doubles, "-"])
+        .args(["-Xclang", "-finclude-default-header", "-Xclang", &extensions, "-"])
+        // Only clang's full header declares Intel's extensions.
+        .args(if target.capabilities().sub_groups {
+            &["-Dcl_intel_subgroups", "-include", "opencl-c.h"][..]
+        } else {
+            &[]
+        })
         .stdin(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()

@@ -128,6 +128,7 @@ impl<'a> Machine<'a> {
             fast_math: self.fast_math,
             exact_divide: self.target.has_exact_divide_sqrt(),
             is_cpu: self.is_cpu,
+            status_is_far: self.target.capabilities().ptx,
             pointer_bytes: (self.target.address_bits() / 8).into(),
         }
     }

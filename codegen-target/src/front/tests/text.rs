@@ -10,7 +10,8 @@ fn examples_survive_printing_and_any_line_ending() {
         for saved in
             [format!("\u{feff}{}", text.replace('\n', "\r\n")), text.replace('\n', "\r"), text.replace(' ', "\u{a0}")]
         {
-            assert_eq!(Program::parse(&saved).unwrap().to_string(), program.to_string());
+            // In a message, a space stays the kind that it is.
+            assert_eq!(Program::parse(&saved).unwrap().to_string().replace("\\u{a0}", " "), program.to_string());
         }
     }
 }

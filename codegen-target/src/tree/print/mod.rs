@@ -26,6 +26,8 @@ pub(crate) struct Dialect {
     pub exact_divide: bool,
     pub pointer_bytes: u64,
     pub is_cpu: bool,
+    /// Whether the status block may lie in the host's memory.
+    pub status_is_far: bool,
 }
 
 /// A finished kernel.

@@ -1,6 +1,6 @@
 //! The definitions that printed kernels use. Each kernel gets only those it needs.
 
-use super::{Printer, type_name};
+use super::{Dialect, Printer, type_name};
 use crate::ScalarType;
 use crate::plan::status;
 use crate::schedule::LaneExchange;
@@ -66,7 +66,7 @@ impl Snippet {
         }
     }
 
-    fn definition(self, exchange: Option<LaneExchange>) -> String {
+    fn definition(self, Dialect { exchange, status_is_far, .. }: Dialect) -> String {
         let name = self.name();
         let either = |condition: &str, params: &str, native: &str, standard: &str| {
             format!(
@@ -166,7 +166,7 @@ impl Snippet {
                 "constant sampler_t {name} = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_{};\n",
                 if filters { "LINEAR" } else { "NEAREST" }
             ),
-            Self::Fail(scalar, width) => fail(&name, scalar, width, exchange == Some(LaneExchange::Ptx)),
+            Self::Fail(scalar, width) => fail(&name, scalar, width, status_is_far),
         }
     }
 }
@@ -184,7 +184,7 @@ fn fail(name: &str, scalar: ScalarType, width: u32, looks_first: bool) -> String
         );
     }
     let (failed, site, details) = (status::FAILED, status::SITE, status::DETAILS);
-    // NVIDIA's status block may lie across the bus, where an atomic from every work-item would take minutes.
+    // Across the bus, an atomic from every work-item would take minutes.
     let look = if looks_first { format!("((volatile global uint*)status)[{failed}] != 0 || ") } else { String::new() };
     let high = if scalar.bytes() == 8 { 32 } else { 31 };
     format!(
@@ -207,7 +207,7 @@ impl Printer<'_> {
         if self.live.doubles {
             text += "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n\n";
         }
-        text.extend(self.snippets.iter().map(|snippet| snippet.definition(self.dialect.exchange) + "\n"));
+        text.extend(self.snippets.iter().map(|snippet| snippet.definition(self.dialect) + "\n"));
         text
     }
 }
