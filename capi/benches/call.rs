@@ -39,21 +39,19 @@ fn c_call() -> impl Fn() {
 }
 
 fn calls(criterion: &mut Criterion) {
-    let calls: [(&str, &dyn Fn()); 2] = [("rust", &rust_call()), ("c", &c_call())];
-    // A driver's latency drifts by more than the two differ, so they take turns and each counts its own.
-    for (name, _) in calls {
-        criterion.bench_function(&format!("small call/{name}"), |bencher| {
-            bencher.iter_custom(|count| {
-                let mut total = Duration::ZERO;
-                for (turn, call) in (0..count).flat_map(|_| calls) {
-                    let start = Instant::now();
-                    call();
-                    total += if turn == name { start.elapsed() } else { Duration::ZERO };
-                }
-                total
-            });
+    let calls: [&dyn Fn(); 2] = [&rust_call(), &c_call()];
+    // A driver's latency drifts by more than the two differ, so they take turns and their totals are compared.
+    let mut totals = [Duration::ZERO; 2];
+    criterion.bench_function("small call from Rust and from C", |bencher| {
+        bencher.iter(|| {
+            for (total, call) in totals.iter_mut().zip(calls) {
+                let start = Instant::now();
+                call();
+                *total += start.elapsed();
+            }
         });
-    }
+    });
+    println!("C takes {:.3} times as long as Rust", totals[1].div_duration_f64(totals[0]));
 }
 
 criterion_group!(benches, calls);

@@ -239,9 +239,10 @@ impl Facts {
                 .zip(self.small(CapabilityMinor))
                 .map(|(a, b)| Version::new(a, b)),
             wavefront_width: small_positive(WavefrontWidth),
-            sub_group_sizes: self
-                .numbers(SubGroupSizes)
-                .and_then(|all| all.iter().map(|&n| n.try_into().ok()).collect()),
+            // PoCL 7 lists every size up to its largest group, and only a power of two can be a lane width.
+            sub_group_sizes: self.numbers(SubGroupSizes).and_then(|all| {
+                all.iter().filter(|size| size.is_power_of_two()).map(|&size| size.try_into().ok()).collect()
+            }),
             max_sub_groups: self.small(MaxSubGroups),
             global_mem_bytes: positive(GlobalMem),
             max_alloc_bytes: positive(MaxAlloc),

@@ -116,3 +116,12 @@ fn texts_without_a_device_say_why() {
     }
     assert!(matches!(Dump::parse(&"Device Name x\n".repeat(1025)), Err(DumpError::TooLarge { limit: 1024, .. })));
 }
+
+#[test]
+fn thousands_of_sub_group_sizes_are_cut_to_the_lane_widths() {
+    let line = RAW.lines().find(|line| line.contains("CL_DEVICE_MAX_COMPUTE_UNITS")).unwrap();
+    let (prefix, _) = line.split_once("CL_DEVICE").unwrap();
+    let sizes: String = (1..=4096).map(|size| format!(" {size}")).collect();
+    let text = edit(RAW, line, &format!("{prefix}CL_DEVICE_SUB_GROUP_SIZES_INTEL   {sizes}\n{line}"));
+    assert_eq!(import(&text).device.sub_group_sizes, Some((0..=12).map(|bit| 1 << bit).collect()));
+}
