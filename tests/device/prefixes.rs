@@ -190,3 +190,9 @@ fn ranges_in_the_body_belong_to_each_element() {
         assert_ran(&ran, &["one thread", "one group", "one pass"]);
     }
 }
+
+#[test]
+fn a_filter_may_keep_a_constant() {
+    let text = "entry f(x: f32[n]) -> (a: f32[_], b: u8[_]) { filter i in 0..n { (x[i] > 0.0, (7.25, 30u8)) } }";
+    Subject::new(text).check_sizes(&[("n", 2736)]);
+}

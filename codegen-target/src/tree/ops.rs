@@ -15,14 +15,14 @@ impl Builder {
     }
 
     fn typed_prim<'k>(&'k self, prim: Prim, args: &[X<'k>], ty: Ty) -> X<'k> {
+        let width = args.iter().map(|arg| arg.width()).max().unwrap_or(1);
         if let Some(constants) = args.iter().map(|arg| arg.as_constant()).collect::<Option<SmallVec<[Scalar; 3]>>>() {
-            return self.pure(Node::Const(prim.apply(&constants)), ty);
+            return self.pure(Node::Const(prim.apply(&constants)), ty.with_width(width));
         }
         let folded = if args[0].ty().index { self.index_prim(prim, args) } else { identity(prim, args) };
         if let Some(folded) = folded {
             return folded;
         }
-        let width = args.iter().map(|arg| arg.width()).max().unwrap_or(1);
         // A scalar condition may choose between vectors.
         let keeps_width = |at: usize| prim == Prim::Select && at == 0;
         let ids = args.iter().enumerate().map(|(at, arg)| if keeps_width(at) { arg.id } else { arg.splat(width).id });

@@ -24,7 +24,7 @@ fn shuffled<'k>(values: X<'k>, order: X<'k>) -> X<'k> {
     let ty = values.ty();
     let words = if ty.scalar == Bool { values } else { values.bits_as(ty.scalar.unsigned()) }.to(U32).splat(LANES);
     let moved = words.bits_as(F32).permute(order).bits_as(U32);
-    if ty.scalar == Bool { moved } else { moved.to(ty.scalar.unsigned()).bits_as(ty.scalar) }.to(ty)
+    if ty.scalar == Bool { moved } else { moved.to(ty.scalar.unsigned()).bits_as(ty.scalar) }.to(ty).splat(LANES)
 }
 
 /// Appends the kept lanes of one vector of each value, and gives the new count.
