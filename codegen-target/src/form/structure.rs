@@ -113,6 +113,12 @@ impl<'a> Structure<'a> {
         self.inner.iter().filter(move |inner| if deep { inner.is_leaf } else { inner.is_top })
     }
 
+    /// The longest range that the host knows among the operations directly in the body, or 1.
+    pub fn longest_range(&self) -> Expr {
+        let counts = self.mapped(false).filter_map(|inner| inner.count.clone());
+        counts.reduce(|a, b| a.at_least(b)).unwrap_or(1u32.into())
+    }
+
     pub fn find(&self, stmt: &Stmt, deep: bool) -> Option<&Inner<'a>> {
         self.mapped(deep).find(|inner| StmtKey::from(inner.stmt) == stmt.into())
     }

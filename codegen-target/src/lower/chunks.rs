@@ -35,16 +35,10 @@ impl Chunks {
     pub fn new(job: &Job<'_>, parts: Option<&Expr>) -> Self {
         let mut wanted = job.bind(worthwhile_items(job));
         let inner = job.table.inner;
-        let length = || {
-            job.structure
-                .mapped(false)
-                .filter_map(|inner| inner.count.clone())
-                .reduce(|a, b| a.at_least(b))
-                .unwrap_or(1u32.into())
-        };
+
         let least_parts = || {
             job.bind(if inner.serial > 0 {
-                length().over_up(inner.span() * inner.serial).at_least(1u32)
+                job.structure.longest_range().over_up(inner.span() * inner.serial).at_least(1u32)
             } else {
                 1u32.into()
             })

@@ -34,9 +34,7 @@ impl Grid {
             .collect();
         let tiles = Expr::product(&counts);
         let parts = parts.cloned().unwrap_or_else(|| {
-            let length =
-                job.structure.mapped(false).filter_map(|inner| inner.count.clone()).reduce(|a, b| a.at_least(b));
-            let most = length.unwrap_or(1u32.into()).over(STEPS_PER_PART * table.inner.span().max(4 * table.stage));
+            let most = job.structure.longest_range().over(STEPS_PER_PART * table.inner.span().max(4 * table.stage));
             job.bind(
                 Expr::from(job.machine.full_load() / table.block())
                     .over(tiles.at_least(1u32))

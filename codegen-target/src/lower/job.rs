@@ -164,12 +164,7 @@ impl<'a> Job<'a> {
 
     /// Computes an expression once.
     pub fn bind(&self, expr: Expr) -> Expr {
-        if matches!(expr, Expr::Const(_) | Expr::Scalar(_)) {
-            return expr;
-        }
-        let id = self.registry.borrow_mut().scalar();
-        self.step(Step::Let(id, expr));
-        Expr::Scalar(id)
+        self.registry.borrow_mut().bind(expr, &mut self.built.borrow_mut().steps)
     }
 
     /// A scalar that later steps may set again.

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Origin;
 use crate::ir::{Failure, Value};
-use crate::plan::{ArrayId, FaultKind, FaultSite, Kernel, Note, ScalarId};
+use crate::plan::{ArrayId, Expr, FaultKind, FaultSite, Kernel, Note, ScalarId, Step};
 
 #[derive(Default)]
 pub(super) struct Registry {
@@ -21,6 +21,16 @@ impl Registry {
     pub fn scalar(&mut self) -> ScalarId {
         self.scalars += 1;
         ScalarId(self.scalars - 1)
+    }
+
+    /// A constant or variable with an expression's value, adding to `steps` what computes it.
+    pub fn bind(&mut self, expr: Expr, steps: &mut Vec<Step>) -> Expr {
+        if matches!(expr, Expr::Const(_) | Expr::Scalar(_)) {
+            return expr;
+        }
+        let id = self.scalar();
+        steps.push(Step::Let(id, expr));
+        Expr::Scalar(id)
     }
 
     pub fn array(&mut self) -> ArrayId {

@@ -191,12 +191,8 @@ impl<'a> Host<'a> {
 
     /// Computes an expression once.
     fn bind(&mut self, expr: Expr) -> Expr {
-        if matches!(expr, Expr::Const(_) | Expr::Scalar(_)) || expr.as_shifted().is_some() {
-            return expr;
-        }
-        let id = self.registry.borrow_mut().scalar();
-        self.steps.push(Step::Let(id, expr));
-        Expr::Scalar(id)
+        // Kernels need to see that a value is a size, give or take a little.
+        if expr.as_shifted().is_some() { expr } else { self.registry.borrow_mut().bind(expr, &mut self.steps) }
     }
 
     fn define(&mut self, value: Value, home: Home) {
