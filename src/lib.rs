@@ -44,6 +44,7 @@ mod manual {
         bundles = "../docs/bundles.md",
         c_api = "../docs/c-api.md",
         command = "../docs/command.md",
+        defects = "../docs/defects.md",
         ir = "../docs/ir.md",
         performance = "../docs/performance.md",
         remote = "../docs/remote.md",

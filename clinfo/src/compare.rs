@@ -45,9 +45,9 @@ impl Target {
         differences
     }
 
-    /// A target that both satisfy: the lower of each limit, and only what both can do. Fold it over more targets.
+    /// A target that both satisfy: the lower of each limit, only what both can do, and the defects of either.
     ///
-    /// Targets of different kinds give an `accelerator`, for which no kind's habits are assumed.
+    /// Fold it over more targets. Targets of different kinds give an `accelerator`, for which no kind's habits are assumed.
     pub fn common(&self, other: &Target) -> Result<Target, NoCommonTarget> {
         if self.device.endianness != other.device.endianness {
             let (little, big) =
@@ -68,12 +68,16 @@ impl Target {
             sub_groups: both(|has| has.sub_groups),
             amd_permute: both(|has| has.amd_permute),
             forward_progress: both(|has| has.forward_progress),
+            inherited_defects: Default::default(),
         };
         // The lane operations that remain are known to work at this width, whichever query told of it.
         device.warp_size = device.warp_size.or(derived.ptx.then_some(lanes));
         device.wavefront_width = device.wavefront_width.or(derived.amd_permute.then_some(lanes));
         device.sub_group_sizes = device.sub_group_sizes.or(derived.sub_groups.then(|| vec![lanes]));
-        Ok(Target { device, derived })
+        let mut common = Target { device, derived };
+        common.inherit_defects(self);
+        common.inherit_defects(other);
+        Ok(common)
     }
 }
 
@@ -173,7 +177,7 @@ fn common_device(left: &Target, right: &Target) -> DeviceInfo {
         max_constant_args: lower(a.max_constant_args, b.max_constant_args),
         max_parameter_bytes: Some(left.max_parameter_bytes().min(right.max_parameter_bytes())),
         base_align_bytes: a.base_align_bytes.max(b.base_align_bytes),
-        cache_bytes: lower(a.cache_bytes, b.cache_bytes),
+        cache_bytes: lower(left.known_cache_bytes(), right.known_cache_bytes()),
         cache_line_bytes: a.cache_line_bytes.max(b.cache_line_bytes),
         timer_resolution_ns: a.timer_resolution_ns.max(b.timer_resolution_ns),
         kernel_timeout: Some(left.has_watchdog() || right.has_watchdog()),

@@ -17,6 +17,7 @@
 mod catalog;
 mod choose;
 mod compare;
+mod defects;
 mod dump;
 mod facts;
 #[cfg(feature = "opencl")]
@@ -33,6 +34,7 @@ pub use choose::{
     config_dir, set_device_enabled, set_opencl_enabled,
 };
 pub use compare::{Difference, NoCommonTarget};
+pub use defects::{Defect, Handling, KnownDefect};
 pub use dump::{Dump, DumpError};
 pub use facts::Undescribed;
 #[cfg(feature = "opencl")]

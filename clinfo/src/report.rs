@@ -11,11 +11,12 @@ const LABEL_WIDTH: usize = 18;
 const LINE_WIDTH: usize = 100;
 
 /// One line for each subject, with unknown values left out. The alternate form (`{:#}`) also lists extensions,
-/// features and image formats, and the grounds of each derived value.
+/// features and image formats, what each defect is, and the grounds of each derived value.
 impl Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut rows =
             [self.identity_rows(), self.limit_rows(), self.arithmetic_rows(), self.list_rows(f.alternate())].concat();
+        rows.extend(self.defect_rows(f.alternate()));
         if f.alternate() {
             let values = table_of(&self.derived);
             let ground = |(key, why): (&str, String)| ("derived", vec![format!("{key} = {}: {why}", values[key])]);
@@ -131,7 +132,7 @@ impl Target {
                     say("aligned to {} B", device.base_align_bytes),
                 ],
             ),
-            row("cache", [device.cache_bytes.map(bytes), say("lines of {} B", device.cache_line_bytes)]),
+            row("cache", [self.known_cache_bytes().map(bytes), say("lines of {} B", device.cache_line_bytes)]),
             row(
                 "arguments",
                 [say("up to {} B", device.max_parameter_bytes), say("{} constant", device.max_constant_args)],
@@ -181,6 +182,18 @@ impl Target {
                 ],
             ),
         ]
+    }
+
+    fn defect_rows(&self, in_full: bool) -> Vec<Row> {
+        let mut rows = vec![row("refused", [self.refusal().map(String::from)])];
+        if in_full {
+            for defect in self.defects() {
+                rows.push(("defect", vec![format!("{defect}: {}. {}", defect.row().symptom, defect.row().remedy)]));
+            }
+        } else {
+            rows.push(("known defects", self.defects().iter().map(ToString::to_string).collect()));
+        }
+        rows
     }
 
     fn list_rows(&self, in_full: bool) -> Vec<Row> {

@@ -107,8 +107,17 @@ impl Target {
 #[cfg(feature = "opencl")]
 fn selected(name: &str) -> Result<Resolved, TargetError> {
     let unknown = |error| TargetError::Unknown { name: name.into(), devices: Some(Box::new(error)) };
-    let choice = crate::choose(Some(&name.into()), &crate::Requirements::default()).map_err(unknown)?;
-    Ok(Resolved::from(&choice.device.ok_or(TargetError::Host)?))
+    let selector = crate::Selector::from(name);
+    let device = match crate::choose(Some(&selector), &crate::Requirements::default()) {
+        Ok(choice) => choice.device.ok_or(TargetError::Host)?,
+        // A device that is never opened can still be described, as for a bug report.
+        Err(refusal @ ChoiceError::Unusable { .. }) => {
+            let inventory = crate::Inventory::shared().map_err(|_| unknown(refusal))?;
+            selector.require(inventory.devices()).map_err(unknown)?[0].clone()
+        }
+        Err(error) => return Err(unknown(error)),
+    };
+    Ok(Resolved::from(&device))
 }
 
 /// The device's whole description; if the driver will not list its image formats, a note says so.

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use cltailor_clinfo::{Driver, Target};
+use cltailor_clinfo::{Defect, Target};
 use opencl_sys::{CL_CONTEXT_TERMINATED_KHR, CL_DEVICE_NOT_AVAILABLE, CL_OUT_OF_HOST_MEMORY};
 use parking_lot::Mutex;
 
@@ -95,14 +95,14 @@ impl Context {
         })
     }
 
-    pub fn driver(&self) -> Driver {
-        self.info.target().derived.driver
+    pub fn has_defect(&self, defect: Defect) -> bool {
+        self.info.target().has_defect(defect)
     }
 
     /// Waits for all that is on a queue.
     pub fn finish(&self, queue: &cl::Queue) -> Result<()> {
-        // On rusticl 22.3, `clFinish` does not wait for commands that were already flushed.
-        let marked = if self.driver() == Driver::Mesa { queue.mark().and_then(|event| event.wait()) } else { Ok(()) };
+        let needs_marker = self.has_defect(Defect::FinishSkipsFlushedCommands);
+        let marked = if needs_marker { queue.mark().and_then(|event| event.wait()) } else { Ok(()) };
         queue.finish().and(marked)
     }
 

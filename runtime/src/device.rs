@@ -58,16 +58,18 @@ impl OpenOptions {
     /// Opens one device of an inventory.
     pub fn open_device(&self, device: &clinfo::Device) -> Result<Device> {
         cl::enter()?;
-        self.open_in(cl::Context::new(cl::DeviceId(device.id()))?, device, None)
+        self.open_in(device, || cl::Context::new(cl::DeviceId(device.id())), None)
     }
 
+    /// Every way of opening ends here. A refused device's driver is not even asked for a context.
     pub(crate) fn open_in(
         &self,
-        context: cl::Context,
         device: &clinfo::Device,
+        context: impl FnOnce() -> Result<cl::Context>,
         queue: Option<cl::Queue>,
     ) -> Result<Device> {
-        let context = Arc::new(Context::new(context, device.clone(), self)?);
+        device.listing().require_usable()?;
+        let context = Arc::new(Context::new(context()?, device.clone(), self)?);
         Ok(Device { stream: Some(Arc::new(Stream::new(context, queue)?)) })
     }
 }

@@ -39,7 +39,7 @@ impl OpenOptions {
         require!(is_in_order, "the queue to adopt runs commands out of order; make one that runs them in order");
         // SAFETY: the context, which the device keeps, holds a reference to it.
         let info = unsafe { cltailor_clinfo::Device::from_raw(device.0) };
-        self.open_in(context, &info.map_err(|error| Error::NoDevice(error.to_string()))?, Some(queue))
+        self.open_in(&info.map_err(|error| Error::NoDevice(error.to_string()))?, || Ok(context), Some(queue))
     }
 }
 

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
-use crate::{DeviceKind, Target};
+use crate::{ChoiceError, DeviceKind, Target};
 
 /// A platform's index and a device's index on it, in OpenCL's own order. Written `P:D`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -54,6 +54,14 @@ impl Listing {
     pub fn all(devices: impl IntoIterator<Item = (DeviceIndex, Target)>) -> Vec<Self> {
         let mut roll = Roll::default();
         devices.into_iter().map(|(index, target)| roll.list(index, vec![target.kind()], target)).collect()
+    }
+
+    /// Fails with the reason if the device is one that is [never opened](Target::refusal).
+    pub fn require_usable(&self) -> Result<(), ChoiceError> {
+        match self.target.refusal() {
+            Some(reason) => Err(ChoiceError::Unusable { device: self.to_string(), reason }),
+            None => Ok(()),
+        }
     }
 }
 

@@ -14,7 +14,7 @@ pub use listing::{DeviceIndex, Listing};
 pub use selector::{EnabledList, Selector};
 pub use settings::{Settings, SettingsError, config_dir};
 
-use crate::{DeviceKind, Requirements, Unmet};
+use crate::{Requirements, Unmet};
 
 /// The switches that code has set for this process.
 static SWITCHES: Mutex<Settings> = Mutex::new(Settings::EMPTY);
@@ -87,12 +87,12 @@ pub enum ChoiceError {
     /// No candidate meets the requirements. Holds what each one lacks.
     #[error("{}", .0.iter().map(Unmet::to_string).collect::<Vec<_>>().join("; "))]
     Unmet(Vec<Unmet>),
-    /// The device asked for cannot build or run programs.
+    /// The device asked for cannot build programs, or cannot be trusted to run them.
     #[error("{device} cannot be used: {reason}")]
     Unusable {
         /// The device.
         device: String,
-        /// What it lacks.
+        /// Its [refusal](crate::Target::refusal).
         reason: &'static str,
     },
     /// A device was asked for, and the machine has none.
@@ -200,8 +200,9 @@ impl Preferences {
         let enabled = |device: &D| self.is_enabled(device.as_ref(), devices);
         let mut set_aside = Vec::new();
 
-        let flaw = left.iter().find_map(|device| Some((device.as_ref().to_string(), unusable(device.as_ref())?)));
-        if !narrow(&mut left, |device| unusable(device.as_ref()).is_none(), "unusable", &mut set_aside) {
+        let refusal = |device: &D| device.as_ref().target.refusal();
+        let flaw = left.iter().find_map(|device| Some((device.as_ref().to_string(), refusal(device)?)));
+        if !narrow(&mut left, |device| refusal(device).is_none(), "refused", &mut set_aside) {
             return match flaw {
                 Some((device, reason)) if asked => Err(ChoiceError::Unusable { device, reason }),
                 Some((device, reason)) => self.without_devices(format!("{device} cannot be used: {reason}")),
@@ -243,15 +244,6 @@ fn narrow<D>(devices: &mut Vec<&D>, passes: impl Fn(&D) -> bool, why_not: &str, 
     }
     *devices = kept;
     true
-}
-
-fn unusable(listing: &Listing) -> Option<&'static str> {
-    let device = &listing.target.device;
-    match (device.available, device.compiler_available) {
-        (Some(false), _) => Some("its driver reports it as unavailable"),
-        (_, Some(false)) => Some("its driver has no compiler"),
-        _ => (device.kind == DeviceKind::Custom).then_some("it runs only its built-in kernels"),
-    }
 }
 
 impl Selector {

@@ -180,6 +180,6 @@ impl Dump {
     pub fn default_device(&self) -> (Listing, String) {
         let choice = Preferences::default().choose(&self.devices, &Requirements::default()).ok();
         let chosen = choice.and_then(|choice| Some((choice.device?, choice.reason)));
-        chosen.unwrap_or_else(|| (self.devices[0].clone(), "it is the first, and none can build programs".into()))
+        chosen.unwrap_or_else(|| (self.devices[0].clone(), "it is the first, and all would be refused".into()))
     }
 }

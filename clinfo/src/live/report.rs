@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{Device, Inventory, Platform};
-use crate::{DeviceIndex, Preferences, Requirements, Resolved, Target, Version};
+use crate::{Defect, DeviceIndex, Preferences, Requirements, Resolved, Target, Version};
 
 /// Every platform and device, and the default with its reason.
 ///
@@ -47,6 +47,9 @@ struct DeviceReport {
     default: bool,
     enabled: bool,
     score: Option<f64>,
+    /// Why it is never opened, if it is not.
+    refused: Option<&'static str>,
+    defects: Vec<Defect>,
     #[serde(flatten)]
     target: Target,
 }
@@ -96,6 +99,8 @@ impl PlatformReport {
             default: chosen == Some(device.index()),
             enabled: preferences.is_enabled(device.listing(), inventory.devices()),
             score: preferences.settings.score(device.identity()),
+            refused: device.target().refusal(),
+            defects: device.target().defects(),
             target: {
                 let Resolved { target, notes } = Resolved::from(&device);
                 problems.extend(notes);
@@ -144,6 +149,7 @@ impl fmt::Display for DeviceReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let marks = [
             self.default.then(|| " [default]".into()),
+            self.refused.map(|_| " [refused]".into()),
             (!self.enabled).then(|| " [disabled]".into()),
             self.score.map(|score| format!(" [score {score:.1}]")),
         ];

@@ -1,5 +1,6 @@
 //! Reads a snapshot, and points at the line of whatever is wrong with it.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use serde::Deserialize;
@@ -7,7 +8,7 @@ use serde::de::IgnoredAny;
 use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::{FORMAT, SnapshotError, validate};
-use crate::{Derived, DeviceInfo, Driver, Target};
+use crate::{Defect, Derived, DeviceInfo, Driver, Target};
 
 /// The longest snapshot that is read. Real ones are under 16 KiB.
 const MAX_BYTES: usize = 1 << 20;
@@ -34,6 +35,8 @@ struct Written {
     sub_groups: Option<bool>,
     amd_permute: Option<bool>,
     forward_progress: Option<bool>,
+    #[serde(default)]
+    inherited_defects: BTreeSet<Defect>,
 }
 
 impl Written {
@@ -47,6 +50,7 @@ impl Written {
             sub_groups: self.sub_groups.unwrap_or(concluded.sub_groups),
             amd_permute: self.amd_permute.unwrap_or(concluded.amd_permute),
             forward_progress: self.forward_progress.unwrap_or(concluded.forward_progress),
+            inherited_defects: self.inherited_defects,
         }
     }
 }

@@ -21,6 +21,9 @@ impl Target {
         for (key, grounds) in self.grounds() {
             let _ = writeln!(text, "{:<29} # {grounds}", format!("{key} = {}", literal(&values[key])));
         }
+        if let Some(defects) = values.get("inherited_defects") {
+            write_value(&mut text, "inherited_defects", defects);
+        }
         text
     }
 
@@ -47,20 +50,24 @@ pub(crate) fn table_of(data: &impl Serialize) -> Map<String, Value> {
 fn write_table(text: &mut String, path: &str, table: &Map<String, Value>) {
     let _ = writeln!(text, "\n[{path}]");
     for (key, value) in table.iter().filter(|(_, value)| !value.is_null() && !value.is_object()) {
-        let line = format!("{key} = {}", literal(value));
-        let _ = match value {
-            Value::Array(items) if line.len() > LINE_WIDTH => {
-                let items: Vec<String> = items.iter().map(literal).collect();
-                writeln!(text, "{key} = [\n    {},\n]", items.join(",\n    "))
-            }
-            _ => writeln!(text, "{line}"),
-        };
+        write_value(text, key, value);
     }
     for (key, value) in table {
         if let Value::Object(inner) = value {
             write_table(text, &format!("{path}.{key}"), inner);
         }
     }
+}
+
+fn write_value(text: &mut String, key: &str, value: &Value) {
+    let line = format!("{key} = {}", literal(value));
+    let _ = match value {
+        Value::Array(items) if line.len() > LINE_WIDTH => {
+            let items: Vec<String> = items.iter().map(literal).collect();
+            writeln!(text, "{key} = [\n    {},\n]", items.join(",\n    "))
+        }
+        _ => writeln!(text, "{line}"),
+    };
 }
 
 /// A value as TOML spells it.

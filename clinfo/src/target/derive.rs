@@ -1,8 +1,11 @@
 //! Conclusions drawn from what a driver reports, each with its grounds.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{DeviceInfo, DeviceKind, Driver, FloatFlag, Version};
+use crate::defects::{Defect, Suspect};
 
 /// What cltailor concluded: the `[derived]` table of a snapshot.
 ///
@@ -26,6 +29,9 @@ pub struct Derived {
     pub amd_permute: bool,
     /// Whether a started group keeps running while others spin.
     pub forward_progress: bool,
+    /// The defects of other devices on which its code must run. Its own follow from its driver, and are not listed.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub inherited_defects: BTreeSet<Defect>,
 }
 
 /// A value and where it came from.
@@ -53,6 +59,7 @@ impl Derived {
             sub_groups: flag("sub_groups", sub_groups(device)),
             amd_permute: flag("amd_permute", amd_permute(device, driver)),
             forward_progress: flag("forward_progress", forward_progress(device, driver)),
+            inherited_defects: BTreeSet::new(),
         };
         (derived, std::array::from_fn(|index| grounds[index]))
     }
@@ -132,7 +139,7 @@ pub(crate) fn gfx_generation(device: &DeviceInfo) -> Option<u32> {
 }
 
 /// The hardware's lane width: the vendor's own query, then the architecture, then a safe default.
-pub(super) fn lane_width(device: &DeviceInfo) -> Grounded<u32> {
+pub(crate) fn lane_width(device: &DeviceInfo) -> Grounded<u32> {
     let reported = |width: Option<u32>| width.filter(|&width| is_lane_width(width));
     if device.kind == DeviceKind::Cpu {
         return match reported(device.native_vector_width.map(|widths| widths.float)) {
@@ -220,6 +227,7 @@ fn is_amd_apu(device: &DeviceInfo) -> bool {
 fn fma(device: &DeviceInfo, driver: Driver) -> Grounded<bool> {
     let has_avx2 = device.kind == DeviceKind::Cpu && device.native_vector_width.is_some_and(|widths| widths.int >= 8);
     match device.float_has(FloatFlag::Fma) {
+        _ if Defect::SlowFma.affects(Suspect { device, driver }) => (false, "the defect slow-fma"),
         Some(true) => (true, "the reported float behavior"),
         _ if driver == Driver::Intel && has_avx2 => (true, "the architecture: CPUs with AVX2 have it"),
         Some(false) => (false, "the reported float behavior"),
@@ -251,7 +259,9 @@ fn sub_groups(device: &DeviceInfo) -> Grounded<bool> {
 fn amd_permute(device: &DeviceInfo, driver: Driver) -> Grounded<bool> {
     // The driver's version ends in "(HSA1.1,LC)" or "(PAL,LC)" when its compiler is the LLVM-based one.
     let llvm = device.driver_version.as_deref().is_some_and(|version| mentions(version, &["LC"]));
-    if driver == Driver::Amd && llvm && gfx_generation(device).is_some_and(|generation| generation >= 8) {
+    if Defect::PermuteWithinHalfWave.affects(Suspect { device, driver }) {
+        (false, "the defect permute-within-half-wave")
+    } else if driver == Driver::Amd && llvm && gfx_generation(device).is_some_and(|generation| generation >= 8) {
         (true, "AMD's LLVM-based driver on gfx8 or later")
     } else {
         (false, "needs AMD's LLVM-based driver on gfx8 or later")

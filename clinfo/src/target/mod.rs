@@ -6,6 +6,8 @@ mod values;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Defect;
+
 pub use derive::Derived;
 pub use info::{DeviceInfo, Images, VectorWidths};
 pub use values::{DeviceKind, Driver, Endianness, FloatFlag, NumberKind, Version};
@@ -117,7 +119,8 @@ impl Target {
 
     /// Whether local memory is faster than global memory. Where unknown, a GPU's is.
     pub fn has_dedicated_local_mem(&self) -> bool {
-        self.local_mem_bytes() > 0 && self.device.dedicated_local_mem.unwrap_or(self.is_gpu())
+        let reported = self.device.dedicated_local_mem.unwrap_or(self.is_gpu());
+        self.local_mem_bytes() > 0 && (reported || self.has_defect(Defect::LocalMemoryReportedAsGlobal))
     }
 
     /// The total size of one kernel's arguments. Where unknown, the least that OpenCL allows.
@@ -133,7 +136,17 @@ impl Target {
 
     /// The size of the global memory cache; 0 if there is none. Where unknown, 256 KiB.
     pub fn cache_bytes(&self) -> u64 {
-        self.device.cache_bytes.unwrap_or(256 << 10)
+        self.known_cache_bytes().unwrap_or(256 << 10)
+    }
+
+    /// The size of that cache, if the driver reports one that can be believed.
+    pub fn known_cache_bytes(&self) -> Option<u64> {
+        if self.has_defect(Defect::CacheNotReported) { None } else { self.device.cache_bytes }
+    }
+
+    /// Whether it is known to have a global memory cache, of whatever size.
+    pub fn has_cache(&self) -> bool {
+        self.device.cache_bytes.is_some_and(|bytes| bytes > 0) || self.has_defect(Defect::CacheNotReported)
     }
 
     /// The size of a cache line. Where unknown, 64.
@@ -168,7 +181,7 @@ impl Target {
 
     /// Whether a fused multiply-add is one instruction.
     pub fn has_fma(&self) -> bool {
-        self.derived.fma
+        self.derived.fma && !self.has_defect(Defect::SlowFma)
     }
 
     /// Whether the option `-cl-fp32-correctly-rounded-divide-sqrt` is allowed.
@@ -195,7 +208,7 @@ impl Target {
 
     /// Whether a watchdog may end a long kernel. Where unknown, a GPU is taken to have one.
     pub fn has_watchdog(&self) -> bool {
-        self.device.kernel_timeout.unwrap_or(self.is_gpu())
+        self.has_defect(Defect::Watchdog)
     }
 
     /// Whether it shares its memory with the host. Where unknown, a CPU does.
@@ -214,7 +227,7 @@ impl Target {
         Capabilities {
             ptx: self.derived.ptx && native && lanes == 32,
             sub_groups: self.derived.sub_groups && may_require,
-            amd_permute: self.derived.amd_permute && native,
+            amd_permute: self.derived.amd_permute && native && !self.has_defect(Defect::PermuteWithinHalfWave),
             forward_progress: self.derived.forward_progress && self.is_gpu(),
         }
     }
@@ -222,7 +235,7 @@ impl Target {
     /// The target for running this one's code on another device.
     ///
     /// Shapes (kind, widths, limits, byte order) stay. Capabilities, extensions, fused multiply-add, exact division
-    /// and images remain only where `device` has them too.
+    /// and images remain only where `device` has them too. The code also gets the remedies for `device`'s defects.
     pub fn on_device(&self, device: &Target) -> Target {
         let mut target = self.clone();
         let (ours, theirs) = (self.capabilities(), device.capabilities_at(self.lane_width()));
@@ -248,6 +261,7 @@ impl Target {
             max_3d: std::array::from_fn(|axis| images.max_3d[axis].min(limits.max_3d[axis])),
             ..images
         });
+        target.inherit_defects(device);
         target
     }
 }

@@ -2,6 +2,7 @@
 
 mod choosing;
 mod comparing;
+mod defects;
 mod dumps;
 mod fuzzing;
 #[cfg(feature = "opencl")]

@@ -1,6 +1,6 @@
 //! The numbers of a target that schedules and lowering go by.
 
-use cltailor_clinfo::{NumberKind, Target};
+use cltailor_clinfo::{Defect, NumberKind, Target};
 
 use crate::ScalarType::{self, *};
 use crate::tree::Dialect;
@@ -53,7 +53,7 @@ impl<'a> Machine<'a> {
         let (can, is_cpu) = (target.capabilities(), target.is_cpu());
         let ways = [
             (can.ptx, LaneExchange::Ptx),
-            // PoCL 5 cannot link a shuffle in a group of one or two, and aborts the process.
+            // Narrower shuffles gain nothing, and meet `Defect::ShuffleInTinyGroups`.
             (can.sub_groups && target.lane_width() > 2, LaneExchange::SubGroups),
             (can.amd_permute, LaneExchange::AmdPermute),
         ];
@@ -90,9 +90,21 @@ impl<'a> Machine<'a> {
         (floor_power_of_two(width.min(16)), source)
     }
 
-    /// How many vectors a CPU's registers hold. Only the 256-bit instruction sets stop at 16.
+    /// How many vectors a CPU's registers hold. AVX-512 and 64-bit Arm have 32; SSE, AVX and 32-bit Arm have 16.
     pub fn vector_registers(&self) -> u32 {
-        if self.vector(F32).0 == 8 { 16 } else { 32 }
+        let is_avx = self.vector(F32).0 == 8;
+        let is_sse = self.target.has_defect(Defect::SixteenNarrowRegisters);
+        if is_avx || is_sse || self.target.address_bits() == 32 { 16 } else { 32 }
+    }
+
+    /// Whether adding a large constant rounds a float to the nearest whole number.
+    pub fn rounds_to_nearest(&self) -> bool {
+        !self.target.has_defect(Defect::RoundsTowardZero)
+    }
+
+    /// Whether samples from an image are interpolated by the hardware, whose weights have only 8 bits.
+    pub fn filters_images(&self) -> bool {
+        self.fast_math && !self.target.has_defect(Defect::NoFloatFiltering)
     }
 
     /// Whether a CPU's registers hold eight words, so that one instruction can put them in any order.

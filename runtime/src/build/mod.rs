@@ -7,7 +7,7 @@ use std::ffi::CString;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use cltailor_clinfo::Driver;
+use cltailor_clinfo::Defect;
 use opencl_sys::{CL_BUILD_PROGRAM_FAILURE, CL_COMPILER_NOT_AVAILABLE, CL_INVALID_BUILD_OPTIONS};
 use parking_lot::Mutex;
 
@@ -111,8 +111,12 @@ impl Context {
     pub fn build(&self, source: &Source, note: impl Fn(&cl::Program) -> Result<Vec<u8>>) -> Result<Arc<BuiltProgram>> {
         self.check()?;
         let start = Instant::now();
-        let options = c_string(source.options, "the build options")?;
-        let key = format!("{}\0{}\0{}", self.builder.compiler, source.options, source.text);
+        let mut options = source.options.to_owned();
+        if self.has_defect(Defect::MisreadsOptimizedCode) {
+            options.push_str(" -cl-opt-disable");
+        }
+        let key = format!("{}\0{options}\0{}", self.builder.compiler, source.text);
+        let options = c_string(&options, "the build options")?;
         let cache = self.builder.cache.as_ref().filter(|_| !source.may_read_files());
         let cached = cache.and_then(|cache| cache.load(&key)).and_then(|contents| {
             let handle = self.handle.program_from_binary(self.device, &contents.binary).ok()?;
@@ -129,9 +133,9 @@ impl Context {
                 BuiltProgram { notes: note(&handle)?, handle, unsaved }
             }
         };
-        // PoCL makes machine code at a kernel's first launch, and compiles once more when asked for a binary.
-        // Asking at the end keeps that out of the first call, and gets the launch's code into the entry.
-        if self.driver() != Driver::Pocl {
+        // Asking for the binary at the end keeps a second compilation out of the first call, and gets the launch's
+        // code into the entry.
+        if !self.has_defect(Defect::BinaryCompilesAgain) {
             program.save();
         }
         let stats = &mut *self.builder.stats.lock();
@@ -142,7 +146,7 @@ impl Context {
 
     fn compile(&self, source: &Source, options: &std::ffi::CStr) -> Result<cl::Program> {
         const REFUSALS: [i32; 3] = [CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS, CL_COMPILER_NOT_AVAILABLE];
-        // Mesa's own cache does not see a header change either, so such source is made to look new.
+        // A driver's own cache may not see a header change either (`Defect::CacheIgnoresHeaders`).
         let stamp = if source.may_read_files() { format!("\n// {:?}\n", SystemTime::now()) } else { String::new() };
         let program = self.handle.program_from_source(&c_string(&[source.text, &stamp].concat(), "the source")?)?;
         match program.build(self.device, options) {

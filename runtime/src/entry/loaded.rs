@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use cltailor_clinfo::Driver;
+use cltailor_clinfo::Defect;
 use cltailor_codegen_target::plan::{Kernel, Plan, Step, Variant};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -172,8 +172,7 @@ fn build(kernel: &Kernel, context: &Context) -> Result<Result<BuiltKernel, Refus
         }
         Err(error) => return Err(error),
     };
-    // NVIDIA's driver can report 256 whatever the kernel, while its compiler fits a kernel to the group it requires.
-    let limit = if context.driver() == Driver::Nvidia { usize::MAX } else { built.group_limit };
+    let limit = if context.has_defect(Defect::KernelGroupLimitTooLow) { usize::MAX } else { built.group_limit };
     Ok(match *group as usize <= limit {
         true => Ok(built),
         false => Err(Refusal::Group(format!("`{name}` needs groups of {group}, and the driver allows it {limit}"))),

@@ -27,7 +27,10 @@ pub fn execute(Args { source, target: names }: Args, out: &mut dyn Write) -> any
         let mut refuses = false;
         for entry in &entries {
             let options = source.options(&bundle, entry, Some(target))?;
-            let refusal = specialize(bundle.program(), Some(&entry.name), target, &options).err();
+            let refusal = match target.refusal() {
+                Some(reason) => Some(format!("{} cannot be used: {reason}", target.name())),
+                None => specialize(bundle.program(), Some(&entry.name), target, &options).err().map(|e| e.to_string()),
+            };
             refuses |= refusal.is_some();
             let verdict = refusal.map_or("can run".into(), |reason| format!("cannot run: {reason}"));
             writeln!(out, "{name}: `{}` {verdict}", entry.name)?;

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use cltailor::clinfo::{Inventory, Preferences, Report, Requirements, Selector, Settings};
+use cltailor::clinfo::{Device, Inventory, Preferences, Report, Requirements, Selector, Settings};
 use cltailor::runtime::OpenOptions;
 
 /// List platforms and devices, and say which is the default and why
@@ -71,9 +71,11 @@ fn score(selector: Option<Selector>, out: &mut dyn Write) -> anyhow::Result<()> 
     let (preferences, inventory) = (Preferences::current()?, Inventory::shared()?.require_devices()?);
     let all = inventory.devices();
     // A device may have been disabled because its driver hangs.
-    let enabled = || Ok(all.iter().filter(|device| preferences.is_enabled(device.listing(), all)).collect());
+    let is_candidate =
+        |device: &&Device| preferences.is_enabled(device.listing(), all) && device.target().refusal().is_none();
+    let enabled = || Ok(all.iter().filter(is_candidate).collect());
     let devices: Vec<_> = selector.map_or_else(enabled, |selector| selector.require(all))?;
-    anyhow::ensure!(!devices.is_empty(), "every device is disabled; name one to score it");
+    anyhow::ensure!(!devices.is_empty(), "every device is disabled or refused; name one to score it");
     let mut any_scored = false;
     for device in devices {
         let outcome = OpenOptions::default().open_device(device).and_then(|opened| opened.score());

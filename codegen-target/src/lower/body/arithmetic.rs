@@ -34,7 +34,7 @@ impl<'k> Emitter<'k> {
             self.fail_unless(&nonzero, FaultKind::DivisionByZero, &stmt.origin, None);
         }
         let machine = self.job.machine;
-        let own = (machine.is_cpu && machine.fma && prim.is_approximate())
+        let own = (machine.is_cpu && machine.fma && machine.rounds_to_nearest() && prim.is_approximate())
             .then(|| math::elementary(prim, &args, machine.target.has_fp64()));
         let value = own.flatten().unwrap_or_else(|| Copies::across(&args, |args| self.apply(prim, args, result)));
         for (copy, wide) in value.iter().enumerate().filter(|(_, wide)| wide.as_constant().is_none()) {

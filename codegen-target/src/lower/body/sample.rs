@@ -26,6 +26,8 @@ impl<'k> Cell<'k> {
     }
 
     /// For an axis below 2^22, with no conversions, which are slow on a GPU. A whole coordinate may end its cell.
+    ///
+    /// The addition must round to nearest. Rounded toward zero, a coordinate below 0.5 would get the index -1.
     fn by_rounding(at: X<'k>, last: X<'k>, step: X<'k>) -> Self {
         let (highest, rounder) = ((last - step).to(F32), at.k.constant(12_582_912f32));
         let lowered = at - at.k.constant(0.5f32);
@@ -70,20 +72,22 @@ impl<'k> Emitter<'k> {
         } else if shape.is_some_and(|shape| self.job.try_assume(shape[shape.len() - 1].reaches(2u32))) {
             steps[coordinates.len() - 1] = k.index(1);
         }
-        let is_short = shape.is_some_and(|shape| {
-            shape.len() > 1 && shape.iter().all(|size| self.job.try_assume(size.is_below(1u32 << 22)))
-        });
+        let is_short = |shape: &[Expr]| shape.iter().all(|size| self.job.try_assume(size.is_below(1u32 << 22)));
+        let can_round =
+            self.job.machine.rounds_to_nearest() && shape.is_some_and(|shape| shape.len() > 1 && is_short(shape));
         let image = self.shared.images.borrow().get(&value).copied().filter(|_| !self.is_in_routine());
         let region = self.in_memory(&array, F32.into()).region.expect("it has just been given memory");
         let copies = coordinates.iter().map(Copies::len).fold(region.origin.len(), usize::max);
         let one = |copy: usize| {
             let inside: Vec<X<'k>> =
                 coordinates.iter().zip(&lasts).map(|(at, &last)| clamp(at.at(copy), last)).collect();
-            if let Some(image) = image.filter(|_| self.job.machine.fast_math) {
+            if let Some(image) = image
+                && self.job.machine.filters_images()
+            {
                 return image.texel(&inside.iter().rev().map(|&at| at + k.constant(0.5f32)).collect::<Vec<_>>());
             }
             let cell = |((&at, &last), &step): ((&X<'k>, &X<'k>), &X<'k>)| {
-                if is_short { Cell::by_rounding(at, last, step) } else { Cell::by_converting(at, last, step) }
+                if can_round { Cell::by_rounding(at, last, step) } else { Cell::by_converting(at, last, step) }
             };
             let cells: Vec<Cell<'k>> = inside.iter().zip(&lasts).zip(&steps).map(cell).collect();
             match image {

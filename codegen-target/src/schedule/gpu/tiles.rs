@@ -184,22 +184,22 @@ impl Gpu<'_> {
             .form
             .elements()
             .times(problem.inner_length(false).unwrap_or(if problem.structure.has_loop { 64u32 } else { 1 }.into()));
-        let filter = if problem.machine.fast_math { "filtered by the hardware" } else { "interpolated exactly" };
+        let filter = if problem.machine.filters_images() { "filtered by the hardware" } else { "interpolated exactly" };
         let why = format!(
             "samples, {filter}, come from images up to max_2d = {:?} and max_3d = {:?}, and past them from a buffer",
             limits.max_2d, limits.max_3d
         );
         let choice = Choice::new("images", Table { images: true, ..plain.table.clone() }, why);
         // Exact interpolation fetches each corner, which a cached buffer did three times as fast on an H100.
-        Some(match problem.machine.target.device.cache_bytes.filter(|&bytes| bytes > 0 && !problem.machine.fast_math) {
-            Some(bytes) => {
-                let why = format!(
-                    "{}; with cache_bytes = {bytes} a buffer is faster, so this is left to the tuner",
-                    choice.why
-                );
-                Choice { why, is_spare: true, ..choice }
-            }
-            None => choice.when(samples.reaches(texels.times(SAMPLES_PER_TEXEL))),
-        })
+        let target = problem.machine.target;
+        if target.has_cache() && !problem.machine.filters_images() {
+            let cache = match target.known_cache_bytes() {
+                Some(bytes) => format!("cache_bytes = {bytes}"),
+                None => "the cache that its driver does not report".into(),
+            };
+            let why = format!("{}; with {cache} a buffer is faster, so this is left to the tuner", choice.why);
+            return Some(Choice { why, is_spare: true, ..choice });
+        }
+        Some(choice.when(samples.reaches(texels.times(SAMPLES_PER_TEXEL))))
     }
 }
