@@ -7,7 +7,7 @@ use super::launch::Helpers;
 use super::registry::Registry;
 use crate::form::{Facts, Form, Indexing, Inner, Magnitudes, NARROW_LIMIT, Resident, Structure};
 use crate::ir::{Sink, Stmt};
-use crate::plan::{ArrayId, Dispatch, Expr, FaultKind, ScalarId, Step, Variant};
+use crate::plan::{ArrayId, Dispatch, Expr, FaultKind, Purpose, ScalarId, Step, Variant};
 use crate::schedule::{Machine, Problem, Table};
 use crate::tree::{Builder, X, identifier};
 use crate::{Origin, ScalarType};
@@ -213,10 +213,14 @@ impl<'a> Job<'a> {
         }
     }
 
+    fn allocate(&self, array: ArrayId, bytes: Expr) {
+        self.step(Step::Allocate { array, bytes, purpose: Purpose::temporary(&self.form.name, &self.form.origin) });
+    }
+
     /// An array that lives until the variant ends.
     pub fn temporary(&self, element: ScalarType, len: Expr) -> Resident {
         let id = self.registry.borrow_mut().array();
-        self.step(Step::Allocate { array: id, bytes: len.times(element.bytes() as i64) });
+        self.allocate(id, len.times(element.bytes() as i64));
         self.built.borrow_mut().temporaries.push(id);
         Resident { id, shape: vec![len], at_start: true }
     }
@@ -265,7 +269,7 @@ impl<'a> Job<'a> {
             let turns = (k.size("groups", groups) - k.group_id()).div_ceil(stride);
             k.times(turns, |turn| k.place(&[(number, k.group_id() + turn * stride)], body));
             for (array, len, bytes) in &scratch {
-                self.step(Step::Allocate { array: *array, bytes: len.times(Expr::Scalar(items)).times(*bytes as i64) });
+                self.allocate(*array, len.times(Expr::Scalar(items)).times(*bytes as i64));
             }
         } else if let turns @ 2.. = self.turns() {
             launched = self.bind(groups.over_up(turns));

@@ -6,11 +6,13 @@
 mod arithmetic;
 mod describe;
 mod fault;
+mod purpose;
 mod step;
 
 use serde::{Deserialize, Serialize};
 
 pub use fault::{Fault, FaultKind, FaultSite, status};
+pub use purpose::Purpose;
 pub use step::{Argument, ArrayId, Dispatch, Expr, Launch, ScalarId, Step, Variant};
 
 use crate::{Origin, Signature};

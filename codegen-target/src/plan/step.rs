@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Purpose;
 use crate::{Origin, Prim, Scalar, ScalarType, Table};
 
 /// A scalar variable of the host program.
@@ -42,6 +43,8 @@ pub enum Step {
         array: ArrayId,
         /// Its size.
         bytes: Expr,
+        /// What to call it if memory runs out.
+        purpose: Purpose,
     },
     /// Makes the first array a second reference to the memory of the other.
     Share(ArrayId, ArrayId),
@@ -53,6 +56,8 @@ pub enum Step {
         array: ArrayId,
         /// Its size.
         bytes: Expr,
+        /// What to call it if memory runs out.
+        purpose: Purpose,
     },
     /// Sets the first bytes of an array to zero.
     Clear {

@@ -146,7 +146,7 @@ impl<'a> Run<'a> {
     fn simple_step(&mut self, step: &Step) -> Result<()> {
         match step {
             Step::Let(id, expr) => self.scalars[id.0 as usize] = self.value(expr),
-            Step::Allocate { array, bytes } => {
+            Step::Allocate { array, bytes, .. } => {
                 let bytes = self.size(bytes);
                 let slot = &mut self.arrays[array.0 as usize];
                 *slot = None;
@@ -154,7 +154,7 @@ impl<'a> Run<'a> {
             }
             Step::Share(to, from) => self.arrays[to.0 as usize] = self.arrays[from.0 as usize].clone(),
             Step::Release(array) => self.arrays[array.0 as usize] = None,
-            Step::Own { array, bytes } => {
+            Step::Own { array, bytes, .. } => {
                 // The caller holds a reference to each argument, so none is ever the only one.
                 if Arc::strong_count(&self.memory(*array)?.0) > 1 {
                     self.arrays[array.0 as usize] = Some(self.duplicate(self.memory(*array)?, self.size(bytes))?);

@@ -92,7 +92,10 @@ fn the_host_steers_a_loop_by_what_it_reads() {
 #[test]
 fn arguments_are_never_written_or_given_back_as_results() {
     let device = support::device();
-    let clear = [Step::Own { array: Y, bytes: plans::array_bytes() }, Step::Clear { array: Y, bytes: int(8) }];
+    let clear = [
+        Step::Own { array: Y, bytes: plans::array_bytes(), purpose: Default::default() },
+        Step::Clear { array: Y, bytes: int(8) },
+    ];
     let cleared = plans::load(&device, plans::plan(Vec::new(), [&[Step::Share(Y, X)], &clear[..]].concat()));
     let identity = plans::load(&device, plans::plan(Vec::new(), vec![Step::Share(Y, X)]));
     let (items, view) = (ramp(100_000), device.array(&ramp(5)).unwrap().slice(1..).unwrap());

@@ -62,7 +62,7 @@ pub fn variant(name: &str, kernel: u32, group: u32, guards: Vec<Expr>) -> Varian
 pub fn step(variants: Vec<Variant>) -> Vec<Step> {
     let bytes = Expr::Product(vec![array_bytes(), int(2)]);
     let launch = Launch { name: "step".into(), origin: Origin(ORIGIN.into()), bytes, variants };
-    vec![Step::Allocate { array: Y, bytes: array_bytes() }, Step::Launch(launch)]
+    vec![Step::Allocate { array: Y, bytes: array_bytes(), purpose: Purpose::default() }, Step::Launch(launch)]
 }
 
 /// A plan for `(x: f32[n]) -> (y: f32[n])`.

@@ -7,7 +7,7 @@ use super::{Binding, Host, Lowered};
 use crate::form::{Facts, Form, Home, Resident};
 use crate::ir::{Op, Parallel, Sink, Stmt, Value};
 use crate::lower::launch;
-use crate::plan::{Expr, Step};
+use crate::plan::{Expr, Purpose, Step};
 use crate::{Origin, ScalarType};
 
 static STORE: Sink = Sink::Map;
@@ -69,11 +69,7 @@ impl<'a> Host<'a> {
     }
 
     pub(super) fn copy_to(&mut self, values: &[Value], outputs: Vec<Home>) -> Lowered {
-        let origin = if let Binding::Deferred(stmt, _) = &self.bindings[&values[0]] {
-            stmt.origin.clone()
-        } else {
-            Origin::default()
-        };
+        let origin = self.deferred_origin(values[0]);
         self.launch(Form { outputs, ..self.form("store", &origin, values.to_vec(), &[], values.to_vec()) })
     }
 
@@ -99,9 +95,11 @@ impl<'a> Host<'a> {
         for (&result, own) in results.iter().zip(own_shapes) {
             let ty = self.function.type_of(result);
             let home = match ty.is_array() {
-                true => Home::Memory(
-                    self.allocate(ty.scalar, form.axes.iter().map(|axis| axis.1.clone()).chain(own).collect()),
-                ),
+                true => Home::Memory(self.allocate(
+                    result,
+                    form.axes.iter().map(|axis| axis.1.clone()).chain(own).collect(),
+                    &form.origin,
+                )),
                 false => Home::Slot(self.registry.borrow_mut().slot()),
             };
             form.outputs.push(home);
@@ -168,18 +166,15 @@ impl<'a> Host<'a> {
         let len = match sink {
             Sink::Map => return self.store_all(form, &stmt.results),
             Sink::Scatter { .. } => {
-                form.outputs = self.own(bases, dying)?;
+                form.outputs = self.own(stmt, bases, dying)?;
                 return self.launch_for(form, &stmt.results);
             }
             Sink::Pack { stride, .. } => form.elements().times(*stride as i64),
             _ => bins.map_or_else(|| form.elements(), |bins| bins.at_least(0u32)),
         };
         let len = self.bind(len);
-        let arrays: Vec<Resident> = stmt
-            .results
-            .iter()
-            .map(|&result| self.allocate(self.function.type_of(result).scalar, vec![len.clone()]))
-            .collect();
+        let arrays: Vec<Resident> =
+            stmt.results.iter().map(|&result| self.allocate(result, vec![len.clone()], &stmt.origin)).collect();
         form.outputs = arrays.iter().cloned().map(Home::Memory).collect();
         if *sink != Sink::Filter {
             return self.launch_for(form, &stmt.results);
@@ -195,20 +190,21 @@ impl<'a> Host<'a> {
     }
 
     /// The bases of a scatter, as memory that it may overwrite. One that is not used again is not copied.
-    fn own(&mut self, bases: &[Value], dying: &[Value]) -> Lowered<Vec<Home>> {
+    fn own(&mut self, scatter: &Stmt, bases: &[Value], dying: &[Value]) -> Lowered<Vec<Home>> {
         let mut arrays = Vec::new();
         for &base in bases {
             let array = self.resident(base)?;
             arrays.push(self.share(&array, array.shape.clone()));
         }
         self.release(&bases.iter().copied().filter(|base| dying.contains(base)).collect::<Vec<_>>());
-        let own = |(array, &base): (Resident, &Value)| {
+        let own = |(array, &result): (Resident, &Value)| {
             self.steps.push(Step::Own {
                 array: array.id,
-                bytes: array.len().times(self.function.type_of(base).scalar.bytes() as i64),
+                bytes: array.len().times(self.function.type_of(result).scalar.bytes() as i64),
+                purpose: Purpose::value(self.function, result, &scatter.origin),
             });
             Home::Memory(Resident { at_start: true, ..array })
         };
-        Ok(arrays.into_iter().zip(bases).map(own).collect())
+        Ok(arrays.into_iter().zip(&scatter.results).map(own).collect())
     }
 }

@@ -17,7 +17,7 @@ use super::registry::Registry;
 use crate::form::{Home, Resident};
 use crate::ir::{Function, Input, Op, Stmt, Value};
 use crate::passes::Optimized;
-use crate::plan::{Expr, FaultKind, Output, Place, Plan, ScalarId, Step};
+use crate::plan::{Expr, FaultKind, Output, Place, Plan, Purpose, ScalarId, Step};
 use crate::schedule::Machine;
 use crate::{Dimension, Element, Options, Origin, Prim, Scalar, ScalarType, SpecializeError};
 
@@ -264,10 +264,21 @@ impl<'a> Host<'a> {
         }
     }
 
-    fn allocate(&mut self, scalar: ScalarType, shape: Vec<Expr>) -> Resident {
+    /// Memory for a value that the operation at `origin` makes.
+    fn allocate(&mut self, value: Value, shape: Vec<Expr>, origin: &Origin) -> Resident {
         let array = Resident { id: self.registry.borrow_mut().array(), shape, at_start: true };
-        self.steps.push(Step::Allocate { array: array.id, bytes: array.len().times(scalar.bytes() as i64) });
+        let bytes = array.len().times(self.function.type_of(value).scalar.bytes() as i64);
+        let purpose = Purpose::value(self.function, value, origin);
+        self.steps.push(Step::Allocate { array: array.id, bytes, purpose });
         array
+    }
+
+    /// The place of the statement that a value still waits for, if any.
+    fn deferred_origin(&self, value: Value) -> Origin {
+        match &self.bindings[&value] {
+            Binding::Deferred(stmt, _) => stmt.origin.clone(),
+            Binding::At(_) => Origin::default(),
+        }
     }
 
     /// A value in memory of its own.
@@ -275,7 +286,7 @@ impl<'a> Host<'a> {
         if let Binding::At(Home::Memory(array)) = &self.bindings[&value] {
             return Ok(array.clone());
         }
-        let array = self.allocate(self.function.type_of(value).scalar, self.shape(value));
+        let array = self.allocate(value, self.shape(value), &self.deferred_origin(value));
         self.copy_to(&[value], vec![Home::Memory(array.clone())])?;
         Ok(array)
     }
