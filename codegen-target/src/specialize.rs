@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use cltailor_clinfo::Target;
 use serde::{Deserialize, Serialize};
 
+use crate::eval::name_size_sources;
 use crate::ir::{Entry, Input, with_deep_stack};
 use crate::plan::Plan;
 use crate::schedule::Machine;
@@ -57,7 +58,11 @@ pub fn specialize(
     let fixed =
         options.fixed.iter().map(|(name, &value)| fixed_input(entry, name, value)).collect::<Result<Vec<_>, _>>()?;
     let optimized = passes::optimize(program.module(), entry, &fixed)?;
-    with_deep_stack(|| lower::lower(optimized, &Machine::new(target, options.fast_math), options, &fixed))
+    with_deep_stack(|| {
+        let mut plan = lower::lower(optimized, &Machine::new(target, options.fast_math), options, &fixed)?;
+        name_size_sources(program.module(), entry, &mut plan.faults);
+        Ok(plan)
+    })
 }
 
 /// The position of the input that a name fixes.

@@ -5,7 +5,7 @@ use std::{borrow::Cow, rc::Rc};
 use smallvec::SmallVec;
 
 use super::{EvalError, bind::MAX_ELEMENTS, host};
-use crate::Origin;
+use crate::plan::Purpose;
 
 pub(super) type Shape = SmallVec<[usize; 3]>;
 
@@ -72,11 +72,12 @@ pub(super) fn reserve<T>(
     items: &mut Vec<T>,
     shape: &[usize],
     each: usize,
-    origin: &Origin,
+    purpose: &Purpose,
 ) -> Result<(), Box<EvalError>> {
     let count = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size));
     if count as u64 >= MAX_ELEMENTS || items.try_reserve(count.saturating_mul(each)).is_err() {
-        return Err(Box::new(EvalError::OutOfMemory { origin: origin.clone(), shape: shape.to_vec() }));
+        let Purpose { array, origin } = purpose.clone();
+        return Err(Box::new(EvalError::OutOfMemory { array, origin, shape: shape.to_vec() }));
     }
     Ok(())
 }

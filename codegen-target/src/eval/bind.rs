@@ -116,12 +116,10 @@ impl Signature {
     /// Describes the place that settles a size.
     fn first_place(&self, size: &Dimension) -> String {
         let Dimension::Named(name) = size else { return "the declared size".into() };
-        let first = |port: &Port| {
-            let axis = port.shape.iter().position(|other| other == size)?;
-            Some(format!("`{name}` (axis {axis} of `{}`)", port.name))
-        };
-        let axis = self.params.iter().find_map(first).filter(|_| self.sizes.contains(name));
-        axis.unwrap_or_else(|| format!("argument `{name}`"))
+        match self.first_axis_of(size) {
+            Some((port, axis)) if self.sizes.contains(name) => format!("`{name}` (axis {axis} of `{}`)", port.name),
+            _ => format!("argument `{name}`"),
+        }
     }
 }
 

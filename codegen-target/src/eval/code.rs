@@ -4,6 +4,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::ir::{Block, Function, Op, Prim, ScalarType, Stmt, Value};
+use crate::plan::Purpose;
 
 pub(super) struct Code<'a> {
     pub block: &'a Block,
@@ -21,6 +22,8 @@ pub(super) enum Step<'a> {
 
 pub(super) struct Task<'a> {
     pub stmt: &'a Stmt,
+    /// What a parallel operation makes, for the message if memory runs out.
+    pub purpose: Purpose,
     pub blocks: Vec<Code<'a>>,
     /// The arrays that nothing needs once the operands are taken.
     pub spent: Vec<Value>,
@@ -78,6 +81,10 @@ impl<'a> Liveness<'a> {
         }
         stmt.op.for_each_operand(|value| self.read(value, &mut spent));
         last_uses.extend(spent.iter().chain(&dead));
-        Step::Other(Box::new(Task { stmt, blocks, spent, dead }))
+        let purpose = match (&stmt.op, stmt.results.first()) {
+            (Op::Parallel(_), Some(&result)) => Purpose::value(self.function, result, &stmt.origin),
+            _ => Purpose::default(),
+        };
+        Step::Other(Box::new(Task { stmt, purpose, blocks, spent, dead }))
     }
 }

@@ -7,14 +7,17 @@ mod frame;
 mod host;
 mod parallel;
 mod shapes;
+mod size_sources;
 #[cfg(test)]
 mod tests;
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub(crate) use bind::MAX_ELEMENTS;
 pub use bind::{ArgumentShape, BindError};
 pub use host::{HostArray, HostArrayError, HostScalar, HostValue};
+pub(crate) use size_sources::name_size_sources;
 
 use self::array::Array;
 use self::frame::{Frame, Machine};
@@ -36,8 +39,10 @@ pub enum EvalError {
     #[error(transparent)]
     Fault(#[from] Fault),
     /// An array does not fit in memory.
-    #[error("{origin}: the host has no memory for an array of shape {shape:?}")]
+    #[error("{origin}: the host has no memory for {array}, of shape {shape:?}")]
     OutOfMemory {
+        /// The array in words, such as "`y`".
+        array: Arc<str>,
         /// The operation that makes the array.
         origin: Origin,
         /// Its sizes.
@@ -57,7 +62,14 @@ impl Program {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn evaluate(&self, entry: Option<&str>, args: &[HostValue]) -> Result<Vec<HostValue>, EvalError> {
-        with_deep_stack(|| evaluate(&self.module().helpers, self.entry(entry)?, args))
+        let entry = self.entry(entry)?;
+        with_deep_stack(|| {
+            let mut outcome = evaluate(&self.module().helpers, entry, args);
+            if let Err(EvalError::Fault(fault)) = &mut outcome {
+                name_size_sources(self.module(), entry, std::slice::from_mut(&mut fault.site));
+            }
+            outcome
+        })
     }
 }
 

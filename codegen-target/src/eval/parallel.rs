@@ -11,7 +11,6 @@ type Bits = SmallVec<[u64; 4]>;
 
 impl<'a> Machine<'a, '_> {
     pub fn parallel(&mut self, task: &'a Task<'a>, parallel: &'a Parallel) -> Outcome {
-        let origin = &task.stmt.origin;
         let counts: Shape = parallel.ranges.iter().map(|&range| self.count(range)).collect();
         let given = &parallel.body.results;
         let mut columns = Columns::new(self, &task.stmt.results, &parallel.sink);
@@ -27,7 +26,7 @@ impl<'a> Machine<'a, '_> {
             }
             Sink::Pack { stride, offsets } => {
                 let bytes = &mut columns.0[0].1;
-                reserve(bytes, &counts, *stride, origin)?;
+                reserve(bytes, &counts, *stride, &task.purpose)?;
                 self.each(task, parallel, |machine| {
                     let start = bytes.len();
                     bytes.resize(start + stride, 0);
@@ -63,7 +62,7 @@ impl<'a> Machine<'a, '_> {
             Sink::Hist { bins, combiner } => {
                 let bins = (self.bits(*bins) as i64).max(0) as usize;
                 let (members, mut totals) = (combiner.neutral.len(), Vec::new());
-                reserve(&mut totals, &[bins], members, origin)?;
+                reserve(&mut totals, &[bins], members, &task.purpose)?;
                 (0..bins).for_each(|_| totals.extend(self.all_bits(&combiner.neutral)));
                 self.each(task, parallel, |machine| match machine.bits(given[0]) {
                     bin if bin >= bins as u64 => Ok(()),
@@ -122,7 +121,7 @@ impl<'a> Machine<'a, '_> {
                 let inner = machine.arrays[value.index()].as_ref();
                 if shapes.len() == k {
                     shapes.push(machine.shape_around(counts, value));
-                    reserve(bytes, &shapes[k], *width, &task.stmt.origin)?;
+                    reserve(bytes, &shapes[k], *width, &task.purpose)?;
                 }
                 match inner {
                     Some(inner) => bytes.extend_from_slice(&inner.data),
@@ -164,7 +163,7 @@ impl<'a> Machine<'a, '_> {
     fn rows(&mut self, task: &'a Task<'a>, parallel: &'a Parallel) -> Outcome<Vec<u64>> {
         let counts: Shape = parallel.ranges.iter().map(|&range| self.count(range)).collect();
         let mut rows = Vec::new();
-        reserve(&mut rows, &counts, parallel.body.results.len(), &task.stmt.origin)?;
+        reserve(&mut rows, &counts, parallel.body.results.len(), &task.purpose)?;
         self.each(task, parallel, |machine| {
             rows.extend(parallel.body.results.iter().map(|&value| machine.bits(value)));
             Ok(())
@@ -208,7 +207,7 @@ impl Columns {
     }
 
     fn reserve(&mut self, shape: &[usize], task: &Task) -> Outcome {
-        self.0.iter_mut().try_for_each(|(width, bytes)| reserve(bytes, shape, *width, &task.stmt.origin))
+        self.0.iter_mut().try_for_each(|(width, bytes)| reserve(bytes, shape, *width, &task.purpose))
     }
 
     fn push(&mut self, row: impl IntoIterator<Item = u64>) {

@@ -84,6 +84,28 @@ fn errors_name_their_cause() {
     sizes must agree, but `n` (axis 0 of `x`) is 1 and axis 0 of `y` is 2
     <kir>:1:72: index 1 is out of bounds for axis 0 of `x`, which has size 1
     <kir>:1:72: integer division by zero
-    <kir>:1:56: the host has no memory for an array of shape [9223372036854775807]
+    <kir>:1:56: the host has no memory for `z`, of shape [9223372036854775807]
+    ");
+}
+
+#[test]
+fn sizes_that_disagree_are_traced_to_arguments() {
+    let helpers = "
+        fn dot(a: i32[k], b: i32[k]) -> i32 { reduce(+) i in 0..k { a[i] * b[i] } }
+        fn outer(p: i32[u], q: i32[v]) -> i32 { dot(p, q) }
+        fn zeros(count: i64) -> i32[_] { map i in 0..count { 0i32 } }";
+    let error = |body: &str| {
+        let text = format!("entry e(x: i32[n], y: i32[m], count: i64) -> (z: i32) {{ {body} }} {helpers}");
+        match run(&text, &[vector(&[1]), vector(&[1, 2]), 7i64.into()]) {
+            Err(super::EvalError::Fault(fault)) => fault.message().replace("the parameter `b` of `dot`", "…"),
+            other => panic!("{other:?}"),
+        }
+    };
+    let bodies = ["dot(x, y)", "outer(y, x)", "dot(zeros(m), zeros(count / 2))", "dot([1, 2], zeros(n * m + count))"];
+    insta::assert_snapshot!(bodies.map(error).join("\n"), @r"
+    sizes must agree, but axis 0 of …, which comes from axis 0 of argument `y`, is 2 and `k` (axis 0 of `a`), which comes from axis 0 of argument `x`, is 1
+    sizes must agree, but axis 0 of …, which comes from axis 0 of argument `x`, is 1 and `k` (axis 0 of `a`), which comes from axis 0 of argument `y`, is 2
+    sizes must agree, but axis 0 of …, which comes from argument `count`, is 3 and `k` (axis 0 of `a`), which comes from axis 0 of argument `y`, is 2
+    sizes must agree, but axis 0 of …, which comes from argument `count` and axis 0 of argument `x` and axis 0 of argument `y`, is 9 and `k` (axis 0 of `a`) is 2
     ");
 }

@@ -19,6 +19,13 @@ pub struct Signature {
     pub sizes: Vec<String>,
 }
 
+impl Signature {
+    /// The first parameter that has an axis of this size, and that axis. It is what gives a size name its value.
+    pub fn first_axis_of(&self, size: &Dimension) -> Option<(&Port, usize)> {
+        self.params.iter().find_map(|port| Some((port, port.shape.iter().position(|own| own == size)?)))
+    }
+}
+
 /// One parameter or result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Port {
