@@ -58,7 +58,7 @@ typedef struct cltailor_pending cltailor_pending;
 // The times of some commands.
 typedef struct cltailor_profile cltailor_profile;
 
-// A checked program, with any plans that its bundle holds.
+// A checked program, with any options and schedules that its bundle holds.
 typedef struct cltailor_program cltailor_program;
 
 // The description of a device, which need not be present.
@@ -417,7 +417,7 @@ enum cltailor_status cltailor_program_parse(const char *file_name,
                                             const char *source,
                                             struct cltailor_program **program);
 
-// Opens what `cltailor build` wrote. Its OpenCL C is run as it stands, so trust a bundle as you would a library.
+// Opens what `cltailor build` wrote. Its program is checked and its code is made afresh, so it needs no trust.
 enum cltailor_status cltailor_program_from_bundle(const void *data, size_t bytes, struct cltailor_program **program);
 
 // Writes an entry's OpenCL C for the target in `options`. `name` may be null if there is one entry.

@@ -84,7 +84,7 @@ pub unsafe extern "C" fn cltailor_entry_load(
     give_handle(entry, || {
         let (device, program) = (&get(device, "device")?.0, get(program, "program")?);
         let (bundle, name) = (&program.0, program.entry_name(name)?);
-        let Some(given) = options.as_ref() else { return Ok(device.load_trusted_bundle(bundle, Some(name))?.into()) };
+        let Some(given) = options.as_ref() else { return Ok(device.load_bundle(bundle, Some(name))?.into()) };
         let target = given.target()?;
         let options = given.over(bundle.options(name, target.or(device.target())))?;
         Ok(match target {

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::pointers::{get, get_optional, give_handle, give_string, optional_text, slice, text};
 use crate::{cltailor_target, cltailor_value};
 
-/// A checked program, with any plans that its bundle holds.
+/// A checked program, with any options and schedules that its bundle holds.
 pub struct cltailor_program(pub(crate) Bundle);
 
 /// A scalar parameter or a size that becomes a constant. A size is a `CLTAILOR_I64`.
@@ -72,7 +72,7 @@ pub unsafe extern "C" fn cltailor_program_parse(
     })
 }
 
-/// Opens what `cltailor build` wrote. Its OpenCL C is run as it stands, so trust a bundle as you would a library.
+/// Opens what `cltailor build` wrote. Its program is checked and its code is made afresh, so it needs no trust.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cltailor_program_from_bundle(
     data: *const c_void,

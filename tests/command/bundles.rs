@@ -60,7 +60,7 @@ fn damage_and_later_formats_are_named() {
 }
 
 #[test]
-fn a_stored_plan_serves_only_the_device_that_it_describes() {
+fn schedules_serve_only_the_device_that_their_target_describes() {
     let (h100, mut bundle) = (catalog("nvidia-h100"), Bundle::new("p.kir", SAXPY).unwrap());
     let plain = specialize(bundle.program(), None, &h100, &Options::default()).unwrap();
     let mut options = Options { fast_math: true, ..Options::default() };
@@ -73,29 +73,25 @@ fn a_stored_plan_serves_only_the_device_that_it_describes() {
     let mut updated = h100.clone();
     updated.device.driver_version = Some("999.1".into());
     assert_eq!(bundle.options("saxpy", Some(&updated)), options);
-    assert_eq!(bundle.stored_plan("saxpy", &updated), specialize(bundle.program(), None, &h100, &options).ok());
-    updated.derived.ptx = false;
-    assert_eq!(bundle.stored_plan("saxpy", &updated), None);
 
     let other = catalog("nvidia-gtx1650");
-    assert_eq!(bundle.stored_plan("saxpy", &other), None);
     assert_eq!(bundle.options("saxpy", Some(&other)), Options { fast_math: true, ..Options::default() });
 }
 
 #[test]
-#[allow(unsafe_code)]
-fn a_stored_plan_runs() {
+fn a_bundle_holds_no_code_and_its_entries_are_made_for_the_device() {
     let opening = OpenOptions { cache: None, tuning: None, strict: true, ..OpenOptions::default() };
     let device = opening.open(Some(&"cpu".into()), &Default::default()).unwrap();
+    let target = device.target().unwrap();
     let mut bundle = Bundle::new("p.kir", SAXPY).unwrap();
-    bundle.add_all(device.target().unwrap(), &Options::default()).unwrap();
-    let bundle = Bundle::from_bytes(&bundle.to_bytes()).unwrap();
-    assert!(bundle.stored_plan("saxpy", device.target().unwrap()).is_some());
-    // SAFETY: the bundle was made just now.
-    for entry in [unsafe { device.load_trusted_bundle(&bundle, None) }, device.load_bundle(&bundle, None)] {
-        let results = entry.unwrap().call(args![2.0f32, &[1.0f32, 2.0], &[3.0f32, 4.0]]).unwrap();
-        assert_eq!(results.to_vec::<f32>("z").unwrap(), [5.0, 8.0]);
-    }
+    bundle.add_all(target, &Options::default()).unwrap();
+    let bytes = bundle.to_bytes();
+    assert!(!String::from_utf8_lossy(&bytes).contains("kernel void"));
+
+    let entry = device.load_bundle(&Bundle::from_bytes(&bytes).unwrap(), None).unwrap();
+    assert_eq!(entry.plan(), Some(&specialize(bundle.program(), None, target, &Options::default()).unwrap()));
+    let results = entry.call(args![2.0f32, &[1.0f32, 2.0], &[3.0f32, 4.0]]).unwrap();
+    assert_eq!(results.to_vec::<f32>("z").unwrap(), [5.0, 8.0]);
 }
 
 /// Never make this file again: it stands for the bundles that users have.
@@ -109,6 +105,13 @@ fn a_bundle_of_format_1_opens_whole() {
     assert!(options.fast_math);
     assert_eq!(options.fixed["a"], Scalar::from(2.0f32));
     assert_eq!(Vec::from_iter(options.schedules.values().map(|table| table.group)), [64]);
+    // The plan that the file holds is dropped, and nothing else is.
+    let rewritten = bundle.to_bytes();
+    assert_eq!(
+        [&bytes[..], &rewritten].map(|bytes| String::from_utf8_lossy(bytes).contains("kernel void")),
+        [true, false]
+    );
+    assert_eq!(Bundle::from_bytes(&rewritten).unwrap().options("saxpy", Some(targets[0])), options);
 
     let sandbox = Sandbox::new("");
     sandbox.write("p.bundle", bytes);

@@ -69,7 +69,7 @@ fn module((module, signature): (String, &Signature)) -> String {
     format!(
         r#"
 /// The entry `{name}`.
-#[allow(dead_code, non_snake_case, unsafe_code, clippy::all)]
+#[allow(dead_code, non_snake_case, clippy::all)]
 pub mod {module} {{
     /// The entry, ready to call on a device.
     #[derive(Clone, Debug)]
@@ -84,11 +84,10 @@ pub mod {module} {{
     }}
 
     impl Entry {{
-        /// Takes the bundle's plan for a device, or makes one if it has none.
+        /// Makes its code for a device, with the bundle's options and schedules.
         pub fn load(device: &{RUNTIME}::Device) -> {RUNTIME}::Result<Self> {{
             let bundle = super::BUNDLE.as_ref().map_err(|error| {RUNTIME}::Error::Invalid(error.to_string()))?;
-            // SAFETY: the bundle is part of this source.
-            Ok(Self {{ untyped: unsafe {{ device.load_trusted_bundle(bundle, Some({name:?})) }}? }})
+            Ok(Self {{ untyped: device.load_bundle(bundle, Some({name:?}))? }})
         }}
 
         /// Runs it, and waits until its results are complete and checked.

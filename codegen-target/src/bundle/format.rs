@@ -1,11 +1,10 @@
 //! A bundle's bytes: the magic, the format as a little-endian `u32`, the XXH3-128 of the rest, and JSON.
 //!
 //! Every later release must open these, so they hold only forms that are themselves stable: the IR's text, snapshots
-//! and options. Plans change with the generator, and are kept only by the release that made them.
+//! and options. Some bundles of this format also hold a `plan` beside each set of options, which is never read.
 
 use cltailor_clinfo::{SnapshotError, Target};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Build, Bundle};
@@ -40,6 +39,7 @@ pub enum BundleError {
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
+    /// The release that wrote it.
     generator: String,
     file_name: String,
     text: String,
@@ -53,7 +53,6 @@ struct StoredBuild {
     /// An index into the targets.
     target: usize,
     options: Options,
-    plan: Option<Box<RawValue>>,
 }
 
 impl Bundle {
@@ -67,7 +66,7 @@ impl Bundle {
             let snapshot = build.target.to_toml();
             let target = targets.iter().position(|known| *known == snapshot).unwrap_or(targets.len());
             targets.extend((target == targets.len()).then_some(snapshot));
-            StoredBuild { entry: build.entry.clone(), target, options: build.options.clone(), plan: build.plan.clone() }
+            StoredBuild { entry: build.entry.clone(), target, options: build.options.clone() }
         };
         let builds = self.builds.iter().map(store).collect();
         let (file_name, text) = (self.file_name.clone(), self.text.clone());
@@ -90,11 +89,10 @@ impl Bundle {
 
         let targets = contents.targets.iter().map(|text| Target::from_toml(text)).collect::<Result<Vec<_>, _>>()?;
         let mut bundle = Self::new(&contents.file_name, &contents.text)?;
-        for StoredBuild { entry, target, options, plan } in contents.builds {
+        for StoredBuild { entry, target, options } in contents.builds {
             let target =
                 targets.get(target).ok_or_else(|| BundleError::Contents(format!("it has no target {target}")))?;
-            let plan = plan.filter(|_| contents.generator == GENERATOR);
-            bundle.builds.push(Build { entry, target: target.clone(), options, plan });
+            bundle.builds.push(Build { entry, target: target.clone(), options });
         }
         Ok(bundle)
     }

@@ -4,14 +4,15 @@ mod bindings;
 mod format;
 
 use cltailor_clinfo::Target;
-use serde_json::value::RawValue;
 
 pub use format::BundleError;
 
-use crate::plan::Plan;
 use crate::{Diagnostic, Options, Program, SpecializeError, specialize};
 
-/// A program with its plans for some targets, as bytes to ship. It holds the IR too, so it runs on any device.
+/// A program with its options and schedules for some targets, as bytes to ship. It runs on any device.
+///
+/// It holds no OpenCL C. The code is made from the checked IR whenever an entry is loaded, so a bundle needs no trust,
+/// and gains from every later release of the generator.
 ///
 /// Making one needs no driver, and the same inputs give the same bytes.
 ///
@@ -24,7 +25,7 @@ use crate::{Diagnostic, Options, Program, SpecializeError, specialize};
 /// bundle.add("sum", &h100, &Options::default())?;
 ///
 /// let shipped = Bundle::from_bytes(&bundle.to_bytes())?;
-/// assert!(shipped.stored_plan("sum", &h100).is_some());
+/// assert!(shipped.targets("sum").eq([&h100]));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -41,12 +42,10 @@ struct Build {
     entry: String,
     target: Target,
     options: Options,
-    /// Left as text until it is needed. There is none if another release made it.
-    plan: Option<Box<RawValue>>,
 }
 
 impl Bundle {
-    /// A bundle with no plans yet. Messages and profiles call the text by `file_name`.
+    /// A bundle with no targets yet. Messages and profiles call the text by `file_name`.
     ///
     /// For a program from the builder, the text is its `to_string()`.
     pub fn new(file_name: &str, text: &str) -> Result<Self, Diagnostic> {
@@ -54,14 +53,14 @@ impl Bundle {
         Ok(Self { file_name: file_name.into(), text: text.into(), program, builds: Vec::new() })
     }
 
-    /// Specializes an entry for a target and keeps the plan, in place of any earlier one for the two.
+    /// Keeps an entry's options for a target, in place of any earlier ones. It fails if the target cannot run the entry
+    /// with them.
     ///
     /// Tuned schedules go in `options`. They serve only this target.
     pub fn add(&mut self, entry: &str, target: &Target, options: &Options) -> Result<(), SpecializeError> {
-        let plan = specialize(&self.program, Some(entry), target, options)?;
-        let plan = serde_json::value::to_raw_value(&plan).ok();
+        specialize(&self.program, Some(entry), target, options)?;
         self.builds.retain(|build| build.entry != entry || build.target != *target);
-        self.builds.push(Build { entry: entry.into(), target: target.clone(), options: options.clone(), plan });
+        self.builds.push(Build { entry: entry.into(), target: target.clone(), options: options.clone() });
         Ok(())
     }
 
@@ -75,7 +74,7 @@ impl Bundle {
         &self.program
     }
 
-    /// The targets that an entry was specialized for.
+    /// The targets that an entry was added for.
     pub fn targets(&self, entry: &str) -> impl Iterator<Item = &Target> {
         self.builds_of(entry).map(|build| &build.target)
     }
@@ -95,19 +94,11 @@ impl Bundle {
         }
     }
 
-    /// The stored plan of an entry, if there is one that this release made for a target that describes the device.
-    ///
-    /// The checksum finds damage, not forgery: a plan is as trustworthy as the place that the bundle came from.
-    pub fn stored_plan(&self, entry: &str, device: &Target) -> Option<Plan> {
-        let build = self.build_for(entry, device).filter(|build| build.target.on_device(device) == build.target)?;
-        serde_json::from_str(build.plan.as_ref()?.get()).ok()
-    }
-
     fn builds_of(&self, entry: &str) -> impl Iterator<Item = &Build> {
         self.builds.iter().filter(move |build| build.entry == entry)
     }
 
-    /// A driver's version and the size of memory may differ, but nothing that could make a plan wrong.
+    /// A driver's version and the size of memory may differ, but nothing that could make a schedule illegal.
     fn build_for(&self, entry: &str, device: &Target) -> Option<&Build> {
         let numbers = |t: &Target| (t.is_big_endian(), t.address_bits(), t.group_limit(), t.local_mem_bytes());
         let features = |t: &Target| (t.kind(), t.derived.driver, t.has_fp64(), t.has_int64());

@@ -17,7 +17,7 @@ fn main() -> Result<()> {
 }
 
 #[test]
-fn the_entries_run_on_devices_that_have_no_plan() -> Result<()> {
+fn the_entries_run_on_devices_that_no_target_describes() -> Result<()> {
     let uncached = cltailor::runtime::OpenOptions { cache: None, strict: true, ..Default::default() };
     for selector in ["cpu", "host"] {
         let device = uncached.open(Some(&selector.into()), &Default::default())?;

@@ -77,7 +77,7 @@ impl Device {
         Ok(options)
     }
 
-    /// Loads a ready plan, such as one from a bundle.
+    /// Loads a ready plan.
     ///
     /// # Safety
     /// A plan holds OpenCL C, which can do anything. It must be as [`specialize`] made it, or as careful.
