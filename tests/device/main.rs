@@ -11,6 +11,7 @@ mod harness;
 mod kernels;
 mod keyed;
 mod large;
+mod limits;
 mod odd_targets;
 mod prefixes;
 mod steering;

@@ -138,6 +138,16 @@ impl Scalar {
         self.bits
     }
 
+    /// Appends its representation in memory.
+    pub fn append_to(self, bytes: &mut Vec<u8>, big_endian: bool) {
+        let size = self.of.bytes();
+        if big_endian {
+            bytes.extend(&self.bits.to_be_bytes()[8 - size..]);
+        } else {
+            bytes.extend(&self.bits.to_le_bytes()[..size]);
+        }
+    }
+
     /// The value of an integer or `bool`; a float is truncated.
     pub fn to_integer(self) -> i128 {
         let unused = 64 - 8 * self.of.bytes();

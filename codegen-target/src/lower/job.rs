@@ -9,7 +9,7 @@ use crate::form::{Facts, Form, Indexing, Inner, Magnitudes, NARROW_LIMIT, Reside
 use crate::ir::{Sink, Stmt};
 use crate::plan::{ArrayId, Dispatch, Expr, FaultKind, Purpose, ScalarId, Step, Variant};
 use crate::schedule::{Machine, Problem, Table};
-use crate::tree::{Builder, X, identifier};
+use crate::tree::{Builder, Limits, X, identifier};
 use crate::{Origin, ScalarType};
 
 /// The elements of scratch memory that a launch aims to stay within.
@@ -290,15 +290,16 @@ impl<'a> Job<'a> {
     fn add_kernel(&self, k: &Builder, group: u32, groups: Expr) {
         let (registry, built) = (&mut *self.registry.borrow_mut(), &mut *self.built.borrow_mut());
         let (kernel, target) = (registry.kernels.len() as u32, self.machine.target);
-        let printed = k.print(group, self.machine.dialect());
-        let limits = [
+        let limits = Limits::new(target, !self.may_assume);
+        let printed = k.print(group, self.machine.dialect(), limits, self.machine.big_endian);
+        let needs = [
             ("local memory", printed.kernel.local_bytes, target.local_mem_bytes()),
-            ("kernel parameters", printed.parameter_bytes, target.max_parameter_bytes()),
+            ("kernel parameters", printed.parameter_bytes, limits.parameter_bytes),
         ];
-        if let Some((what, need, limit)) = limits.into_iter().find(|(_, need, limit)| need > limit) {
+        if let Some((what, need, limit)) = needs.into_iter().find(|(_, need, limit)| need > limit) {
             built.excess = Some(format!("it needs {need} bytes of {what}; {} allows {limit}", target.name()));
         }
-        registry.kernels.push(printed.kernel);
+        registry.add_kernel(printed.kernel);
         built.kernels.push(kernel);
         built.steps.push(Step::Dispatch(Dispatch { kernel, groups, args: printed.args }));
     }

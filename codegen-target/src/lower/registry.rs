@@ -1,6 +1,8 @@
 //! What the parts of a plan share: its variables, kernels and faults.
 
-use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Origin;
 use crate::ir::{Failure, Value};
@@ -15,6 +17,7 @@ pub(super) struct Registry {
     pub faults: Vec<FaultSite>,
     pub notes: Vec<Note>,
     sites: FxHashMap<FaultSite, u32>,
+    tables: FxHashSet<Arc<[u8]>>,
 }
 
 impl Registry {
@@ -41,6 +44,15 @@ impl Registry {
     pub fn slot(&mut self) -> u32 {
         self.slots += 1;
         self.slots - 1
+    }
+
+    /// Adds a kernel. Those with the same tables, such as a launch's variants, share one copy.
+    pub fn add_kernel(&mut self, mut kernel: Kernel) {
+        match self.tables.get(&kernel.tables) {
+            Some(same) => kernel.tables = same.clone(),
+            None => _ = self.tables.insert(kernel.tables.clone()),
+        }
+        self.kernels.push(kernel);
     }
 
     pub fn site(&mut self, kind: FaultKind, origin: &Origin) -> u32 {

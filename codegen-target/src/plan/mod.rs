@@ -9,11 +9,13 @@ mod fault;
 mod purpose;
 mod step;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 pub use fault::{Fault, FaultKind, FaultSite, status};
 pub use purpose::Purpose;
-pub use step::{Argument, ArrayId, Dispatch, Expr, Launch, ScalarId, Step, Variant};
+pub use step::{Argument, ArrayId, Dispatch, Expr, Launch, Packed, PackedArray, ScalarId, Step, Variant};
 
 use crate::{Origin, Signature};
 
@@ -90,6 +92,12 @@ pub struct Kernel {
     pub group: u32,
     /// Local memory that a group uses.
     pub local_bytes: u64,
+    /// The size of the arrays that a work-item keeps in private memory.
+    #[serde(default)]
+    pub private_bytes: u64,
+    /// What [`Argument::Tables`] holds, in the target's byte order.
+    #[serde(default)]
+    pub tables: Arc<[u8]>,
     /// Whether it can record a fault.
     pub can_fail: bool,
     /// Whether it reads the status block, which then has to be near the device.

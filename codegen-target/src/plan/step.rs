@@ -159,4 +159,45 @@ pub enum Argument {
     Sequence,
     /// A `uint` that the kernel adds to its group number. It marks a dispatch that the runtime may split.
     FirstGroup,
+    /// A buffer with the kernel's [tables](super::Kernel::tables).
+    Tables,
+    /// A buffer with room for each work-item of one enqueue, by its global ID. The runtime keeps it small by enqueuing
+    /// the groups a few at a time.
+    Spill {
+        /// The room of one work-item.
+        bytes: u64,
+    },
+    /// Several parameters that stand for more arguments than the device would take.
+    Packed(Box<Packed>),
+}
+
+/// Scalars and arrays that reach a kernel through memory: a buffer of cells, and then some buffers called banks.
+///
+/// There is a cell for each scalar, which lies at its start, and then one for each array. That has two `uint`s: which
+/// bank holds the array's buffer, and after how many units. The runtime passes the largest buffers as banks. It copies
+/// the others into the remaining banks, and afterwards copies back those that are written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Packed {
+    /// The scalars.
+    pub scalars: Vec<Expr>,
+    /// The arrays.
+    pub arrays: Vec<PackedArray>,
+    /// How many banks the kernel takes.
+    pub banks: u32,
+}
+
+impl Packed {
+    /// The size of a cell.
+    pub const CELL_BYTES: usize = 8;
+    /// The unit of places in a bank. It keeps a buffer as aligned as it was.
+    pub const UNIT_BYTES: usize = 128;
+}
+
+/// One of the arrays that are [`Packed`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PackedArray {
+    /// The array.
+    pub array: ArrayId,
+    /// Whether the kernel writes it.
+    pub is_written: bool,
 }

@@ -10,6 +10,7 @@ mod ops;
 mod order;
 mod poly;
 mod print;
+mod spill;
 
 use smallvec::SmallVec;
 
@@ -18,6 +19,7 @@ pub(crate) use flow::{Fragment, Var};
 pub(crate) use memory::Buffer;
 pub(crate) use poly::Poly;
 pub(crate) use print::Dialect;
+pub(crate) use spill::Limits;
 
 use crate::plan::Argument;
 use crate::{Prim, Scalar, ScalarType};

@@ -9,9 +9,11 @@ use rustc_hash::FxHashMap;
 
 use super::results::Names;
 use super::split::Splitter;
+use super::stack;
 use super::status::Status;
 use crate::build::{BuiltKernel, Source};
 use crate::context::Context;
+use crate::memory::Buffer;
 use crate::profile::Site;
 use crate::stream::{Pace, Stream};
 use crate::{Error, Result};
@@ -42,6 +44,8 @@ pub(super) struct KernelSlot {
     built: OnceLock<Result<BuiltKernel, Refusal>>,
     building: Mutex<()>,
     pub splitter: Splitter,
+    /// Its uploaded tables.
+    tables: OnceLock<Arc<Buffer>>,
 }
 
 pub(super) struct Loaded {
@@ -122,6 +126,16 @@ impl Loaded {
         }
     }
 
+    /// A kernel's tables on the device. They are uploaded once, and stay as long as the entry does.
+    pub fn tables(&self, index: u32, stream: &Stream) -> Result<Arc<Buffer>> {
+        let slot = &self.kernels[index as usize].tables;
+        if let Some(tables) = slot.get() {
+            return Ok(tables.clone());
+        }
+        let uploaded = stream.upload_bytes(&self.plan.kernels[index as usize].tables)?;
+        Ok(slot.get_or_init(|| uploaded).clone())
+    }
+
     pub fn share_builds(&self, other: &Self, context: &Context) -> Result<()> {
         for (theirs, slot) in other.plan.kernels.iter().zip(&other.kernels) {
             let own = self.plan.kernels.iter().position(|own| own == theirs);
@@ -155,6 +169,10 @@ fn past_limits(kernel: &Kernel, context: &Context) -> Option<String> {
     let (name, traits) = (&kernel.name, &context.traits);
     if kernel.group as usize > traits.max_group {
         return Some(format!("`{name}` needs groups of {}, and the limit is {}", kernel.group, traits.max_group));
+    }
+    let on_stack = kernel.private_bytes * u64::from(kernel.group);
+    if traits.is_cpu && on_stack > stack::room_for_arrays() {
+        return Some(format!("`{name}` needs {on_stack} bytes of a thread's stack, which is more than half of it"));
     }
     let (needed, limit) = (kernel.local_bytes, traits.local_bytes);
     (needed > limit).then(|| format!("`{name}` needs {needed} bytes of local memory, and the limit is {limit}"))

@@ -1,12 +1,15 @@
 //! Entries: loading a program on a device, and calling it.
 
 mod argument;
+mod dispatch;
 mod load;
 mod loaded;
+mod packing;
 mod pending;
 mod results;
 mod run;
 mod split;
+mod stack;
 mod status;
 mod tuning;
 

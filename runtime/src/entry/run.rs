@@ -1,10 +1,9 @@
 //! Carrying out a plan's host program.
 
-use std::hash::{Hash, Hasher};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use cltailor_codegen_target::plan::{Argument, ArrayId, Dispatch, Expr, Launch, Output, Plan, Step};
+use cltailor_codegen_target::plan::{ArrayId, Expr, Launch, Output, Plan, Step};
 use cltailor_codegen_target::{Element, Scalar, ScalarType};
 use smallvec::{SmallVec, smallvec};
 
@@ -12,7 +11,6 @@ use super::loaded::{Loaded, Refusal};
 use super::status::{Status, fault};
 use super::{Results, Value};
 use crate::array::{Shape, Storage};
-use crate::build::KernelValue;
 use crate::cl::Command;
 use crate::memory::Buffer;
 use crate::profile::Label;
@@ -24,16 +22,16 @@ type Memory = (Arc<Buffer>, usize);
 
 /// The state of one call.
 pub(super) struct Run<'a> {
-    loaded: &'a Loaded,
-    stream: &'a Arc<Stream>,
+    pub loaded: &'a Loaded,
+    pub stream: &'a Arc<Stream>,
     pub scalars: SmallVec<[Scalar; 32]>,
     pub arrays: SmallVec<[Option<Memory>; 16]>,
     pub status: Option<Box<Status>>,
     /// Whether a kernel that can fail was queued since the status block was last read.
     pub may_have_failed: bool,
-    sequence: u32,
+    pub sequence: u32,
     /// The launch under way, with the bytes that no kernel has been credited with yet.
-    label: Option<Label<'a>>,
+    pub label: Option<Label<'a>>,
     ran: SmallVec<[(usize, usize); 4]>,
     warnings: Vec<Arc<str>>,
 }
@@ -59,7 +57,7 @@ impl<'a> Run<'a> {
     }
 
     #[inline]
-    fn value(&self, expr: &Expr) -> Scalar {
+    pub fn value(&self, expr: &Expr) -> Scalar {
         match expr {
             Expr::Const(value) => *value,
             Expr::Scalar(id) => self.scalars[id.0 as usize],
@@ -87,7 +85,7 @@ impl<'a> Run<'a> {
         if value.scalar_type() == ScalarType::I64 { value.bits() as i64 } else { value.to_integer() as i64 }
     }
 
-    fn size(&self, expr: &Expr) -> usize {
+    pub fn size(&self, expr: &Expr) -> usize {
         self.integer(expr).max(0).try_into().unwrap_or(usize::MAX)
     }
 
@@ -95,7 +93,7 @@ impl<'a> Run<'a> {
         self.value(expr).bits() != 0
     }
 
-    fn memory(&self, id: ArrayId) -> Result<&Memory> {
+    pub fn memory(&self, id: ArrayId) -> Result<&Memory> {
         self.arrays[id.0 as usize].as_ref().ok_or_else(|| self.malformed(format!("uses array {} unset", id.0)))
     }
 
@@ -228,65 +226,6 @@ impl<'a> Run<'a> {
             reasons.push("no variant takes arrays of these sizes".into());
         }
         Err(Error::NoVariant { launch: launch.name.clone(), device: context.traits.name.clone(), reasons })
-    }
-
-    fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
-        let groups = self.size(&dispatch.groups);
-        if groups == 0 {
-            return Ok(());
-        }
-        let (loaded, stream) = (self.loaded, self.stream);
-        let source = &loaded.plan.kernels[dispatch.kernel as usize];
-        let (Ok(kernel), Some(mut label)) = (loaded.kernel(dispatch.kernel, &stream.context)?, self.label) else {
-            return Err(self.malformed(format!("dispatches `{}` outside a variant that lists it", source.name)));
-        };
-        self.label = Some(Label { bytes: 0, ..label });
-        self.may_have_failed |= source.can_fail;
-        self.sequence = self.sequence.checked_add(1).unwrap_or(1);
-        if dispatch.args.iter().any(|arg| matches!(arg, Argument::Status)) {
-            self.status()?.hand_over(stream)?;
-        }
-
-        let mut args: SmallVec<[KernelValue; 24]> = SmallVec::new();
-        let mut first_group = None;
-        for arg in &dispatch.args {
-            args.push(match (arg, &self.status) {
-                (Argument::Scalar(expr), _) => KernelValue::Scalar(self.value(expr)),
-                (Argument::Input(id), _) => KernelValue::Memory { block: &self.memory(*id)?.0, written: false },
-                (Argument::Output(id), _) => KernelValue::Memory { block: &self.memory(*id)?.0, written: true },
-                (Argument::Status, Some(status)) => KernelValue::Memory { block: &status.block, written: true },
-                (Argument::Status, None) => unreachable!("the block was taken above"),
-                (Argument::Sequence, _) => KernelValue::Scalar(self.sequence.into()),
-                (Argument::FirstGroup, _) => {
-                    first_group = Some(args.len());
-                    KernelValue::Scalar(0u32.into())
-                }
-            });
-        }
-
-        let group = source.group as usize;
-        let mut launch = |args: &[KernelValue], groups: usize| {
-            kernel.launch(stream, args, (&[groups.saturating_mul(group)], &[group]), label)?;
-            label.bytes = 0;
-            Ok(())
-        };
-        let limit = stream.context.traits.launch_limit.filter(|_| u32::try_from(groups).is_ok());
-        let Some((position, limit)) = first_group.zip(limit) else { return launch(&args, groups) };
-        let work = (groups, self.hash_scalars(dispatch, groups));
-        loaded.kernels[dispatch.kernel as usize].splitter.run(stream, limit, work, |first, count| {
-            args[position] = KernelValue::Scalar((first as u32).into());
-            launch(&args, count)
-        })
-    }
-
-    fn hash_scalars(&self, dispatch: &Dispatch, groups: usize) -> u64 {
-        let mut hasher = rustc_hash::FxHasher::with_seed(groups);
-        for arg in &dispatch.args {
-            if let Argument::Scalar(expr) = arg {
-                self.value(expr).hash(&mut hasher);
-            }
-        }
-        hasher.finish()
     }
 
     /// Gathers the results after the last step. Those in slots are zero until the status block is read.

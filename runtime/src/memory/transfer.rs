@@ -1,6 +1,8 @@
 //! Blocking transfers, each by the fastest way that the device has.
 
-use super::{Block, Staging, copy_bytes};
+use std::sync::Arc;
+
+use super::{Block, Buffer, Staging, copy_bytes};
 use crate::Result;
 use crate::cl::{Command, HostSpan};
 use crate::stream::Stream;
@@ -70,6 +72,13 @@ impl Stream {
             done += more;
         }
         Ok(())
+    }
+
+    /// A new buffer that starts with these bytes.
+    pub fn upload_bytes(&self, bytes: &[u8]) -> Result<Arc<Buffer>> {
+        let buffer = self.allocate(bytes.len())?;
+        self.write_bytes(bytes, &buffer, 0)?;
+        Ok(buffer)
     }
 
     #[allow(unsafe_code)]

@@ -43,6 +43,8 @@ pub fn kernel(name: &str, group: u32, body: &str) -> Kernel {
         options: String::new(),
         group,
         local_bytes: 0,
+        private_bytes: 0,
+        tables: Default::default(),
         can_fail: body.contains("cmpxchg"),
         reads_status: true,
     }

@@ -270,8 +270,6 @@ impl<'k> Emitter<'k> {
         let (k, scalar) = (self.k, self.source.function.type_of(result).scalar);
         let elements: Vec<Copies<'k>> = elements.iter().map(|&element| self.get(element).to(scalar)).collect();
         let constants: Option<Vec<_>> = elements.iter().map(|element| element.uniform()?.as_constant()).collect();
-        // No constant expression gives a NaN's very bits.
-        let constants = constants.filter(|constants| !constants.iter().any(|constant| constant.to_float().is_nan()));
         let table = constants.map(|constants| k.buffer("table", scalar, Storage::Constant(constants), false, None));
         let region = table.map(|table| Region::whole(table, k.index(elements.len() as u32)));
         self.arrays.insert(result, Array { dims: self.dims(result), region, elements });

@@ -75,10 +75,11 @@ impl<'a> Host<'a> {
     pub(super) fn nested(&mut self, lower: impl FnOnce(&mut Self) -> Lowered) -> Lowered<Vec<Step>> {
         let (outer, replaced, may_have_failed) =
             (std::mem::take(&mut self.steps), self.replaced.len(), self.may_have_failed);
-        lower(self)?;
+        let outcome = lower(self);
         self.bindings.extend(self.replaced.drain(replaced..).rev());
         self.may_have_failed |= may_have_failed;
-        Ok(std::mem::replace(&mut self.steps, outer))
+        let steps = std::mem::replace(&mut self.steps, outer);
+        outcome.map(|()| steps)
     }
 
     /// A place that several paths set. An array's sizes are variables, except those in `fixed`.

@@ -50,6 +50,21 @@ impl<'a> Host<'a> {
         (is_small.as_integer() != Some(0)).then_some(is_small)
     }
 
+    /// Lowers steps that the plan can do without. If the target cannot run them, they leave no kernel, name or note.
+    fn optional(&mut self, lower: impl FnOnce(&mut Self) -> Lowered) -> Option<Vec<Step>> {
+        let kernels = self.registry.borrow().kernels.len();
+        let notes = self.registry.borrow().notes.len();
+        let launches = self.launches.len();
+        let steps = self.nested(lower).ok();
+        if steps.is_none() {
+            let registry = &mut *self.registry.borrow_mut();
+            registry.kernels.truncate(kernels);
+            registry.notes.truncate(notes);
+            self.launches.truncate(launches);
+        }
+        steps
+    }
+
     pub(super) fn any_loop(
         &mut self,
         stmt: &'a Stmt,
@@ -66,19 +81,23 @@ impl<'a> Host<'a> {
             self.variable(result, false, &sizes)
         };
         let variables: Vec<Home> = stmt.results.iter().zip(init).map(variable).collect();
-        let [whole, stepwise] = [true, false].map(|is_whole| {
-            self.nested(|host| {
-                if is_whole {
-                    host.sequential_as(WHOLE_LOOP, stmt)?
-                } else {
-                    host.repeat(stmt, range, init, body, dying)?
-                }
-                host.assign(&stmt.results, &variables)?;
-                host.release(&stmt.results);
-                Ok(())
-            })
+        let finish = |host: &mut Self| {
+            host.assign(&stmt.results, &variables)?;
+            host.release(&stmt.results);
+            Ok(())
+        };
+        let whole = self.optional(|host| {
+            host.sequential_as(WHOLE_LOOP, stmt)?;
+            finish(host)
         });
-        self.steps.push(Step::If(is_small, whole?, stepwise?));
+        let stepwise = self.nested(|host| {
+            host.repeat(stmt, range, init, body, dying)?;
+            finish(host)
+        })?;
+        match whole {
+            Some(whole) => self.steps.push(Step::If(is_small, whole, stepwise)),
+            None => self.steps.extend(stepwise),
+        }
         stmt.results.iter().zip(variables).for_each(|(&result, variable)| self.define(result, variable));
         Ok(())
     }

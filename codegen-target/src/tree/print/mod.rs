@@ -1,7 +1,9 @@
 //! The one printer of OpenCL C.
 
 mod expression;
+mod header;
 mod live;
+mod parameters;
 mod prelude;
 mod statement;
 
@@ -12,9 +14,10 @@ use live::Live;
 use prelude::Snippet;
 
 use super::build::State;
-use super::{BufferData, BufferId, Builder, Id, Routine, Storage, Ty};
+use super::spill::{Spills, spill};
+use super::{BufferData, BufferId, Builder, Id, Limits, Routine, Storage, Ty};
 use crate::ScalarType;
-use crate::plan::{Argument, Kernel, status};
+use crate::plan::{Argument, Kernel};
 use crate::schedule::LaneExchange;
 
 /// What the printer needs to know of a target.
@@ -41,9 +44,14 @@ struct Printer<'a> {
     state: &'a State,
     dialect: Dialect,
     live: Live,
+    spills: Spills,
     snippets: BTreeSet<Snippet>,
     out: String,
     depth: usize,
+    /// How many labels there are so far.
+    labels: usize,
+    /// The statement that leaves the innermost loop.
+    leave_loop: String,
 }
 
 /// The OpenCL C type of a value. An `f16` is held as its bits.
@@ -77,21 +85,32 @@ impl BufferData {
         format!("{} {qualifier}{pointee}*", self.space())
     }
 
-    fn pointer(&self) -> String {
+    pub(in crate::tree) fn pointer(&self) -> String {
         self.pointer_to(&type_name(self.element.into()))
     }
 }
 
 impl Builder {
-    /// Prints the kernel, without the values and parameters that it does not use.
-    pub fn print(&self, group: u32, dialect: Dialect) -> Printed {
-        let state = &*self.state.borrow();
+    /// Prints the kernel within the limits, without the values and parameters that it does not use.
+    pub fn print(&self, group: u32, dialect: Dialect, limits: Limits, big_endian: bool) -> Printed {
+        let state = &mut *self.state.borrow_mut();
         let live = Live::of(state);
-        let mut printer = Printer { state, dialect, live, snippets: BTreeSet::new(), out: String::new(), depth: 0 };
+        let spills = spill(state, &live.buffers, limits, big_endian);
+        let mut printer = Printer {
+            state,
+            dialect,
+            live,
+            spills,
+            snippets: BTreeSet::new(),
+            out: String::new(),
+            depth: 0,
+            labels: 0,
+            leave_loop: String::new(),
+        };
         printer.tables();
         let used = state.routines.iter().zip(printer.live.routines.clone()).filter(|(_, used)| *used);
         used.for_each(|(routine, _)| printer.routine(routine));
-        let (args, parameter_bytes, local_bytes) = printer.kernel(&self.name, group);
+        let (signature, local_bytes) = printer.kernel(&self.name, group, limits.parameter_bytes);
         let options = match dialect {
             // Infinities and NaNs keep their meaning: reductions use them as neutral elements.
             Dialect { fast_math: true, .. } => "-w -cl-mad-enable",
@@ -106,10 +125,12 @@ impl Builder {
             options: options.into(),
             group,
             local_bytes,
+            private_bytes: printer.spills.private_bytes,
+            tables: printer.spills.tables.into(),
             can_fail,
             reads_status,
         };
-        Printed { kernel, args, parameter_bytes }
+        Printed { kernel, args: signature.args, parameter_bytes: signature.bytes }
     }
 }
 
@@ -155,6 +176,7 @@ impl<'a> Printer<'a> {
         params
             .extend(routine.results.iter().enumerate().map(|(at, &id)| format!("{}* out{at}", type_name(self.ty(id)))));
         params.extend(routine.can_fail.then(|| "global uint* status, uint sequence".into()));
+        params.extend(self.spill_pointers().map(|(ty, name)| format!("{ty} {name}")));
         let attribute = if routine.keep_apart { "__attribute__((noinline)) " } else { "" };
         self.line(format_args!("{attribute}void {}({}) {{", routine.name, params.join(", ")));
         self.block(&routine.body);
@@ -165,65 +187,10 @@ impl<'a> Printer<'a> {
         self.line(format_args!("}}\n"));
     }
 
-    /// Gives the arguments, their size, and the size of the local memory.
-    fn kernel(&mut self, name: &str, group: u32) -> (Vec<Argument>, u64, u64) {
-        let pointer_bytes = self.dialect.pointer_bytes;
-        let (mut params, mut opening, mut local_bytes) = (Vec::new(), Vec::new(), 0);
-        let mut uses_status = self.live.fails;
-        for (buffer, _) in self.state.buffers.iter().zip(self.live.buffers.clone()).filter(|(_, used)| *used) {
-            let (name, pointer, element) = (&buffer.name, buffer.pointer(), type_name(buffer.element.into()));
-            match (&buffer.storage, &buffer.argument) {
-                (Storage::Global { offset: None }, Some(argument)) => {
-                    params.push((format!("{pointer} restrict {name}"), argument.clone(), pointer_bytes))
-                }
-                (Storage::Global { offset: Some(offset) }, Some(argument)) => {
-                    params.push((format!("{pointer} restrict {name}_base"), argument.clone(), pointer_bytes));
-                    opening.push(format!("{pointer} {name} = {name}_base + {};", self.operand(*offset)));
-                }
-                (Storage::Image(rank), Some(argument)) => {
-                    params.push((format!("read_only image{rank}d_t {name}"), argument.clone(), pointer_bytes))
-                }
-                (Storage::Slot(slot), _) => {
-                    uses_status = true;
-                    opening
-                        .push(format!("{pointer} {name} = ({pointer})(status + {});", status::slot_offset(*slot) / 4));
-                }
-                (Storage::Local(len), _) => {
-                    local_bytes += (len * buffer.element.bytes() as u64).next_multiple_of(16);
-                    opening.push(format!("local {element} {name}[{len}] __attribute__((aligned(16)));"));
-                }
-                _ => {}
-            }
-        }
-        let mut uses_sequence = self.live.fails;
-        for (id, argument) in &self.state.params {
-            if !self.live.has(*id) {
-                continue;
-            }
-            if *argument == Argument::Sequence {
-                uses_sequence = true;
-                opening.push(format!("{} = sequence;", self.declaration(*id)));
-            } else {
-                params.push((self.declaration(*id), argument.clone(), self.ty(*id).scalar.bytes() as u64));
-            }
-        }
-        if self.live.reads_status {
-            uses_status = true;
-        }
-        params.extend(uses_status.then(|| ("global uint* status".into(), Argument::Status, pointer_bytes)));
-        params.extend(uses_sequence.then(|| ("uint sequence".into(), Argument::Sequence, 4)));
-
-        self.line(format_args!("__attribute__((reqd_work_group_size({group}, 1, 1)))"));
-        if self.live.exchanges && self.dialect.exchange == Some(LaneExchange::SubGroups) {
-            let lanes = self.dialect.lane_width;
-            self.line(format_args!("__attribute__((intel_reqd_sub_group_size({lanes})))"));
-        }
-        let declarations: Vec<&str> = params.iter().map(|param| param.0.as_str()).collect();
-        self.line(format_args!("kernel void {name}(\n    {}) {{", declarations.join(",\n    ")));
-        opening.iter().for_each(|text| self.line(format_args!("  {text}")));
-        self.block(&self.state.stack[0].1);
-        self.line(format_args!("}}"));
-        let bytes = params.iter().fold(0u64, |bytes, param| bytes.next_multiple_of(param.2) + param.2);
-        (params.into_iter().map(|param| param.1).collect(), bytes, local_bytes)
+    /// The type and name of each pointer to what has been spilled. The kernel hands them to all its routines.
+    fn spill_pointers(&self) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
+        let tables = (!self.spills.tables.is_empty()).then_some(("global const uchar*", "tables"));
+        let spill = (self.spills.spill_bytes > 0).then_some(("global uchar*", "spill"));
+        tables.into_iter().chain(spill)
     }
 }

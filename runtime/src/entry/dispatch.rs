@@ -1,0 +1,158 @@
+//! Enqueuing one kernel of a plan: its arguments, and the pieces in which it runs.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use cltailor_codegen_target::plan::{Argument, Dispatch, Packed};
+use smallvec::SmallVec;
+
+use super::packing::{Access, Banks};
+use super::run::Run;
+use crate::build::KernelValue;
+use crate::memory::Buffer;
+use crate::profile::Label;
+use crate::{Error, Result};
+
+/// Groups for each compute unit that keep it busy.
+const GROUPS_PER_UNIT: usize = 8;
+/// Spilled arrays take at most this part of a device's memory, unless one group needs more.
+const SPILL_SHARE: usize = 16;
+
+/// Memory that few kernels need: those past a limit on parameters, constant memory or private memory.
+#[derive(Default)]
+struct Extras {
+    banks: Option<Banks>,
+    tables: Option<Arc<Buffer>>,
+    spill: Option<Spill>,
+}
+
+/// Memory for the private arrays of some groups. A dispatch with more runs in pieces, which take turns at it.
+struct Spill {
+    buffer: Arc<Buffer>,
+    groups: usize,
+}
+
+impl Run<'_> {
+    pub(super) fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
+        let groups = self.size(&dispatch.groups);
+        if groups == 0 {
+            return Ok(());
+        }
+        let (loaded, stream) = (self.loaded, self.stream);
+        let source = &loaded.plan.kernels[dispatch.kernel as usize];
+        let (Ok(kernel), Some(mut label)) = (loaded.kernel(dispatch.kernel, &stream.context)?, self.label) else {
+            return Err(self.malformed(format!("dispatches `{}` outside a variant that lists it", source.name)));
+        };
+        self.label = Some(Label { bytes: 0, ..label });
+        self.may_have_failed |= source.can_fail;
+        self.sequence = self.sequence.checked_add(1).unwrap_or(1);
+
+        let group = source.group as usize;
+        let mut extras = Extras::default();
+        for arg in &dispatch.args {
+            match arg {
+                Argument::Status => self.status()?.hand_over(stream)?,
+                Argument::Packed(packed) => extras.banks = Some(self.pack(packed)?),
+                Argument::Tables => extras.tables = Some(loaded.tables(dispatch.kernel, stream)?),
+                Argument::Spill { bytes } => extras.spill = Some(self.spill(*bytes as usize * group, groups)?),
+                _ => {}
+            }
+        }
+        let (mut args, first_group) = self.arguments(dispatch, &extras)?;
+
+        let at_once = extras.spill.as_ref().map_or(groups, |spill| spill.groups);
+        let mut launch = |first: usize, count: usize| {
+            let end = first + count;
+            for start in (first..end).step_by(at_once) {
+                if let Some(position) = first_group {
+                    args[position] = KernelValue::Scalar((start as u32).into());
+                }
+                let items = at_once.min(end - start).saturating_mul(group);
+                kernel.launch(stream, &args, (&[items], &[group]), label)?;
+                label.bytes = 0;
+            }
+            Ok(())
+        };
+        let is_divisible = first_group.is_some() && u32::try_from(groups).is_ok();
+        match stream.context.traits.launch_limit {
+            Some(limit) if is_divisible => {
+                let work = (groups, self.hash_scalars(dispatch, groups));
+                loaded.kernels[dispatch.kernel as usize].splitter.run(stream, limit, work, launch)?;
+            }
+            _ => launch(0, groups)?,
+        }
+        extras.banks.as_ref().map_or(Ok(()), |banks| banks.copy_back(stream))
+    }
+
+    /// The kernel's arguments, and the position of [`Argument::FirstGroup`] among them.
+    fn arguments<'v>(
+        &'v self,
+        dispatch: &Dispatch,
+        extras: &'v Extras,
+    ) -> Result<(SmallVec<[KernelValue<'v>; 24]>, Option<usize>)> {
+        const PREPARED: &str = "`dispatch` has provided it";
+        let mut args = SmallVec::new();
+        let mut first_group = None;
+        for arg in &dispatch.args {
+            let value = match arg {
+                Argument::Scalar(expr) => KernelValue::Scalar(self.value(expr)),
+                Argument::Input(id) => KernelValue::Memory { block: &self.memory(*id)?.0, written: false },
+                Argument::Output(id) => KernelValue::Memory { block: &self.memory(*id)?.0, written: true },
+                Argument::Status => {
+                    KernelValue::Memory { block: &self.status.as_ref().expect(PREPARED).block, written: true }
+                }
+                Argument::Sequence => KernelValue::Scalar(self.sequence.into()),
+                Argument::FirstGroup => {
+                    first_group = Some(args.len());
+                    KernelValue::Scalar(0u32.into())
+                }
+                Argument::Tables => {
+                    KernelValue::Memory { block: extras.tables.as_ref().expect(PREPARED), written: false }
+                }
+                Argument::Spill { .. } => {
+                    KernelValue::Memory { block: &extras.spill.as_ref().expect(PREPARED).buffer, written: true }
+                }
+                Argument::Packed(_) => {
+                    args.extend(extras.banks.as_ref().expect(PREPARED).arguments());
+                    continue;
+                }
+            };
+            args.push(value);
+        }
+        Ok((args, first_group))
+    }
+
+    fn pack(&self, packed: &Packed) -> Result<Banks> {
+        let scalars: Vec<_> = packed.scalars.iter().map(|expr| self.value(expr)).collect();
+        let mut arrays = Vec::new();
+        for array in &packed.arrays {
+            arrays.push(Access { buffer: self.memory(array.array)?.0.clone(), is_written: array.is_written });
+        }
+        Banks::fill(self.stream, &scalars, &arrays, packed.banks as usize)
+    }
+
+    fn spill(&self, bytes_per_group: usize, all_groups: usize) -> Result<Spill> {
+        let traits = &self.stream.context.traits;
+        if u32::try_from(all_groups).is_err() {
+            return Err(Error::Invalid(format!(
+                "a kernel with such large arrays of its own runs at most {} groups, and this one has {all_groups}",
+                u32::MAX
+            )));
+        }
+        let room = (traits.memory_bytes / SPILL_SHARE).min(traits.max_allocation / 2);
+        let groups = (room / bytes_per_group).clamp(1, GROUPS_PER_UNIT * traits.compute_units).min(all_groups);
+        Ok(Spill { buffer: self.stream.allocate(groups * bytes_per_group)?, groups })
+    }
+
+    fn hash_scalars(&self, dispatch: &Dispatch, groups: usize) -> u64 {
+        let mut hasher = rustc_hash::FxHasher::with_seed(groups);
+        for arg in &dispatch.args {
+            match arg {
+                Argument::Scalar(expr) => self.value(expr).hash(&mut hasher),
+                Argument::Packed(packed) => packed.scalars.iter().for_each(|expr| self.value(expr).hash(&mut hasher)),
+                _ => {}
+            }
+        }
+        hasher.finish()
+    }
+}
