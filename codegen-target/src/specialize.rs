@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use cltailor_clinfo::Target;
+use cltailor_clinfo::{Requirements, Target};
 use serde::{Deserialize, Serialize};
 
 use crate::eval::name_size_sources;
 use crate::ir::{Entry, Input, with_deep_stack};
+use crate::passes::Needs;
 use crate::plan::Plan;
 use crate::schedule::Machine;
 use crate::{Element, EntryError, Program, Scalar, ScalarType, Table, TooLarge, Tuned, lower, passes};
@@ -53,16 +54,43 @@ pub fn specialize(
     target: &Target,
     options: &Options,
 ) -> Result<Plan, SpecializeError> {
-    program.requirements(entry)?.check(target).map_err(|unmet| SpecializeError::Unsupported(unmet.to_string()))?;
     let entry = program.entry(entry)?;
-    let fixed =
-        options.fixed.iter().map(|(name, &value)| fixed_input(entry, name, value)).collect::<Result<Vec<_>, _>>()?;
+    let fixed = fixed_inputs(entry, options)?;
     let optimized = passes::optimize(program.module(), entry, &fixed)?;
     with_deep_stack(|| {
+        Needs::of(&optimized.entry.function, &optimized.helpers).check(target).map_err(SpecializeError::Unsupported)?;
         let mut plan = lower::lower(optimized, &Machine::new(target, options.fast_math), options, &fixed)?;
         name_size_sources(program.module(), entry, &mut plan.faults);
         Ok(plan)
     })
+}
+
+impl Program {
+    /// What a device needs to run an entry. Unused code needs nothing.
+    ///
+    /// An `i64` scalar alone does not ask for 64-bit integers: whether it fits in 32 bits is settled for each target.
+    pub fn requirements(&self, entry: Option<&str>) -> Result<Requirements, EntryError> {
+        Ok(self.requirements_given(self.entry(entry)?, &[]))
+    }
+
+    /// The same under some options, whose fixed values may leave more code unused.
+    pub fn requirements_with(&self, entry: Option<&str>, options: &Options) -> Result<Requirements, SpecializeError> {
+        let entry = self.entry(entry)?;
+        Ok(self.requirements_given(entry, &fixed_inputs(entry, options)?))
+    }
+
+    fn requirements_given(&self, entry: &Entry, fixed: &[(usize, Scalar)]) -> Requirements {
+        let needs = with_deep_stack(|| match passes::optimize(self.module(), entry, fixed) {
+            Ok(optimized) => Needs::of(&optimized.entry.function, &optimized.helpers),
+            // An entry that is too large for a device still runs on the host, so it is described as it is written.
+            Err(_) => Needs::of(&entry.function, &self.module().helpers),
+        });
+        needs.requirements()
+    }
+}
+
+fn fixed_inputs(entry: &Entry, options: &Options) -> Result<Vec<(usize, Scalar)>, SpecializeError> {
+    options.fixed.iter().map(|(name, &value)| fixed_input(entry, name, value)).collect()
 }
 
 /// The position of the input that a name fixes.

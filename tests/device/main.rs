@@ -17,3 +17,4 @@ mod prefixes;
 mod steering;
 #[path = "../support/mod.rs"]
 mod support;
+mod wide;

@@ -10,6 +10,7 @@ mod prim;
 #[cfg(test)]
 mod print;
 mod query;
+mod rename;
 mod scalar;
 mod signature;
 
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use liveness::last_uses;
 pub(crate) use op::{Access, Combiner, Failure, Op, Parallel, Range, Sink};
 pub use prim::Prim;
+pub(crate) use rename::{Renaming, for_each_value, for_each_value_in, rename};
 pub use scalar::{Scalar, ScalarType};
 pub use signature::{Dimension, Element, Field, Port, Record, Signature};
 

@@ -5,8 +5,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::edit::{Constants, Renaming, Writer, edit_body, rename};
-use crate::ir::{Block, Combiner, Function, Op, Parallel, Prim, Range, Scalar, ScalarType, Sink, Stmt, Value};
+use super::edit::{Constants, Writer, edit_body};
+use crate::ir::{
+    Block, Combiner, Function, Op, Parallel, Prim, Range, Renaming, Scalar, ScalarType, Sink, Stmt, Value, rename,
+};
 use crate::plan::Note;
 
 /// A constant loop of at most this many turns stays a loop.

@@ -2,10 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Block, Function, Op, Origin, Prim, Range, Scalar, ScalarType, Stmt, Type, Value};
-
-/// Values that stand for others.
-pub(super) type Renaming = FxHashMap<Value, Value>;
+use crate::ir::{
+    Block, Function, Op, Origin, Prim, Range, Renaming, Scalar, ScalarType, Stmt, Type, Value, for_each_value,
+};
 
 /// The constants of a simplified function, which are all at its start.
 pub(super) struct Constants(FxHashMap<Value, Scalar>);
@@ -31,28 +30,6 @@ impl Constants {
             Some(count.saturating_mul((self.integer(range.end)? - self.integer(range.start)?).max(0) as u64))
         })
     }
-}
-
-/// Visits every value in a statement, defined or used, at any depth. The flag tells a definition.
-pub(super) fn for_each_value(stmt: &mut Stmt, visit: &mut impl FnMut(&mut Value, bool)) {
-    stmt.op.for_each_operand_mut(|value| visit(value, false));
-    stmt.op.blocks_mut().for_each(|block| for_each_value_in(block, visit));
-    stmt.results.iter_mut().for_each(|value| visit(value, true));
-}
-
-pub(super) fn for_each_value_in(block: &mut Block, visit: &mut impl FnMut(&mut Value, bool)) {
-    block.params.iter_mut().for_each(|value| visit(value, true));
-    block.stmts.iter_mut().for_each(|stmt| for_each_value(stmt, visit));
-    block.results.iter_mut().for_each(|value| visit(value, false));
-}
-
-/// Changes the uses of values.
-pub(super) fn rename(block: &mut Block, renaming: &Renaming) {
-    for_each_value_in(block, &mut |value, is_defined| {
-        if !is_defined {
-            *value = *renaming.get(value).unwrap_or(value);
-        }
-    });
 }
 
 /// Makes a copy of a statement fit to stand beside the original: it defines new values, which join `renaming`.

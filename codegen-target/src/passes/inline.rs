@@ -2,9 +2,8 @@
 
 use std::vec;
 
-use super::edit::for_each_value_in;
 use super::{Refusal, TooLarge};
-use crate::ir::{Block, Entry, Function, Module, Op, Origin, Sink, Stmt, Value};
+use crate::ir::{Block, Entry, Function, Module, Op, Origin, Sink, Stmt, Value, for_each_value_in};
 
 /// A helper with more statements than this, once its own calls are inlined, stays a function if it has several callers.
 const MAX_REPEATED_STATEMENTS: usize = 200;

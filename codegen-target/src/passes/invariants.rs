@@ -5,8 +5,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::edit::{Constants, Renaming, Writer, edit_body, refresh, rename};
-use crate::ir::{Block, Function, Op, Parallel, Prim, Range, Sink, Stmt, Value};
+use super::edit::{Constants, Writer, edit_body, refresh};
+use crate::ir::{Block, Function, Op, Parallel, Prim, Range, Renaming, Sink, Stmt, Value, rename};
 use crate::plan::Note;
 
 /// A constant reduce of at most this many elements is not worth a launch of its own.

@@ -33,6 +33,7 @@ mod unroll;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use self::requirements::Needs;
 use self::simplify::{Inputs, Requests, Shape};
 use crate::ir::{Entry, Function, Module, Op, Origin, Scalar, Value, with_deep_stack};
 use crate::plan::Note;

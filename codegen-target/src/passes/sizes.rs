@@ -6,9 +6,11 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::dead::prune;
-use super::edit::{Constants, Renaming, Writer, edit_body, for_each_value_in, refresh};
+use super::edit::{Constants, Writer, edit_body, refresh};
 use super::outline::{Definition, Outline};
-use crate::ir::{Block, Failure, Function, Op, Origin, Parallel, Prim, Scalar, Sink, Stmt, Value};
+use crate::ir::{
+    Block, Failure, Function, Op, Origin, Parallel, Prim, Renaming, Scalar, Sink, Stmt, Value, for_each_value_in,
+};
 
 #[derive(Default)]
 pub(super) struct Progress {

@@ -51,15 +51,21 @@ impl Device {
 
     /// Loads the code made for another target: its shapes, with only the capabilities that this device has too.
     pub fn load_as(&self, target: &Target, program: &Program, entry: Option<&str>, options: &Options) -> Result<Entry> {
-        let target = &self.adapt(target, program, entry)?;
+        let target = &self.adapt(target, program, entry, options)?;
         self.entry(specialize(program, entry, target, &self.with_tuning(program, entry, target, options)?)?)
     }
 
     /// Another target, without the capabilities that this device lacks.
-    pub(crate) fn adapt(&self, target: &Target, program: &Program, entry: Option<&str>) -> Result<Target> {
+    pub(crate) fn adapt(
+        &self,
+        target: &Target,
+        program: &Program,
+        entry: Option<&str>,
+        options: &Options,
+    ) -> Result<Target> {
         let own = self.opencl("running the code made for a target")?.context.info.target();
         check_byte_order(target.is_big_endian(), own)?;
-        requirements(program, entry)?.check(own)?;
+        program.requirements_with(entry, options)?.check(own)?;
         Ok(target.on_device(own))
     }
 

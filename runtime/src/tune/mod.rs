@@ -104,7 +104,8 @@ impl Device {
     ) -> Result<Tuning> {
         let (start, context) = (Instant::now(), &self.opencl("tuning")?.context);
         let own = context.info.target();
-        let target = &how.target.as_ref().map_or(Ok(own.clone()), |target| self.adapt(target, program, entry))?;
+        let target =
+            &how.target.as_ref().map_or(Ok(own.clone()), |target| self.adapt(target, program, entry, options))?;
         let options = &self.with_tuning(program, entry, target, options)?;
         let subject = Subject { device: self, program, entry: &program.signature(entry)?.name, target, options, args };
         context.tuning.iter().try_for_each(TuningFile::check_writable)?;

@@ -62,10 +62,10 @@ impl Call {
         let bundle = self.source.open()?;
         let (program, signature) = (bundle.program(), self.source.entry(&bundle)?);
         let target = self.placement.target()?;
-        let fixed = self.source.options(&bundle, signature, target.as_ref())?.fixed;
-        let values = arguments::read(signature, &self.arguments, &fixed)?;
+        let options = self.source.options(&bundle, signature, target.as_ref())?;
+        let values = arguments::read(signature, &self.arguments, &options.fixed)?;
 
-        let choice = self.placement.choose(program, signature)?;
+        let choice = self.placement.choose(program, signature, &options)?;
         ensure!(target.is_none() || choice.device.is_some(), "--target needs an OpenCL device: {}", choice.reason);
         if choice.is_fallback {
             say(format_args!("warning: using the reference evaluator, as {}", choice.reason));

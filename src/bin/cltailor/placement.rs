@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use cltailor::clinfo::{self, Choice, Selector, Target};
 use cltailor::codegen::plan::Plan;
-use cltailor::codegen::{Program, Signature, specialize};
+use cltailor::codegen::{Options, Program, Signature, specialize};
 
 use crate::say;
 use crate::source::Source;
@@ -30,8 +30,9 @@ impl Placement {
         self.target.as_deref().map(resolve).transpose()
     }
 
-    pub fn choose(&self, program: &Program, entry: &Signature) -> Result<Choice<clinfo::Device>> {
-        Ok(clinfo::choose(self.device.as_ref(), &program.requirements(Some(&entry.name))?)?)
+    /// The device for an entry. Its options matter, since fixed values may spare it a need.
+    pub fn choose(&self, program: &Program, entry: &Signature, options: &Options) -> Result<Choice<clinfo::Device>> {
+        Ok(clinfo::choose(self.device.as_ref(), &program.requirements_with(Some(&entry.name), options)?)?)
     }
 
     /// The plan for the target; with a device too, the plan that `run` would use. A target alone loads no driver.
@@ -40,7 +41,7 @@ impl Placement {
         let (program, entry) = (bundle.program(), source.entry(&bundle)?);
         let (target, device) = match self.target()? {
             Some(target) if self.device.is_none() => (target, None),
-            target => match self.choose(program, entry)? {
+            target => match self.choose(program, entry, &source.options(&bundle, entry, target.as_ref())?)? {
                 Choice { device: Some(device), .. } => {
                     let own = device.target();
                     (target.map_or_else(|| own.clone(), |target| target.on_device(own)), Some(own.clone()))

@@ -4,6 +4,7 @@ mod arrays;
 mod assigned;
 mod call;
 mod control;
+mod elements;
 mod emit;
 mod entry;
 mod expr;
@@ -14,6 +15,7 @@ mod scalars;
 mod scope;
 mod sizes;
 mod types;
+mod wide;
 
 use std::rc::Rc;
 use std::sync::Arc;

@@ -6,6 +6,7 @@ use super::expr::Operand;
 use super::infer::Pending;
 use super::sizes::{Extent, Linear};
 use super::types::{Val, limit_rank};
+use super::wide::{Wide, is_wide};
 use crate::front::diagnostic::{Result, fail};
 use crate::front::syntax::{self, Item, ItemKind, Operation, Operator, Span};
 use crate::ir::{Block, Combiner, Op, Parallel, Prim, Range, ScalarType, Sink, Value};
@@ -25,6 +26,8 @@ struct Body {
     value: Val,
     /// The value's layout as scalars; empty for a map.
     layout: Layout,
+    /// Whether the block gives the value's arrays whole, although the operation is not a map.
+    is_wide: bool,
     span: Span,
 }
 
@@ -48,7 +51,13 @@ impl Checker<'_, '_> {
         let first = self.mark();
         let body = self.body(syntax, &axes)?;
 
-        let mut sizes: Vec<_> = axes.iter().map(|axis| Some(axis.size.clone())).collect();
+        if let Operation::Scatter(base) = operation {
+            self.expect_base(&operand, base.span, &body)?;
+        }
+        let sizes = self.result_sizes(operation, &operand, &axes);
+        if body.is_wide {
+            return self.wide_operation(operation, &operand, &axes, &sizes, body, first);
+        }
         let sink = match operation {
             Operation::Map => Sink::Map,
             Operation::Reduce(operator) => Sink::Reduce(self.combiner(operator, &neutral, &body)?),
@@ -57,18 +66,9 @@ impl Checker<'_, '_> {
             Operation::Hist(_, operator) => {
                 Sink::Hist { bins: operand.leaves[0], combiner: self.combiner(operator, &neutral, &body)? }
             }
-            Operation::Scatter(base) => Sink::Scatter { bases: self.bases(&operand, base.span, &body)? },
+            Operation::Scatter(_) => Sink::Scatter { bases: self.bases(&operand, &body)? },
             Operation::Sort => Sink::Sort,
         };
-        match &sink {
-            Sink::Reduce(_) => sizes.clear(),
-            Sink::Hist { bins, .. } => sizes = vec![Some(self.linear(*bins))],
-            Sink::Scatter { bases } => sizes = vec![Some(self.form(Extent::Axis(bases[0], 0)))],
-            Sink::Sort if sizes.len() == 1 => {}
-            Sink::Filter | Sink::Sort => sizes = vec![None],
-            _ => {}
-        }
-
         let Body { block, value, layout, .. } = body;
         let mut results = Vec::new();
         for &piece in &block.results[usize::from(leading(operation).is_some())..] {
@@ -96,6 +96,38 @@ impl Checker<'_, '_> {
         }
         layout.iter().try_for_each(|inner| limit_rank(sizes.len() + inner.len(), keyword_span))?;
         self.implode(&value.shape, &layout, &results)
+    }
+
+    /// The sizes of the axes that an operation puts before its value's own. One that only the run can tell is `None`.
+    fn result_sizes(&self, operation: &Operation, operand: &Val, axes: &[Axis]) -> Vec<Option<Linear>> {
+        match operation {
+            Operation::Map | Operation::Scan(_) => axes.iter().map(|axis| Some(axis.size.clone())).collect(),
+            Operation::Reduce(_) => Vec::new(),
+            Operation::Hist(..) => vec![Some(self.linear(operand.leaves[0]))],
+            Operation::Scatter(_) => vec![Some(self.form(Extent::Axis(operand.leaves[0], 0)))],
+            Operation::Sort if axes.len() == 1 => vec![Some(axes[0].size.clone())],
+            Operation::Filter | Operation::Sort => vec![None],
+        }
+    }
+
+    fn wide_operation(
+        &mut self,
+        operation: &Operation,
+        operand: &Val,
+        axes: &[Axis],
+        sizes: &[Option<Linear>],
+        Body { block, value, layout, span, .. }: Body,
+        first: Value,
+    ) -> Result<Val> {
+        let ranges: Vec<Range> = axes.iter().map(|axis| axis.range).collect();
+        let drops_some = matches!(operation, Operation::Filter | Operation::Scatter(_));
+        let elements = self.elements(&ranges, block, &layout, first, drops_some);
+        let leaves = self.wide(Wide { operation, operands: &operand.leaves, elements, span })?;
+        for (leaf, own_sizes) in leaves.iter().zip(&layout) {
+            let outer = sizes.iter().map(|size| size.clone().unwrap_or_else(|| Linear::atom(leaves[0], 0)));
+            self.facts[leaf.index()].forms = outer.chain(own_sizes.iter().map(|&size| (size as i64).into())).collect();
+        }
+        Ok(Val { shape: value.shape.with_axes(sizes.len() as isize), leaves })
     }
 
     fn expect_allowed(&self, syntax: &syntax::Parallel, span: Span) -> Result<()> {
@@ -173,16 +205,17 @@ impl Checker<'_, '_> {
         if value.leaves.is_empty() {
             fail!(span, "the body of `{keyword}` must give a value: its last expression, with no `;` after it");
         }
-        let mut layout = Layout::new();
-        if let Operation::Map = syntax.operation {
+        let is_map = matches!(syntax.operation, Operation::Map);
+        let layout = if is_map { Layout::new() } else { self.layout(&value, span)? };
+        let is_wide = self.bodies == 1 && is_wide(&syntax.operation, axes.len(), &layout);
+        if is_map || is_wide {
             results.extend(&value.leaves);
         } else {
-            layout = self.layout(&value, span)?;
             results.extend(self.explode(&value, &layout, span, "the value")?);
         }
         self.bodies -= 1;
         self.scope.rewind(checkpoint);
-        Ok(Body { block: self.close(outer, params, results), value, layout, span })
+        Ok(Body { block: self.close(outer, params, results), value, layout, is_wide, span })
     }
 
     fn sort_key(&mut self, mut key: Val, span: Span) -> Result<Value> {
@@ -194,26 +227,36 @@ impl Checker<'_, '_> {
         self.admit(Prim::Min, "sort", &(key, span))
     }
 
+    /// The parameters of an operator on scalars like these: the left operand's, then the right one's.
+    fn operands_like(&mut self, pieces: &[Value]) -> Vec<Value> {
+        pieces.iter().chain(pieces).map(|&piece| self.varying(self.class(piece))).collect()
+    }
+
+    /// A built-in operator on scalars of the types of `pieces`.
+    pub fn built_in_combiner(&mut self, symbol: &str, pieces: &[Value], span: Span) -> Result<Combiner> {
+        let prims = [Prim::Add, Prim::Mul, Prim::Min, Prim::Max, Prim::And, Prim::Or, Prim::Xor];
+        let prim = prims[Operator::BUILT_IN.iter().take_while(|other| **other != symbol).count()];
+        let params = self.operands_like(pieces);
+        let (left, right) = params.split_at(pieces.len());
+        let mut neutral = Vec::new();
+        for (&piece, &operand) in pieces.iter().zip(left) {
+            self.admit(prim, symbol, &(operand.into(), span))?;
+            neutral.push(self.deferred_constant(self.class(piece), Pending::Neutral(prim), span));
+        }
+        let outer = self.open();
+        let results = left.iter().zip(right).map(|(&a, &b)| self.prim(prim, &[a, b])).collect();
+        Ok(Combiner { block: self.close(outer, params, results), neutral, commutative: true })
+    }
+
     fn combiner(&mut self, operator: &Operator, (neutral, neutral_span): &Operand, body: &Body) -> Result<Combiner> {
-        let Body { block, value, layout, span } = body;
+        let Body { block, value, layout, span, .. } = body;
         let count: usize = layout.iter().map(|sizes| sizes.iter().product::<usize>()).sum();
         let pieces = &block.results[block.results.len() - count..];
-        let params: Vec<_> = pieces.iter().chain(pieces).map(|&piece| self.varying(self.class(piece))).collect();
-        let (left, right) = params.split_at(count);
         match operator {
-            Operator::BuiltIn(symbol) => {
-                let prims = [Prim::Add, Prim::Mul, Prim::Min, Prim::Max, Prim::And, Prim::Or, Prim::Xor];
-                let prim = prims[Operator::BUILT_IN.iter().take_while(|other| *other != symbol).count()];
-                let mut neutral = Vec::new();
-                for &piece in pieces {
-                    self.admit(prim, symbol, &(piece.into(), *span))?;
-                    neutral.push(self.deferred_constant(self.class(piece), Pending::Neutral(prim), *span));
-                }
-                let outer = self.open();
-                let results = left.iter().zip(right).map(|(&a, &b)| self.prim(prim, &[a, b])).collect();
-                Ok(Combiner { block: self.close(outer, params, results), neutral, commutative: true })
-            }
+            Operator::BuiltIn(symbol) => self.built_in_combiner(symbol, pieces, *span),
             Operator::Helper { name, commutative, .. } => {
+                let params = self.operands_like(pieces);
+                let (left, right) = params.split_at(count);
                 let Some(&item @ Item { kind: ItemKind::Helper { .. }, .. }) = self.items.by_name.get(&*name.text)
                 else {
                     fail!(name.span, "there is no helper `{name}`; a built-in operator takes no neutral element");
@@ -238,15 +281,23 @@ impl Checker<'_, '_> {
         }
     }
 
-    /// One 1-D array for each scalar of the body's value.
-    fn bases(&mut self, base: &Val, span: Span, body: &Body) -> Result<Vec<Value>> {
+    /// Checks that a scatter's base is an array of what its body gives.
+    fn expect_base(&mut self, base: &Val, span: Span, body: &Body) -> Result<()> {
         let types: Vec<_> = body.value.leaves.iter().map(|&leaf| (self.class(leaf), self.rank(leaf) + 1)).collect();
         self.expect(base, &body.value.shape.with_axes(1), &types, span, &"to take the body's values, the base")?;
-        let (length, mut bases) = (Extent::Axis(base.leaves[0], 0), Vec::new());
+        let length = Extent::Axis(base.leaves[0], 0);
         for (k, (&leaf, sizes)) in base.leaves.iter().zip(&body.layout).enumerate() {
             let places = || ["the length of the base's first member".into(), format!("that of member {k}")];
             self.agree([length, Extent::Axis(leaf, 0)], span, places)?;
             self.expect_sizes(leaf, 1, sizes, span, "the base")?;
+        }
+        Ok(())
+    }
+
+    /// One 1-D array for each scalar of the body's value.
+    fn bases(&mut self, base: &Val, body: &Body) -> Result<Vec<Value>> {
+        let (length, mut bases) = (Extent::Axis(base.leaves[0], 0), Vec::new());
+        for (&leaf, sizes) in base.leaves.iter().zip(&body.layout) {
             if sizes.is_empty() {
                 bases.push(leaf);
                 continue;

@@ -5,9 +5,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{MAX_INPUTS, describe};
-use crate::ir::{Block, Function, Op, Parallel, Prim, Range, Sink, Stmt, Value};
+use crate::ir::{Block, Function, Op, Parallel, Prim, Range, Renaming, Sink, Stmt, Value, rename};
 use crate::passes::cost::block_cost;
-use crate::passes::edit::{Constants, Renaming, edit_body, rename};
+use crate::passes::edit::{Constants, edit_body};
 use crate::plan::Note;
 
 /// Each member of a reduce takes registers and local memory.

@@ -1,0 +1,233 @@
+//! Operations whose values hold long arrays.
+//!
+//! A sink takes a value as a list of scalars, and makes one array for each. That suits a few scalars, but hundreds
+//! would make kernels that take minutes to build. Here such an operation is spelt as others with scalar values, so
+//! that each array of the value stays one array. With `v(i)[c]` for one scalar of the value:
+//!
+//! | Operation | Becomes |
+//! |---|---|
+//! | `reduce(op) i` | `map c { reduce(op) i { v(i)[c] } }` |
+//! | `scan(op) i` | `map c { scan(op) i { v(i)[c] } }`, transposed |
+//! | `hist(bins, op) i` | `hist(bins * width, op) i, c { (bin(i) * width + c, v(i)[c]) }`, reshaped |
+//! | `filter i`, `sort i` | the same on the indices alone, and then `map k, c { v(index[k])[c] }` |
+//! | `scatter(base) i` | the same on the indices alone, and then a `map` that takes `v(index[k])[c]` or `base[k, c]` |
+//!
+//! The first three need an operator that works member by member, as the built-in ones do.
+
+use super::Checker;
+use super::arrays::Layout;
+use super::elements::{Elements, Member};
+use super::emit::access;
+use super::sizes::Extent;
+use crate::front::diagnostic::Result;
+use crate::front::limits;
+use crate::front::syntax::{Operation, Operator, Span};
+use crate::ir::{Failure, Op, Parallel, Prim, Range, ScalarType, Sink, Value};
+
+/// A value is wide if its arrays have more scalars than this.
+const MOST_SCALARS: usize = 60;
+/// A `reduce` writes no array for each scalar, and so takes more.
+const MOST_REDUCED_SCALARS: usize = 120;
+/// No memory holds so many bins, and their number times any width still fits an `i64`.
+const TOO_MANY_BINS: i64 = 1 << 50;
+
+/// Whether an operation outside any body, with these ranges and this value, is spelt as above.
+pub fn is_wide(operation: &Operation, ranges: usize, layout: &Layout) -> bool {
+    let arrays = layout.iter().filter(|sizes| !sizes.is_empty());
+    let scalars: usize = arrays.clone().map(|sizes| sizes.iter().product::<usize>()).sum();
+    let most = if let Operation::Reduce(_) = operation { MOST_REDUCED_SCALARS } else { MOST_SCALARS };
+    let has_helper = matches!(operation.operator(), Some(Operator::Helper { .. }));
+    scalars > most && !has_helper && arrays.clone().all(|sizes| ranges + sizes.len() <= limits::RANK)
+}
+
+/// An operation whose body gives its value's arrays whole.
+pub struct Wide<'a> {
+    pub operation: &'a Operation,
+    /// A `hist`'s number of bins, or the leaves of a `scatter`'s base.
+    pub operands: &'a [Value],
+    pub elements: Elements,
+    /// Where the body's value is written.
+    pub span: Span,
+}
+
+impl Checker<'_, '_> {
+    /// Emits a wide operation, and gives one result for each leaf of its value.
+    pub fn wide(&mut self, Wide { operation, operands, mut elements, span }: Wide<'_>) -> Result<Vec<Value>> {
+        let sources = match operation {
+            Operation::Filter => self.select_indices(&elements, Sink::Filter),
+            Operation::Sort => self.select_indices(&elements, Sink::Sort),
+            Operation::Scatter(_) => self.scatter_indices(&elements, operands[0]),
+            _ => Vec::new(),
+        };
+        let mut results = Vec::new();
+        for member in elements.take_members() {
+            let leaves = member.leaves.clone();
+            let sink = |checker: &mut Self, symbol: &str| checker.built_in_combiner(symbol, &member.values, span);
+            let arrays = match operation {
+                Operation::Reduce(Operator::BuiltIn(symbol)) => {
+                    let sink = Sink::Reduce(sink(self, symbol)?);
+                    self.along_columns(&elements, member, sink)
+                }
+                Operation::Scan(Operator::BuiltIn(symbol)) => {
+                    let sink = Sink::Scan(sink(self, symbol)?);
+                    self.wide_scan(&elements, member, sink)
+                }
+                Operation::Hist(_, Operator::BuiltIn(symbol)) => {
+                    let combiner = sink(self, symbol)?;
+                    self.wide_hist(&elements, member, operands[0], |bins| Sink::Hist { bins, combiner })
+                }
+                Operation::Scatter(_) => self.wide_scatter(&elements, member, &sources, operands),
+                _ => self.gather(&elements, member, &sources),
+            };
+            results.extend(leaves.into_iter().zip(arrays));
+        }
+        results.sort();
+        Ok(results.into_iter().map(|(_, array)| array).collect())
+    }
+
+    /// An operation whose ranges run from zero to `counts`.
+    fn over(
+        &mut self,
+        counts: &[Value],
+        sink: Sink,
+        body: impl FnOnce(&mut Self, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let start = self.index_constant(0);
+        let ranges = counts.iter().map(|&end| Range { start, end }).collect();
+        let (first, outer) = (self.mark(), self.open());
+        let indices: Vec<Value> = counts.iter().map(|_| self.varying(ScalarType::I64)).collect();
+        let values = body(self, &indices);
+        let (axes, kept) = match sink {
+            Sink::Map => (counts.len(), &values[..]),
+            Sink::Reduce(_) => (0, &values[..]),
+            Sink::Scan(_) => (1, &values[..]),
+            _ => (1, &values[1..]),
+        };
+        let results: Vec<Value> =
+            kept.iter().map(|&value| self.fresh(self.class(value), axes + self.rank(value))).collect();
+        let body = self.close(outer, indices, values);
+        self.emit_compound(first, Op::Parallel(Box::new(Parallel { ranges, body, sink })), results.clone());
+        results
+    }
+
+    /// `outer`, followed by the sizes of a member.
+    fn with_sizes(&mut self, outer: &[Value], member: &Member) -> Vec<Value> {
+        let sizes = member.sizes.iter().map(|&size| self.index_constant(size as i64));
+        outer.iter().copied().chain(sizes).collect()
+    }
+
+    fn load_at(&mut self, array: Value, indices: &[Value]) -> Value {
+        self.load(access(array, indices.to_vec(), &self.name_of(array)))
+    }
+
+    /// Runs a `reduce` or a `scan` for each column of a member.
+    fn along_columns(&mut self, elements: &Elements, member: Member, sink: Sink) -> Vec<Value> {
+        let sizes = self.with_sizes(&[], &member);
+        let one_column = |checker: &mut Self, column: &[Value]| {
+            checker.over(&elements.counts, sink, |checker, at| checker.element_of(elements, member, at, column))
+        };
+        if sizes.is_empty() { one_column(self, &[]) } else { self.over(&sizes, Sink::Map, one_column) }
+    }
+
+    fn wide_scan(&mut self, elements: &Elements, member: Member, sink: Sink) -> Vec<Value> {
+        let shape = self.with_sizes(&elements.counts, &member);
+        let columns = self.along_columns(elements, member, sink);
+        if shape.len() == 1 {
+            return columns;
+        }
+        self.over(&shape, Sink::Map, |checker, indices| {
+            let transposed = [&indices[1..], &indices[..1]].concat();
+            columns.iter().map(|&array| checker.load_at(array, &transposed)).collect()
+        })
+    }
+
+    fn wide_hist(
+        &mut self,
+        elements: &Elements,
+        member: Member,
+        bins: Value,
+        sink: impl FnOnce(Value) -> Sink,
+    ) -> Vec<Value> {
+        let [dropped, zero, too_many] = [-1, 0, TOO_MANY_BINS].map(|constant| self.index_constant(constant));
+        let bins = self.prim(Prim::Max, &[bins, zero]);
+        let bins = self.prim(Prim::Min, &[bins, too_many]);
+        let dims = self.with_sizes(&[bins], &member);
+        let cells = dims[1..].iter().fold(bins, |cells, &size| self.prim(Prim::Mul, &[cells, size]));
+        let counts = self.with_sizes(&elements.counts, &member);
+        let flat = self.over(&counts, sink(cells), |checker, indices| {
+            let (at, column) = indices.split_at(elements.counts.len());
+            // A bin that is outside stays outside, and its product with the width cannot wrap around.
+            let bin = checker.lead_of(elements, at);
+            let bin = checker.prim(Prim::Max, &[bin, dropped]);
+            let mut cell = checker.prim(Prim::Min, &[bin, bins]);
+            for (&index, &size) in column.iter().zip(&dims[1..]) {
+                let row = checker.prim(Prim::Mul, &[cell, size]);
+                cell = checker.prim(Prim::Add, &[row, index]);
+            }
+            [vec![cell], checker.element_of(elements, member, at, column)].concat()
+        });
+        let reshape = |array| self.emit(Op::Reshape { array, dims: dims.clone() }, self.class(array), dims.len());
+        flat.into_iter().map(reshape).collect()
+    }
+
+    /// Filters or sorts the elements' indices. Gives one array for each range.
+    fn select_indices(&mut self, elements: &Elements, sink: Sink) -> Vec<Value> {
+        // An `i32` is half the work of an `i64`, and every target has it.
+        let most = self.index_constant(i32::MAX.into());
+        for &count in &elements.counts {
+            let ok = self.prim(Prim::Le, &[count, most]);
+            let message =
+                format!("with a value this wide, a `{}` has at most {} indices in a range", sink.name(), i32::MAX);
+            self.push(Op::Check { ok, failure: Failure::Assertion(message.into()) }, Vec::new());
+        }
+        self.over(&elements.counts, sink, |checker, at| {
+            let lead = checker.lead_of(elements, at);
+            let narrowed = at.iter().map(|&index| checker.prim(Prim::Convert(ScalarType::I32), &[index]));
+            [lead].into_iter().chain(narrowed).collect()
+        })
+    }
+
+    /// For each place of a scatter's base, the indices of an element that goes there, or −1.
+    fn scatter_indices(&mut self, elements: &Elements, base: Value) -> Vec<Value> {
+        let length = self.extent(Extent::Axis(base, 0));
+        let none = self.constant(-1i32);
+        let bases = self.over(&[length], Sink::Map, |_, _| vec![none; elements.counts.len()]);
+        self.select_indices(elements, Sink::Scatter { bases })
+    }
+
+    fn source_of(&mut self, sources: &[Value], place: Value) -> Vec<Value> {
+        let widened = |&indices: &Value| {
+            let index = self.load_at(indices, &[place]);
+            self.prim(Prim::Convert(ScalarType::I64), &[index])
+        };
+        sources.iter().map(widened).collect()
+    }
+
+    fn gather(&mut self, elements: &Elements, member: Member, sources: &[Value]) -> Vec<Value> {
+        let length = self.extent(Extent::Axis(sources[0], 0));
+        let shape = self.with_sizes(&[length], &member);
+        self.over(&shape, Sink::Map, |checker, indices| {
+            let at = checker.source_of(sources, indices[0]);
+            checker.element_of(elements, member, &at, &indices[1..])
+        })
+    }
+
+    fn wide_scatter(&mut self, elements: &Elements, member: Member, sources: &[Value], bases: &[Value]) -> Vec<Value> {
+        let bases: Vec<Value> = member.leaves.iter().map(|&leaf| bases[leaf]).collect();
+        let (length, zero) = (self.extent(Extent::Axis(sources[0], 0)), self.index_constant(0));
+        let shape = self.with_sizes(&[length], &member);
+        self.over(&shape, Sink::Map, |checker, indices| {
+            let at = checker.source_of(sources, indices[0]);
+            let condition = checker.prim(Prim::Le, &[zero, at[0]]);
+            let (first, outer) = (checker.mark(), checker.open());
+            let new = checker.element_of(elements, member, &at, &indices[1..]);
+            let then = checker.close(outer, Vec::new(), new);
+            let outer = checker.open();
+            let old = bases.iter().map(|&base| checker.load_at(base, indices)).collect();
+            let otherwise = checker.close(outer, Vec::new(), old);
+            let results: Vec<Value> = bases.iter().map(|&base| checker.fresh(checker.class(base), 0)).collect();
+            checker.emit_compound(first, Op::If { condition, then, otherwise }, results.clone());
+            results
+        })
+    }
+}
