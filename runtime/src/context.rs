@@ -4,12 +4,13 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use cltailor_clinfo::{Defect, Target};
-use opencl_sys::{CL_CONTEXT_TERMINATED_KHR, CL_DEVICE_NOT_AVAILABLE, CL_OUT_OF_HOST_MEMORY};
+use opencl_sys::{CL_CONTEXT_TERMINATED_KHR, CL_DEVICE_NOT_AVAILABLE};
 use parking_lot::Mutex;
 
 use crate::build::Builder;
 use crate::memory::{Pool, Staging};
-use crate::profile::Profiler;
+use crate::profile::{Profiler, Tick};
+use crate::stream::{Probe, Unchecked};
 use crate::{Error, OpenOptions, Result, TuningFile, cl};
 
 /// What the runtime needs to know of a device.
@@ -26,6 +27,10 @@ pub(crate) struct Traits {
     pub is_discrete: bool,
     /// How long one launch should run at most.
     pub launch_limit: Option<Duration>,
+    /// Whether each command needs an event, to show that it succeeded.
+    pub needs_events: bool,
+    /// Whether the device must be tested after each wait, to show that it was not reset.
+    pub hides_resets: bool,
 }
 
 impl Traits {
@@ -42,6 +47,8 @@ impl Traits {
             max_allocation: size(target.max_alloc_bytes()),
             memory_bytes: memory_bytes.min(options.memory_limit.unwrap_or(usize::MAX)),
             is_discrete: !(target.has_unified_memory() && options.share_host_memory),
+            needs_events: target.has_defect(Defect::FinishHidesFailure),
+            hides_resets: target.has_defect(Defect::ResetGoesUnreported),
             launch_limit: options.launch_limit.or(target.has_watchdog().then_some(Duration::from_millis(100))),
         }
     }
@@ -63,6 +70,9 @@ pub(crate) struct Context {
     pub strict: bool,
     /// Held while a command is ordered, queued and recorded; never while waiting for it.
     pub order: Mutex<()>,
+    pub unchecked: Unchecked,
+    /// It is made when it is first needed.
+    pub probe: Mutex<Option<Probe>>,
     pub profiler: Profiler,
     pub builder: Builder,
     pub tuning: Option<TuningFile>,
@@ -81,6 +91,8 @@ impl Context {
             in_place: may_share && crate::memory::works_in_place(&handle, device)?,
             strict: options.strict,
             order: Mutex::default(),
+            unchecked: Unchecked::default(),
+            probe: Mutex::default(),
             profiler: Profiler::default(),
             builder: Builder::new(device, options.cache.clone())?,
             tuning: options.tuning.clone(),
@@ -106,6 +118,14 @@ impl Context {
         queue.finish().and(marked)
     }
 
+    pub fn set_profiling(&self, on: bool) {
+        if on {
+            let may_differ = self.has_defect(Defect::ProfileInMachTicks);
+            self.profiler.find_tick(|| if may_differ { self.measure_tick() } else { Some(Tick::NANOSECOND) });
+        }
+        self.profiler.switch(on);
+    }
+
     /// Fails if the device can no longer be used.
     pub fn check(&self) -> Result<()> {
         cl::check_process()?;
@@ -115,9 +135,7 @@ impl Context {
     /// Takes a failed wait as the loss of the device: drivers disagree on the code, and no result can be trusted.
     pub fn lose(&self, error: Error) -> Error {
         match error {
-            Error::Driver { call, code } if code != CL_OUT_OF_HOST_MEMORY => {
-                self.lost.get_or_init(|| Error::DeviceLost { call, code }).clone()
-            }
+            Error::Driver { call, code } => self.lost.get_or_init(|| Error::DeviceLost { call, code }).clone(),
             other => other,
         }
     }
@@ -132,6 +150,7 @@ impl Context {
 
     pub fn out_of_memory(&self, bytes: usize, reason: impl ToString) -> Error {
         Error::OutOfMemory {
+            purpose: None,
             requested: Some(bytes as u64).filter(|_| bytes < usize::MAX),
             device: self.traits.name.clone(),
             reason: reason.to_string(),

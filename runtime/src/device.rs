@@ -18,7 +18,8 @@ pub struct OpenOptions {
     pub cache: Option<BuildCache>,
     /// The tuning that entries are loaded with, and that [`Device::tune`] adds to. The default is [`TuningFile::user`].
     pub tuning: Option<TuningFile>,
-    /// Makes it an error when the driver will not build or run a variant that the device's limits allow. For tests.
+    /// Makes it an error when the driver refuses a variant that the device's limits allow, or its temporaries do not
+    /// fit. For tests.
     pub strict: bool,
     /// The most memory that arrays, images and the pool may take together. The default is all that the device has.
     pub memory_limit: Option<usize>,
@@ -139,7 +140,8 @@ impl Device {
         Ok(Self { stream: self.stream.as_ref().map(|stream| stream.sibling().map(Arc::new)).transpose()? })
     }
 
-    /// Waits for all that is on its queue. Failures of programs are reported by their calls, not here.
+    /// Waits for all that is on its queue. A command that the device failed to run is reported here, but a
+    /// program's [fault](Error::Fault) only by its call.
     pub fn finish(&self) -> Result<()> {
         self.stream.as_ref().map_or(Ok(()), |stream| stream.finish())
     }
@@ -166,7 +168,7 @@ impl Device {
 
     /// Starts or stops timing the commands of all its queues.
     pub fn set_profiling(&self, on: bool) {
-        self.context().inspect(|context| context.profiler.switch(on));
+        self.context().inspect(|context| context.set_profiling(on));
     }
 
     /// Whether commands are being timed.

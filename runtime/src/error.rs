@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use cl3::error_codes::error_text;
 use cltailor_clinfo::{ChoiceError, Unmet};
-use cltailor_codegen_target::plan::Fault;
-use cltailor_codegen_target::{BindError, EntryError, EvalError, HostArrayError, SpecializeError};
+use cltailor_codegen_target::plan::{Fault, Purpose};
+use cltailor_codegen_target::{BindError, EntryError, EvalError, HostArrayError, Origin, Port, SpecializeError};
 
 /// The result of a runtime operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -63,8 +63,10 @@ pub enum Error {
         reasons: Vec<String>,
     },
     /// There is not enough memory, even with the pool emptied.
-    #[error("cannot allocate {} on {device}: {reason}", requested.map_or("memory".into(), |bytes| format!("{bytes} bytes")))]
+    #[error("{} on {device}: {reason}", cannot_allocate(*requested, purpose.as_deref()))]
     OutOfMemory {
+        /// The array and its place in the source, if a call needed the memory.
+        purpose: Option<Box<Purpose>>,
         /// The size of the request, if it is known.
         requested: Option<u64>,
         /// The device's name.
@@ -109,6 +111,32 @@ pub enum Error {
     },
 }
 
+fn cannot_allocate(requested: Option<u64>, purpose: Option<&Purpose>) -> String {
+    let size = requested.map_or("memory".into(), |bytes| format!("{bytes} bytes"));
+    match purpose {
+        None => format!("cannot allocate {size}"),
+        Some(Purpose { array, origin }) if origin.0.is_empty() => format!("cannot allocate {size} for {array}"),
+        Some(Purpose { array, origin }) => format!("{origin}: cannot allocate {size} for {array}"),
+    }
+}
+
+impl Error {
+    /// Says what the memory was for, if this is a lack of memory that does not say so yet.
+    #[cold]
+    pub(crate) fn allocating(mut self, array: &Purpose) -> Self {
+        if let Self::OutOfMemory { purpose: unknown @ None, .. } = &mut self {
+            *unknown = Some(Box::new(array.clone()));
+        }
+        self
+    }
+
+    /// The same for the copy of an argument or a result, which no line of the program makes.
+    #[cold]
+    pub(crate) fn allocating_port(self, role: &str, port: &Port) -> Self {
+        self.allocating(&Purpose { array: format!("{role} `{}`", port.name).into(), origin: Origin::default() })
+    }
+}
+
 impl From<ChoiceError> for Error {
     fn from(error: ChoiceError) -> Self {
         Self::Choice(Arc::new(error))
@@ -121,9 +149,12 @@ impl From<EvalError> for Error {
             EvalError::Arguments(error) => error.into(),
             EvalError::Entry(error) => error.into(),
             EvalError::Fault(fault) => fault.into(),
-            EvalError::OutOfMemory { .. } => {
-                Self::OutOfMemory { requested: None, device: "host".into(), reason: error.to_string() }
-            }
+            EvalError::OutOfMemory { array, origin, shape } => Self::OutOfMemory {
+                purpose: Some(Box::new(Purpose { array, origin })),
+                requested: None,
+                device: "host".into(),
+                reason: format!("there is no room for an array of shape {shape:?}"),
+            },
             other => Self::Invalid(other.to_string()),
         }
     }

@@ -301,13 +301,17 @@ impl Image {
 
     /// Queues a copy of an array's elements to its pixels.
     pub fn copy_from_array(&self, array: &impl AsRef<AnyArray>) -> Result<()> {
-        let from = self.check_array(array.as_ref())?;
+        let array = array.as_ref();
+        let from = self.check_array(array)?;
+        let _locks = array.lock_to_read();
         self.stream.submit(Command::BufferToImage { from, to: (&self.buffer, self.origin), extent: self.extent })
     }
 
     /// Queues a copy of its pixels to an array's elements.
     pub fn copy_to_array(&self, array: &impl AsRef<AnyArray>) -> Result<()> {
-        let to = self.check_array(array.as_ref())?;
+        let array = array.as_ref();
+        let to = self.check_array(array)?;
+        let _locks = array.lock_to_write();
         self.stream.submit(Command::ImageToBuffer { from: (&self.buffer, self.origin), to, extent: self.extent })
     }
 }

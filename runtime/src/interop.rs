@@ -68,7 +68,8 @@ impl Device {
     /// # Safety
     /// `buffer` must be a valid memory object, or null. The host program's own commands on it must go to this device's
     /// queue, or have ended before the array is used. Host memory behind it must outlast the array's commands and start
-    /// at a multiple of 128 bytes, and any `bool` in it must be 0 or 1.
+    /// at a multiple of 128 bytes, and any `bool` in it must be 0 or 1. Operations are kept apart only among the views
+    /// of one adoption, so memory that is adopted twice must not be written through one while the other is in use.
     pub unsafe fn adopt_array<T: Item>(&self, buffer: cl_mem, offset: usize, shape: &[usize]) -> Result<Array<T>> {
         // SAFETY: as the caller promises.
         unsafe { self.adopt_any_array(buffer, offset, element_of::<T>()?, shape) }.map(Array::assume)

@@ -11,6 +11,8 @@
 //! assert_eq!(results.to_vec::<f32>("y")?, [2.0, 4.0, 6.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! Any thread may use any handle. The account of why that is sound is at the top of `memory/lock.rs`.
 
 mod array;
 mod build;

@@ -218,12 +218,24 @@ defects! {
     // Calls that do not do what they say.
 
     FinishHidesFailure = "finish-hides-failure" {
-        devices: "AMD's driver",
-        affects: |it| it.driver == Driver::Amd,
-        symptom: "`clFinish` succeeds after a kernel has failed",
-        evidence: "`cl_execute.cpp` in ROCm's clr: the failure shows only in the kernel's own event.",
-        handling: Everywhere,
-        remedy: "A result is handed out only once its kernels are known to have run.",
+        devices: "AMD's driver, and any other but NVIDIA's",
+        affects: |it| it.driver != Driver::Nvidia,
+        symptom: "`clFinish` may succeed after a command has failed",
+        evidence: "`cl_execute.cpp` in ROCm's clr: the failure shows only in the command's own event. OpenCL allows \
+            that, and only NVIDIA's driver is known to fail the wait.",
+        handling: WhereAffected,
+        remedy: "Every command has an event, which is read before anything computed from it is handed out.",
+    }
+    ResetGoesUnreported = "reset-goes-unreported" {
+        devices: "GPUs on AMD's drivers other than ROCm for Linux, as on Windows",
+        affects: |it| {
+            let is_rocm_for_linux = it.device.driver_version.as_deref().is_some_and(|version| version.contains("(HSA"));
+            it.driver == Driver::Amd && it.is_gpu() && !is_rocm_for_linux
+        },
+        symptom: "after a reset its waits and its events may all still report success",
+        evidence: "`palvirtual.cpp` in ROCm's clr, where a submission that fails is only logged.",
+        handling: WhereAffected,
+        remedy: "After each wait, a new value is written on the device and read back.",
     }
     FinishSkipsFlushedCommands = "finish-skips-flushed-commands" {
         devices: "Mesa",
@@ -255,7 +267,7 @@ defects! {
         symptom: "a fill of 2 GiB or more hangs",
         evidence: "PyOpenCL's issue 395. On an H100 a fill just below that size ends, and one just above does not.",
         handling: Everywhere,
-        remedy: "Buffers are filled in pieces.",
+        remedy: "Buffers are filled in pieces of at most 256 MiB.",
     }
     ProfileInMachTicks = "profile-in-mach-ticks" {
         devices: "Apple's driver on Apple silicon",
@@ -263,7 +275,15 @@ defects! {
         symptom: "its profile times are Mach ticks and not nanoseconds",
         evidence: "OpenMM's issue 2489.",
         handling: WhereAffected,
-        remedy: "Times are converted to nanoseconds.",
+        remedy: "The unit is measured against the host's clock. Times are converted, or else reported as unavailable.",
+    }
+    HostBuffersMayNotOverlap = "host-buffers-may-not-overlap" {
+        devices: "Any CPU device",
+        affects: |it| !it.is_gpu(),
+        symptom: "commands are undefined if the host memory of two buffers overlaps",
+        evidence: "The OpenCL specification, on `CL_MEM_USE_HOST_PTR`.",
+        handling: Everywhere,
+        remedy: "Slices of one call that overlap share a buffer. Memory that another buffer lies over is copied.",
     }
     BinaryCompilesAgain = "binary-compiles-again" {
         devices: "PoCL",

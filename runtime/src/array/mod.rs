@@ -18,7 +18,7 @@ pub(crate) use typed::check_shape;
 
 use crate::entry::Upstream;
 use crate::error::require;
-use crate::memory::{Buffer, reserve};
+use crate::memory::{Access, Buffer, Locks, MemoryLock, reserve};
 use crate::stream::Stream;
 use crate::{Device, Result};
 
@@ -27,12 +27,26 @@ pub(crate) type Shape = SmallVec<[usize; 4]>;
 #[derive(Clone)]
 pub(crate) enum Storage {
     Device(Arc<Stream>, Arc<Buffer>),
-    Host(Arc<Mutex<Vec<u8>>>),
+    Host(Arc<HostMemory>),
+}
+
+/// The memory of an array of the reference evaluator.
+pub(crate) struct HostMemory {
+    lock: MemoryLock,
+    bytes: Mutex<Vec<u8>>,
+}
+
+impl Storage {
+    fn on_host(bytes: Vec<u8>) -> Self {
+        Self::Host(Arc::new(HostMemory { lock: MemoryLock::default(), bytes: Mutex::new(bytes) }))
+    }
 }
 
 /// A row-major array on a device, whatever its elements. [`Array`] is the typed form.
 ///
 /// It is a handle: clones and views refer to the same memory, which goes back to the pool with the last of them.
+/// Any thread may use it. A call, a transfer, a fill or a copy never sees a part of another that writes the same memory:
+/// one of the two waits for the other.
 #[derive(Clone)]
 pub struct AnyArray {
     pub(crate) element: Element,
@@ -73,7 +87,7 @@ impl AnyArray {
             None => {
                 let mut zeros = reserve(bytes)?;
                 zeros.resize(bytes, 0);
-                Storage::Host(Arc::new(Mutex::new(zeros)))
+                Storage::on_host(zeros)
             }
         };
         Ok(Self::new(element, shape, storage, 0))
@@ -81,7 +95,23 @@ impl AnyArray {
 
     pub(crate) fn from_host(array: HostArray) -> Self {
         let (element, shape) = (array.element().clone(), Shape::from_slice(array.shape()));
-        Self::new(element, &shape, Storage::Host(Arc::new(Mutex::new(array.into_bytes()))), 0)
+        Self::new(element, &shape, Storage::on_host(array.into_bytes()), 0)
+    }
+
+    /// What an operation that reads it, or with `writes` may change it, must lock.
+    pub(crate) fn access(&self, writes: bool) -> Access<'_> {
+        match &self.storage {
+            Storage::Device(_, buffer) => buffer.lock.access(writes),
+            Storage::Host(memory) => memory.lock.access(writes),
+        }
+    }
+
+    pub(crate) fn lock_to_read(&self) -> Locks<'_> {
+        Locks::acquire([self.access(false)])
+    }
+
+    pub(crate) fn lock_to_write(&self) -> Locks<'_> {
+        Locks::acquire([self.access(true)])
     }
 
     /// The type of its elements.
@@ -170,24 +200,36 @@ impl AnyArray {
         require!(source.element == self.element, "cannot copy {} to an array of {}", source.element, self.element);
         require!(source.len() == self.len(), "cannot copy {} elements to an array of {}", source.len(), self.len());
         source.upstream.settle()?;
+        self.copy_locked(source, &Locks::acquire([source.access(false), self.access(true)]))
+    }
+
+    /// Queues a copy of an array that fits it.
+    pub(crate) fn copy_locked(&self, source: &Self, locks: &Locks) -> Result<()> {
         match (&self.storage, &source.storage) {
             (Storage::Device(stream, to), Storage::Device(_, from)) => {
                 stream.copy((from, source.offset), (to, self.offset), self.bytes())
             }
-            _ => self.write_bytes(source.to_host()?.bytes()),
+            _ => self.write_locked(source.to_host_locked(locks)?.bytes(), locks),
         }
     }
 
     /// Queues a copy into new memory.
     pub fn duplicate(&self) -> Result<Self> {
+        self.upstream.settle()?;
+        self.duplicate_locked(&self.lock_to_read())
+    }
+
+    /// The copy needs no lock, since nothing else has it yet.
+    pub(crate) fn duplicate_locked(&self, locks: &Locks) -> Result<Self> {
         let copy = Self::allocate(&self.device(), self.element.clone(), &self.shape)?;
-        copy.copy_from(self).map(|()| copy)
+        copy.copy_locked(self, locks).map(|()| copy)
     }
 
     /// Queues the setting of every element to these bytes.
     fn fill_bytes(&self, pattern: &[u8]) -> Result<()> {
         match &self.storage {
             Storage::Device(stream, buffer) => {
+                let _locks = self.lock_to_write();
                 stream.fill(&self.in_device_order(pattern), (buffer, self.offset), self.bytes())
             }
             Storage::Host(_) => self.write_bytes(&pattern.repeat(self.len())),
@@ -232,7 +274,9 @@ impl Device {
 
     pub(crate) fn upload_bytes(&self, element: Element, shape: &[usize], bytes: &[u8]) -> Result<AnyArray> {
         let array = AnyArray::allocate(self, element, shape)?;
-        array.write_bytes(bytes).map(|()| array)
+        // Nothing else has the array yet, and the caller may hold the locks of others.
+        array.write_locked(bytes, &Locks::acquire([]))?;
+        Ok(array)
     }
 
     /// An array of zeros whose type is known only at run time.

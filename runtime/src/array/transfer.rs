@@ -12,7 +12,7 @@ use super::item::element_of;
 use super::{AnyArray, Array, Item, Storage};
 use crate::cl::{Command, HostSpan};
 use crate::error::require;
-use crate::memory::{reserve, swap_bytes};
+use crate::memory::{Locks, Reservation, Shared, reserve, swap_bytes};
 use crate::stream::{Mark, Stream};
 use crate::{Device, Result};
 
@@ -30,22 +30,30 @@ impl AnyArray {
     }
 
     pub(super) fn write_bytes(&self, bytes: &[u8]) -> Result<()> {
+        self.write_locked(bytes, &self.lock_to_write())
+    }
+
+    pub(super) fn write_locked(&self, bytes: &[u8], _: &Locks) -> Result<()> {
         match &self.storage {
             Storage::Device(stream, buffer) => stream.write_bytes(&self.in_device_order(bytes), buffer, self.offset)?,
-            Storage::Host(memory) => memory.lock()[self.offset..][..bytes.len()].copy_from_slice(bytes),
+            Storage::Host(memory) => memory.bytes.lock()[self.offset..][..bytes.len()].copy_from_slice(bytes),
         }
         Ok(())
     }
 
     /// Fills `bytes`, which must be as long as the array.
     fn read_bytes(&self, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
+        self.read_locked(bytes, &self.lock_to_read())
+    }
+
+    fn read_locked(&self, bytes: &mut [MaybeUninit<u8>], _: &Locks) -> Result<()> {
         self.upstream.settle()?;
         match &self.storage {
             Storage::Device(stream, buffer) => {
                 // SAFETY: the read has ended when it returns.
                 stream.read(buffer, self.offset, unsafe { HostSpan::new(bytes.as_mut_ptr().cast(), bytes.len()) })?
             }
-            Storage::Host(memory) => _ = bytes.write_copy_of_slice(&memory.lock()[self.offset..][..bytes.len()]),
+            Storage::Host(memory) => _ = bytes.write_copy_of_slice(&memory.bytes.lock()[self.offset..][..bytes.len()]),
         }
         if self.is_swapped() {
             // SAFETY: they were just written.
@@ -54,20 +62,25 @@ impl AnyArray {
         Ok(())
     }
 
-    /// Its bytes as items of any type whose size divides theirs.
-    fn read_items<T: Item>(&self) -> Result<Vec<T>> {
+    /// Its bytes as items of any type whose size divides theirs. `read` must fill what it is given, or fail.
+    fn read_items<T: Item>(&self, read: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>) -> Result<Vec<T>> {
         let count = self.bytes() / size_of::<T>().max(1);
         let mut items = reserve::<T>(count)?;
         // SAFETY: this is the vector's spare room, all of which the read then fills.
         unsafe {
-            self.read_bytes(std::slice::from_raw_parts_mut(items.as_mut_ptr().cast(), count * size_of::<T>()))?;
+            read(std::slice::from_raw_parts_mut(items.as_mut_ptr().cast(), count * size_of::<T>()))?;
             assume_filled(items, count)
         }
     }
 
     /// Waits for its elements and copies them to the host.
     pub fn to_host(&self) -> Result<HostArray> {
-        Ok(HostArray::new(self.element.clone(), self.shape.to_vec(), self.read_items()?)?)
+        self.to_host_locked(&self.lock_to_read())
+    }
+
+    pub(crate) fn to_host_locked(&self, locks: &Locks) -> Result<HostArray> {
+        let bytes = self.read_items(|bytes| self.read_locked(bytes, locks))?;
+        Ok(HostArray::new(self.element.clone(), self.shape.to_vec(), bytes)?)
     }
 
     /// Waits for its elements and copies them to as many bytes.
@@ -119,7 +132,7 @@ unsafe fn assume_filled<T: Item>(mut items: Vec<T>, count: usize) -> Result<Vec<
 impl<T: Item> Array<T> {
     /// Waits for its elements and copies them to the host.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        self.read_items()
+        self.read_items(|bytes| self.read_bytes(bytes))
     }
 
     /// Waits for its elements and copies them to a slice of the same length.
@@ -149,6 +162,8 @@ impl<T: Item> Array<T> {
             // SAFETY: no command uses the memory, and no other handle can start one.
             let memory = unsafe { std::slice::from_raw_parts_mut(span.part(offset, bytes).start(), bytes) };
             if let Ok(items) = bytemuck::try_cast_slice_mut(memory) {
+                // The function may pass the slice to a call, which must not make a second buffer over it.
+                let _reservation = Reservation::new(span.part(offset, bytes));
                 return Ok(function(items));
             }
         }
@@ -163,6 +178,7 @@ impl<T: Item> Array<T> {
         let mut items = reserve::<T>(self.len())?;
         // SAFETY: the transfer keeps the vector until the command has ended.
         let to = unsafe { HostSpan::new(items.as_mut_ptr().cast(), self.bytes()) };
+        let _locks = self.lock_to_read();
         self.start(stream, Command::Read { from: (block, self.offset), to }, items)
     }
 
@@ -174,6 +190,7 @@ impl<T: Item> Array<T> {
         };
         // SAFETY: the transfer keeps the vector until the command has ended.
         let from = unsafe { HostSpan::new(items.as_ptr().cast(), self.bytes()) };
+        let _locks = self.lock_to_write();
         self.start(stream, Command::Write { from, to: (block, self.offset) }, items)
     }
 
@@ -222,28 +239,13 @@ impl<T> Drop for Transfer<T> {
 impl Device {
     /// Makes a vector a 1-D array. A large one is not copied if the device shares the host's memory.
     pub fn array_from_vec<T: Item>(&self, mut items: Vec<T>) -> Result<Array<T>> {
-        let (count, bytes) = (items.len(), size_of_val(&items[..]));
-        let Some(stream) = self.stream.as_ref().filter(|stream| stream.should_share(bytes)) else {
-            return self.array(&items);
-        };
-        // SAFETY: the buffer owns the vector, and never looks at it as items again.
-        let span = unsafe { HostSpan::new(items.as_mut_ptr().cast(), bytes) };
-        let (buffer, offset) = stream.share(span, Some(Box::new(items)))?;
-        let storage = Storage::Device(stream.clone(), buffer);
-        Ok(Array::assume(AnyArray::new(element_of::<T>()?, &[count], storage, offset)))
-    }
-
-    /// An array that may be the caller's own memory. It must only be read, by commands that end while `bytes` lasts.
-    pub(crate) unsafe fn borrow(&self, element: Element, shape: &[usize], bytes: &[u8]) -> Result<AnyArray> {
-        let Some(stream) = self.stream.as_ref().filter(|stream| stream.should_share(bytes.len())) else {
-            return self.upload_bytes(element, shape, bytes);
-        };
-        // The bytes of a `HostArray` need not be aligned for its elements.
-        if !bytes.as_ptr().addr().is_multiple_of(super::alignment_of(&element)) {
-            return self.upload_bytes(element, shape, bytes);
+        let element = element_of::<T>()?;
+        let shape = [items.len()];
+        if let Some(stream) = &self.stream
+            && let Some(Shared { buffer, offset }) = stream.share_vec(&mut items, super::alignment_of(&element))?
+        {
+            return Ok(Array::assume(AnyArray::new(element, &shape, Storage::Device(stream.clone(), buffer), offset)));
         }
-        // SAFETY: as the caller promises.
-        let (buffer, offset) = stream.share(unsafe { HostSpan::new(bytes.as_ptr(), bytes.len()) }, None)?;
-        Ok(AnyArray::new(element, shape, Storage::Device(stream.clone(), buffer), offset))
+        self.array(&items)
     }
 }

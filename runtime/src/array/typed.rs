@@ -6,7 +6,7 @@ use std::ops::RangeBounds;
 use bytemuck::Pod;
 
 use super::item::element_of;
-use super::{AnyArray, Item, count_of};
+use super::{AnyArray, Item, alignment_of, count_of};
 use crate::error::require;
 use crate::{Device, Result};
 
@@ -67,8 +67,10 @@ impl<T: Item> Array<T> {
         T: Pod,
     {
         let (element, bytes, offset) = (element_of::<U>()?, self.bytes(), self.offset);
+        // A packed struct has less alignment than kernels assume of its fields.
+        let alignment = align_of::<U>().max(alignment_of(&element));
         require!(
-            bytes.checked_rem(size_of::<U>()) == Some(0) && offset % align_of::<U>() == 0,
+            bytes.checked_rem(size_of::<U>()) == Some(0) && offset.is_multiple_of(alignment),
             "{bytes} bytes at offset {offset} are not a whole, aligned array of {element}"
         );
         Ok(Array::assume(AnyArray { element, shape: [bytes / size_of::<U>()][..].into(), ..self.0.clone() }))

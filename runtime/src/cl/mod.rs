@@ -127,7 +127,7 @@ handles! {
     Context: clReleaseContext, clRetainContext;
     Queue: clReleaseCommandQueue, clRetainCommandQueue;
     Memory: clReleaseMemObject, clRetainMemObject;
-    Event: clReleaseEvent, clRetainEvent;
+    Event: clReleaseEvent;
     Program: clReleaseProgram;
     Kernel: clReleaseKernel;
 }
@@ -206,11 +206,6 @@ impl Queue {
 }
 
 impl Event {
-    pub fn try_clone(&self) -> Result<Self> {
-        // SAFETY: this handle keeps it alive.
-        unsafe { Self::retain(self.0) }
-    }
-
     /// Waits, twice if need be, like [`Queue::finish`].
     pub fn wait(&self) -> Result<()> {
         call!(clWaitForEvents(1, &self.0)).inspect_err(|_| _ = call!(clWaitForEvents(1, &self.0)))

@@ -4,8 +4,9 @@ use cltailor_codegen_target::{ArgumentShape, Element, HostArray, HostScalar, Hos
 use smallvec::SmallVec;
 
 use crate::array::item::element_of;
-use crate::array::{Shape, check_shape};
+use crate::array::{Shape, alignment_of, check_shape};
 use crate::error::require;
+use crate::memory::{Locks, Slice};
 use crate::{AnyArray, Array, Error, Item, Result};
 
 /// One argument of a call: a scalar, an array on the device, or a slice or struct on the host.
@@ -61,6 +62,14 @@ impl<'a> Argument<'a> {
 }
 
 impl Given<'_> {
+    /// Its memory, if it is an array on the host.
+    pub fn slice(&self) -> Option<Slice<'_>> {
+        match self {
+            Self::Host { element, bytes, .. } => Some(Slice { bytes, alignment: alignment_of(element) }),
+            _ => None,
+        }
+    }
+
     pub fn shape(&self) -> Result<ArgumentShape<'_>> {
         Ok(match self {
             Self::Scalar(scalar) => ArgumentShape::Scalar(*scalar),
@@ -72,6 +81,14 @@ impl Given<'_> {
 }
 
 pub(super) type Ordered<'a> = SmallVec<[&'a Given<'a>; 12]>;
+
+/// Keeps other threads from writing the arrays among some arguments.
+pub(super) fn lock<'a>(args: &Ordered<'a>) -> Locks<'a> {
+    Locks::acquire(args.iter().filter_map(|given| match given {
+        Given::Device(array) => Some(array.access(false)),
+        _ => None,
+    }))
+}
 
 /// Puts arguments in the order of the parameters.
 pub(super) fn order<'a>(signature: &Signature, args: &'a [Argument<'a>]) -> Result<Ordered<'a>> {

@@ -4,9 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use cltailor_clinfo::Defect;
 use cltailor_codegen_target::plan::{Kernel, Plan, Step, Variant};
+use opencl_sys::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::refusal::Refusal;
 use super::results::Names;
 use super::split::Splitter;
 use super::stack;
@@ -18,34 +20,29 @@ use crate::profile::Site;
 use crate::stream::{Pace, Stream};
 use crate::{Error, Result};
 
-/// Why a variant whose guards hold does not run.
-pub(super) enum Refusal {
-    /// The device's stated limits rule it out.
-    Limit(String),
-    /// The driver will not run this kernel with so large a group.
-    Group(String),
-    Build {
-        error: Error,
-        warning: Arc<str>,
-    },
-}
-
-impl std::fmt::Display for Refusal {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Limit(reason) | Self::Group(reason) => reason.fmt(f),
-            Self::Build { error, .. } => error.fmt(f),
-        }
-    }
-}
-
 #[derive(Default)]
 pub(super) struct KernelSlot {
     built: OnceLock<Result<BuiltKernel, Refusal>>,
     building: Mutex<()>,
+    /// Whether it belongs to the last variant of its launch.
+    is_last_resort: bool,
     pub splitter: Splitter,
     /// Its uploaded tables.
     tables: OnceLock<Arc<Buffer>>,
+}
+
+impl KernelSlot {
+    /// Whether a failure to make the kernel is to be remembered.
+    fn is_final(&self, error: &Error) -> bool {
+        match error {
+            Error::Build { .. } => true,
+            // Memory may be freed by the next call.
+            Error::Driver { code: CL_OUT_OF_HOST_MEMORY | CL_MEM_OBJECT_ALLOCATION_FAILURE, .. } => false,
+            // Giving up on the last resort would make the entry fail for ever.
+            Error::Driver { .. } => !self.is_last_resort,
+            _ => false,
+        }
+    }
 }
 
 pub(super) struct Loaded {
@@ -65,6 +62,7 @@ impl Loaded {
     pub fn new(plan: Plan, context: &Context) -> Self {
         let mut names = Names { signature: plan.signature.clone(), launches: Vec::new() };
         let mut launches = FxHashMap::default();
+        let mut last_resorts: Vec<u32> = Vec::new();
         let mut steps: Vec<_> = plan.steps.iter().collect();
         while let Some(step) = steps.pop() {
             match step {
@@ -72,6 +70,7 @@ impl Loaded {
                 Step::Loop(body) => steps.extend(body),
                 Step::Launch(launch) => {
                     steps.extend(launch.variants.iter().flat_map(|variant| &variant.steps));
+                    last_resorts.extend(launch.variants.last().into_iter().flat_map(|variant| &variant.kernels));
                     let site = Site { name: launch.name.as_str().into(), origin: launch.origin.0.clone() };
                     launches.insert(launch.name.clone(), (names.launches.len(), site));
                     let variants = launch.variants.iter().map(|variant| variant.name.clone());
@@ -84,7 +83,10 @@ impl Loaded {
             built: past_limits(kernel, context).map_or_else(OnceLock::new, |why| Err(Refusal::Limit(why)).into()),
             ..KernelSlot::default()
         };
-        let kernels = plan.kernels.iter().map(slot).collect();
+        let mut kernels: Vec<KernelSlot> = plan.kernels.iter().map(slot).collect();
+        for index in last_resorts {
+            kernels[index as usize].is_last_resort = true;
+        }
         let (names, no_images) = (Arc::new(names), OnceLock::new());
         Self { plan, names, launches, kernels, pace: Pace::default(), no_images, statuses: Mutex::default() }
     }
@@ -93,7 +95,8 @@ impl Loaded {
     pub fn prepare(&self, variant: &Variant, context: &Context) -> Result<Option<&Refusal>> {
         if variant.uses_images {
             if self.no_images.get().is_none() {
-                let has_them = context.has_image_format(crate::image::SAMPLED, false)?;
+                let has_them =
+                    context.has_image_format(crate::image::SAMPLED, false).map_err(|error| context.classify(error))?;
                 _ = self.no_images.set((!has_them).then(|| Refusal::Limit("it has no `float` images".into())));
             }
             if let Some(Some(refusal)) = self.no_images.get() {
@@ -113,17 +116,26 @@ impl Loaded {
         Ok(None)
     }
 
-    /// A refusal is remembered. Any other failure may pass, so the next call tries again.
+    /// A refusal is remembered, since a build is slow. After an error the next call tries again.
     pub fn kernel(&self, index: u32, context: &Context) -> Result<&Result<BuiltKernel, Refusal>> {
         let slot = &self.kernels[index as usize];
         if let Some(built) = slot.built.get() {
             return Ok(built);
         }
         let _one_build = slot.building.lock();
-        match slot.built.get() {
-            Some(built) => Ok(built),
-            None => build(&self.plan.kernels[index as usize], context).map(|built| slot.built.get_or_init(|| built)),
+        if let Some(built) = slot.built.get() {
+            return Ok(built);
         }
+        let built = match build(&self.plan.kernels[index as usize], context).map_err(|error| context.classify(error)) {
+            Ok(built) => built,
+            Err(error) if slot.is_final(&error) => {
+                let refusal = Refusal::of(error)?;
+                tracing::warn!("{refusal}");
+                Err(refusal)
+            }
+            Err(error) => return Err(error),
+        };
+        Ok(slot.built.get_or_init(|| built))
     }
 
     /// A kernel's tables on the device. They are uploaded once, and stay as long as the entry does.
@@ -181,15 +193,8 @@ fn past_limits(kernel: &Kernel, context: &Context) -> Option<String> {
 fn build(kernel: &Kernel, context: &Context) -> Result<Result<BuiltKernel, Refusal>> {
     let Kernel { name, group, .. } = kernel;
     let source = Source { name, text: &kernel.source, options: &kernel.options };
-    let built = match context.build(&source, |_| Ok(Vec::new())) {
-        Ok(program) => BuiltKernel::new(program, name, context.device)?,
-        Err(error @ Error::Build { .. }) => {
-            let warning = format!("a slower variant runs because {error}");
-            tracing::warn!("{warning}");
-            return Ok(Err(Refusal::Build { error, warning: warning.into() }));
-        }
-        Err(error) => return Err(error),
-    };
+    let program = context.build(&source, |_| Ok(Vec::new()))?;
+    let built = BuiltKernel::new(program, name, context.device)?;
     let limit = if context.has_defect(Defect::KernelGroupLimitTooLow) { usize::MAX } else { built.group_limit };
     Ok(match *group as usize <= limit {
         true => Ok(built),

@@ -6,17 +6,19 @@ mod load;
 mod loaded;
 mod packing;
 mod pending;
+mod refusal;
 mod results;
 mod run;
 mod split;
 mod stack;
 mod status;
 mod tuning;
+mod variants;
 
 use std::sync::Arc;
 
 use cltailor_codegen_target::plan::{Output, Place, Plan};
-use cltailor_codegen_target::{ArgumentShape, HostArray, HostValue, Scalar, Signature};
+use cltailor_codegen_target::{ArgumentShape, Dimension, HostArray, HostValue, Port, Scalar, Signature};
 use smallvec::SmallVec;
 
 pub use argument::Argument;
@@ -27,11 +29,12 @@ use loaded::Loaded;
 pub use pending::Pending;
 pub(crate) use pending::Upstream;
 pub use results::{ResultKey, Results, Value};
-use run::Run;
+use run::{Memory, Run};
 
 use crate::error::require;
+use crate::memory::{Loan, Shared};
 use crate::stream::Stream;
-use crate::{AnyArray, Device, Result};
+use crate::{AnyArray, Device, Error, Result};
 
 /// One entry of a program, ready to call on a device. Clones share its kernels, and any thread may call it.
 #[derive(Clone)]
@@ -86,14 +89,18 @@ impl Entry {
     }
 
     /// Runs it, and waits until its results are complete and checked.
+    ///
+    /// It sees its arguments unchanged throughout: another thread that writes one goes wholly before or after it.
+    #[allow(unsafe_code)]
     pub fn call(&self, args: &[Argument]) -> Result<Results> {
         let bound = self.bind(args)?;
         let (Code::Plan(loaded), Some(stream)) = (&self.code, &self.device.stream) else {
             return self.evaluate(&bound);
         };
-        let mut uploads = Vec::new();
+        // SAFETY: plans never write to an argument, results never share one's memory, and the loan ends with the call.
+        let loan = unsafe { Loan::new(stream, bound.args.iter().filter_map(|given| given.slice()))? };
         let mut run = Run::new(loaded, stream);
-        let outcome = self.start(&mut run, &bound, &mut uploads, true).and_then(|mut results| {
+        let outcome = self.start(&mut run, &bound, &loan).and_then(|mut results| {
             if needs_status(&run, &loaded.plan) {
                 results.fill_slots(pending::read_slots(&loaded.plan, run.read_status()?));
             } else {
@@ -113,7 +120,7 @@ impl Entry {
             return self.evaluate(&bound).map(Pending::ended);
         };
         let mut run = Run::new(loaded, stream);
-        let outcome = self.start(&mut run, &bound, &mut Vec::new(), false).and_then(|results| {
+        let outcome = self.start(&mut run, &bound, &Loan::empty(stream)).and_then(|results| {
             if needs_status(&run, &loaded.plan) {
                 run.status()?.fetch(stream)?;
             } else if let Some(status) = run.status.take() {
@@ -152,48 +159,51 @@ impl Entry {
         Ok(bound)
     }
 
-    /// Queues the whole plan. With `may_borrow`, the caller must wait for the queue before the arguments go.
-    #[allow(unsafe_code)]
-    fn start(&self, run: &mut Run, bound: &Bound, uploads: &mut Vec<AnyArray>, may_borrow: bool) -> Result<Results> {
+    /// Queues the whole plan.
+    fn start(&self, run: &mut Run, bound: &Bound, loan: &Loan) -> Result<Results> {
         let plan = run.plan();
-        for (place, given) in plan.params.iter().zip(&bound.args) {
-            let array = match given {
-                Given::Device(array) => Some(*array),
-                Given::Host { element, shape, bytes } => Some(&*uploads.push_mut(match may_borrow {
-                    // SAFETY: plans never write to an argument, and results never share one's memory.
-                    true => unsafe { self.device.borrow(element.clone(), shape, bytes)? },
-                    false => self.device.upload_bytes(element.clone(), shape, bytes)?,
-                })),
-                _ => None,
-            };
-            match (place, given, array) {
-                (Place::Scalar(id), Given::Scalar(scalar), _) => run.scalars[id.0 as usize] = *scalar,
-                (Place::Array(id), _, Some(array)) => {
-                    // A failing work-item reads an array's first place, and an empty view's may be past its buffer.
-                    let offset = if array.is_empty() { 0 } else { array.offset };
-                    run.arrays[id.0 as usize] = Some((array.on_opencl()?.1.clone(), offset));
+        for ((place, port), given) in plan.params.iter().zip(&plan.signature.params).zip(&bound.args) {
+            match (place, given) {
+                (Place::Scalar(id), Given::Scalar(scalar)) => run.scalars[id.0 as usize] = *scalar,
+                (Place::Array(id), Given::Device(array)) => run.arrays[id.0 as usize] = Some(memory_of(array)?),
+                (Place::Array(id), Given::Host { .. }) => {
+                    run.arrays[id.0 as usize] = Some(self.bring_to_device(given, port, loan)?);
                 }
                 _ => return Err(run.malformed("disagrees with its signature".into())),
             }
         }
         plan.sizes.iter().zip(&bound.sizes).for_each(|(id, &size)| run.scalars[id.0 as usize] = size.into());
+        let locks = argument::lock(&bound.args);
         _ = run.steps(&plan.steps)?;
-        run.results()
+        run.results(&locks)
+    }
+
+    /// The memory for an argument on the host: the slice itself if it is lent, or else a copy.
+    fn bring_to_device(&self, given: &Given, port: &Port, loan: &Loan) -> Result<Memory> {
+        if let Some(Shared { buffer, offset }) = given.slice().and_then(|slice| loan.find(&slice)) {
+            return Ok((buffer, offset));
+        }
+        let Given::Host { element, shape, bytes } = given else { unreachable!("the others are on the device") };
+        let copy = self.device.upload_bytes(element.clone(), shape, bytes);
+        memory_of(&copy.map_err(|error| error.allocating_port("argument", port))?)
     }
 
     fn evaluate(&self, bound: &Bound) -> Result<Results> {
         let Code::Reference(reference) = &self.code else { return Err(Device::needs_opencl("a plan")) };
+        let locks = argument::lock(&bound.args);
         let to_host = |given: &&Given| -> Result<HostValue> {
             Ok(match given {
                 Given::Scalar(scalar) => (*scalar).into(),
-                Given::Device(array) => array.to_host()?.into(),
+                Given::Device(array) => array.to_host_locked(&locks)?.into(),
                 Given::Host { element, shape, bytes } => {
                     HostArray::new(element.clone(), shape.to_vec(), bytes.to_vec())?.into()
                 }
                 Given::Wrong(error) => return Err((**error).clone()),
             })
         };
-        let values = reference.evaluate(&bound.args.iter().map(to_host).collect::<Result<Vec<_>>>()?)?;
+        let copies = bound.args.iter().map(to_host).collect::<Result<Vec<_>>>()?;
+        drop(locks);
+        let values = reference.evaluate(&copies)?;
         let values = values.into_iter().map(|value| match value {
             HostValue::Scalar(scalar) => Value::Scalar(scalar),
             HostValue::Array(array) => Value::Array(AnyArray::from_host(array)),
@@ -217,14 +227,25 @@ impl Bound<'_> {
                     _ => None,
                 });
             let given = given.unwrap_or(*expected);
-            require!(
-                given == *expected,
-                "`{}` was specialized for `{name}` = {expected}, but got {given}",
-                signature.name
-            );
+            if given != *expected {
+                let source = match signature.first_axis_of(&Dimension::Named(name.clone())) {
+                    Some((port, axis)) if size.is_some() => format!(" from axis {axis} of argument `{}`", port.name),
+                    _ => String::new(),
+                };
+                let entry = &signature.name;
+                return Err(Error::Invalid(format!(
+                    "`{entry}` was specialized for `{name}` = {expected}, but got {given}{source}"
+                )));
+            }
         }
         Ok(())
     }
+}
+
+fn memory_of(array: &AnyArray) -> Result<Memory> {
+    // A failing work-item reads an array's first place, and an empty view's may be past its buffer.
+    let offset = if array.is_empty() { 0 } else { array.offset };
+    Ok((array.on_opencl()?.1.clone(), offset))
 }
 
 fn needs_status(run: &Run, plan: &Plan) -> bool {
@@ -232,7 +253,7 @@ fn needs_status(run: &Run, plan: &Plan) -> bool {
 }
 
 /// Ends a failed call. Its commands may use the caller's memory, and an earlier call's failure may be the cause.
-fn abandon<T>(stream: &Stream, bound: &Bound, error: crate::Error) -> Result<T> {
+fn abandon<T>(stream: &Stream, bound: &Bound, error: Error) -> Result<T> {
     stream.finish().and(bound.upstream.settle()).and(Err(error))
 }
 

@@ -132,7 +132,7 @@ impl Results {
         self.ran.iter().map(|&(launch, variant)| (&*launches[launch].0, &*launches[launch].1[variant]))
     }
 
-    /// One message for each variant that was passed over because the driver could not build it.
+    /// One message for each variant that was passed over because the driver refused it, or memory ran out.
     pub fn warnings(&self) -> impl Iterator<Item = &str> {
         self.warnings.iter().map(|warning| &**warning)
     }

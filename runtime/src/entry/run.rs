@@ -3,22 +3,22 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use cltailor_codegen_target::plan::{ArrayId, Expr, Launch, Output, Plan, Step};
+use cltailor_codegen_target::plan::{ArrayId, Expr, Output, Plan, Purpose, Step};
 use cltailor_codegen_target::{Element, Scalar, ScalarType};
 use smallvec::{SmallVec, smallvec};
 
-use super::loaded::{Loaded, Refusal};
+use super::loaded::Loaded;
 use super::status::{Status, fault};
 use super::{Results, Value};
 use crate::array::{Shape, Storage};
 use crate::cl::Command;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, Locks};
 use crate::profile::Label;
 use crate::stream::Stream;
 use crate::{AnyArray, Error, Result};
 
 /// A buffer and a byte offset.
-type Memory = (Arc<Buffer>, usize);
+pub(super) type Memory = (Arc<Buffer>, usize);
 
 /// The state of one call.
 pub(super) struct Run<'a> {
@@ -32,8 +32,10 @@ pub(super) struct Run<'a> {
     pub sequence: u32,
     /// The launch under way, with the bytes that no kernel has been credited with yet.
     pub label: Option<Label<'a>>,
-    ran: SmallVec<[(usize, usize); 4]>,
-    warnings: Vec<Arc<str>>,
+    /// The last array that was allocated outside a variant.
+    pub newest_result: Option<&'a Purpose>,
+    pub ran: SmallVec<[(usize, usize); 4]>,
+    pub warnings: Vec<Arc<str>>,
 }
 
 impl<'a> Run<'a> {
@@ -47,6 +49,7 @@ impl<'a> Run<'a> {
             may_have_failed: false,
             sequence: 0,
             label: None,
+            newest_result: None,
             ran: SmallVec::new(),
             warnings: Vec::new(),
         }
@@ -89,7 +92,7 @@ impl<'a> Run<'a> {
         self.integer(expr).max(0).try_into().unwrap_or(usize::MAX)
     }
 
-    fn holds(&self, expr: &Expr) -> bool {
+    pub fn holds(&self, expr: &Expr) -> bool {
         self.value(expr).bits() != 0
     }
 
@@ -113,10 +116,10 @@ impl<'a> Run<'a> {
     /// Waits for what is queued, and stops at a fault.
     pub fn read_status(&mut self) -> Result<&Status> {
         let (loaded, stream) = (self.loaded, self.stream);
+        self.status()?.fetch(stream)?;
+        stream.finish_paced(&loaded.pace)?;
         self.may_have_failed = false;
         let status = self.status()?;
-        status.fetch(stream)?;
-        stream.finish_paced(&loaded.pace)?;
         status.check(&loaded.plan).map(|()| &*status)
     }
 
@@ -141,21 +144,25 @@ impl<'a> Run<'a> {
         Ok(ControlFlow::Continue(()))
     }
 
-    fn simple_step(&mut self, step: &Step) -> Result<()> {
+    fn simple_step(&mut self, step: &'a Step) -> Result<()> {
         match step {
             Step::Let(id, expr) => self.scalars[id.0 as usize] = self.value(expr),
-            Step::Allocate { array, bytes, .. } => {
+            Step::Allocate { array, bytes, purpose } => {
                 let bytes = self.size(bytes);
                 let slot = &mut self.arrays[array.0 as usize];
                 *slot = None;
-                *slot = Some((self.stream.allocate(bytes)?, 0));
+                *slot = Some((self.stream.allocate(bytes).map_err(|error| error.allocating(purpose))?, 0));
+                if self.label.is_none() {
+                    self.newest_result = Some(purpose);
+                }
             }
             Step::Share(to, from) => self.arrays[to.0 as usize] = self.arrays[from.0 as usize].clone(),
             Step::Release(array) => self.arrays[array.0 as usize] = None,
-            Step::Own { array, bytes, .. } => {
+            Step::Own { array, bytes, purpose } => {
                 // The caller holds a reference to each argument, so none is ever the only one.
                 if Arc::strong_count(&self.memory(*array)?.0) > 1 {
-                    self.arrays[array.0 as usize] = Some(self.duplicate(self.memory(*array)?, self.size(bytes))?);
+                    let copy = self.duplicate(self.memory(*array)?, self.size(bytes));
+                    self.arrays[array.0 as usize] = Some(copy.map_err(|error| error.allocating(purpose))?);
                 }
             }
             Step::Clear { array, bytes } => {
@@ -190,48 +197,10 @@ impl<'a> Run<'a> {
         self.stream.copy((buffer, *offset), (&copy, 0), bytes).map(|()| (copy, 0))
     }
 
-    fn launch(&mut self, launch: &'a Launch) -> Result<ControlFlow<()>> {
-        let (loaded, context) = (self.loaded, &self.stream.context);
-        let mut refusals: SmallVec<[(&str, &Refusal); 4]> = SmallVec::new();
-        for (index, variant) in launch.variants.iter().enumerate() {
-            if !variant.guards.iter().all(|guard| self.holds(guard)) {
-                continue;
-            }
-            if let Some(refusal) = loaded.prepare(variant, context)? {
-                refusals.push((&variant.name, refusal));
-                match refusal {
-                    Refusal::Build { .. } | Refusal::Group(_) if context.strict => break,
-                    Refusal::Build { warning, .. } if !self.warnings.contains(warning) => {
-                        self.warnings.push(warning.clone())
-                    }
-                    _ => {}
-                }
-                continue;
-            }
-            let (position, site) = &loaded.launches[&launch.name];
-            if !self.ran.contains(&(*position, index)) {
-                self.ran.push((*position, index));
-            }
-            let bytes = if context.profiler.is_on() { self.size(&launch.bytes) as u64 } else { 0 };
-            let outer = self.label.replace(Label { site, bytes });
-            let flow = self.steps(&variant.steps);
-            self.label = outer;
-            return flow;
-        }
-        if let Some((_, Refusal::Build { error, .. })) = refusals.last() {
-            return Err(error.clone());
-        }
-        let mut reasons: Vec<_> = refusals.iter().map(|(name, refusal)| format!("in `{name}`, {refusal}")).collect();
-        if reasons.is_empty() {
-            reasons.push("no variant takes arrays of these sizes".into());
-        }
-        Err(Error::NoVariant { launch: launch.name.clone(), device: context.traits.name.clone(), reasons })
-    }
-
     /// Gathers the results after the last step. Those in slots are zero until the status block is read.
-    pub fn results(&mut self) -> Result<Results> {
+    pub fn results(&mut self, locks: &Locks) -> Result<Results> {
         let plan = &self.loaded.plan;
-        let mut values = SmallVec::new();
+        let mut values: SmallVec<[Value; 2]> = SmallVec::new();
         for (output, port) in plan.results.iter().zip(&plan.signature.results) {
             values.push(match (output, &port.element) {
                 (Output::Scalar(expr), _) => Value::Scalar(self.value(expr)),
@@ -251,11 +220,11 @@ impl<'a> Run<'a> {
         }
         self.arrays.clear();
         // Writing to a result must change no argument and no other result.
-        for value in &mut values {
+        for (value, port) in values.iter_mut().zip(&plan.signature.results) {
             if let Value::Array(array) = value
                 && Arc::strong_count(array.on_opencl()?.1) > 1
             {
-                *array = array.duplicate()?;
+                *array = array.duplicate_locked(locks).map_err(|error| error.allocating_port("result", port))?;
             }
         }
         let (ran, warnings) = (std::mem::take(&mut self.ran), std::mem::take(&mut self.warnings));

@@ -51,7 +51,11 @@ impl Status {
     /// Queues whatever it takes for a kernel to have the block.
     pub fn hand_over(&mut self, stream: &Stream) -> Result<()> {
         let View::Mapped(mapping) = &mut self.view else { return Ok(()) };
-        mapping.take().map_or(Ok(()), |(span, _)| self.block.memory().unmap(&stream.handle(), span))
+        if let Some((span, _)) = mapping {
+            stream.submit_mapping(|queue| self.block.memory().unmap(queue, *span))?;
+            *mapping = None;
+        }
+        Ok(())
     }
 
     /// Queues whatever it takes for the host to see the block after the next wait.
@@ -61,7 +65,8 @@ impl Status {
                 stream.submit(Command::Read { from: (&self.block, 0), to: mirror.span().part(0, self.used) })?
             }
             View::Mapped(mapping @ None) => {
-                *mapping = Some((self.block.memory().map(&stream.handle(), self.used)?, stream.handle()))
+                let map = |queue: &Arc<Queue>| Ok((self.block.memory().map(queue, self.used)?, queue.clone()));
+                *mapping = Some(stream.submit_mapping(map)?);
             }
             View::InPlace(_) | View::Mapped(_) => {}
         }

@@ -7,15 +7,17 @@ use crate::Result;
 impl Entry {
     /// Copies of arguments from any device on its own, in the order of its parameters.
     pub(crate) fn copy_arguments(&self, args: &[Argument]) -> Result<Vec<Value>> {
+        let args = argument::order(self.signature(), args)?;
+        let locks = argument::lock(&args);
         let copy = |given: &Given| match given {
             Given::Scalar(scalar) => Ok(Value::Scalar(*scalar)),
-            Given::Device(array) => self.device.upload(&array.to_host()?).map(Value::Array),
+            Given::Device(array) => self.device.upload(&array.to_host_locked(&locks)?).map(Value::Array),
             Given::Host { element, shape, bytes } => {
                 self.device.upload_bytes(element.clone(), shape, bytes).map(Value::Array)
             }
             Given::Wrong(error) => Err((**error).clone()),
         };
-        argument::order(self.signature(), args)?.into_iter().map(copy).collect()
+        args.into_iter().map(copy).collect()
     }
 
     /// The sizes and the integer parameters of a call, by name.

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use crate::build::KernelValue;
 use crate::cl::{Parameter, Space};
 use crate::error::require;
+use crate::memory::Locks;
 use crate::{AnyArray, Array, Device, Error, Image, Item, Result};
 
 /// One argument of a hand-written kernel. Scalars, `&Array`, `&AnyArray` and `&Image` convert with `into`.
@@ -161,15 +162,11 @@ pub(super) fn bind<'a>(
                 given.describe()
             );
         }
-        let mut copy = None;
         match given {
             Given::Array(array) | Given::BufferOf(array) => {
                 array.check_device(device, what)?;
                 array.upstream.settle()?;
                 bound.bytes += array.bytes() as u64;
-                if matches!(given, Given::Array(_)) && array.byte_offset() > 0 {
-                    copy = Some(Box::new(array.on(device)?.duplicate()?));
-                }
             }
             Given::Image(image) => {
                 require!(device.shares_memory_with(&image.device()), "{}", device.foreign(what, &image.device()));
@@ -180,7 +177,7 @@ pub(super) fn bind<'a>(
             Given::Scalar(_) | Given::Value(..) => {}
         }
         let written = !parameter.as_ref().is_some_and(|parameter| parameter.read_only);
-        bound.args.push(BoundArgument { given, written, copy });
+        bound.args.push(BoundArgument { given, written, copy: None });
     }
     let limit = device.opencl("a kernel")?.context.traits.local_bytes;
     if local_bytes > limit {
@@ -192,7 +189,26 @@ pub(super) fn bind<'a>(
     Ok(bound)
 }
 
-impl Bound<'_> {
+impl<'a> Bound<'a> {
+    pub fn lock(&self) -> Locks<'a> {
+        Locks::acquire(self.args.iter().filter_map(|arg| match *arg.given {
+            Given::Array(array) | Given::BufferOf(array) => Some(array.access(arg.written)),
+            _ => None,
+        }))
+    }
+
+    /// Copies the views that do not start their buffers.
+    pub fn copy_views(&mut self, device: &Device, locks: &Locks) -> Result<()> {
+        for arg in &mut self.args {
+            if let Given::Array(view) = arg.given
+                && view.byte_offset() > 0
+            {
+                arg.copy = Some(Box::new(view.on(device)?.duplicate_locked(locks)?));
+            }
+        }
+        Ok(())
+    }
+
     pub fn values(&self) -> Result<SmallVec<[KernelValue<'_>; 12]>> {
         let mut values = SmallVec::new();
         for &BoundArgument { given, written, ref copy } in &self.args {
@@ -210,9 +226,9 @@ impl Bound<'_> {
     }
 
     /// Brings what the kernel wrote to copies back to their views.
-    pub fn copy_back(&self) -> Result<()> {
+    pub fn copy_back(&self, locks: &Locks) -> Result<()> {
         self.args.iter().try_for_each(|arg| match (arg.given, &arg.copy) {
-            (Given::Array(view), Some(copy)) if arg.written => view.on(&copy.device())?.copy_from(copy),
+            (Given::Array(view), Some(copy)) if arg.written => view.on(&copy.device())?.copy_locked(copy, locks),
             _ => Ok(()),
         })
     }

@@ -177,7 +177,7 @@ impl Kernel {
     fn run(&self, extent: &[usize], group: &[usize], args: &[KernelArgument]) -> Result<()> {
         let (stream, name) = (self.device.opencl("a kernel")?, &self.built.name);
         self.check_group(stream.context.info.target(), group)?;
-        let bound = argument::bind(&self.device, name, &self.interface.parameters, args)?;
+        let mut bound = argument::bind(&self.device, name, &self.interface.parameters, args)?;
         if extent.contains(&0) {
             return Ok(());
         }
@@ -187,8 +187,10 @@ impl Kernel {
             global[axis] = size.checked_next_multiple_of(*group).ok_or_else(too_many)?;
         }
         let label = Label { site: &self.site, bytes: bound.bytes };
+        let locks = bound.lock();
+        bound.copy_views(&self.device, &locks)?;
         self.built.launch(stream, &bound.values()?, (&global[..extent.len()], group), label)?;
-        bound.copy_back()
+        bound.copy_back(&locks)
     }
 }
 

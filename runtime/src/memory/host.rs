@@ -2,16 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{alloc, dealloc};
-use std::any::Any;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
 
 use cltailor_codegen_target::Element;
 use opencl_sys::CL_OUT_OF_HOST_MEMORY;
 
-use super::{ALIGNMENT, Block, Buffer, Layout};
+use super::{ALIGNMENT, Block, Layout};
 use crate::cl::{self, Command, HostSpan};
-use crate::stream::Stream;
 use crate::{Error, Result};
 
 const HUGE_PAGE: usize = 2 << 20;
@@ -74,28 +72,11 @@ pub(crate) fn works_in_place(context: &cl::Context, device: cl::DeviceId) -> Res
     Ok(copy_reaches_host(1)? && copy_reaches_host(2)?)
 }
 
-impl Stream {
-    /// A buffer over the caller's own memory, and the offset of that memory in it. `owner` keeps the memory alive.
-    pub fn share(&self, span: HostSpan, owner: Option<Box<dyn Any + Send>>) -> Result<(Arc<Buffer>, usize)> {
-        let offset = span.start().addr() % ALIGNMENT;
-        // SAFETY: kernels count on an aligned start. No command touches the bytes that this adds.
-        let whole = unsafe { HostSpan::new(span.start().wrapping_sub(offset), span.bytes() + offset) };
-        let block =
-            Block::new(self.context.handle.buffer_in(whole, owner)?, Layout::Buffer(whole.bytes()), Some(whole));
-        Ok((Arc::new(Buffer::foreign(block, self.context.clone())), offset))
-    }
-
-    /// Whether this much of the caller's memory is better shared than copied.
-    pub fn should_share(&self, bytes: usize) -> bool {
-        self.context.in_place
-            && (1 << 18..self.context.traits.max_allocation.saturating_sub(ALIGNMENT)).contains(&bytes)
-    }
-}
-
 /// An empty vector with room for `count` items.
 pub(crate) fn reserve<T>(count: usize) -> Result<Vec<T>> {
     let mut items = Vec::<T>::new();
     items.try_reserve_exact(count).map_err(|error| Error::OutOfMemory {
+        purpose: None,
         requested: (count as u64).checked_mul(size_of::<T>() as u64),
         device: "host".into(),
         reason: error.to_string(),

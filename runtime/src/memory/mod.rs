@@ -1,7 +1,9 @@
 //! Device memory: where it comes from, and how it reaches the host.
 
 mod host;
+mod lock;
 mod pool;
+mod share;
 mod staging;
 mod transfer;
 
@@ -11,8 +13,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 pub(crate) use host::{copy_bytes, reserve, swap_bytes, works_in_place};
+pub(crate) use lock::{Access, Locks, MemoryLock};
 pub(crate) use pool::Pool;
 pub use pool::PoolStats;
+pub(crate) use share::{Loan, Reservation, Shared, Slice};
 pub(crate) use staging::Staging;
 
 use crate::cl::{self, HostSpan, ImageLayout};
@@ -85,13 +89,14 @@ impl Block {
 pub(crate) struct Buffer {
     block: Option<Box<Block>>,
     pooled: bool,
+    pub lock: MemoryLock,
     pub context: Arc<Context>,
 }
 
 impl Buffer {
     /// Memory that is not the pool's.
     pub fn foreign(block: Block, context: Arc<Context>) -> Self {
-        Self { block: Some(Box::new(block)), pooled: false, context }
+        Self { block: Some(Box::new(block)), pooled: false, lock: MemoryLock::default(), context }
     }
 }
 

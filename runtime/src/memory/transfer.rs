@@ -7,6 +7,10 @@ use crate::Result;
 use crate::cl::{Command, HostSpan};
 use crate::stream::Stream;
 
+/// The most that one command fills. NVIDIA's driver hangs at 2 GiB (`Defect::LargeFillHangs`). Beside a piece of this
+/// size, an enqueue costs nothing.
+const LARGEST_FILL: usize = 256 << 20;
+
 impl Stream {
     /// A block's memory, if the host should copy to or from it itself. A profile needs commands to time.
     fn direct(&self, block: &Block) -> Option<HostSpan> {
@@ -62,7 +66,11 @@ impl Stream {
         let common = 1 << (offset | bytes | 128).trailing_zeros();
         if usize::is_multiple_of(common, pattern.len()) {
             let pattern = &pattern.repeat(common.min(16).max(pattern.len()) / pattern.len());
-            return self.submit(Command::Fill { pattern, to: (block, offset), bytes });
+            for done in (0..bytes).step_by(LARGEST_FILL) {
+                let piece = LARGEST_FILL.min(bytes - done);
+                self.submit(Command::Fill { pattern, to: (block, offset + done), bytes: piece })?;
+            }
+            return Ok(());
         }
         self.write_bytes(pattern, block, offset)?;
         let mut done = pattern.len();

@@ -1,17 +1,19 @@
 //! Collecting the times of commands, in bounded memory.
 
 mod report;
+mod tick;
 mod trace;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 pub use report::{CommandKind, CommandRecord, CommandStats, Profile, Subject, Times};
+pub(crate) use tick::Tick;
 
 use crate::cl::{self, Command};
 
@@ -34,12 +36,14 @@ pub(crate) struct Label<'a> {
 #[derive(Default)]
 pub(crate) struct Profiler {
     on: AtomicBool,
+    /// The unit of the driver's times. Without one, no times are reported.
+    tick: OnceLock<Tick>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    running: Vec<(cl::Event, CommandRecord)>,
+    running: Vec<(Arc<cl::Event>, CommandRecord)>,
     collect_at: usize,
     recent: VecDeque<CommandRecord>,
     stats: Vec<CommandStats>,
@@ -74,8 +78,10 @@ impl Union {
 }
 
 impl State {
-    fn collect(&mut self, event: &cl::Event, mut record: CommandRecord) {
-        record.times = event.times().ok().and_then(Times::checked);
+    fn collect(&mut self, event: &cl::Event, tick: Option<&Tick>, mut record: CommandRecord) {
+        if let (Some(tick), Ok(ticks)) = (tick, event.times()) {
+            record.times = Times::checked(ticks.map(|ticks| tick.to_nanoseconds(ticks)));
+        }
         let row = *self.rows.entry(record.subject.clone()).or_insert_with(|| {
             self.stats.push(CommandStats::new(record.subject.clone()));
             self.stats.len() - 1
@@ -100,14 +106,23 @@ impl Profiler {
         self.on.store(on, Relaxed);
     }
 
-    pub fn watch(&self, event: cl::Event, queue: usize, command: &Command, label: Option<Label>) {
+    /// Finds the unit of the driver's times, unless it is known. If that fails, it is tried again the next time.
+    pub fn find_tick(&self, find: impl FnOnce() -> Option<Tick>) {
+        if self.tick.get().is_none()
+            && let Some(tick) = find()
+        {
+            _ = self.tick.set(tick);
+        }
+    }
+
+    pub fn watch(&self, event: Arc<cl::Event>, queue: usize, command: &Command, label: Option<Label>) {
         let mut state = self.state.lock();
         state.running.push((event, describe(queue, command, label)));
         if state.running.len() > state.collect_at {
             for (event, record) in std::mem::take(&mut state.running) {
                 match event.is_done() {
                     Ok(false) => state.running.push((event, record)),
-                    _ => state.collect(&event, record),
+                    _ => state.collect(&event, self.tick.get(), record),
                 }
             }
             state.collect_at = 2 * state.running.len() + 256;
@@ -119,7 +134,7 @@ impl Profiler {
         let mut state = std::mem::take(&mut *self.state.lock());
         for (event, record) in std::mem::take(&mut state.running) {
             event.wait()?;
-            state.collect(&event, record);
+            state.collect(&event, self.tick.get(), record);
         }
         let busy = state.busy.length();
         let overlap = state.stats.iter().map(|row| row.total).sum::<Duration>().saturating_sub(busy);

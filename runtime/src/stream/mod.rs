@@ -1,6 +1,8 @@
 //! Ordering commands within and between queues.
 
 mod exit;
+mod probe;
+mod unchecked;
 mod wait;
 
 use std::sync::Arc;
@@ -11,6 +13,8 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 pub(crate) use exit::drain_at_exit;
+pub(crate) use probe::Probe;
+pub(crate) use unchecked::Unchecked;
 pub(crate) use wait::{Mark, Pace};
 
 use crate::cl::{self, Command};
@@ -27,6 +31,7 @@ pub(crate) struct Queue {
     pub number: usize,
     /// The host program's own queue is never replaced.
     adopted: bool,
+    /// The commands up to this one have ended, and have been seen to succeed.
     completed: AtomicU64,
     state: Mutex<QueueState>,
 }
@@ -35,8 +40,8 @@ struct QueueState {
     handle: Arc<cl::Queue>,
     timed: bool,
     submitted: u64,
-    /// The last command's event, on CPU devices, whose drivers make one whether asked or not.
-    last: Option<cl::Event>,
+    /// The last command's event, if it has one and no wait has taken it.
+    last: Option<Arc<cl::Event>>,
     /// For other queues, by number, the last command that this one already waits for.
     follows: SmallVec<[(usize, u64); 2]>,
 }
@@ -62,6 +67,11 @@ impl Uses {
     /// The commands that must end before a new read or write.
     fn hazards(&self, write: bool) -> impl Iterator<Item = &Ticket> {
         self.writer.iter().chain(if write { &self.readers[..] } else { &[] }).filter(|ticket| !ticket.is_done())
+    }
+
+    /// Whether every command that used the memory has been waited for.
+    pub fn is_idle(&self) -> bool {
+        self.hazards(true).next().is_none()
     }
 
     /// Whether `queue` can write to the memory without waiting for another.
@@ -147,6 +157,15 @@ impl Stream {
         if queued > MAX_QUEUED { self.finish() } else { Ok(()) }
     }
 
+    /// Queues a mapping or an unmapping, so that the next wait or mark covers it. It follows no other queue.
+    pub fn submit_mapping<T>(&self, enqueue: impl FnOnce(&Arc<cl::Queue>) -> Result<T>) -> Result<T> {
+        let mut state = self.queue.state.lock();
+        let mapping = enqueue(&state.handle).map_err(|error| self.context.classify(error))?;
+        state.submitted += 1;
+        state.last = None;
+        Ok(mapping)
+    }
+
     /// Gives the number of commands that may still be running.
     fn try_submit(&self, command: &Command, label: Option<Label>) -> Result<u64> {
         let context = &*self.context;
@@ -159,16 +178,18 @@ impl Stream {
             state.timed = timed;
         }
         command.each_block(|block, write| self.follow(state, block, write))?;
-        let polled = context.traits.is_cpu;
-        state.last = state.handle.enqueue(command, timed || polled)?;
+        let with_event = timed || context.traits.needs_events;
+        state.last = state.handle.enqueue(command, with_event)?.map(Arc::new);
         state.submitted += 1;
         command.each_block(|block, write| {
             block.uses.lock().record(&self.queue, state.submitted, write);
             Ok(())
         })?;
-        if let Some(event) = state.last.take_if(|_| timed) {
-            state.last = polled.then(|| event.try_clone().ok()).flatten();
-            context.profiler.watch(event, self.queue.number, command, label);
+        if let Some(event) = &state.last {
+            context.unchecked.add(self.queue.number, state.submitted, event.clone());
+            if timed {
+                context.profiler.watch(event.clone(), self.queue.number, command, label);
+            }
         }
         Ok(state.submitted - self.queue.completed.load(Relaxed))
     }

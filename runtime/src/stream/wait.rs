@@ -68,16 +68,29 @@ impl Stream {
         };
         let polled = last.as_ref().filter(|_| poll).map_or(Ok(false), |event| poll_briefly(&handle, event));
         if !matches!(polled, Ok(true)) {
-            // `clFinish` need not report a command that ended abnormally.
-            let finished = self
-                .context
-                .finish(&handle)
-                .and(polled)
-                .and_then(|_| last.as_ref().map(cl::Event::is_done).transpose());
-            finished.map_err(|error| self.context.lose(error))?;
+            if let Err(error) = self.context.finish(&handle).and(polled) {
+                // The caller will free host memory, which must not be left to a command that is still running.
+                _ = last.as_deref().map(cl::Event::wait);
+                return Err(self.context.lose(error));
+            }
         }
-        queue.completed.fetch_max(submitted, Release);
-        self.context.check()
+        self.confirm(queue, submitted)
+    }
+
+    /// Makes sure that a queue's commands up to `waited_for`, and all that they depend on, succeeded.
+    ///
+    /// Every wait ends here. Nothing tells which results a failed command has spoiled, so the device is lost with it.
+    fn confirm(&self, queue: &Queue, waited_for: u64) -> Result<()> {
+        let context = &*self.context;
+        context.check()?;
+        if queue.completed.load(Acquire) < waited_for {
+            context.unchecked.check(queue.number, waited_for).map_err(|error| context.lose(error))?;
+            if context.traits.hides_resets {
+                context.check_alive().map_err(|error| context.lose(error))?;
+            }
+            queue.completed.fetch_max(waited_for, Release);
+        }
+        Ok(())
     }
 
     /// Waits until the host may read, or write, a block in place.
@@ -105,9 +118,8 @@ impl Stream {
                 // The caller will free host memory, which must not be left to a command that is still running.
                 return self.wait_for(&mark.ticket.0, false).and(Err(error));
             }
-            mark.ticket.0.completed.fetch_max(mark.ticket.1, Release);
         }
-        self.context.check()
+        self.confirm(&mark.ticket.0, mark.ticket.1)
     }
 }
 
@@ -134,5 +146,6 @@ impl Drop for Stream {
     fn drop(&mut self) {
         // A driver that is torn down at exit must have no work left.
         _ = self.finish();
+        self.context.unchecked.remove(self.queue.number);
     }
 }

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_void};
+use std::ops::Range;
 use std::sync::Mutex;
 
 unsafe extern "C" {
@@ -19,10 +20,44 @@ struct State {
     /// Answers to queries, by parameter.
     answers: BTreeMap<u32, Vec<u8>>,
     handles: i64,
+    /// What the events of dropped commands say.
+    dropped_status: i32,
+    /// The status of each event of a command that failed.
+    failed_events: BTreeMap<usize, i32>,
+    hook: Option<Hook>,
+    /// The numerator and the denominator of the nanoseconds in a tick of the profiling clock.
+    tick: [u64; 2],
+    largest_fill: usize,
+    /// The memory that each live `CL_MEM_USE_HOST_PTR` buffer lies over.
+    host_ranges: BTreeMap<usize, Range<usize>>,
+    overlaps: u64,
 }
 
-static STATE: Mutex<State> =
-    Mutex::new(State { calls: BTreeMap::new(), failure: (String::new(), 0, 0, 0), answers: BTreeMap::new(), handles: 0 });
+/// A function to run once, before a call.
+struct Hook {
+    prefix: String,
+    after: u64,
+    function: extern "C" fn(usize),
+    data: usize,
+}
+
+static STATE: Mutex<State> = Mutex::new(State {
+    calls: BTreeMap::new(),
+    failure: (String::new(), 0, 0, 0),
+    answers: BTreeMap::new(),
+    handles: 0,
+    dropped_status: 0,
+    failed_events: BTreeMap::new(),
+    hook: None,
+    tick: [1, 1],
+    largest_fill: 0,
+    host_ranges: BTreeMap::new(),
+    overlaps: 0,
+});
+
+const CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST: i32 = -14;
+const CL_EVENT_COMMAND_EXECUTION_STATUS: u32 = 0x11d3;
+const CL_MEM_USE_HOST_PTR: usize = 1 << 3;
 
 fn state() -> std::sync::MutexGuard<'static, State> {
     STATE.lock().unwrap()
@@ -46,6 +81,33 @@ unsafe extern "C" fn faulty_answer(parameter: u32, bytes: *const u8, length: usi
 extern "C" fn faulty_reset() {
     let mut state = state();
     (state.calls, state.answers, state.failure.2) = (BTreeMap::new(), BTreeMap::new(), 0);
+    (state.dropped_status, state.tick, state.largest_fill, state.overlaps) = (0, [1, 1], 0, 0);
+    state.hook = None;
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn faulty_dropped_status(status: i32) {
+    state().dropped_status = status;
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn faulty_hook(prefix: *const c_char, after: u64, function: extern "C" fn(usize), data: usize) {
+    state().hook = Some(Hook { prefix: unsafe { text(prefix) }, after, function, data });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn faulty_tick(numerator: u64, denominator: u64) {
+    state().tick = [numerator, denominator];
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn faulty_largest_fill() -> usize {
+    state().largest_fill
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn faulty_overlaps() -> u64 {
+    state().overlaps
 }
 
 #[unsafe(no_mangle)]
@@ -84,14 +146,81 @@ unsafe fn answer(args: &[usize]) -> Option<()> {
     Some(())
 }
 
+fn run_hook(name: &str) {
+    let mut state = state();
+    let Some(hook) = state.hook.as_mut().filter(|hook| name.starts_with(&hook.prefix)) else { return };
+    if hook.after > 0 {
+        hook.after -= 1;
+        return;
+    }
+    let Hook { function, data, .. } = state.hook.take().unwrap();
+    drop(state);
+    function(data);
+}
+
+/// Accepts a command and runs nothing, as ROCm does with one that fails. Only its event may tell.
+unsafe fn drop_command(args: &[usize]) -> usize {
+    let &[count, wait_list, event] = args.last_chunk().unwrap();
+    let code = unsafe { clEnqueueMarkerWithWaitList(args[0], count, wait_list, event) };
+    let mut state = state();
+    if event != 0 && state.dropped_status < 0 {
+        let status = state.dropped_status;
+        state.failed_events.insert(unsafe { *(event as *const usize) }, status);
+    }
+    code
+}
+
+/// Keeps records of a call that has succeeded, and changes what it gives.
+unsafe fn follow_up(name: &str, args: &[usize], result: usize) -> usize {
+    let mut state = state();
+    match name {
+        "clEnqueueFillBuffer" => state.largest_fill = state.largest_fill.max(args[5]),
+        "clCreateBuffer" if args[1] & CL_MEM_USE_HOST_PTR != 0 => {
+            let new = args[3]..args[3] + args[2];
+            let overlaps = state.host_ranges.values().any(|old| old.start < new.end && new.start < old.end);
+            state.overlaps += u64::from(overlaps);
+            state.host_ranges.insert(result, new);
+        }
+        "clGetEventInfo" if args[1] as u32 == CL_EVENT_COMMAND_EXECUTION_STATUS => {
+            let status = unsafe { &mut *(args[3] as *mut i32) };
+            if let (0, Some(&failure)) = (*status, state.failed_events.get(&args[0])) {
+                *status = failure;
+            }
+        }
+        "clWaitForEvents" if state.failed_events.contains_key(unsafe { &*(args[1] as *const usize) }) => {
+            return CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST as usize;
+        }
+        "clGetEventProfilingInfo" => {
+            let time = unsafe { &mut *(args[3] as *mut u64) };
+            *time = (u128::from(*time) * u128::from(state.tick[1]) / u128::from(state.tick[0])) as u64;
+        }
+        _ => {}
+    }
+    result
+}
+
+fn real_function(name: &str) -> *mut c_void {
+    unsafe { dlsym(dlopen(c"libOpenCL.so.1".as_ptr(), 2), CString::new(name).unwrap().as_ptr()) }
+}
+
+/// It gives an address and no status, so it never fails.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clGetExtensionFunctionAddressForPlatform(platform: usize, name: usize) -> usize {
+    let real = real_function("clGetExtensionFunctionAddressForPlatform");
+    unsafe { std::mem::transmute::<_, extern "C" fn(usize, usize) -> usize>(real)(platform, name) }
+}
+
 unsafe fn forward(name: &str, args: &[usize], real: impl FnOnce(*mut c_void) -> usize) -> usize {
     let is_map = name == "clEnqueueMapBuffer";
     let (creates, releases) = (is_map || name.starts_with("clCreate"), name.starts_with("clRelease"));
     let status = if creates { unsafe { (args[args.len() - 1] as *mut i32).as_mut() } } else { None };
-    let failure = failure(name);
-    // A launch that "fails" with success runs nothing.
-    if name == "clEnqueueNDRangeKernel" && failure == Some(0) {
-        return unsafe { clEnqueueMarkerWithWaitList(args[0], args[6], args[7], args[8]) };
+    run_hook(name);
+    let mut failure = failure(name);
+    // A command that "fails" with success is dropped.
+    if failure.take_if(|code| *code == 0).is_some()
+        && !["Marker", "Barrier", "Map", "Unmap"].iter().any(|word| name.contains(word))
+    {
+        return unsafe { drop_command(args) };
     }
     // A release that fails still releases: no caller could do anything about a handle that stayed.
     if let Some(code) = failure.filter(|_| !releases) {
@@ -101,11 +230,20 @@ unsafe fn forward(name: &str, args: &[usize], real: impl FnOnce(*mut c_void) -> 
     if name.ends_with("Info") && unsafe { answer(args) }.is_some() {
         return 0;
     }
-    let result = real(unsafe { dlsym(dlopen(c"libOpenCL.so.1".as_ptr(), 2), CString::new(name).unwrap().as_ptr()) });
+    if name == "clReleaseMemObject" {
+        state().host_ranges.remove(&args[0]);
+    }
+    let mut result = real(real_function(name));
     if if creates { result != 0 } else { result as i32 == 0 } {
-        let has_event = name.starts_with("clEnqueue") && args[args.len() - 1 - usize::from(is_map)] != 0;
+        let event = if name.starts_with("clEnqueue") { args[args.len() - 1 - usize::from(is_map)] } else { 0 };
+        let has_event = event != 0;
+        if has_event {
+            // The address of an event that failed may be used again.
+            state().failed_events.remove(unsafe { &*(event as *const usize) });
+        }
         let taken = i64::from(creates || name.starts_with("clRetain")) + i64::from(has_event);
         state().handles += taken - i64::from(releases || name == "clEnqueueUnmapMemObject");
+        result = unsafe { follow_up(name, args, result) };
     }
     failure.map_or(result, |code| code as usize)
 }

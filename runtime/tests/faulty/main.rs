@@ -3,6 +3,10 @@
 #![allow(unsafe_code)]
 
 mod control;
+mod failures;
+mod quirks;
+mod races;
+mod refusals;
 #[path = "../support/mod.rs"]
 mod support;
 mod tuning;

@@ -12,4 +12,5 @@ mod profiling;
 mod programs;
 #[path = "../support/mod.rs"]
 mod support;
+mod threads;
 mod variants;

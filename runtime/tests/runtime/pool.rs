@@ -1,6 +1,7 @@
 //! The memory pool.
 
-use cltailor_runtime::{Error, OpenOptions, args};
+use cltailor_codegen_target::{Options, Program};
+use cltailor_runtime::{Device, Error, OpenOptions, args};
 
 use crate::support::{self, assert_fails, plans};
 
@@ -32,4 +33,33 @@ fn exhaustion_empties_the_pool_then_is_an_error_and_the_device_goes_on() {
     assert_fails(device.zeros::<u8>(&[1 << 50]), "its largest allocation is");
     drop(large);
     assert_eq!(plans::load(&device, plans::increment()).call(args![&[1f32]]).unwrap().to_vec::<f32>(0).unwrap(), [2.0]);
+}
+
+#[test]
+fn running_out_of_memory_names_the_array_and_its_line() {
+    let text = "entry result(n: i64) -> (y: i64[n]) {
+            map i in 0..n { i }
+        }
+        entry variable(n: i64) -> (last: i64) {
+            let totals = scan(+) i in 0..n { i * i };
+            totals[n / 2]
+        }
+        entry copy(x: u8[n]) -> (y: u8[n]) {
+            scatter(x) i in 0..1 { (i, 1u8) }
+        }";
+    let program = Program::parse_named("p.kir", text).unwrap();
+    let load = |device: &Device, name| device.load(&program, Some(name), &Options::default()).unwrap();
+    let device = support::open(OpenOptions { memory_limit: Some(4 << 20), ..support::options() });
+    for device in [&device, &Device::host()] {
+        for (name, place, array) in
+            [("result", "p.kir:2:13: ", "for `y` on"), ("variable", "p.kir:5:26: ", "for `totals` on")]
+        {
+            let error = assert_fails(load(device, name).call(args![1i64 << 47]), array);
+            assert!(matches!(error, Error::OutOfMemory { .. }) && error.to_string().starts_with(place), "{error}");
+        }
+    }
+    let copy = load(&device, "copy");
+    assert_fails(copy.enqueue(args![&vec![0u8; 5 << 20]]), "cannot allocate 5242880 bytes for argument `x`");
+    let x = device.zeros::<u8>(&[3 << 20]).unwrap();
+    assert_fails(copy.call(args![&x]), "p.kir:9:13: cannot allocate 3145728 bytes for `y`");
 }

@@ -1,0 +1,109 @@
+//! Running the first variant of a launch that the device takes.
+//!
+//! A driver may refuse a variant at any step, even when some of its kernels have been queued. The next variant then
+//! starts from the beginning. Nothing needs to be undone for that, because of what plans promise of each variant:
+//!
+//! - It does not write its inputs, and never reads what its outputs held before. Even a `scatter`, which works in
+//!   place, stores values that do not depend on its base. So doing a part of the work twice changes nothing.
+//! - The only arrays that it sets are its own temporaries, which are released here.
+//! - A fault that one of its kernels records is the program's, which the next variant would meet too.
+
+use std::borrow::Cow;
+use std::ops::ControlFlow;
+
+use cltailor_codegen_target::plan::{Launch, Purpose, Step, Variant};
+use smallvec::SmallVec;
+
+use super::refusal::Refusal;
+use super::run::Run;
+use crate::profile::Label;
+use crate::{Error, Result};
+
+/// A variant that was passed over.
+struct Refused<'a> {
+    variant: &'a str,
+    refusal: Cow<'a, Refusal>,
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn launch(&mut self, launch: &'a Launch) -> Result<ControlFlow<()>> {
+        let context = &self.stream.context;
+        let mut refused: SmallVec<[Refused; 2]> = SmallVec::new();
+        for (index, variant) in launch.variants.iter().enumerate() {
+            if !variant.guards.iter().all(|guard| self.holds(guard)) {
+                continue;
+            }
+            let refusal = match self.loaded.prepare(variant, context) {
+                Ok(Some(refusal)) => Cow::Borrowed(refusal),
+                Err(error) => Cow::Owned(Refusal::of(error)?),
+                Ok(None) => match self.run_variant(launch, index) {
+                    Ok(flow) => return Ok(flow),
+                    Err(error) => Cow::Owned(self.give_up(launch, variant, error)?),
+                },
+            };
+            if let Refusal::Failed { warning, .. } = &*refusal
+                && !self.warnings.contains(warning)
+            {
+                self.warnings.push(warning.clone());
+            }
+            let is_expected = matches!(*refusal, Refusal::Limit(_));
+            refused.push(Refused { variant: &variant.name, refusal });
+            if context.strict && !is_expected {
+                break;
+            }
+        }
+        Err(self.no_variant(launch, &refused))
+    }
+
+    fn run_variant(&mut self, launch: &'a Launch, index: usize) -> Result<ControlFlow<()>> {
+        let (position, site) = &self.loaded.launches[&launch.name];
+        let bytes = if self.stream.context.profiler.is_on() { self.size(&launch.bytes) as u64 } else { 0 };
+        let outer = self.label.replace(Label { site, bytes });
+        let flow = self.steps(&launch.variants[index].steps);
+        self.label = outer;
+        if flow.is_ok() && !self.ran.contains(&(*position, index)) {
+            self.ran.push((*position, index));
+        }
+        flow
+    }
+
+    /// Leaves a variant that has failed on the way, unless the error ends the call.
+    #[cold]
+    fn give_up(&mut self, launch: &Launch, variant: &Variant, error: Error) -> Result<Refusal> {
+        self.release_temporaries(&variant.steps);
+        // A driver that allocates a buffer at its first use does not say which one it had no room for.
+        let array = match self.newest_result {
+            Some(result) if result.origin == launch.origin => {
+                format!("{} and the other arrays of `{}`", result.array, launch.name)
+            }
+            _ => format!("the arrays of `{}`", launch.name),
+        };
+        Refusal::of(error.allocating(&Purpose { array: array.into(), origin: launch.origin.clone() }))
+    }
+
+    fn release_temporaries(&mut self, steps: &[Step]) {
+        for step in steps {
+            match step {
+                Step::Release(array) => self.arrays[array.0 as usize] = None,
+                Step::If(_, then, otherwise) => {
+                    self.release_temporaries(then);
+                    self.release_temporaries(otherwise);
+                }
+                Step::Loop(body) => self.release_temporaries(body),
+                _ => {}
+            }
+        }
+    }
+
+    #[cold]
+    fn no_variant(&self, launch: &Launch, refused: &[Refused]) -> Error {
+        if let Some(Refusal::Failed { error, .. }) = refused.last().map(|last| &*last.refusal) {
+            return error.clone();
+        }
+        let mut reasons: Vec<_> = refused.iter().map(|it| format!("in `{}`, {}", it.variant, it.refusal)).collect();
+        if reasons.is_empty() {
+            reasons.push("no variant takes arrays of these sizes".into());
+        }
+        Error::NoVariant { launch: launch.name.clone(), device: self.stream.context.traits.name.clone(), reasons }
+    }
+}
