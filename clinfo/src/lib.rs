@@ -18,10 +18,12 @@ mod catalog;
 mod choose;
 mod compare;
 mod defects;
+mod draft;
 mod dump;
 mod facts;
 #[cfg(feature = "opencl")]
 mod live;
+mod printable;
 mod report;
 mod requirements;
 mod resolve;
@@ -35,12 +37,15 @@ pub use choose::{
 };
 pub use compare::{Difference, NoCommonTarget};
 pub use defects::{Defect, Handling, KnownDefect};
+pub use draft::Draft;
 pub use dump::{Dump, DumpError};
 pub use facts::Undescribed;
 #[cfg(feature = "opencl")]
 pub use live::{
     CallError, Device, DeviceType, DiscoveryError, InfoValue, Inventory, Platform, QueryError, Report, choose,
+    opencl_library,
 };
+pub use printable::Printable;
 pub use requirements::{Requirements, Shortfall, Unmet};
 pub use resolve::{Resolved, TargetError};
 pub use snapshot::SnapshotError;

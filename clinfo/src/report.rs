@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use serde_json::Value;
 
 use crate::snapshot::table_of;
-use crate::{NumberKind, Target, VectorWidths};
+use crate::{NumberKind, Printable, Target, VectorWidths};
 
 const LABEL_WIDTH: usize = 18;
 const LINE_WIDTH: usize = 100;
@@ -26,13 +26,13 @@ impl Display for Target {
             let mut line = format!("{label:LABEL_WIDTH$}{}", items[0]);
             for item in &items[1..] {
                 if line.len() + item.len() + 2 > LINE_WIDTH {
-                    writeln!(f, "{line},")?;
+                    writeln!(f, "{},", Printable(&line))?;
                     line = format!("{:LABEL_WIDTH$}{item}", "");
                 } else {
                     line.extend([", ", item]);
                 }
             }
-            writeln!(f, "{line}")?;
+            writeln!(f, "{}", Printable(&line))?;
         }
         Ok(())
     }

@@ -10,21 +10,18 @@ use crate::sandbox::{SAXPY, Sandbox, assert_has};
 /// A machine with the platforms of `mock_platforms.c`.
 fn mocked() -> Sandbox {
     let sandbox = Sandbox::new(SAXPY);
-    let (source, library) = (sandbox.path("mock.c"), sandbox.path("libmock.so"));
-    sandbox.write("mock.c", include_str!("mock_platforms.c"));
-    let built = Command::new("clang").args(["-shared", "-fPIC", "-o"]).arg(&library).arg(source).status();
-    assert!(built.expect("clang is missing; `make test` installs it").success());
-    sandbox.with_variable("OPENCL_DYLIB_PATH", library.to_str().unwrap())
+    let library = sandbox.build_library(include_str!("mock_platforms.c"));
+    sandbox.with_variable("OPENCL_DYLIB_PATH", &library)
 }
 
 /// A machine whose only driver is this library.
-fn with_only(library: &str) -> Sandbox {
+pub fn with_only(library: &str) -> Sandbox {
     let sandbox = Sandbox::new(SAXPY).without_drivers();
     sandbox.write("no-drivers/only.icd", library);
     sandbox
 }
 
-fn report(sandbox: &Sandbox) -> Value {
+pub fn report(sandbox: &Sandbox) -> Value {
     serde_json::from_str(&sandbox.output("devices --json")).unwrap()
 }
 
@@ -91,6 +88,7 @@ fn no_loader_no_platform_and_no_device_are_told_apart() {
     // The search for a library stops at the first file of its name, even one that cannot be loaded.
     let unloadable = Sandbox::new(SAXPY);
     unloadable.write("libOpenCL.so.1", "not a library");
+    unloadable.write("libOpenCL.so", "not a library");
     let folder = unloadable.path("");
     for (sandbox, cause) in [
         (unloadable.with_variable("LD_LIBRARY_PATH", folder.to_str().unwrap()), "no OpenCL loader"),

@@ -96,3 +96,33 @@ fn a_closed_pipe_loses_no_file_and_is_no_error() {
     }
     assert!(sandbox.path("z.npy").exists());
 }
+
+#[test]
+fn no_text_reaches_the_terminal_as_a_command() {
+    // An escape sequence, the same in eight bits, a carriage return and a change of direction.
+    const COMMANDS: [char; 4] = ['\u{1b}', '\u{9b}', '\r', '\u{202e}'];
+    let origin = r"a\u{1b}[2J\u{9b}2J\r\u{202e}b";
+    let sandbox = Sandbox::new(&format!(
+        "entry f(x: f32[n], k: i64) -> (y: f32[n]) {{\n@\"{origin}\"\nlet y = map i in 0..n {{ x[i + k] }};\ny }}"
+    ));
+    let snapshot = sandbox.output("target show nvidia-h100");
+    sandbox.write("t.toml", snapshot.replace("NVIDIA Corporation", r"a\u001b[2J\u009b2J\r\u202eb"));
+    sandbox.write("wrong.kir", "entry f() -> (y: i32) { nothing } // a\u{1b}[2J\u{9b}2J\u{202e}b");
+    for (status, args) in [
+        (0, "explain p.kir --target nvidia-h100"),
+        (0, "emit p.kir --target nvidia-h100"),
+        (1, "run p.kir x=[1] k=1 --device host"),
+        (1, "run wrong.kir --device host"),
+        (0, "target show t.toml"),
+        (0, "target show t.toml --words"),
+        (0, "target diff t.toml nvidia-h100"),
+        (1, "run a\u{1b}[2J.kir"),
+        (2, "run p.kir --a\u{9b}2J"),
+    ] {
+        let (stdout, stderr) = sandbox.exits(status, args);
+        let shown = stdout + &stderr;
+        assert!(shown.contains("2J") && !shown.contains(COMMANDS), "{args:?}: {shown:?}");
+    }
+    sandbox.write("again.toml", sandbox.output("target show t.toml"));
+    assert_eq!(sandbox.output("target diff t.toml again.toml"), "");
+}

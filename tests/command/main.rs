@@ -2,10 +2,14 @@
 
 mod arguments;
 mod bundles;
+mod defects;
 mod devices;
+#[path = "../support/disguise.rs"]
+mod disguise;
 mod errors;
 mod files;
 mod running;
 mod sandbox;
+mod saving;
 mod targets;
 mod tuning;

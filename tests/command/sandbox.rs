@@ -45,6 +45,16 @@ impl Sandbox {
         fs::read(self.path(name)).unwrap()
     }
 
+    /// Compiles C into a shared library, and gives its path.
+    pub fn build_library(&self, source: &str) -> String {
+        self.write("mock.c", source);
+        let library = self.path("libmock.so");
+        let built =
+            Command::new("clang").args(["-shared", "-fPIC", "-o"]).arg(&library).arg(self.path("mock.c")).status();
+        assert!(built.expect("clang is missing; `make test` installs it").success());
+        library.to_str().unwrap().into()
+    }
+
     /// The command with these space-separated arguments.
     pub fn command(&self, args: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_cltailor"));

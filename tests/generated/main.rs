@@ -1,5 +1,6 @@
 //! Generated code, checked with no driver: pinned in snapshots, and compiled by clang for every catalog target.
 
+mod defects;
 mod growth;
 
 use std::io::Write;

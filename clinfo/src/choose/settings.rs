@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::Draft;
+
 const FILE: &str = "settings.toml";
 const FORMAT: u32 = 1;
 
@@ -99,9 +101,9 @@ impl Settings {
         let mut settings = Self::load_from(dir)?;
         change(&mut settings);
         let text = toml::to_string(&settings).map_err(|error| SettingsError::new(dir, error))?;
-        let mut draft = tempfile::NamedTempFile::new_in(dir).map_err(failed)?;
-        draft.write_all(text.as_bytes()).and_then(|()| draft.as_file().sync_all()).map_err(failed)?;
-        draft.persist(dir.join(FILE)).map(drop).map_err(|error| failed(error.error))
+        let mut draft = Draft::new(&dir.join(FILE)).map_err(failed)?;
+        draft.write_all(text.as_bytes()).and_then(|()| draft.file().sync_all()).map_err(failed)?;
+        draft.commit().map_err(failed)
     }
 
     /// Whether OpenCL as a whole was switched on or off.

@@ -2,21 +2,88 @@
 
 use serde_json::{Deserializer, Value};
 
+use super::paste::Line;
+use super::wrap::{LEAST_BREAKS, NARROWEST_MARGIN, Ruler, ends_with_hyphen};
 use super::{Run, Section, value};
 use crate::facts::{Fact, Facts, Param, SPECS, Shape};
 
 /// How deep a device's object lies: root, "devices", a platform's entry, "online", the device.
 const DEVICE_DEPTH: usize = 5;
 
-/// Reads the dump in the text, if it holds one. Of one that breaks off, the whole values are kept.
-pub(super) fn read(text: &str) -> Option<Run> {
-    let start = text.match_indices("\"platforms\"").find_map(|(at, _)| text[..at].trim_end().strip_suffix('{'))?.len();
-    let json = &text[start..];
-    let mut run = Run::default();
-    let root = match Deserializer::from_str(json).into_iter::<Value>().next()? {
+/// Reads every dump among the lines.
+pub(super) fn read(lines: &[Line]) -> Vec<Run> {
+    let starts: Vec<usize> = (0..lines.len()).filter_map(|at| start_of_dump(lines, at)).collect();
+    let mut runs = Vec::new();
+    for (index, &start) in starts.iter().enumerate() {
+        let end = starts.get(index + 1).copied().unwrap_or(lines.len());
+        runs.extend(read_one(&lines[start..end], start));
+    }
+    runs
+}
+
+/// The line with a dump's opening brace, if its first key is on line `at`.
+fn start_of_dump(lines: &[Line], at: usize) -> Option<usize> {
+    let (before, _) = lines[at].body().split_once("\"platforms\"")?;
+    if before.trim().is_empty() {
+        let brace = lines[..at].iter().rposition(|line| !line.body().trim().is_empty())?;
+        lines[brace].body().trim_end().ends_with('{').then_some(brace)
+    } else {
+        before.trim_end().ends_with('{').then_some(at)
+    }
+}
+
+/// The document at the start of a text, which may go on with anything.
+fn first_value(json: &str) -> Option<serde_json::Result<Value>> {
+    Deserializer::from_str(from_opening_brace(json)?).into_iter().next()
+}
+
+fn from_opening_brace(text: &str) -> Option<&str> {
+    Some(&text[text[..text.find("\"platforms\"")?].rfind('{')?..])
+}
+
+/// The document as it was before its lines were wrapped. JSON has no line end within a string, so those tell how.
+fn unwrapped(lines: &[Line]) -> Option<Value> {
+    let mut broken = Vec::new();
+    let mut in_string = false;
+    for line in lines.iter().take_while(|line| line.body().trim_end() != "}") {
+        let quotes = line.body().matches('"').count() - line.body().matches("\\\"").count();
+        in_string ^= quotes % 2 == 1;
+        if in_string {
+            broken.push(line);
+        }
+    }
+    if broken.len() < LEAST_BREAKS {
+        return None;
+    }
+    let widest = |ruler: Ruler| broken.iter().map(|line| ruler.width(line)).max().unwrap_or(0);
+    // Wrapped at a column, each fills the margin, but for a space that pasting has dropped.
+    let margin = Ruler::ALL
+        .into_iter()
+        .map(|ruler| (ruler, widest(ruler)))
+        .find(|&(ruler, column)| broken.iter().all(|line| ruler.width(line) + 1 >= column));
+    if margin.is_none() && widest(Ruler::ALL[0]) < NARROWEST_MARGIN {
+        return None;
+    }
+    let mut json = String::new();
+    for line in lines {
+        let is_within_word = match margin {
+            Some((ruler, column)) => ruler.width(line) == column,
+            None => ends_with_hyphen(line),
+        };
+        json.extend([line.body(), if is_within_word { "" } else { " " }]);
+    }
+    first_value(&json)?.ok()
+}
+
+/// Reads one dump. Of one that breaks off, the whole values are kept.
+fn read_one(lines: &[Line], first_line: usize) -> Option<Run> {
+    let text = lines.iter().map(Line::body).collect::<Vec<_>>().join("\n");
+    let json = from_opening_brace(&text)?;
+    let mut run = Run { first_line, ..Run::default() };
+    let root = match first_value(json)?.or_else(|error| unwrapped(lines).ok_or(error)) {
         Ok(root) => root,
         Err(error) => {
-            let line = text[..start].matches('\n').count() + error.line();
+            let line = first_line + error.line();
             let what = if error.is_eof() { "is cut short" } else { "is malformed, and is read only as far as a fault" };
             run.notes.push(format!("the JSON {what} at line {line}, column {}", error.column()));
             let before: usize = json.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();

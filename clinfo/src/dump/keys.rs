@@ -195,6 +195,28 @@ const RAW: &[(&str, Key)] = &[
     ("CL_ICDL_NAME", End),
 ];
 
+/// The first words of the default format's keys that cltailor does not use, and that can follow one that it does.
+const HUMAN_FIRST_WORDS: [&str; 12] = [
+    "Device",
+    "Driver",
+    "Error",
+    "External",
+    "Generic",
+    "Global",
+    "Latest",
+    "Local",
+    "Max",
+    "Platform",
+    "Preferred",
+    "Registers",
+];
+
+/// A line of `--raw` without the tag that names its device, such as `[NV/0]`.
+fn without_tag(line: &str) -> &str {
+    let tagged = line.strip_prefix('[').and_then(|rest| rest.split_once(']'));
+    tagged.map_or(line, |(_, rest)| rest.trim_start())
+}
+
 impl Style {
     pub const ALL: [Self; 3] = [Self::Human, Self::Raw, Self::Amd];
 
@@ -203,21 +225,71 @@ impl Style {
         if self == Self::Amd { Type } else { Name }
     }
 
+    /// Whether a line holds only the start of a key, and enough of it to leave no doubt.
+    pub fn is_start_of_key(self, line: &str) -> bool {
+        const LEAST_BYTES: usize = 20;
+        let keys = match self {
+            Self::Human => HUMAN,
+            Self::Amd => AMD,
+            Self::Raw => RAW,
+        };
+        let line = if self == Self::Raw { without_tag(line) } else { line };
+        let params = SPECS.iter().filter(|_| self == Self::Raw).map(|spec| spec.name);
+        let mut names = keys.iter().map(|&(name, _)| name).chain(params);
+        line.len() >= LEAST_BYTES && names.any(|name| name.len() > line.len() && name.starts_with(line))
+    }
+
+    /// Whether a line starts as this format's lines do, with a key that [`Self::split`] does not find.
+    ///
+    /// It is given as pasted, and with single spaces.
+    pub fn starts_unknown_key(self, pasted: &str, line: &str) -> bool {
+        if self.is_start_of_key(line) {
+            return true;
+        }
+        let is_capitalized = line.starts_with(|c: char| c.is_ascii_uppercase());
+        match self {
+            Self::Human => {
+                let has_columns = pasted.starts_with("  ") && pasted.trim().contains("  ");
+                let (first, rest) = line.split_once(' ').unwrap_or_default();
+                let second = rest.split(' ').next().unwrap_or_default();
+                // These are parts of values: "Platform for OpenCL(TM)", "Local Branch:" and "Device 73ff".
+                let is_value = second == "for" || second.ends_with(':') || !second.starts_with(char::is_alphabetic);
+                let has_keys_words = HUMAN_FIRST_WORDS.contains(&first) && !is_value;
+                is_capitalized && (has_columns || has_keys_words)
+            }
+            Self::Raw => {
+                let is_tagged = line
+                    .strip_prefix('[')
+                    .and_then(|rest| rest.split_once(']'))
+                    .is_some_and(|(tag, _)| tag.contains('/') && !tag.contains(' '));
+                is_tagged || line.starts_with("CL_PLATFORM_")
+            }
+            Self::Amd => is_capitalized && (line.contains(": ") || line.ends_with(':')),
+        }
+    }
+
     /// Splits a line, whose spaces are single, at its longest known key. Columns cannot be trusted in pasted text.
     pub fn split(self, line: &str) -> Option<(Key, &str)> {
         let (table, specs, line) = match self {
             Self::Human => (HUMAN, &[][..], line),
             Self::Amd => (AMD, &[][..], line),
-            Self::Raw => {
-                let tagged = line.strip_prefix('[').and_then(|rest| rest.split_once(']'));
-                (RAW, SPECS, tagged.map_or(line, |(_, rest)| rest.trim_start()))
+            Self::Raw => (RAW, SPECS, without_tag(line)),
+        };
+        let mut longest: Option<(Key, &str)> = None;
+        let mut consider = |text: &str, key: Key| {
+            if let Some(rest) = line.strip_prefix(text)
+                && (rest.is_empty() || rest.starts_with(' ') || text.ends_with(':'))
+                && longest.is_none_or(|(_, value)| rest.len() < value.len())
+            {
+                longest = Some((key, rest));
             }
         };
-        let keys = table.iter().copied().chain(specs.iter().map(|spec| (spec.name, One(spec.param))));
-        keys.filter_map(|(text, key)| {
-            let rest = line.strip_prefix(text)?;
-            (rest.is_empty() || rest.starts_with(' ') || text.ends_with(':')).then(|| (key, rest.trim_start()))
-        })
-        .min_by_key(|(_, value)| value.len())
+        for &(text, key) in table {
+            consider(text, key);
+        }
+        for spec in specs {
+            consider(spec.name, One(spec.param));
+        }
+        longest.map(|(key, value)| (key, value.trim_start()))
     }
 }

@@ -1,43 +1,106 @@
 //! Reads the three text formats, as people paste them.
 
-use super::keys::{Key, Style};
-use super::value::{self, numbers};
-use super::{Run, Section};
-use crate::facts::{Fact, Facts, Param, Shape, one_line};
+use std::ops::Range;
 
-/// Reads every run of the tool in the text. Lines that are not the tool's are passed over.
-pub(super) fn read(text: &str) -> Vec<Run> {
-    let lines: Vec<String> = text.lines().flat_map(|line| line.split('\r')).map(unquoted).collect();
-    let starts = |line: &String| {
-        let opens =
-            |style: &Style| matches!(style.split(line), Some((Key::PlatformCount, count)) if numbers(count).len() == 1);
-        Style::ALL.into_iter().find(opens)
+use super::keys::{Key, Style};
+use super::paste::Line;
+use super::value::{self, numbers};
+use super::wrap::{Printed, is_names, unquoted, unwrapped};
+use super::{Run, Section};
+use crate::catalog::knows_extension;
+use crate::facts::{Fact, Facts, Param, Shape};
+use crate::target::derive::mentions;
+
+/// The longest text that is taken for the rest of a name or a version, and not for a driver's message.
+const MAX_STRAY_BYTES: usize = 100;
+
+/// Reads every run of the tool. Lines that are not the tool's are passed over.
+///
+/// `unterminated` says that the last line has no line end, and so may have been cut short.
+pub(super) fn read(lines: &[Line], unterminated: bool) -> Vec<Run> {
+    let text = Text { lines, plain: lines.iter().map(|line| unquoted(line.body())).collect(), unterminated };
+    let headings: Vec<(usize, Style)> = (0..lines.len()).filter_map(|at| Some((at, text.heading_at(at)?))).collect();
+    let Some(&(first_heading, _)) = headings.first() else {
+        let whole = 0..lines.len();
+        let (run, end) = text.run(whole.clone(), text.likeliest_style(whole));
+        return [run].into_iter().chain(text.excerpt(end..lines.len())).collect();
     };
-    let mut bounds: Vec<(usize, Style)> =
-        lines.iter().enumerate().filter_map(|(at, line)| Some((at, starts(line)?))).collect();
-    if bounds.is_empty() {
-        // An excerpt without the heading is in the format whose keys it uses most.
-        let uses = |style: &Style| lines.iter().filter(|line| style.split(line).is_some()).count();
-        bounds.extend(Style::ALL.into_iter().max_by_key(uses).map(|style| (0, style)));
+    let mut runs = Vec::from_iter(text.excerpt(0..first_heading));
+    for (index, &(start, style)) in headings.iter().enumerate() {
+        let next_heading = headings.get(index + 1).map_or(lines.len(), |next| next.0);
+        let (run, end) = text.run(start..next_heading, style);
+        runs.push(run);
+        runs.extend(text.excerpt(end..next_heading));
     }
-    let ends = bounds.iter().skip(1).map(|&(at, _)| at).chain([lines.len()]);
-    let unterminated = !text.trim_end_matches([' ', '\t']).ends_with(['\n', '\r']);
-    (bounds.iter().zip(ends))
-        .map(|(&(start, style), end)| Reader::new(style).read(&lines[start..end], unterminated && end == lines.len()))
-        .collect()
+    runs
 }
 
-/// A line with single spaces, and without the marks of a quotation or the colours of a terminal.
-fn unquoted(line: &str) -> String {
-    let mut pieces = line.split("\u{1b}[");
-    let first = pieces.next().unwrap_or_default();
-    let uncoloured = pieces.map(|piece| piece.split_once(char::is_alphabetic).map_or("", |(_, rest)| rest));
-    let plain: String = [first].into_iter().chain(uncoloured).collect();
-    one_line(
-        plain
-            .trim_start_matches(|c: char| c.is_whitespace() || matches!(c, '>' | '`' | '\u{feff}'))
-            .trim_end_matches('`'),
-    )
+struct Text<'a> {
+    lines: &'a [Line],
+    /// Each line with single spaces.
+    plain: Vec<String>,
+    unterminated: bool,
+}
+
+impl Text<'_> {
+    /// The format whose first line this is, if it is one.
+    fn heading_at(&self, at: usize) -> Option<Style> {
+        if !self.plain[at].starts_with(['N', '#']) {
+            return None;
+        }
+        Style::ALL.into_iter().find(|style| match style.split(&self.plain[at]) {
+            // A narrow margin puts the count on the next line.
+            Some((Key::PlatformCount, "")) => self.plain.get(at + 1).is_some_and(|next| next.parse::<u32>().is_ok()),
+            Some((Key::PlatformCount, count)) => numbers(count).len() == 1,
+            _ => false,
+        })
+    }
+
+    /// Lines without a heading are in the format whose keys they use most.
+    fn likeliest_style(&self, range: Range<usize>) -> Style {
+        let uses = |style: &Style| self.plain[range.clone()].iter().filter(|line| style.split(line).is_some()).count();
+        Style::ALL.into_iter().max_by_key(uses).unwrap_or(Style::Human)
+    }
+
+    /// Reads one run, and tells where its devices end.
+    fn run(&self, range: Range<usize>, style: Style) -> (Run, usize) {
+        let is_trailer = |&at: &usize| matches!(style.split(&self.plain[at]), Some((Key::End, _)));
+        let end = range.clone().find(is_trailer).unwrap_or(range.end);
+        let mut run = match unwrapped(&self.lines[range.start..end], range.start + 1, style) {
+            Ok(printed) => Reader::new(style).read(&printed, self.unterminated && end == self.lines.len()),
+            Err(error) => Run { refusal: Some(error), ..Run::default() },
+        };
+        run.first_line = range.start;
+        (run, end)
+    }
+
+    /// The devices that were pasted without a heading beside a whole dump, if there are any.
+    ///
+    /// Remarks and a dump's trailer name devices too, so only a name with a vendor after it starts one.
+    fn excerpt(&self, range: Range<usize>) -> Option<Run> {
+        let style = self.likeliest_style(range.clone());
+        let mut opener = None;
+        for at in range.clone() {
+            match (style.split(&self.plain[at]), opener) {
+                (Some((Key::One(param), _)), _) if param == style.opener() => opener = Some(at),
+                (Some((Key::One(Param::Vendor | Param::VendorId), _)), Some(start)) => {
+                    return Some(self.run(start..range.end, style).0);
+                }
+                (Some(_), _) => opener = None,
+                (None, _) => {}
+            }
+        }
+        None
+    }
+}
+
+/// Whether a line reads as a message from a driver or a compiler, and not as a piece of a name.
+fn is_message(line: &str) -> bool {
+    const WORDS: [&str; 9] = ["warning", "warnings", "error", "errors", "failed", "cannot", "found", "not", "no"];
+    let is_punctuated =
+        line.contains(": ") || line.ends_with([':', '!']) || line.starts_with(['[', '<', '*', '=', '$']);
+    let is_sentence = line.ends_with('.') && line.split(' ').any(|word| word.starts_with(char::is_lowercase));
+    is_punctuated || is_sentence || line.len() > MAX_STRAY_BYTES || mentions(line, &WORDS)
 }
 
 struct Reader {
@@ -66,53 +129,98 @@ impl Reader {
         }
     }
 
-    fn read(mut self, lines: &[String], unterminated: bool) -> Run {
+    fn read(mut self, lines: &[Printed], unterminated: bool) -> Run {
         let mut rest = lines;
         while let Some((line, after)) = rest.split_first() {
             rest = after;
-            let Some((key, value)) = self.style.split(line) else { continue };
+            let Some((key, value)) = self.style.split(&line.text) else { continue };
             let mut value = value.to_owned();
-            while let Some(next) = rest.iter().position(|line| !line.is_empty()) {
-                // Pasting may double the line ends, but no word is split by an empty line.
-                match self.continues(key, &value, &rest[next]) {
-                    Some(glue) if next == 0 || !glue.is_empty() => value.extend([glue, &rest[next]]),
-                    _ => break,
-                }
-                rest = &rest[next + 1..];
-            }
-            let maybe_cut = unterminated && rest.is_empty();
+            let strays = rest.iter().take_while(|line| !line.is_keyed).count();
+            let is_whole = self.continue_value(key, &mut value, &rest[..strays]);
+            let maybe_cut =
+                unterminated && rest.len() == strays && (strays == 0 || value.ends_with(&rest[strays - 1].text));
+            rest = &rest[strays..];
             match key {
-                Key::End => break,
                 Key::One(Param::Extensions) if maybe_cut => self.last_extensions(&value),
                 // Half a number would read as another number.
-                _ if maybe_cut && key != Key::PlatformCount => {}
+                _ if !is_whole || (maybe_cut && key != Key::PlatformCount) => {}
                 _ => self.take(key, value.trim_start()),
             }
         }
         self.run
     }
 
-    /// What joins `next` to a value, if it is the rest of that value.
-    fn continues(&self, key: Key, value: &str, next: &str) -> Option<&'static str> {
-        let Key::One(param) = key else { return None };
-        if self.style.split(next).is_some() {
-            return None;
-        }
-        let is_name = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let is_extension = |word: &str| word.starts_with("cl_") || word.starts_with("cles_");
-        match param {
-            Param::Features => value::starts_with_feature(next).then_some(" "),
-            Param::Extensions if !next.split(' ').all(is_name) => None,
-            Param::Extensions if is_extension(next) => Some(" "),
-            // A terminal wraps in the middle of a word.
-            Param::Extensions => (next.contains('_') || next.ends_with(" c") || next.ends_with(" cl")).then_some(""),
-            Param::Name => {
-                let unclosed = value.len() < 256 && value.matches('(').count() > value.matches(')').count();
-                (value.is_empty() || unclosed && next.contains(')')).then_some(" ")
+    /// Adds to a value what belongs to it of the lines up to the next key. Returns false if its end is in doubt.
+    ///
+    /// Those lines are the items of a list, a driver's messages, or the rest of a line that was broken where no margin
+    /// explains it.
+    fn continue_value(&mut self, key: Key, value: &mut String, strays: &[Printed]) -> bool {
+        let Some(first) = strays.first() else { return true };
+        match key {
+            Key::One(Param::Features) => {
+                // A line may start with the version of the feature before. Those are dropped when the list is parsed.
+                let is_listed = |text: &str| value::starts_with_feature(text) || text.starts_with(['0', '(']);
+                for stray in strays.iter().filter(|stray| is_listed(&stray.text)) {
+                    value.extend([" ", &stray.text]);
+                }
             }
+            Key::One(Param::Extensions) => self.continue_extensions(value, strays),
+            Key::PlatformName => self.continue_text(value, strays),
+            Key::One(param) if param.spec().shape == Shape::Text => self.continue_text(value, strays),
+            Key::Other | Key::Offline | Key::End => {}
+            _ if value.is_empty() && !is_message(&first.text) => value.push_str(&first.text),
             _ => {
-                let is_number = param.spec().shape != Shape::Text && next.starts_with(|c: char| c.is_ascii_digit());
-                (value.is_empty() && is_number).then_some("")
+                for stray in strays {
+                    if !value::is_rest_of_words(value, &stray.text) {
+                        break;
+                    }
+                    value.extend([if value.ends_with('-') { "" } else { " " }, &stray.text]);
+                }
+                if value::may_be_rest_of_number(value, &first.text) {
+                    let (number, text) = (first.number, &first.text);
+                    self.run.notes.push(format!(
+                        "line {number} (`{text}`) may be the wrapped rest of `{value}`, which is left unknown; join them"
+                    ));
+                    return false;
+                }
+            }
+        }
+        true
+    }
+
+    fn continue_text(&mut self, value: &mut String, strays: &[Printed]) {
+        for Printed { text, number, .. } in strays {
+            let is_unclosed = value.matches('(').count() > value.matches(')').count();
+            let is_certain = (value.is_empty() && !is_message(text)) || (is_unclosed && text.contains(')'));
+            if value.len() > 2 * MAX_STRAY_BYTES || (is_message(text) && !is_certain) {
+                return;
+            }
+            if !is_certain {
+                self.run.notes.push(format!("line {number} (`{text}`) was read as the wrapped rest of `{value}`"));
+            }
+            value.extend([if value.ends_with('-') { "" } else { " " }, text]);
+        }
+    }
+
+    fn continue_extensions(&mut self, list: &mut String, strays: &[Printed]) {
+        for Printed { text, number, .. } in strays {
+            let last = list.rsplit(' ').next().unwrap_or_default();
+            let first = text.split(' ').next().unwrap_or_default();
+            if !is_names(text) {
+                continue;
+            } else if text.starts_with("cl_") || text.starts_with("cles_") {
+                list.extend([" ", text]);
+            } else if text.contains('_') || text.ends_with(" c") || text.ends_with(" cl") {
+                // A terminal wraps in the middle of a word.
+                list.push_str(text);
+            } else if knows_extension(&format!("{last}{first}")) {
+                list.push_str(text);
+                return;
+            } else {
+                if first == text && !knows_extension(last) {
+                    self.run.notes.push(format!("line {number} (`{text}`) may be the wrapped rest of `{last}`"));
+                }
+                return;
             }
         }
     }
@@ -124,7 +232,7 @@ impl Reader {
     /// Takes a list of extensions with which the text ends, and which may or may not be whole.
     fn last_extensions(&mut self, list: &str) {
         let (whole, last) = list.rsplit_once(' ').unwrap_or(("", list));
-        let list = if crate::catalog::knows_extension(last) { list } else { whole };
+        let list = if knows_extension(last) { list } else { whole };
         let Some(device) = self.device() else { return };
         let shows_fp64 = list.split(' ').any(|name| name == "cl_khr_fp64")
             || device.has(Param::DoubleConfig)

@@ -53,6 +53,21 @@ pub(super) fn numbers(text: &str) -> Vec<u64> {
     text.split([' ', 'x', ',', '/', '.']).filter(|word| !word.is_empty()).map_while(|word| word.parse().ok()).collect()
 }
 
+/// Whether a line goes on with a list such as `CL_FP_DENORM | CL_FP_FMA`, `CPU, GPU` or `64, Little-Endian`.
+pub(super) fn is_rest_of_words(value: &str, line: &str) -> bool {
+    value.ends_with(['|', ',', '/', '-']) || line.starts_with(['|', '/']) || line.starts_with("CL_FP_")
+}
+
+/// Whether a line may hold the last digits of a value: `152 (48KiB)` after `49`, but not `1 warning generated.`
+pub(super) fn may_be_rest_of_number(value: &str, line: &str) -> bool {
+    let is_digits = |word: &str| word.chars().all(|c| c.is_ascii_digit() || c == 'x');
+    let is_unit =
+        |word: &str| word.starts_with('(') || word.ends_with(')') || ["bits", "bytes", "pixels"].contains(&word);
+    let mut words = line.split(' ');
+    let ends_in_digits = !value.ends_with(line) && value.rsplit(' ').next().is_some_and(is_digits);
+    ends_in_digits && words.next().is_some_and(is_digits) && words.all(|word| is_digits(word) || is_unit(word))
+}
+
 pub(super) fn flag(text: &str) -> Option<u64> {
     named(FLAGS, text, &[' ', '-'])
 }

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 pub(crate) use param::*;
 
 use crate::snapshot::validate;
-use crate::{DeviceInfo, DeviceKind, Endianness, FloatFlag, Images, NumberKind, Target, VectorWidths, Version};
+use crate::target::derive::mentions;
+use crate::{DeviceInfo, DeviceKind, Driver, Endianness, FloatFlag, Images, NumberKind, Target, VectorWidths, Version};
 
 /// The flags of `cl_device_fp_config`, from the lowest bit.
 const FLOAT_FLAGS: [FloatFlag; 8] = [
@@ -193,7 +194,12 @@ impl Facts {
     pub fn describe(&self, platform: Option<&str>) -> Result<Target, Undescribed> {
         let missing = self.missing();
         let device = missing.is_empty().then(|| self.device(platform)).flatten();
-        let target = Target::new(device.ok_or(Undescribed::Missing(missing))?);
+        let mut target = Target::new(device.ok_or(Undescribed::Missing(missing))?);
+        // On a GPU, PoCL shows only in the text of the device's version, which a target does not keep.
+        let version = self.text(Param::DeviceVersion).unwrap_or_default();
+        if platform.is_none() && target.derived.driver == Driver::Other && mentions(&version, &["pocl"]) {
+            target.derived.driver = Driver::Pocl;
+        }
         validate::check(&target).map_err(|fault| Undescribed::Impossible(fault.to_string()))?;
         Ok(target)
     }

@@ -4,11 +4,13 @@
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use opencl3::context::context as cl_context;
-use opencl3::platform::platform as cl_platform;
-use opencl3::types::{cl_device_id, cl_platform_id};
+use opencl3::error_codes::{
+    CL_DEVICE_NOT_FOUND, CL_SUCCESS, DLOPEN_FUNCTION_NOT_AVAILABLE, DLOPEN_RUNTIME_LOAD_FAILED,
+};
+use opencl3::memory::{CL_MEM_OBJECT_IMAGE2D, CL_MEM_OBJECT_IMAGE3D, CL_MEM_READ_ONLY};
+use opencl3::types::{cl_context, cl_device_id, cl_image_format, cl_platform_id};
 
-use super::{Device, DiscoveryError, Inventory, Platform};
+use super::{Device, DiscoveryError, Inventory, Platform, opencl_library};
 
 /// A failed OpenCL call.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,6 +24,39 @@ pub struct CallError {
 
 fn failed(call: &str) -> impl Fn(i32) -> CallError {
     move |code| CallError { call: call.into(), code }
+}
+
+/// Calls a function of the OpenCL library, and gives what it returns, or the code for its absence.
+macro_rules! invoke {
+    ($function:ident($($argument:expr),*)) => {
+        match opencl_library() {
+            Some(library) => library.$function($($argument),*).ok_or(DLOPEN_FUNCTION_NOT_AVAILABLE),
+            None => Err(DLOPEN_RUNTIME_LOAD_FAILED),
+        }
+    };
+}
+
+fn check(status: i32) -> Result<(), i32> {
+    if status == CL_SUCCESS { Ok(()) } else { Err(status) }
+}
+
+/// Asks for a list in OpenCL's way: first for its length, and then for its items.
+///
+/// `ask` gets the room for items, where to put them, and where to put the length.
+fn list<Item: Clone, Length>(
+    blank: Item,
+    ask: impl Fn(Length, *mut Item, *mut Length) -> Result<i32, i32>,
+) -> Result<Vec<Item>, i32>
+where
+    Length: Copy + Default + TryInto<usize>,
+{
+    let mut length = Length::default();
+    check(ask(Length::default(), ptr::null_mut(), &raw mut length)?)?;
+    let mut items = vec![blank; length.try_into().unwrap_or(0)];
+    if !items.is_empty() {
+        check(ask(length, items.as_mut_ptr(), ptr::null_mut())?)?;
+    }
+    Ok(items)
 }
 
 /// Several drivers start up inside their first call, and not safely if two threads make it at once.
@@ -47,7 +82,8 @@ unsafe impl Sync for DeviceId {}
 impl PlatformId {
     pub fn all() -> Result<Vec<Self>, CallError> {
         let _turn = one_at_a_time();
-        Ok(cl_platform::get_platform_ids().map_err(failed("clGetPlatformIDs"))?.into_iter().map(Self).collect())
+        let ids = list(ptr::null_mut(), |room, ids, count| invoke!(clGetPlatformIDs(room, ids, count)));
+        Ok(ids.map_err(failed("clGetPlatformIDs"))?.into_iter().map(Self).collect())
     }
 
     pub fn raw(self) -> cl_platform_id {
@@ -56,14 +92,17 @@ impl PlatformId {
 
     pub fn info(self, param: u32) -> Result<Vec<u8>, CallError> {
         let _turn = one_at_a_time();
-        cl_platform::get_platform_data(self.0, param)
+        list(0_u8, |room, bytes, size| invoke!(clGetPlatformInfo(self.0, param, room, bytes.cast(), size)))
             .map_err(|code| failed(&format!("clGetPlatformInfo({param:#06X})"))(code))
     }
 
     pub fn devices(self, types: u64) -> Result<Vec<DeviceId>, CallError> {
         let _turn = one_at_a_time();
-        let ids = opencl3::device::get_device_ids(self.0, types).map_err(failed("clGetDeviceIDs"))?;
-        Ok(ids.into_iter().map(DeviceId).collect())
+        match list(ptr::null_mut(), |room, ids, count| invoke!(clGetDeviceIDs(self.0, types, room, ids, count))) {
+            Ok(ids) => Ok(ids.into_iter().map(DeviceId).collect()),
+            Err(CL_DEVICE_NOT_FOUND) => Ok(Vec::new()),
+            Err(code) => Err(failed("clGetDeviceIDs")(code)),
+        }
     }
 }
 
@@ -74,24 +113,31 @@ impl DeviceId {
 
     pub fn info(self, param: u32) -> Result<Vec<u8>, CallError> {
         let _turn = one_at_a_time();
-        opencl3::device::get_device_data(self.0, param)
+        list(0_u8, |room, bytes, size| invoke!(clGetDeviceInfo(self.0, param, room, bytes.cast(), size)))
             .map_err(|code| failed(&format!("clGetDeviceInfo({param:#06X})"))(code))
     }
 
     /// The channel order and type of each readable format, for 2-D and for 3-D images.
     pub fn image_formats(self) -> Result<[Vec<(u32, u32)>; 2], CallError> {
-        use opencl3::memory::{CL_MEM_OBJECT_IMAGE2D, CL_MEM_OBJECT_IMAGE3D, CL_MEM_READ_ONLY};
         let _turn = one_at_a_time();
-        let context = cl_context::create_context(&[self.0], ptr::null(), None, ptr::null_mut())
-            .map_err(failed("clCreateContext"))?;
+        let context = self.create_context().map_err(failed("clCreateContext"))?;
         let [flat, solid] = [CL_MEM_OBJECT_IMAGE2D, CL_MEM_OBJECT_IMAGE3D].map(|image| {
-            let formats = opencl3::memory::get_supported_image_formats(context, CL_MEM_READ_ONLY, image);
+            let blank = cl_image_format { image_channel_order: 0, image_channel_data_type: 0 };
+            let formats = list(blank, |room, formats, count| {
+                invoke!(clGetSupportedImageFormats(context, CL_MEM_READ_ONLY, image, room, formats, count))
+            });
             let formats = formats.map_err(failed("clGetSupportedImageFormats"))?;
             Ok(formats.iter().map(|format| (format.image_channel_order, format.image_channel_data_type)).collect())
         });
-        // SAFETY: the context was made above and is not used again.
-        unsafe { cl_context::release_context(context) }.map_err(failed("clReleaseContext"))?;
+        invoke!(clReleaseContext(context)).and_then(check).map_err(failed("clReleaseContext"))?;
         Ok([flat?, solid?])
+    }
+
+    fn create_context(self) -> Result<cl_context, i32> {
+        let mut status = CL_SUCCESS;
+        let context = invoke!(clCreateContext(ptr::null(), 1, &self.0, None, ptr::null_mut(), &raw mut status))?;
+        check(status)?;
+        Ok(context)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod device;
 mod ffi;
+mod library;
 mod platform;
 mod query;
 mod report;
@@ -12,6 +13,7 @@ use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, DLOPEN_RUNTIME_LOAD_FAILED
 
 pub use device::Device;
 pub use ffi::CallError;
+pub use library::opencl_library;
 pub use platform::{DeviceType, Platform};
 pub use query::{InfoValue, QueryError};
 pub use report::Report;

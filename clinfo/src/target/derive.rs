@@ -88,13 +88,48 @@ fn driver(device: &DeviceInfo) -> Grounded<Driver> {
         let known = PLATFORMS.iter().find(|(words, _)| mentions(platform, words));
         return (known.map_or(Driver::Other, |&(_, driver)| driver), "the platform's name");
     }
-    if device.lists_extension("cl_nv_compiler_options") {
-        (Driver::Nvidia, "the extension cl_nv_compiler_options")
-    } else if device.extensions.is_none() && maker(device) == Some(Maker::Nvidia) {
-        (Driver::Nvidia, "assumed from the device's name")
-    } else {
-        (Driver::Other, "the platform is unknown")
+    driver_without_platform(device)
+}
+
+/// One device's part of a dump names no platform, but each driver leaves its marks on the device.
+fn driver_without_platform(device: &DeviceInfo) -> Grounded<Driver> {
+    /// The starts of extensions' names that only one driver has. Apple's comes first: it serves other makers' GPUs.
+    const EXTENSIONS: [(&str, Driver); 5] = [
+        ("cl_APPLE_", Driver::Apple),
+        ("cl_pocl_", Driver::Pocl),
+        ("cl_nv_compiler_options", Driver::Nvidia),
+        ("cl_amd_device_attribute_query", Driver::Amd),
+        ("cl_qcom_", Driver::Qualcomm),
+    ];
+    let has_extension = |start: &str| device.extensions.iter().flatten().any(|name| name.starts_with(start));
+    let vendor = device.vendor.as_deref().unwrap_or("");
+    let is_mesas = |text| mentions(text, &["mesa", "llvmpipe", "radeonsi", "zink", "freedreno", "panfrost", "DRM"]);
+    // Mesa calls an Adreno 643 "FD643".
+    let is_freedreno = device.name.strip_prefix("FD").is_some_and(|model| model.parse::<u32>().is_ok());
+
+    if is_freedreno || is_mesas(&device.name) || is_mesas(vendor) {
+        return (Driver::Mesa, "the names of the device and its vendor");
     }
+    if mentions(&device.name, &["oclgrind"]) {
+        return (Driver::Oclgrind, "the device's name");
+    }
+    if ["pthread-", "cpu-", "basic-"].iter().any(|start| device.name.starts_with(start)) {
+        return (Driver::Pocl, "the device's name");
+    }
+    if let Some(&(_, driver)) = EXTENSIONS.iter().find(|(start, _)| has_extension(start)) {
+        return (driver, "an extension that only this driver has");
+    }
+    if has_extension("cl_arm_") && maker(device) == Some(Maker::Arm) {
+        return (Driver::Arm, "the vendor and its extensions");
+    }
+    // Beignet's vendor is just "Intel".
+    if has_extension("cl_intel_") && vendor.starts_with("Intel(R)") {
+        return (Driver::Intel, "the vendor and its extensions");
+    }
+    if device.extensions.is_none() && maker(device) == Some(Maker::Nvidia) {
+        return (Driver::Nvidia, "assumed from the device's name");
+    }
+    (Driver::Other, "the platform is unknown")
 }
 
 /// Who designed a GPU, whoever wrote its driver.

@@ -7,6 +7,7 @@ mod dumps;
 mod fuzzing;
 #[cfg(feature = "opencl")]
 mod live;
+mod pasting;
 mod snapshots;
 
 use cltailor_clinfo::Target;

@@ -4,17 +4,15 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
+use cltailor_clinfo::Draft;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{Error, Result};
 
 const MAGIC: &[u8] = b"cltailor build 1\n";
 const SUFFIX: &str = ".clbuild";
-/// The ending of a file that is still being written, or whose writer was killed.
-const PARTIAL: &str = ".clbuild-partial";
-const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 /// A folder of built programs. Any number of processes may share it.
 ///
@@ -89,23 +87,24 @@ impl BuildCache {
 
     /// Its entries, most recently used first.
     pub fn entries(&self) -> Result<Vec<CacheEntry>> {
-        self.files(SUFFIX).map_err(|error| failure(&self.folder, error))
+        self.files().map_err(|error| failure(&self.folder, error))
     }
 
     /// Removes its entries, and nothing else in the folder. Gives how many there were.
     pub fn clear(&self) -> Result<usize> {
         let entries = self.entries()?;
-        for entry in entries.iter().chain(&self.files(PARTIAL).unwrap_or_default()) {
+        Draft::remove_abandoned(&self.folder);
+        for entry in &entries {
             unless_missing(fs::remove_file(&entry.path)).map_err(|error| failure(&entry.path, error))?;
         }
         Ok(entries.len())
     }
 
-    fn files(&self, suffix: &str) -> io::Result<Vec<CacheEntry>> {
+    fn files(&self) -> io::Result<Vec<CacheEntry>> {
         let describe = |file: fs::DirEntry| {
             let about = file.metadata().ok().filter(fs::Metadata::is_file)?;
             let entry = CacheEntry { path: file.path(), bytes: about.len(), used: about.modified().ok()? };
-            file.file_name().to_str()?.ends_with(suffix).then_some(entry)
+            file.file_name().to_str()?.ends_with(SUFFIX).then_some(entry)
         };
         let listing = unless_missing(fs::read_dir(&self.folder))?;
         let mut files: Vec<_> = listing.into_iter().flatten().flatten().filter_map(describe).collect();
@@ -125,23 +124,25 @@ impl BuildCache {
         Some(Contents { title: String::from_utf8_lossy(title).into(), notes: notes.into(), binary: binary.into() })
     }
 
-    /// Whether storing could work. It is asked first because a driver may take long to give a binary.
-    pub(super) fn begin(&self) -> io::Result<tempfile::NamedTempFile> {
+    /// Starts an entry. That comes first because it may fail, and a driver may take long to give a binary.
+    pub(super) fn begin(&self, key: &str) -> io::Result<Draft> {
         fs::create_dir_all(&self.folder)?;
-        tempfile::Builder::new().suffix(PARTIAL).tempfile_in(&self.folder)
+        let draft = Draft::new(&self.path(key))?;
+        // An entry holds its program's source, which other users have no need to read.
+        #[cfg(unix)]
+        draft.file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        Ok(draft)
     }
 
-    pub(super) fn store(&self, mut file: tempfile::NamedTempFile, key: &str, contents: &Contents) -> io::Result<()> {
-        file.write_all(&encode([contents.title.as_bytes(), key.as_bytes(), &contents.notes, &contents.binary]))?;
-        file.persist(self.path(key))?;
+    pub(super) fn store(&self, mut draft: Draft, key: &str, contents: &Contents) -> io::Result<()> {
+        draft.write_all(&encode([contents.title.as_bytes(), key.as_bytes(), &contents.notes, &contents.binary]))?;
+        draft.commit()?;
         let mut total = 0;
-        let surplus = self.files(SUFFIX)?.into_iter().filter(|entry| {
+        for entry in self.files()? {
             total += entry.bytes;
-            total > self.limit_bytes
-        });
-        let is_abandoned = |entry: &CacheEntry| entry.used.elapsed().is_ok_and(|age| age > ABANDONED_AFTER);
-        for entry in surplus.chain(self.files(PARTIAL)?.into_iter().filter(is_abandoned)) {
-            unless_missing(fs::remove_file(entry.path))?;
+            if total > self.limit_bytes {
+                unless_missing(fs::remove_file(entry.path))?;
+            }
         }
         Ok(())
     }

@@ -86,7 +86,7 @@ impl BuiltProgram {
     pub fn save(&self) {
         let Some((cache, key, title)) = self.unsaved.lock().take() else { return };
         let store = || -> Result<(), Box<dyn std::error::Error>> {
-            let file = cache.begin()?;
+            let file = cache.begin(&key)?;
             let contents = Contents { title, notes: self.notes.clone(), binary: self.handle.binary()? };
             Ok(if contents.binary.is_empty() { Ok(()) } else { cache.store(file, &key, &contents) }?)
         };

@@ -44,7 +44,7 @@ pub(crate) fn enter() -> Result<()> {
 fn invoke<T>(call: &'static str, function: impl FnOnce(&cl3::OpenClRuntime) -> Option<T>) -> Result<T> {
     use cl3::error_codes::{DLOPEN_FUNCTION_NOT_AVAILABLE, DLOPEN_RUNTIME_LOAD_FAILED};
     check_process()?;
-    let table = cl3::load_library().as_ref().map_err(|_| Error::Driver { call, code: DLOPEN_RUNTIME_LOAD_FAILED })?;
+    let table = cltailor_clinfo::opencl_library().ok_or(Error::Driver { call, code: DLOPEN_RUNTIME_LOAD_FAILED })?;
     function(table).ok_or(Error::Driver { call, code: DLOPEN_FUNCTION_NOT_AVAILABLE })
 }
 

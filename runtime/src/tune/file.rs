@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write as _};
 use std::path::{Path, PathBuf};
 
-use cltailor_clinfo::Target;
+use cltailor_clinfo::{Draft, Target};
 use cltailor_codegen_target::{Options, Program, SizeClass, Table, Tuned};
 use serde::Deserialize;
 use toml::Value;
@@ -171,7 +171,7 @@ impl TuningFile {
 
     /// Spares a search whose result could not be saved.
     pub(super) fn check_writable(&self) -> Result<()> {
-        tempfile::tempfile_in(self.locate()?.1).map(drop).map_err(|error| self.error(error))
+        Draft::new(&self.locate()?.0).map(drop).map_err(|error| self.error(error))
     }
 
     /// Merges what the tuner found. Concurrent changes are all kept, and a file that cannot be read is left as it is.
@@ -195,13 +195,10 @@ impl TuningFile {
             false => records.insert(key, (Some(tuning.speedup()), schedules)),
         };
         let replace = || {
-            let mut draft = tempfile::Builder::new().make_in(folder, |new| File::create_new(new))?;
+            let mut draft = Draft::new(path)?;
             draft.write_all(print(&records).as_bytes())?;
-            if let Ok(old) = fs::metadata(path) {
-                draft.as_file().set_permissions(old.permissions())?;
-            }
-            draft.as_file().sync_all()?;
-            draft.persist(path).map(drop).map_err(|error| error.error)
+            draft.file().sync_all()?;
+            draft.commit()
         };
         replace().map_err(failed)
     }

@@ -106,7 +106,7 @@ fn eight_processes_fill_a_cold_cache_while_one_is_killed() {
         child
     };
     let mut children = [(); 8].map(|()| child("cold", folder.path()).stdout(Stdio::null()).spawn().unwrap());
-    // The first file is a partial one, so the kill comes as entries are being written.
+    // The kill comes with the first entry, as the others are writing theirs.
     while fs::read_dir(folder.path()).unwrap().count() == 0 && children[0].try_wait().unwrap().is_none() {
         std::thread::sleep(std::time::Duration::from_millis(1));
     }

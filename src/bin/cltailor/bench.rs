@@ -93,7 +93,7 @@ pub fn execute(Args { job: args, json, time }: Args, out: &mut dyn Write) -> Res
     if args.profiling.is_wanted() {
         job.device.set_profiling(true);
         entry.call(&arguments)?;
-        let mut stderr = io::stderr();
+        let mut stderr = crate::terminal::Terminal(io::stderr());
         args.profiling.report(&job.device, if json { &mut stderr } else { out })?;
     }
     Ok(())

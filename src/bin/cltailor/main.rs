@@ -11,6 +11,8 @@ mod completions;
 mod devices;
 mod emit;
 mod explain;
+#[cfg(unix)]
+mod interrupt;
 mod job;
 mod placement;
 mod results;
@@ -18,12 +20,16 @@ mod run;
 mod source;
 mod summary;
 mod target;
+mod terminal;
 mod tune;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use cltailor::clinfo::Printable;
+
+use crate::terminal::{Terminal, say};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -74,35 +80,29 @@ fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<()> {
     }
 }
 
-/// Standard output, which drops the rest once its reader has left. The command still writes its files and gives its
-/// true exit status.
-struct Results(io::Stdout);
-
-fn unless_closed<T>(result: io::Result<T>, otherwise: T) -> io::Result<T> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(otherwise),
-        other => other,
+/// Parses the arguments, or exits with the help or an error.
+fn parse_arguments() -> Command {
+    let error = match Cli::try_parse() {
+        Ok(cli) => return cli.command,
+        Err(error) => error,
+    };
+    // An error quotes the argument at fault, which a shell may have taken from a file's name.
+    let are_plain = std::env::args_os().all(|argument| Printable(&argument.to_string_lossy()).is_plain());
+    if are_plain || !error.use_stderr() {
+        error.exit();
     }
-}
-
-impl Write for Results {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        unless_closed(self.0.write(bytes), bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        unless_closed(self.0.flush(), ())
-    }
-}
-
-/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if nobody is reading.
-fn say(message: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{message}");
+    say(error.to_string().trim_end());
+    std::process::exit(error.exit_code())
 }
 
 fn main() -> ExitCode {
-    let mut out = Results(io::stdout());
-    match execute(Cli::parse().command, &mut out).and_then(|()| Ok(out.flush()?)) {
+    let command = parse_arguments();
+    #[cfg(unix)]
+    if let Err(error) = interrupt::discard_drafts_on_signal() {
+        say(format_args!("warning: an interruption may leave a half-written file: {error}"));
+    }
+    let mut out = Terminal(io::stdout());
+    match execute(command, &mut out).and_then(|()| Ok(out.flush()?)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             say(format_args!("error: {error:#}"));

@@ -1,10 +1,12 @@
 //! Saves an entry's results.
 
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use cltailor::clinfo::Draft;
 use cltailor::codegen::{HostArray, Signature};
 use cltailor::runtime::{AnyArray, Results, Value};
 use cltailor::{npy, png};
@@ -30,14 +32,16 @@ impl Saving {
         let entry = &signature.name;
         let has_picture = signature.results.iter().any(|port| PICTURE_AXES.contains(&port.shape.len()));
         ensure!(!self.png || has_picture, "no result of `{entry}` has two or three axes, as --png needs");
-        let writable = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder).map(drop));
-        writable.with_context(|| format!("cannot write to the folder {}", folder.display()))
+        let writable = fs::create_dir_all(folder).and_then(|()| Draft::new(&folder.join("never-committed")).map(drop));
+        writable.with_context(|| format!("cannot write to the folder {}", folder.display()))?;
+        require_distinct_names(folder, signature)
     }
 
     pub fn save(&self, results: &Results) -> Result<()> {
         let Some(folder) = &self.out else { return Ok(()) };
+        let mut saved = SavedFiles::default();
         for (name, value) in results.iter() {
-            replace_file(&folder.join(format!("{name}.npy")), |file| match value {
+            saved.add(&folder.join(format!("{name}.npy")), |file| match value {
                 &Value::Scalar(one) => Ok(npy::write(file, &HostArray::from_scalars(one.scalar_type(), &[], [one])?)?),
                 Value::Array(array) => {
                     npy::write_header(&mut *file, array.element(), array.shape())?;
@@ -50,9 +54,40 @@ impl Saving {
             if let Value::Array(array) = value
                 && PICTURE_AXES.contains(&array.shape().len())
             {
-                replace_file(&folder.join(format!("{name}.png")), |file| Ok(png::write(file, &array.to_host()?)?))?;
+                saved.add(&folder.join(format!("{name}.png")), |file| Ok(png::write(file, &array.to_host()?)?))?;
             }
         }
+        Ok(())
+    }
+}
+
+/// Fails if two results would get one file, because their names differ only in case and the folder ignores that.
+fn require_distinct_names(folder: &Path, signature: &Signature) -> Result<()> {
+    let mut by_lower_case = HashMap::new();
+    for port in &signature.results {
+        if let Some(twin) = by_lower_case.insert(port.name.to_lowercase(), &port.name)
+            && Draft::folder_ignores_case(folder)?
+        {
+            let (name, folder) = (&port.name, folder.display());
+            bail!("the results `{twin}` and `{name}` would share a file, as names in {folder} ignore case; rename one");
+        }
+    }
+    Ok(())
+}
+
+/// The real paths of the results that were saved, so that a link between two names cannot make one replace another.
+#[derive(Default)]
+struct SavedFiles(HashSet<PathBuf>);
+
+impl SavedFiles {
+    fn add(&mut self, path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        let real_file = || fs::canonicalize(path).ok().filter(|real| real.is_file());
+        if let Some(real) = real_file() {
+            let (shown, twin) = (path.display(), real.display());
+            ensure!(!self.0.contains(&real), "cannot write {shown}: it is {twin}, which holds another result");
+        }
+        replace_file(path, write)?;
+        self.0.extend(real_file());
         Ok(())
     }
 }
@@ -71,16 +106,9 @@ pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
             return write(&mut fs::File::create(path)?);
         }
-        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let folder = path.parent().unwrap_or(&path);
-        let mut file = BufWriter::new(tempfile::Builder::new().make_in(folder, |new| fs::File::create_new(new))?);
-        write(&mut file)?;
-        let file = file.into_inner().map_err(|error| error.into_error())?;
-        if let Ok(old) = fs::metadata(&path) {
-            file.as_file().set_permissions(old.permissions())?;
-        }
-        file.persist(&path).map_err(|error| error.error)?;
-        Ok(())
+        let mut draft = BufWriter::new(Draft::new(path)?);
+        write(&mut draft)?;
+        Ok(draft.into_inner().map_err(|error| error.into_error())?.commit()?)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
