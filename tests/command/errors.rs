@@ -123,6 +123,9 @@ fn no_text_reaches_the_terminal_as_a_command() {
         let shown = stdout + &stderr;
         assert!(shown.contains("2J") && !shown.contains(COMMANDS), "{args:?}: {shown:?}");
     }
+    // An origin's line end is escaped too, so that it cannot forge a line of the report.
+    sandbox.write("p.kir", "@\"one\\ntwo\" entry f(x: f32[n]) -> (y: f32[n]) { map i in 0..n { -x[i] } }");
+    assert!(sandbox.output("explain p.kir --target nvidia-h100").contains(r"one\u000atwo"));
     sandbox.write("again.toml", sandbox.output("target show t.toml"));
     assert_eq!(sandbox.output("target diff t.toml again.toml"), "");
 }

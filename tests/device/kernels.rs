@@ -1,5 +1,6 @@
 //! The example kernels, at sizes that reach each family of schedules.
 
+use cltailor::clinfo::Defect;
 use cltailor::codegen::{HostArray, HostValue, Options};
 
 use crate::harness::{Subject, arguments, assert_ran, edited, small_gpu};
@@ -109,4 +110,14 @@ fn samples_come_from_images_or_buffers() {
     let fast = Options { fast_math: true, ..Options::default() };
     let ran = Subject::on(kernel!("raycast"), &[edited("nvidia-h100", &[])], &fast).within(0.05).check_sizes(&sizes);
     assert_eq!(ran, ["images"]);
+}
+
+#[test]
+fn samples_are_right_with_the_remedies_for_embedded_devices() {
+    let mut embedded = edited("nvidia-h100", &[("device.cache_bytes", 0)]);
+    embedded.derived.inherited_defects.extend([Defect::RoundsTowardZero, Defect::NoFloatFiltering]);
+    // Without the hardware's filter, fast math keeps the accuracy of exact samples.
+    let fast = Options { fast_math: true, ..Options::default() };
+    let sizes = [("d", 9), ("h", 10), ("w", 11), ("side", 45)];
+    assert_eq!(Subject::on(kernel!("raycast"), &[embedded], &fast).within(1e-5).check_sizes(&sizes), ["images"]);
 }

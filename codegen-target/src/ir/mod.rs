@@ -41,9 +41,10 @@ impl AsRef<str> for Origin {
     }
 }
 
+/// One line, with any control characters escaped. `as_ref` gives the text as it was written.
 impl std::fmt::Display for Origin {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
+        write!(f, "{}", cltailor_clinfo::Printable(&self.0))
     }
 }
 
