@@ -1,5 +1,7 @@
 //! Runs parallel operations, one element after another.
 
+use std::collections::BTreeMap;
+
 use smallvec::SmallVec;
 
 use super::array::{self, Array, Shape, reserve};
@@ -8,6 +10,9 @@ use super::frame::{Machine, Outcome};
 use crate::ir::{Combiner, Parallel, Scalar, Sink, Value};
 
 type Bits = SmallVec<[u64; 4]>;
+
+/// The floats that are combined one after another before their total joins a tree.
+const FLOAT_RUN: u8 = 32;
 
 impl<'a> Machine<'a, '_> {
     pub fn parallel(&mut self, task: &'a Task<'a>, parallel: &'a Parallel) -> Outcome {
@@ -19,7 +24,7 @@ impl<'a> Machine<'a, '_> {
             Sink::Scatter { bases } => return self.scatter(task, parallel, bases),
             Sink::Reduce(combiner) => {
                 let mut fold = Fold::new(self, task, combiner);
-                self.each(task, parallel, |machine| fold.add(machine, given))?;
+                self.each(task, parallel, |machine| fold.add(machine, machine.all_bits(given)))?;
                 let total = fold.total(self)?;
                 task.stmt.results.iter().zip(total).for_each(|(value, bits)| self.scalars[value.index()] = bits);
                 return Ok(());
@@ -41,7 +46,7 @@ impl<'a> Machine<'a, '_> {
                 columns.reserve(&counts, task)?;
                 let mut fold = Fold::new(self, task, combiner);
                 self.each(task, parallel, |machine| {
-                    fold.add(machine, given)?;
+                    fold.add(machine, machine.all_bits(given))?;
                     columns.push(fold.total(machine)?);
                     Ok(())
                 })?;
@@ -61,18 +66,9 @@ impl<'a> Machine<'a, '_> {
             }
             Sink::Hist { bins, combiner } => {
                 let bins = (self.bits(*bins) as i64).max(0) as usize;
-                let (members, mut totals) = (combiner.neutral.len(), Vec::new());
-                reserve(&mut totals, &[bins], members, &task.purpose)?;
-                (0..bins).for_each(|_| totals.extend(self.all_bits(&combiner.neutral)));
-                self.each(task, parallel, |machine| match machine.bits(given[0]) {
-                    bin if bin >= bins as u64 => Ok(()),
-                    bin => {
-                        let total = &mut totals[bin as usize * members..][..members];
-                        machine.combine(&task.blocks[1], total, &machine.all_bits(&given[1..]))
-                    }
-                })?;
+                let totals = self.hist(task, parallel, combiner, bins)?;
                 columns.reserve(&[bins], task)?;
-                totals.chunks(members.max(1)).for_each(|total| columns.push(total.iter().copied()));
+                totals.chunks(combiner.neutral.len().max(1)).for_each(|total| columns.push(total.iter().copied()));
                 [bins][..].into()
             }
             Sink::Sort => {
@@ -142,6 +138,59 @@ impl<'a> Machine<'a, '_> {
     /// The shape of a map over `counts` whose body gives `value`.
     pub fn shape_around(&self, counts: &[usize], value: Value) -> Shape {
         counts.iter().chain(self.arrays[value.index()].iter().flat_map(|inner| &inner.shape)).copied().collect()
+    }
+
+    fn has_floats(&self, combiner: &Combiner) -> bool {
+        combiner.neutral.iter().any(|&value| self.function.type_of(value).scalar.is_float())
+    }
+
+    /// The members of each bin's total, bin after bin.
+    ///
+    /// A bin of floats takes one run in place, and hands each full run to a [`Fold`]. So it is as accurate as a
+    /// `reduce`, and the many bins that take few values need no more memory than a count.
+    fn hist(
+        &mut self,
+        task: &'a Task<'a>,
+        parallel: &'a Parallel,
+        combiner: &Combiner,
+        bins: usize,
+    ) -> Outcome<Vec<u64>> {
+        let given = &parallel.body.results;
+        let neutral = self.all_bits(&combiner.neutral);
+        let members = neutral.len();
+        let mut totals = Vec::new();
+        reserve(&mut totals, &[bins], members, &task.purpose)?;
+        for _ in 0..bins {
+            totals.extend_from_slice(&neutral);
+        }
+        let mut run_lengths: Vec<u8> = Vec::new();
+        if self.has_floats(combiner) {
+            reserve(&mut run_lengths, &[bins], 1, &task.purpose)?;
+            run_lengths.resize(bins, 0);
+        }
+        let mut full_runs: BTreeMap<usize, Fold<'a>> = BTreeMap::new();
+        self.each(task, parallel, |machine| {
+            if machine.bits(given[0]) >= bins as u64 {
+                return Ok(());
+            }
+            let bin = machine.bits(given[0]) as usize;
+            let total = &mut totals[bin * members..][..members];
+            machine.combine(&task.blocks[1], total, &machine.all_bits(&given[1..]))?;
+            let Some(length) = run_lengths.get_mut(bin) else { return Ok(()) };
+            *length = (*length + 1) % FLOAT_RUN;
+            if *length == 0 {
+                let fold = full_runs.entry(bin).or_insert_with(|| Fold::new(machine, task, combiner));
+                fold.add(machine, Bits::from_slice(total))?;
+                total.copy_from_slice(&neutral);
+            }
+            Ok(())
+        })?;
+        for (bin, mut fold) in full_runs {
+            let total = &mut totals[bin * members..][..members];
+            fold.add(self, Bits::from_slice(total))?;
+            total.copy_from_slice(&fold.total(self)?);
+        }
+        Ok(totals)
     }
 
     fn scatter(&mut self, task: &'a Task<'a>, parallel: &'a Parallel, bases: &[Value]) -> Outcome {
@@ -230,13 +279,12 @@ struct Fold<'a> {
 
 impl<'a> Fold<'a> {
     fn new(machine: &Machine, task: &'a Task<'a>, combiner: &Combiner) -> Self {
-        let has_floats = combiner.neutral.iter().any(|&value| machine.function.type_of(value).scalar.is_float());
-        let (run, current) = (if has_floats { 32 } else { u64::MAX }, (machine.all_bits(&combiner.neutral), 0));
+        let run = if machine.has_floats(combiner) { FLOAT_RUN.into() } else { u64::MAX };
+        let current = (machine.all_bits(&combiner.neutral), 0);
         Self { code: &task.blocks[1], run, current, earlier: Vec::new(), before: None }
     }
 
-    fn add(&mut self, machine: &mut Machine<'a, '_>, element: &[Value]) -> Outcome {
-        let element = machine.all_bits(element);
+    fn add(&mut self, machine: &mut Machine<'a, '_>, element: Bits) -> Outcome {
         if self.current.1 < self.run {
             self.current.1 += 1;
             return machine.combine(self.code, &mut self.current.0, &element);

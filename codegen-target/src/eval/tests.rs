@@ -41,7 +41,10 @@ fn samples_interpolate_and_clamp() {
 
 #[test]
 fn long_sums_stay_accurate() {
-    let text = "entry e(n: i64) -> (sum: f32, last: f32) { (reduce(+) i in 0..n { 0.1 }, (scan(+) i in 0..n { 0.1 })[n - 1]) }";
+    let text = "entry e(n: i64) -> (sum: f32, last: f32, bin: f32) {
+        let bins = hist(3, +) i in 0..2 * n { (i % 2, 0.1) };
+        (reduce(+) i in 0..n { 0.1 }, (scan(+) i in 0..n { 0.1 })[n - 1], bins[1])
+    }";
     for total in run(text, &[300_000i64.into()]).unwrap() {
         assert!((total.as_scalar().unwrap().to_float() / 30_000.0 - 1.0).abs() < 1e-6, "{total:?}");
     }
