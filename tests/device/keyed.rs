@@ -1,10 +1,12 @@
 //! `hist` and `sort`, on data and targets that reach each of their methods.
 
 use cltailor::clinfo::Target;
-use cltailor::codegen::{HostArray, HostValue, Options, Scalar, ScalarType, specialize};
+use cltailor::codegen::{HostArray, HostValue, Options, Program, Scalar, ScalarType, specialize};
+use cltailor::runtime::{Entry, args};
 use fastrand::Rng;
 
-use crate::harness::{DEVICE, Subject, assert_ran, both_kinds, call, edited, small_gpu};
+use crate::harness::{DEVICE, Subject, assert_ran, both_kinds, call, edited, scalars, small_gpu};
+use crate::support::Variants;
 
 /// The bits of random keys: even, crowded with outliers, in nested clusters, few, and all one.
 const SPREADS: [fn(&mut Rng) -> u64; 5] = [
@@ -180,4 +182,65 @@ fn tiles_look_back() {
     }
     let waits = DEVICE.target().is_some_and(|own| own.is_cpu() || own.capabilities().forward_progress);
     assert_ran(&check_keys(&subject, ScalarType::F32, &[10_240, 21_001]), &[if waits { "sweep" } else { "passes" }]);
+}
+
+/// Sums `len` tenths into `used` of the `bins`, in runs of 2^`run` elements, and gives the variants that ran.
+/// A long sum in one accumulator would be off by a thousandth and more.
+fn check_tenths(entry: &Entry, len: i64, cases: &[[i64; 3]]) -> Vec<String> {
+    let mut ran = Vec::new();
+    for &[bins, used, run] in cases {
+        let results = entry.call(args![len, bins, used, run]).unwrap();
+        let variant = results.variants().next().unwrap().1.to_string();
+        for sums in results.to_host().unwrap() {
+            let sums = scalars(&sums);
+            let tolerance = if sums[0].scalar_type() == ScalarType::F32 { 1e-5 } else { 1e-13 };
+            for sum in &sums[..used as usize] {
+                let error = sum.to_float() / (0.1 * (len / used) as f64) - 1.0;
+                assert!(error.abs() < tolerance, "`{variant}` is off by {error} in {used} of {bins} bins");
+            }
+        }
+        ran.push(variant);
+    }
+    ran
+}
+
+fn tenths(results: &str, operator: &str, value: &str) -> Program {
+    let text = format!(
+        "fn add(a: f32, b: f32) -> f32 {{ if a < 0.0 {{ b }} else {{ a + b }} }}
+        entry f(n: i64, bins: i64, used: i64, run: i64) -> ({results}) {{
+            hist(bins, {operator}) i in 0..n {{ ((i >> run) & (used - 1), {value}) }}
+        }}"
+    );
+    Program::parse(&text).unwrap()
+}
+
+#[test]
+fn float_hists_are_as_accurate_as_reductions() {
+    let cases = [[2, 1, 0], [200, 1, 0], [1024, 256, 10], [70_000, 1, 0], [70_000, 1024, 0]];
+    let programs = [
+        tenths("a: f32[bins]", "+", "0.1"),
+        tenths("a: f32[bins]", "commutative add, 0.0", "0.1"),
+        tenths("a: f64[bins], b: f32[bins]", "+", "(0.1f64, 0.1)"),
+    ];
+    for program in &programs {
+        let mut ran = Vec::new();
+        for target in both_kinds() {
+            let entry = DEVICE.load_as(&target, program, None, &Options::default()).unwrap();
+            ran.extend(check_tenths(&entry, 1 << 19, &cases));
+        }
+        assert_ran(&ran, &["replicated", "private", "own tables", "local"]);
+    }
+    let watched = edited("amd-mi100", &[("device.compute_units", 1)]);
+    let portable = Variants::Portable.load(&DEVICE, &watched, &programs[0], &Options::default()).unwrap();
+    check_tenths(&portable, 1 << 22, &cases[3..]);
+}
+
+/// Only a target with an atomic float sum takes this method unasked.
+#[test]
+fn float_hists_in_global_memory_are_accurate() {
+    let mut options = Options::default();
+    let table = "group = 64\naxes = [{ lanes = 64 }]\nbinning = { method = \"cached\", slots = 16 }";
+    options.schedules.insert("hist1".into(), toml::from_str(table).unwrap());
+    let entry = DEVICE.load_as(&small_gpu(), &tenths("a: f32[bins]", "+", "0.1"), None, &options).unwrap();
+    assert_eq!(check_tenths(&entry, 1 << 20, &[[9000, 1, 0], [9000, 64, 0], [9000, 1024, 4]]), ["pinned"; 3]);
 }

@@ -2,6 +2,7 @@
 //!
 //! `CLTAILOR_DEVICE` chooses the device. The test binary reads no files, so it can be copied to another machine.
 
+mod alignment;
 mod bfs;
 mod bodies;
 mod defined;
@@ -17,4 +18,5 @@ mod prefixes;
 mod steering;
 #[path = "../support/mod.rs"]
 mod support;
+mod watchdog;
 mod wide;

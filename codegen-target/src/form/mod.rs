@@ -9,6 +9,7 @@ mod facts;
 mod magnitude;
 mod stride;
 mod structure;
+mod work;
 
 use rustc_hash::FxHashMap;
 

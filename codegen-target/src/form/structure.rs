@@ -26,6 +26,8 @@ pub(crate) struct Inner<'a> {
     pub is_top: bool,
     /// Whether no other such operation is inside it.
     pub is_leaf: bool,
+    /// Whether each of its own elements keeps an array.
+    pub holds_array: bool,
     /// Its share of an element's cost, and how often an element runs it.
     pub cost: f64,
     pub runs: f64,
@@ -86,9 +88,10 @@ pub(crate) struct Structure<'a> {
 }
 
 impl<'a> Structure<'a> {
-    pub fn of(form: &'a Form<'a>, facts: &'a Facts<'a>) -> Self {
-        let mut walk =
-            Walk { form, facts, found: Self::default(), strides: FxHashMap::default(), weight: 1.0, depth: 0 };
+    /// With `splits_all`, a range directly in the body counts as inner even if each of its elements keeps an array.
+    pub fn of(form: &'a Form<'a>, facts: &'a Facts<'a>, splits_all: bool) -> Self {
+        let found = Self::default();
+        let mut walk = Walk { form, facts, splits_all, found, strides: FxHashMap::default(), weight: 1.0, depth: 0 };
         let mut position = Strides::default();
         for (index, extent) in &form.axes {
             let own = walk.start(*index);
@@ -162,6 +165,7 @@ fn is_simple(value: Value, form: &Form<'_>, facts: &Facts<'_>, inner: Value, ste
 struct Walk<'a> {
     form: &'a Form<'a>,
     facts: &'a Facts<'a>,
+    splits_all: bool,
     found: Structure<'a>,
     strides: FxHashMap<Value, Strides>,
     weight: f64,
@@ -261,12 +265,16 @@ impl<'a> Walk<'a> {
         parallel.sink.combiner().inspect(|combiner| self.block(&combiner.block, trips));
         let is_long = |range: &Range| self.facts.trips(*range).is_none_or(|trips| trips >= SHORT_RANGE);
         let holds_array = parallel.body.stmts.iter().any(|stmt| self.facts.holds_array(stmt, self.form.function));
-        if let Some(range) = parallel.ranges.iter().rposition(is_long).filter(|_| !holds_array) {
+        if holds_array && !(self.splits_all && self.depth == 0) {
+            return;
+        }
+        if let Some(range) = parallel.ranges.iter().rposition(is_long) {
             let counts: Option<Vec<Expr>> =
                 parallel.ranges[..=range].iter().map(|&range| self.facts.count(range)).collect();
             let (is_top, is_leaf) = (self.depth == 0, self.found.inner.len() == before);
             let (count, cost) = (counts.map(Expr::product), self.found.cost - cost_before);
-            self.found.inner.push(Inner { stmt, parallel, range, count, is_top, is_leaf, cost, runs: self.weight });
+            let runs = self.weight;
+            self.found.inner.push(Inner { stmt, parallel, range, count, is_top, is_leaf, holds_array, cost, runs });
         }
     }
 

@@ -2,11 +2,20 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Block, Op, Parallel, Stmt, Value};
+use super::{Block, Combiner, Function, Op, Parallel, Prim, Stmt, Value};
 
 impl Op {
     pub fn as_parallel(&self) -> Option<&Parallel> {
         if let Self::Parallel(parallel) = self { Some(parallel) } else { None }
+    }
+}
+
+impl Combiner {
+    /// Whether the operator computes with floats, so that regrouping changes the result's last bits.
+    pub fn rounds(&self, function: &Function) -> bool {
+        use Prim::{Add, Div, Fma, Mul, MulAdd, Sub};
+        let is_arithmetic = |op: &Op| matches!(op, Op::Call { .. } | Op::Prim(Add | Sub | Mul | Div | MulAdd | Fma, _));
+        self.block.any(&is_arithmetic) && self.neutral.iter().any(|&member| function.type_of(member).scalar.is_float())
     }
 }
 

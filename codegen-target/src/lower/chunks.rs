@@ -5,7 +5,7 @@ use super::job::Job;
 use super::tile::Tile;
 use crate::ir::Sink;
 use crate::plan::Expr;
-use crate::schedule::Factors;
+use crate::schedule::{Factors, MOST_PARTIALS};
 use crate::tree::{Fragment, X};
 
 /// The scalar operations that are worth waking another thread for.
@@ -28,7 +28,13 @@ pub(super) fn worthwhile_items(job: &Job<'_>) -> Expr {
     let scale = longest.cloned().reduce(|a, b| a.at_least(b)).map_or(64u32.into(), |length| length.at_least(1u32));
     let work = job.form.elements().times(scale).times(job.structure.cost as i64 + 1).over(64 * GRAIN);
     // Several for each core even out a slow core, and more are needed if elements differ in cost.
-    work.at_least(1u32).at_most(job.machine.cores * if job.structure.diverges { 32 } else { 8 })
+    let items = work.at_least(1u32).at_most(job.machine.cores * if job.structure.diverges { 32 } else { 8 });
+    let problem = job.problem();
+    if !problem.has_watchdog() {
+        return items;
+    }
+    let steps = job.form.elements().times(problem.element_steps());
+    items.at_least(steps.over(problem.repetitions(&1u32.into())).at_most(MOST_PARTIALS))
 }
 
 impl Chunks {

@@ -35,12 +35,10 @@ impl Grid {
         let tiles = Expr::product(&counts);
         let parts = parts.cloned().unwrap_or_else(|| {
             let most = job.structure.longest_range().over(STEPS_PER_PART * table.inner.span().max(4 * table.stage));
-            job.bind(
-                Expr::from(job.machine.full_load() / table.block())
-                    .over(tiles.at_least(1u32))
-                    .at_most(most)
-                    .at_least(1u32),
-            )
+            let filling = Expr::from(job.machine.full_load() / table.block()).over(tiles.at_least(1u32));
+            let parts = filling.at_most(most).at_least(1u32);
+            let problem = job.problem();
+            job.bind(if problem.has_watchdog() { parts.at_least(problem.short_parts(table)) } else { parts })
         });
         let blocks = job.bind(tiles.times(&parts));
         if table.tile() > 1 {

@@ -7,13 +7,15 @@ use super::launch::Helpers;
 use super::registry::Registry;
 use crate::form::{Facts, Form, Indexing, Inner, Magnitudes, NARROW_LIMIT, Resident, Structure};
 use crate::ir::{Sink, Stmt};
-use crate::plan::{ArrayId, Dispatch, Expr, FaultKind, Purpose, ScalarId, Step, Variant};
+use crate::plan::{ArrayId, Dispatch, Expr, FaultKind, Predictability, Purpose, ScalarId, Step, Variant, Work};
 use crate::schedule::{Machine, Problem, Table};
 use crate::tree::{Builder, Limits, X, identifier};
 use crate::{Origin, ScalarType};
 
 /// The elements of scratch memory that a launch aims to stay within.
 const SCRATCH_ELEMENTS: u32 = 1 << 26;
+/// What a sink other than a store is taken to spend on an element, in steps.
+pub(super) const SINK_STEPS: u32 = 16;
 
 pub(crate) struct Job<'a> {
     pub form: &'a Form<'a>,
@@ -22,6 +24,10 @@ pub(crate) struct Job<'a> {
     pub machine: &'a Machine<'a>,
     pub magnitudes: &'a Magnitudes,
     pub table: &'a Table,
+    /// Whether an aligned table is kept to, but without wide accesses to arrays that may not start their buffers.
+    pub takes_any_offset: bool,
+    /// Whether the results' last bits depend on the table.
+    pub regroups_floats: bool,
     indexing: Indexing,
     helpers: &'a Helpers<'a>,
     registry: &'a RefCell<Registry>,
@@ -40,6 +46,10 @@ struct Built {
     scratch: Vec<(ArrayId, Expr, usize)>,
     /// The number of work-items that have scratch memory.
     items: Option<ScalarId>,
+    /// The lengths of the temporaries, which kernels may walk through.
+    temporary_lens: Vec<Expr>,
+    /// The counts of the host loops that share out the work of the kernel being built.
+    rounds: Vec<Expr>,
     /// The limit that a kernel is past.
     excess: Option<String>,
 }
@@ -50,6 +60,7 @@ pub(super) struct Setting<'a> {
     pub problem: Problem<'a>,
     pub helpers: &'a Helpers<'a>,
     pub registry: &'a RefCell<Registry>,
+    pub takes_any_offset: bool,
 }
 
 impl<'a> Job<'a> {
@@ -60,9 +71,25 @@ impl<'a> Job<'a> {
         indexing: Indexing,
         may_assume: bool,
     ) -> Self {
-        let Setting { problem: Problem { form, facts, structure, machine }, helpers, registry } = setting;
+        let Setting { problem: Problem { form, facts, structure, machine }, helpers, registry, takes_any_offset } =
+            setting;
+        let regroups_floats = setting.problem.regroups_floats();
         let built = RefCell::new(Built { guards: magnitudes.guard.iter().cloned().collect(), ..Built::default() });
-        Self { form, facts, structure, machine, magnitudes, table, indexing, helpers, registry, may_assume, built }
+        Self {
+            form,
+            facts,
+            structure,
+            machine,
+            magnitudes,
+            table,
+            takes_any_offset,
+            regroups_floats,
+            indexing,
+            helpers,
+            registry,
+            may_assume,
+            built,
+        }
     }
 
     pub fn problem(&self) -> Problem<'a> {
@@ -193,6 +220,34 @@ impl<'a> Job<'a> {
         });
     }
 
+    /// Repeats the kernels that `add` adds, each time for another share of their work.
+    pub fn in_rounds(&self, rounds: &Expr, add: impl FnOnce(&Expr)) {
+        if rounds.as_integer() == Some(1) {
+            return add(&0u32.into());
+        }
+        self.built.borrow_mut().rounds.push(rounds.clone());
+        self.count_up(rounds, add);
+        self.built.borrow_mut().rounds.pop();
+    }
+
+    /// A generous estimate for one dispatch of any kernel of the variant: it runs the body on each element, and
+    /// walks through all the temporaries and bins.
+    fn work(&self) -> Work {
+        let built = self.built.borrow();
+        let Work { steps, mut predictability } = self.facts.element_work(self.form);
+        let mut walked = built.temporary_lens.clone();
+        if !matches!(self.form.sink, Sink::Map | Sink::Pack { .. }) {
+            walked.push(self.form.elements());
+        }
+        if let Sink::Hist { .. } = self.form.sink {
+            walked.push(self.form.bins());
+            // Elements that meet in a bin wait for each other.
+            predictability = predictability.max(Predictability::Bounded);
+        }
+        let all = self.form.elements().times(steps).plus(Expr::sum(walked).times(SINK_STEPS));
+        Work { steps: all.over(Expr::product(&built.rounds)), predictability }
+    }
+
     /// A second reference to an array, which later steps may point at another.
     pub fn alias(&self, array: &Resident) -> Resident {
         let id = self.registry.borrow_mut().array();
@@ -221,6 +276,7 @@ impl<'a> Job<'a> {
     pub fn temporary(&self, element: ScalarType, len: Expr) -> Resident {
         let id = self.registry.borrow_mut().array();
         self.allocate(id, len.times(element.bytes() as i64));
+        self.built.borrow_mut().temporary_lens.push(len.clone());
         self.built.borrow_mut().temporaries.push(id);
         Resident { id, shape: vec![len], at_start: true }
     }
@@ -259,35 +315,55 @@ impl<'a> Job<'a> {
             let built = &mut *self.built.borrow_mut();
             (std::mem::take(&mut built.scratch), built.items.take())
         };
-        let mut launched = groups.clone();
         if let Some(items) = items {
             let per_group = Expr::sum(scratch.iter().map(|(_, len, _)| len)).times(group).at_least(1u32);
             let most = Expr::from(SCRATCH_ELEMENTS).over(per_group).at_least(1u32).at_most(8 * self.machine.cores);
-            launched = self.bind(groups.at_most(most));
+            let launched = self.bind(groups.at_most(most));
             self.step(Step::Let(items, launched.times(group)));
-            let stride = k.size("launched", &launched);
-            let turns = (k.size("groups", groups) - k.group_id()).div_ceil(stride);
-            k.times(turns, |turn| k.place(&[(number, k.group_id() + turn * stride)], body));
             for (array, len, bytes) in &scratch {
                 self.allocate(*array, len.times(Expr::Scalar(items)).times(*bytes as i64));
             }
+            self.in_short_rounds(group, groups, &launched, |first, end| {
+                let stride = k.size("launched", &launched);
+                let own = k.size("first", first) + k.group_id();
+                let turns = (k.size("groups", end) - own).div_ceil(stride);
+                k.times(turns, |turn| k.place(&[(number, own + turn * stride)], body));
+                self.add_kernel(&k, group, launched.clone());
+            });
+            scratch.iter().for_each(|(array, ..)| self.step(Step::Release(*array)));
         } else if let turns @ 2.. = self.turns() {
-            launched = self.bind(groups.over_up(turns));
+            let launched = self.bind(groups.over_up(turns));
             let first = k.group_id() * turns;
             k.for_unrolled(first, (first + turns).min(k.size("groups", groups)), Some(1), |own| {
                 k.place(&[(number, own)], body)
             });
+            self.add_kernel(&k, group, launched);
         } else {
             k.place(&[(number, k.group_id())], body);
+            self.add_kernel(&k, group, groups.clone());
         }
-        if self.streams().is_some() {
-            k.store_fence();
+    }
+
+    /// Has `launched` groups stand in for all `groups`, under a watchdog in rounds that keep each of them short.
+    /// `add` gets the first group of a round, and the end.
+    fn in_short_rounds(&self, group: u32, groups: &Expr, launched: &Expr, add: impl FnOnce(&Expr, &Expr)) {
+        let problem = self.problem();
+        if !problem.has_watchdog() {
+            return add(&0u32.into(), groups);
         }
-        self.add_kernel(&k, group, launched);
-        scratch.iter().for_each(|(array, ..)| self.step(Step::Release(*array)));
+        let per_item = self.work().steps.over(groups.times(group).at_least(1u32));
+        let per_round = self.bind(launched.times(problem.repetitions(&per_item)).at_least(1u32));
+        self.in_rounds(&self.bind(groups.over_up(&per_round).at_least(1u32)), |round| {
+            let first = self.bind(per_round.times(round));
+            add(&first, &self.bind(first.plus(&per_round).at_most(groups)))
+        });
     }
 
     fn add_kernel(&self, k: &Builder, group: u32, groups: Expr) {
+        if self.streams().is_some() {
+            k.store_fence();
+        }
+        let work = Some(self.work());
         let (registry, built) = (&mut *self.registry.borrow_mut(), &mut *self.built.borrow_mut());
         let (kernel, target) = (registry.kernels.len() as u32, self.machine.target);
         let limits = Limits::new(target, !self.may_assume);
@@ -301,6 +377,6 @@ impl<'a> Job<'a> {
         }
         registry.add_kernel(printed.kernel);
         built.kernels.push(kernel);
-        built.steps.push(Step::Dispatch(Dispatch { kernel, groups, args: printed.args }));
+        built.steps.push(Step::Dispatch(Dispatch { kernel, groups, args: printed.args, work }));
     }
 }

@@ -69,6 +69,10 @@ fn require_int64(magnitudes: &Magnitudes, machine: &Machine<'_>) -> Result<(), S
     }
 }
 
+fn is_impossible(guards: &[Expr]) -> bool {
+    guards.iter().any(|guard| guard.as_integer() == Some(0))
+}
+
 /// The variants of a launch, as they are added.
 struct Variants<'a> {
     setting: Setting<'a>,
@@ -93,18 +97,52 @@ impl Variants<'_> {
         indexing: Indexing,
         is_last: bool,
     ) -> Result<bool, String> {
-        let (problem, registry) = (self.setting.problem, self.setting.registry);
-        let guards = [choice.guards.clone(), problem.check(&choice.table, magnitudes)?].concat();
-        let is_impossible = |guards: &[Expr]| guards.iter().any(|guard| guard.as_integer() == Some(0));
+        let problem = self.setting.problem;
+        let mut guards = [choice.guards.clone(), problem.check(&choice.table, magnitudes)?].concat();
+        if !is_last {
+            guards.extend(problem.watchdog_guard(&choice.table, magnitudes));
+        }
         if is_impossible(&guards) || (is_impossible(magnitudes.guard.as_slice()) && !is_last) {
             return Ok(false);
         }
+        let is_unguarded = guards.iter().all(|guard| guard.as_integer() == Some(1)) && !choice.table.aligned;
+        let choice = Choice { guards, ..choice.clone() };
         let portable = problem.machine.portable();
         let machine = if is_last { &portable } else { problem.machine };
         let setting = Setting { problem: Problem { machine, ..problem }, ..self.setting };
-        let (job, kernels) =
-            (Job::new(setting, &choice.table, magnitudes, indexing, !is_last), registry.borrow().kernels.len());
-        let is_unguarded = guards.iter().all(|guard| guard.as_integer() == Some(1)) && !choice.table.aligned;
+        let Some(variant) = Self::lower(setting, &choice, magnitudes, indexing, is_last)? else { return Ok(false) };
+        let needs_alignment = variant.guards.iter().any(Expr::uses_offset);
+        self.push(variant, &choice);
+
+        // Were a view that is not aligned to fall to another table, its floats would be grouped differently.
+        if choice.table.aligned && needs_alignment && problem.regroups_floats() {
+            let name = format!("{}, at any offset", choice.name);
+            let twin =
+                Choice { name, why: "a float sum's bits must not depend on where a view starts".into(), ..choice };
+            let setting = Setting { takes_any_offset: true, ..setting };
+            if let Some(variant) = Self::lower(setting, &twin, magnitudes, indexing, is_last)? {
+                self.push(variant, &twin);
+            }
+        }
+        Ok(is_unguarded)
+    }
+
+    fn push(&mut self, variant: Variant, choice: &Choice) {
+        self.list.push(variant);
+        self.note(format!("variant `{}`: {}\n    because {}", choice.name, choice.table, choice.why));
+    }
+
+    /// The variant for a legal choice, unless no call can meet its guards; or the limit that it is past.
+    fn lower(
+        setting: Setting<'_>,
+        choice: &Choice,
+        magnitudes: &Magnitudes,
+        indexing: Indexing,
+        is_last: bool,
+    ) -> Result<Option<Variant>, String> {
+        let registry = setting.registry;
+        let kernels = registry.borrow().kernels.len();
+        let job = Job::new(setting, &choice.table, magnitudes, indexing, !is_last);
         match job.form.sink {
             Sink::Map | Sink::Pack { .. } => tile::lower(&job),
             Sink::Scan(_) | Sink::Filter => super::prefix::lower(&job),
@@ -113,14 +151,12 @@ impl Variants<'_> {
             Sink::Sort => keyed::sort::lower(&job),
             Sink::Reduce(_) => unreachable!("a reduction stands in the body of a form that stores its result"),
         }
-        let variant = job.finish(choice.name.clone(), guards);
+        let variant = job.finish(choice.name.clone(), choice.guards.clone());
         if !variant.as_ref().is_ok_and(|variant| is_last || !is_impossible(&variant.guards)) {
             registry.borrow_mut().kernels.truncate(kernels);
-            return variant.map(|_| false);
+            return variant.map(|_| None);
         }
-        self.list.push(variant?);
-        self.note(format!("variant `{}`: {}\n    because {}", choice.name, choice.table, choice.why));
-        Ok(is_unguarded)
+        variant.map(Some)
     }
 
     /// Adds each legal choice, up to one that takes every call.
@@ -149,14 +185,16 @@ pub(super) fn lower(
     registry: &RefCell<Registry>,
 ) -> Result<Vec<Step>, SpecializeError> {
     let facts = Facts::of_form(form);
-    let structure = Structure::of(form, &facts);
+    // Under a watchdog even a range that is awkward to share out must not be left to one work-item.
+    let structure = Structure::of(form, &facts, machine.target.has_watchdog());
     let problem = Problem { form, facts: &facts, structure: &structure, machine };
     let (indexing, mut notes) = (narrow_indexing(machine), Vec::new());
     let (narrow, wide) =
         (Magnitudes::of_form(form, &facts, indexing), Magnitudes::of_form(form, &facts, Indexing::Wide));
     require_int64(&narrow, machine)?;
 
-    let mut variants = Variants { setting: Setting { problem, helpers, registry }, list: Vec::new() };
+    let mut variants =
+        Variants { setting: Setting { problem, helpers, registry, takes_any_offset: false }, list: Vec::new() };
     if let Some(table) = pinned {
         let choice = Choice::new("pinned", table.clone(), "it was pinned by hand");
         let illegal =
@@ -164,7 +202,7 @@ pub(super) fn lower(
         variants.add(&choice, &narrow, indexing, false).map_err(illegal)?;
     }
     variants.add_all(tuned.into_iter(), &narrow, indexing);
-    let choices = problem.choices(&mut notes);
+    let choices = problem.with_split_twins(problem.choices(&mut notes), &narrow);
     notes.into_iter().for_each(|note| variants.note(note));
     variants.add_all(choices.iter().cloned(), &narrow, indexing);
     let (last, last_indexing) = if machine.int64 { (&wide, Indexing::Wide) } else { (&narrow, indexing) };

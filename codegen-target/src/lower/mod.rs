@@ -7,6 +7,7 @@ mod host;
 mod job;
 mod keyed;
 mod launch;
+mod partials;
 mod prefix;
 mod registry;
 mod scatter;

@@ -1,11 +1,14 @@
 //! Runs a form's body on one tile of its axes, and stores what it gives.
 
+use rustc_hash::FxHashSet;
+
 use super::body::{Copies, Emitter, Parts, Region, Write};
 use super::job::Job;
+use super::partials::{Partials, Tree};
 use super::{chunks, grid};
 use crate::ScalarType;
 use crate::form::{Home, Inner, Resident};
-use crate::ir::{Sink, Value};
+use crate::ir::{Sink, Stmt, Value};
 use crate::plan::{Argument, ArrayId, Expr};
 use crate::tree::{Storage, X};
 
@@ -57,7 +60,7 @@ pub(super) struct Passes<'a> {
     images: Vec<(Value, usize, ArrayId)>,
     /// For each split reduction so far, the parts of each of its members.
     partials: Vec<Vec<Resident>>,
-    parts: Expr,
+    layout: Partials,
 }
 
 /// Binds the axes' indices, and gives the number of each copy's element.
@@ -78,10 +81,11 @@ impl<'a> Passes<'a> {
             _ => unreachable!("a sampled array is the host's"),
         };
         let images = job.problem().images().filter(|_| job.table.images).map(image).collect();
-        let mut passes = Self { job, images, partials: Vec::new(), parts: 1u32.into() };
-        if job.table.split {
-            let cover = Cover::new(job, None);
-            passes.parts = cover.parts().clone();
+        let cover = job.table.split.then(|| Cover::new(job, None));
+        let parts = cover.as_ref().map_or(1u32.into(), |cover| cover.parts().clone());
+        let layout = Partials::new(job, parts, job.table.inner.lanes);
+        let mut passes = Self { job, images, partials: Vec::new(), layout };
+        if let Some(cover) = cover {
             job.split_reductions().for_each(|inner| passes.reduce_parts(inner, &cover));
         }
         passes
@@ -108,10 +112,10 @@ impl<'a> Passes<'a> {
             let regions = open(emitter);
             cover.emit(emitter, group, &mut |emitter, indices, guard| {
                 let position = enter(emitter, indices);
-                let parts = k.size("parts", &self.parts);
+                let tree = self.layout.open(k);
                 let finished =
                     earlier.iter().map(|regions| regions.iter().map(|region| self.locate(region, &position)).collect());
-                emitter.team.finished = finished.map(|regions| Parts { regions, count: parts }).collect();
+                emitter.team.finished = finished.map(|regions| Parts { regions, tree }).collect();
                 let leads = Copies::from(emitter.team.lane.equals(0)).and(guard);
                 drain(emitter, &Entered { regions: &regions, position, guard, leads });
             });
@@ -128,13 +132,13 @@ impl<'a> Passes<'a> {
             let elements = job.form.axes.iter().fold(k.index(1), |all, (_, extent)| all * k.size("extent", extent));
             Region { step: elements, ..region.from(position) }
         } else {
-            region.from(&position.map(|position| position * k.size("parts", &self.parts)))
+            region.from(&position.map(|position| position * k.size("parts", &self.layout.slots)))
         }
     }
 
     fn reduce_parts(&mut self, inner: &Inner<'_>, cover: &Cover) {
         let (job, results) = (self.job, &inner.stmt.results);
-        let len = job.bind(job.form.elements().times(&self.parts));
+        let len = job.bind(job.form.elements().times(&self.layout.slots));
         let arrays: Vec<Resident> = results
             .iter()
             .map(|&result| job.temporary(job.form.function.type_of(result).scalar, len.clone()))
@@ -148,25 +152,76 @@ impl<'a> Passes<'a> {
                 let (own, outputs) = tile.regions.split_at(results.len());
                 aim(emitter, outputs, tile);
                 emitter.statements(&emitter.job.form.body[..=last], results, &[]);
-                let part = Copies::from(emitter.team.part);
-                let regions =
-                    own.iter().map(|region| self.locate(region, &tile.position).from(&part).guarded(Some(&tile.leads)));
-                emitter.write(
-                    regions
-                        .zip(results)
-                        .map(|(region, &result)| Write { region, value: emitter.get(result) })
-                        .collect(),
-                );
+                self.store_partial(emitter, own, tile, emitter.team.part, emitter.get_all(results));
             },
         );
+        self.make_nodes(inner, &arrays, &job.form.body[..last]);
         self.partials.push(arrays);
+    }
+
+    fn store_partial<'k>(
+        &self,
+        emitter: &mut Emitter<'k>,
+        regions: &[Region<'k>],
+        tile: &Entered<'_, 'k>,
+        slot: X<'k>,
+        members: Vec<Copies<'k>>,
+    ) {
+        let mut writes = Vec::new();
+        for (region, value) in regions.iter().zip(members) {
+            let region = self.locate(region, &tile.position).from(&slot.into()).guarded(Some(&tile.leads));
+            writes.push(Write { region, value });
+        }
+        emitter.write(writes);
+    }
+
+    /// Adds the kernel that combines runs of a reduction's parts, if there may be many. `earlier` stand before it.
+    fn make_nodes(&self, inner: &Inner<'_>, arrays: &[Resident], earlier: &[Stmt]) {
+        let job = self.job;
+        let needed = operator_inputs(inner, earlier);
+        self.layout.for_each_level(job, |level| {
+            self.add(
+                "nodes",
+                &Cover::new(job, Some(&level.nodes)),
+                |emitter| part_regions(emitter, inner, arrays, true),
+                |emitter, tile| {
+                    let body = emitter.job.form.body;
+                    for &at in &needed {
+                        emitter.statements(&body[at..=at], &body[at].results, &[]);
+                    }
+                    let parallel = body[earlier.len()].op.as_parallel().expect("it is the reduction");
+                    let combiner = parallel.sink.combiner().expect("only what has an operator has parts");
+                    let node = level.node(emitter.team.part);
+                    let children = |region| self.locate(region, &tile.position).from(&node.first_child.into());
+                    let regions = tile.regions.iter().map(children).collect();
+                    let parts = Parts { regions, tree: Tree::flat(node.children) };
+                    let total = emitter.combine_parts(combiner, &parts, node.children);
+                    self.store_partial(emitter, tile.regions, tile, node.slot, total);
+                },
+            );
+        });
     }
 
     /// The cover of the last kernel, which is split only if an inner map is.
     pub fn last_cover(&self) -> Cover {
         let is_split = self.job.structure.mapped(false).any(|inner| !inner.is_reduce());
-        Cover::new(self.job, Some(&if is_split { self.parts.clone() } else { 1u32.into() }))
+        Cover::new(self.job, Some(&if is_split { self.layout.parts.clone() } else { 1u32.into() }))
     }
+}
+
+/// The numbers of the statements among `earlier` that an operation's operator and neutral element follow from.
+fn operator_inputs(inner: &Inner<'_>, earlier: &[Stmt]) -> Vec<usize> {
+    let combiner = inner.parallel.sink.combiner().expect("only what has an operator has parts");
+    let mut wanted: FxHashSet<Value> = combiner.neutral.iter().copied().chain(combiner.block.free_values()).collect();
+    let mut needed = Vec::new();
+    for (at, stmt) in earlier.iter().enumerate().rev() {
+        if stmt.results.iter().any(|result| wanted.contains(result)) {
+            wanted.extend(stmt.inputs());
+            needed.push(at);
+        }
+    }
+    needed.reverse();
+    needed
 }
 
 /// A tile whose indices are bound.

@@ -30,6 +30,15 @@ impl Expr {
         self.as_constant().map(|value| value.to_integer() as i64)
     }
 
+    /// Whether it depends on where an array lies in its buffer.
+    pub(crate) fn uses_offset(&self) -> bool {
+        match self {
+            Self::Const(_) | Self::Scalar(_) => false,
+            Self::Offset(_) => true,
+            Self::Sum(parts) | Self::Product(parts) | Self::Prim(_, parts) => parts.iter().any(Self::uses_offset),
+        }
+    }
+
     /// A variable and the small constant that is added to it.
     pub(crate) fn as_shifted(&self) -> Option<(&Self, i64)> {
         let Self::Prim(prim, args) = self else { return None };

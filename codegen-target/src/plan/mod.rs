@@ -8,6 +8,7 @@ mod describe;
 mod fault;
 mod purpose;
 mod step;
+mod work;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use fault::{Fault, FaultKind, FaultSite, status};
 pub use purpose::Purpose;
 pub use step::{Argument, ArrayId, Dispatch, Expr, Launch, Packed, PackedArray, ScalarId, Step, Variant};
+pub use work::{Predictability, Work};
 
 use crate::{Origin, Signature};
 

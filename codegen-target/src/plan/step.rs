@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Purpose;
+use super::{Purpose, Work};
 use crate::{Origin, Prim, Scalar, ScalarType, Table};
 
 /// A scalar variable of the host program.
@@ -141,6 +141,8 @@ pub struct Dispatch {
     pub groups: Expr,
     /// The kernel's arguments.
     pub args: Vec<Argument>,
+    /// The work of all groups together. It marks a dispatch whose groups may be run in several launches, in order.
+    pub work: Option<Work>,
 }
 
 /// An argument of a kernel.
@@ -157,7 +159,7 @@ pub enum Argument {
     Status,
     /// A `uint` above 0 that differs between the dispatches of a call.
     Sequence,
-    /// A `uint` that the kernel adds to its group number. It marks a dispatch that the runtime may split.
+    /// A `uint` that the kernel adds to its group number. It is the first group of a piece of the dispatch.
     FirstGroup,
     /// A buffer with the kernel's [tables](super::Kernel::tables).
     Tables,

@@ -17,6 +17,8 @@ const SWEEP_LIMIT: u32 = 1 << 30;
 const COMPARED_KEYS: i64 = 1 << 13;
 /// From this many keys on, there are enough tiles to fill a device even if each is twice as large.
 const KEYS_FOR_LARGE_TILES: u32 = 1 << 22;
+/// With this many replicas in local memory, each takes so few of a group's floats that their sums stay accurate.
+pub(crate) const AMPLE_REPLICAS: u32 = 32;
 
 impl Problem<'_> {
     pub(super) fn is_keyed(&self) -> bool {
@@ -148,10 +150,14 @@ impl Problem<'_> {
             let bytes: i64 = cells.iter().map(Cell::local_bytes).sum();
             let most = machine.lane_width.clamp(1, 32).min(machine.group).into();
             // No count of replicas means as many as fit.
-            let fitting =
-                bins.as_integer().map_or(0, |bins| 1 << (budget / bytes / bins.max(1)).clamp(1, most).ilog2());
+            let fitting = |bytes: i64| {
+                bins.as_integer().map_or(0, |bins| 1 << (budget / bytes / bins.max(1)).clamp(1, most).ilog2())
+            };
+            // Floats in few replicas need a second table, which may be as large as the first.
+            let has_second = self.sink_rounds() && fitting(bytes) < AMPLE_REPLICAS;
+            let slot_bytes = if has_second { 2 * bytes } else { bytes };
             let why = format!("replicas for cu_width = {} lanes fit {local}", machine.lane_width);
-            choices.push(Choice::new("local", table(Method::Local, fitting, bytes), why).scaling());
+            choices.push(Choice::new("local", table(Method::Local, fitting(slot_bytes), slot_bytes), why).scaling());
             is_cached = cells.iter().all(|cell| self.bears_contention(cell));
             let why = format!("the bins are past {local}, which holds the frequent ones");
             choices.extend(

@@ -84,6 +84,10 @@ impl Problem<'_> {
         let has_outer_vector = is_cpu && table.axes.iter().any(|axis| axis.vector > 1);
         require(mapped().next().is_some(), "the body has no inner range")?;
         require(
+            table.inner.tile() == 1 || !mapped().any(|inner| inner.holds_array),
+            "a range whose elements have private arrays cannot be unrolled",
+        )?;
+        require(
             !table.deep || (is_cpu && !table.split && table.stage == 0 && !has_outer_vector),
             "`deep` is for a CPU's inner vectors only",
         )?;

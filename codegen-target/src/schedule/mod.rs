@@ -8,12 +8,15 @@ mod machine;
 mod neighbours;
 mod prefix;
 mod table;
+mod watchdog;
 
+pub(crate) use keyed::AMPLE_REPLICAS;
 pub(crate) use machine::{LaneExchange, Machine};
 pub use table::{Binning, Factors, Method, Table};
+pub(crate) use watchdog::MOST_PARTIALS;
 
 use crate::form::{Facts, Form, Inner, Stride, Structure, Touch};
-use crate::ir::Value;
+use crate::ir::{Combiner, Value};
 use crate::plan::Expr;
 
 /// A table, with when and why to use it.
@@ -74,7 +77,24 @@ impl<'a> Problem<'a> {
         if self.takes_prefixes() {
             return Table { split: true, ..plain };
         }
-        Table { split: self.form.axes.is_empty() && self.structure.mapped(false).all(Inner::is_reduce), ..plain }
+        let is_flat_reduce = self.form.axes.is_empty() && self.structure.mapped(false).all(Inner::is_reduce);
+        Table { split: is_flat_reduce || self.has_watchdog(), ..plain }
+    }
+
+    /// Whether the form has a `reduce` or `scan` that rounds, so that its results' last bits depend on the schedule.
+    pub fn regroups_floats(&self) -> bool {
+        let rounds = |combiner: Option<&Combiner>| combiner.is_some_and(|combiner| combiner.rounds(self.form.function));
+        let mut found = self.sink_rounds();
+        for stmt in self.form.body {
+            stmt.walk(&mut |stmt| found |= rounds(stmt.op.as_parallel().and_then(|parallel| parallel.sink.combiner())));
+        }
+        // A `hist` or `sort` runs the ranges in its body as plain loops, under any table.
+        found && !self.is_keyed()
+    }
+
+    /// Whether the sink's operator rounds, so that it needs blocked summation.
+    pub fn sink_rounds(&self) -> bool {
+        self.form.sink.combiner().is_some_and(|combiner| combiner.rounds(self.form.function))
     }
 
     /// The last resort, in larger groups.

@@ -55,6 +55,11 @@ impl Problem<'_> {
         let cost = (self.structure.cost + self.form.results.len() as f64).min(1e6) as u32;
         let is_short = len.times(cost).is_below(ONE_THREAD_WORK);
         let one = Choice::new("one thread", self.prefix_table(factors), format!("the range is short; {source}"));
+        if self.has_watchdog() {
+            let table = Table { split: true, ..self.prefix_table(factors) };
+            let why = format!("a watchdog would end threads that went on until all was done; {source}");
+            return vec![one.when(is_short), Choice::new("two passes", table, why).scaling()];
+        }
         let block = (BLOCK_BYTES / self.kept_bytes()).min(ONE_THREAD_WORK / 2 / cost.max(1));
         let serial = 1 << (block / factors.tile()).max(1).ilog2();
         let table = Table { split: true, chained: true, ..self.prefix_table(Factors { serial, ..factors }) };

@@ -103,6 +103,8 @@ pub(crate) enum Atomic {
     Load,
     /// It gives no useful value.
     Store,
+    /// A store that gives the old value. Also on 64 bits.
+    Exchange,
     /// `(expected, new)`: compare-and-swap. Also on 64 bits.
     Swap,
     /// Adds a float to the one with a global word's bits, and gives no value. Only with PTX. An `f32` flushes subnormals.

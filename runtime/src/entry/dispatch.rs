@@ -1,6 +1,5 @@
 //! Enqueuing one kernel of a plan: its arguments, and the pieces in which it runs.
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use cltailor_codegen_target::plan::{Argument, Dispatch, Packed};
@@ -8,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::packing::{Access, Banks};
 use super::run::Run;
+use super::split::Load;
 use crate::build::KernelValue;
 use crate::memory::Buffer;
 use crate::profile::Label;
@@ -73,11 +73,10 @@ impl Run<'_> {
             }
             Ok(())
         };
-        let is_divisible = first_group.is_some() && u32::try_from(groups).is_ok();
-        match stream.context.traits.launch_limit {
-            Some(limit) if is_divisible => {
-                let work = (groups, self.hash_scalars(dispatch, groups));
-                loaded.kernels[dispatch.kernel as usize].splitter.run(stream, limit, work, launch)?;
+        match (stream.context.traits.launch_limit, &dispatch.work) {
+            (Some(limit), Some(work)) if u32::try_from(groups).is_ok() => {
+                let load = Load { groups, group, steps: self.size(&work.steps), predictability: work.predictability };
+                loaded.kernels[dispatch.kernel as usize].splitter.run(stream, limit, &load, launch)?;
             }
             _ => launch(0, groups)?,
         }
@@ -142,17 +141,5 @@ impl Run<'_> {
         let room = (traits.memory_bytes / SPILL_SHARE).min(traits.max_allocation / 2);
         let groups = (room / bytes_per_group).clamp(1, GROUPS_PER_UNIT * traits.compute_units).min(all_groups);
         Ok(Spill { buffer: self.stream.allocate(groups * bytes_per_group)?, groups })
-    }
-
-    fn hash_scalars(&self, dispatch: &Dispatch, groups: usize) -> u64 {
-        let mut hasher = rustc_hash::FxHasher::with_seed(groups);
-        for arg in &dispatch.args {
-            match arg {
-                Argument::Scalar(expr) => self.value(expr).hash(&mut hasher),
-                Argument::Packed(packed) => packed.scalars.iter().for_each(|expr| self.value(expr).hash(&mut hasher)),
-                _ => {}
-            }
-        }
-        hasher.finish()
     }
 }

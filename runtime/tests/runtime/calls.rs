@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cltailor_codegen_target::Prim;
-use cltailor_codegen_target::plan::{ArrayId, Expr, Output, Step};
+use cltailor_codegen_target::plan::{ArrayId, Expr, Output, Predictability, Step, Work};
 use cltailor_runtime::{Argument, Error, OpenOptions, args};
 
 use crate::support::plans::{self, N, X, Y, int, prim};
@@ -193,18 +193,40 @@ fn queues_wait_for_each_other_where_their_data_requires() {
     }
 }
 
+/// The launches in each of two calls of a kernel that has 40 groups for each compute unit, and one more.
+fn launches(limit: Duration, steps: i64, predictability: Predictability) -> [usize; 2] {
+    let device = support::open(OpenOptions { launch_limit: Some(limit), ..support::options() });
+    let count = device.target().unwrap().compute_units() as usize * 32 * 40 + 1;
+    let mut plan = plans::increment();
+    let Step::Launch(launch) = &mut plan.steps[1] else { panic!("the plan allocates, and then launches") };
+    let Step::Dispatch(dispatch) = &mut launch.variants[0].steps[0] else { panic!("the variant only dispatches") };
+    dispatch.work = Some(Work { steps: int(steps), predictability });
+    let entry = plans::load(&device, plan);
+    device.set_profiling(true);
+    [(); 2].map(|()| {
+        assert_eq!(entry.call(args![&ramp(count)]).unwrap().to_vec::<f32>(0).unwrap(), ramp(count + 1)[1..]);
+        device.take_profile().unwrap().commands.iter().filter(|command| command.subject.kernel.is_some()).count()
+    })
+}
+
+const HOUR: Duration = Duration::from_secs(3600);
+
 #[test]
 fn a_long_launch_is_split_where_there_is_a_watchdog() {
-    let launches = |launch_limit| {
-        let device = support::open(OpenOptions { launch_limit: Some(launch_limit), ..support::options() });
-        let count = device.target().unwrap().compute_units() as usize * 32 * 20 + 1;
-        let entry = plans::load(&device, plans::increment());
-        device.set_profiling(true);
-        [(); 2].map(|()| {
-            assert_eq!(entry.call(args![&ramp(count)]).unwrap().to_vec::<f32>(0).unwrap(), ramp(count + 1)[1..]);
-            device.take_profile().unwrap().commands.iter().filter(|command| command.subject.kernel.is_some()).count()
-        })
-    };
-    assert_eq!(launches(Duration::ZERO), [14, 14]);
-    assert_eq!(launches(Duration::from_secs(3600)), [2, 1]);
+    assert_eq!(launches(Duration::ZERO, 1, Predictability::Steady), [41, 41]);
+    // The pieces have 1, 8 and the remaining groups for each unit. The second call knows that the first was short.
+    assert_eq!(launches(HOUR, i64::MAX, Predictability::Steady), [3, 1]);
+}
+
+#[test]
+fn a_launch_of_little_work_is_not_split() {
+    assert_eq!(launches(HOUR, 1 << 20, Predictability::Steady), [1, 1]);
+    assert_eq!(launches(HOUR, 1 << 20, Predictability::Bounded), [1, 1]);
+}
+
+#[test]
+fn a_launch_that_data_steer_is_never_taken_to_be_short() {
+    // No piece has more than 16 groups for each unit.
+    assert_eq!(launches(HOUR, i64::MAX, Predictability::Bounded), [4, 3]);
+    assert_eq!(launches(HOUR, 1, Predictability::Unbounded), [4, 3]);
 }

@@ -56,7 +56,8 @@ pub fn variant(name: &str, kernel: u32, group: u32, guards: Vec<Expr>) -> Varian
     let [offset, count] = [Expr::Offset(X), Expr::Scalar(N)].map(Argument::Scalar);
     let args = [Argument::Input(X), offset, Argument::Output(Y), count];
     let args = args.into_iter().chain([Argument::Status, Argument::Sequence, Argument::FirstGroup]).collect();
-    let steps = vec![Step::Dispatch(Dispatch { kernel, groups, args })];
+    let work = Some(Work { steps: Expr::Scalar(N), predictability: Predictability::Steady });
+    let steps = vec![Step::Dispatch(Dispatch { kernel, groups, args, work })];
     Variant { name: name.into(), table: Default::default(), guards, kernels: vec![kernel], uses_images: false, steps }
 }
 

@@ -90,6 +90,10 @@ impl<'k> Emitter<'k> {
         let (k, element) = (self.k, element.into());
         let offset = (!array.at_start).then(|| {
             let elements = Expr::Offset(array.id).over(element.scalar.bytes() as i64);
+            // A guard on the offset would send a far view to another table, which groups its floats differently.
+            if self.job.machine.int64 && self.job.regroups_floats {
+                return k.host("offset", &elements, ScalarType::I64.into()).id;
+            }
             self.job.assume_narrow(&elements);
             k.size("offset", &elements).id
         });

@@ -6,7 +6,7 @@ use crate::tree::{Alignment, Buffer, Storage, Var, X};
 use crate::{Prim, ScalarType};
 
 /// A float accumulator takes this many steps before it is set aside, so that its error stays near a tree sum's.
-const BLOCK: u32 = 256;
+pub(crate) const BLOCK: u32 = 256;
 /// With this many accumulators, what is set aside must stay out of the registers.
 const MANY_ACCUMULATORS: usize = 16;
 
@@ -168,7 +168,7 @@ impl<'k> Emitter<'k> {
     /// The levels above an accumulator, if its operator rounds.
     pub fn cascade(&self, first: &Accumulator<'k>) -> Option<Cascade<'k>> {
         let k = self.k;
-        if !rounds(first.combiner, &first.neutral) {
+        if !first.combiner.rounds(self.source.function) {
             return None;
         }
         let is_crowded = first.copies * first.vars.len() >= if self.job.machine.is_cpu { 6 } else { MANY_ACCUMULATORS };
@@ -189,6 +189,22 @@ impl<'k> Emitter<'k> {
             levels,
             flushes: k.var("flushes", k.number(ScalarType::U32, 0)),
         })
+    }
+
+    /// Combines what `read` gives for each of `0..count`, with blocked summation if the operator rounds.
+    pub fn fold_range(
+        &mut self,
+        combiner: &'k Combiner,
+        count: X<'k>,
+        read: &mut dyn FnMut(&mut Self, X<'k>) -> Members<'k>,
+    ) -> Members<'k> {
+        let accumulator = self.accumulator(combiner);
+        let cascade = self.cascade(&accumulator);
+        self.counted(self.k.index(0), count, cascade.as_ref(), &mut |emitter, at| {
+            let values = read(emitter, at);
+            emitter.accumulate(&accumulator, vec![values], None);
+        });
+        self.total(&accumulator, cascade.as_ref())
     }
 
     /// Moves an accumulator's value up a level.
@@ -263,17 +279,4 @@ impl<'k> Emitter<'k> {
         }
         values
     }
-}
-
-/// Whether regrouping changes the result's last bits.
-fn rounds(combiner: &Combiner, neutral: &[Copies<'_>]) -> bool {
-    let mut has_arithmetic = false;
-    combiner.block.walk(&mut |stmt| {
-        use crate::ir::Op;
-        has_arithmetic |= matches!(
-            stmt.op,
-            Op::Call { .. } | Op::Prim(Prim::Add | Prim::Sub | Prim::Mul | Prim::MulAdd | Prim::Fma, _)
-        );
-    });
-    has_arithmetic && neutral.iter().any(|member| member.ty().scalar.is_float())
 }

@@ -27,7 +27,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use arrays::{Array, Region};
 pub(crate) use copies::{Copies, Vars};
-pub(crate) use fold::Members;
+pub(crate) use fold::{BLOCK, Members};
 pub(crate) use interior::{Axis, Conditions};
 pub(crate) use parallel::{Parts, Team};
 pub(crate) use prefix::{Batch, Operator, Scanner};

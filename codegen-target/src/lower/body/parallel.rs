@@ -5,6 +5,7 @@ use super::sweep::Sweep;
 use super::{Array, Copies, Emitter, Operator, Region, Scanner, Write};
 use crate::form::Inner;
 use crate::ir::{Combiner, Parallel, Sink, Stmt};
+use crate::lower::partials::Tree;
 use crate::schedule::Factors;
 use crate::tree::{Builder, X};
 
@@ -13,7 +14,7 @@ use crate::tree::{Builder, X};
 pub(crate) struct Parts<'k> {
     /// One for each member.
     pub regions: Vec<Region<'k>>,
-    pub count: X<'k>,
+    pub tree: Tree<'k>,
 }
 
 /// A work-item's place among those that share the inner operations.
@@ -84,7 +85,9 @@ impl<'k> Emitter<'k> {
         self.team.finished.get(position?).cloned()
     }
 
-    fn combine_parts(&mut self, combiner: &'k Combiner, Parts { regions, count: parts }: Parts<'k>) -> Members<'k> {
+    /// Combines the parts before number `end`. The whole team must call it.
+    pub fn combine_parts(&mut self, combiner: &'k Combiner, parts: &Parts<'k>, end: X<'k>) -> Members<'k> {
+        let count = parts.tree.count_before(end);
         let factors = Factors {
             vector: if self.job.machine.is_cpu { self.job.table.inner.vector } else { 1 },
             serial: 0,
@@ -92,14 +95,15 @@ impl<'k> Emitter<'k> {
         };
         let sweep = Sweep {
             start: self.k.index(0),
-            end: parts,
-            edges: [self.k.index(0), parts],
+            end: count,
+            edges: [self.k.index(0), count],
             factors,
             is_ordered: !combiner.commutative,
             is_whole_vectors: false,
         };
-        let own = self.fold_sweep(sweep, Some(combiner), &mut |emitter, part| {
-            regions.iter().map(|region| emitter.read(region, &region.address(&part), None)).collect()
+        let own = self.fold_sweep(sweep, Some(combiner), &mut |emitter, numbers| {
+            let slots = numbers.map(|number| parts.tree.slot_before(end, number));
+            parts.regions.iter().map(|region| emitter.read(region, &region.address(&slots), None)).collect()
         });
         self.combine_team(combiner, own)
     }
@@ -107,7 +111,7 @@ impl<'k> Emitter<'k> {
     fn reduce(&mut self, nest: Nest<'k>, combiner: &'k Combiner) -> Members<'k> {
         let body = &nest.parallel.body;
         if let Some(parts) = self.finished(nest) {
-            return self.combine_parts(combiner, parts);
+            return self.combine_parts(combiner, &parts, parts.tree.parts);
         }
         let own = self.nest(nest, 0, &mut |emitter| {
             emitter.block(body, &[]);
@@ -188,7 +192,7 @@ impl<'k> Emitter<'k> {
         let (operator, stride) = (Operator::Of(combiner), if table.axes_first { table.axis_lanes() } else { 1 });
         let carry = operator.carry(self);
         if let Some(parts) = self.finished(nest) {
-            let before = self.combine_parts(combiner, Parts { count: self.team.part, ..parts });
+            let before = self.combine_parts(combiner, &parts, self.team.part);
             carry.add(self, &before);
         }
         let share = self.sweep_of(nest, 0).share(self.team.part, self.team.parts, table.inner.span());

@@ -179,6 +179,26 @@ impl<'k> Scanner<'k> {
         });
     }
 
+    /// A carry that has taken in `count` totals, each from the place that `slot` gives for its number.
+    /// All the group must call it.
+    pub fn carry_of(
+        self,
+        emitter: &mut Emitter<'k>,
+        totals: &[Region<'k>],
+        count: X<'k>,
+        slot: impl Fn(X<'k>) -> X<'k>,
+    ) -> Carry<'k> {
+        let carry = self.operator.carry(emitter);
+        Self { factors: Factors::new(1, self.factors.lanes, 1), ..self }.walk(
+            emitter,
+            [emitter.k.index(0), count],
+            &carry,
+            &mut |emitter, at| totals.iter().map(|region| emitter.read(region, &at.map(&slot), None)).collect(),
+            &mut |_, _, _| (),
+        );
+        carry
+    }
+
     /// Steps through `start..end` in order, with a CPU's vectors.
     pub fn vectors(self, emitter: &mut Emitter<'k>, [start, end]: [X<'k>; 2], step: super::sweep::Step<'_, 'k>) {
         let sweep = Sweep {

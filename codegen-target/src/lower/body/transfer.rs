@@ -174,6 +174,9 @@ impl<'k> Emitter<'k> {
         if let Some(Argument::Input(array) | Argument::Output(array)) =
             buffer.argument().filter(|_| buffer.has_offset())
         {
+            if self.job.takes_any_offset {
+                return 1;
+            }
             self.job.assume(Expr::Offset(array).is_multiple_of((chunk * bytes) as u32));
         }
         chunk

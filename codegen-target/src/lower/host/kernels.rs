@@ -14,7 +14,7 @@ static STORE: Sink = Sink::Map;
 
 impl<'a> Host<'a> {
     /// A form with no axes or outputs yet, that has what `needed` takes.
-    fn form(
+    pub(super) fn form(
         &self,
         keyword: &str,
         origin: &Origin,
@@ -52,8 +52,13 @@ impl<'a> Host<'a> {
     }
 
     fn launch(&mut self, mut form: Form<'a>) -> Lowered {
-        self.numbered += usize::from(form.name != WHOLE_LOOP);
-        form.name = format!("{}{}", form.name, self.numbered);
+        if let Some(sharers) = &mut self.sharing_number {
+            *sharers += 1;
+            form.name = format!("{}{}.{sharers}", form.name, self.numbered);
+        } else {
+            self.numbered += usize::from(form.name != WHOLE_LOOP);
+            form.name = format!("{}{}", form.name, self.numbered);
+        }
         let kernels = self.registry.borrow().kernels.len();
         self.steps.extend(launch::lower(
             &form,
@@ -74,7 +79,7 @@ impl<'a> Host<'a> {
     }
 
     /// Brings to the host what sets the sizes of the arrays made inside a statement, and its own ranges.
-    fn fetch_sizes(&mut self, stmt: &Stmt) -> Lowered {
+    pub(super) fn fetch_sizes(&mut self, stmt: &Stmt) -> Lowered {
         let mut sizes = Vec::new();
         stmt.walk(&mut |inner| match &inner.op {
             Op::Parallel(parallel) if std::ptr::eq(inner, stmt) || !matches!(parallel.sink, Sink::Reduce(_)) => {
@@ -88,7 +93,7 @@ impl<'a> Host<'a> {
     }
 
     /// Makes room for the results of a form that stores them: the axes, and then each one's own.
-    fn store_all(&mut self, mut form: Form<'a>, results: &[Value]) -> Lowered {
+    pub(super) fn store_all(&mut self, mut form: Form<'a>, results: &[Value]) -> Lowered {
         let facts = Facts::of_form(&form);
         let own_shapes: Vec<Vec<Expr>> =
             form.results.iter().map(|value| facts.shapes.get(value).cloned().unwrap_or_default()).collect();

@@ -5,6 +5,7 @@
 mod control;
 mod kernels;
 mod prepare;
+mod resume;
 mod tuned;
 mod whole;
 
@@ -50,6 +51,9 @@ struct Host<'a> {
     sizes: FxHashMap<String, ScalarId>,
     /// How many of them have a number of their own.
     numbered: usize,
+    /// While launches share the last of those numbers, how many do so far.
+    sharing_number: Option<usize>,
+    stretches: &'a resume::Stretches,
     may_have_failed: bool,
     loops: Vec<control::Frame>,
 }
@@ -61,6 +65,10 @@ pub(crate) fn lower(
     fixed: &[(usize, Scalar)],
 ) -> Lowered<Plan> {
     prepare::separate_scatters(&mut optimized.entry.function, machine.int64);
+    let mut stretches = resume::Stretches::default();
+    if machine.target.has_watchdog() {
+        stretches = resume::find_stretches(&mut optimized.entry.function, machine.int64);
+    }
     let Optimized { entry, helpers: functions, notes } = &optimized;
     let registry = RefCell::new(Registry::default());
     registry.borrow_mut().notes.clone_from(notes);
@@ -79,6 +87,8 @@ pub(crate) fn lower(
         launches,
         sizes: FxHashMap::default(),
         numbered: 0,
+        sharing_number: None,
+        stretches: &stretches,
         may_have_failed: false,
         loops,
     };
@@ -373,6 +383,7 @@ impl<'a> Host<'a> {
                 self.branch(stmt, *condition, [then, otherwise], dying)?
             }
             Op::Loop { range, init, body } if self.steers(stmt) => self.any_loop(stmt, *range, init, body, dying)?,
+            Op::If { .. } | Op::Loop { .. } if self.has_stretches(stmt) => self.in_stretches(stmt, dying)?,
             Op::Exit { when, state } => self.exit(*when, state)?,
             Op::Parallel(parallel) => self.parallel(stmt, parallel, dying)?,
             _ => self.sequential(stmt)?,

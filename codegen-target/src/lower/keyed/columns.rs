@@ -80,6 +80,26 @@ impl Columns {
     }
 }
 
+/// Names for the memory that a pass reads and writes, which move on after each pass.
+pub(super) struct Rotation {
+    pub from: Columns,
+    pub to: Columns,
+    next: Columns,
+}
+
+impl Rotation {
+    /// The first pass reads `source`, and the passes write each of `places` in turn.
+    pub fn new(job: &Job<'_>, source: &Columns, places: [&Columns; 2]) -> Self {
+        Self { from: source.alias(job), to: places[0].alias(job), next: places[1].alias(job) }
+    }
+
+    pub fn advance(&self, job: &Job<'_>) {
+        self.from.assign(job, &self.to);
+        self.to.assign(job, &self.next);
+        self.next.assign(job, &self.from);
+    }
+}
+
 /// Columns inside a kernel.
 #[derive(Clone)]
 pub(super) struct Records<'k>(pub Vec<Buffer<'k>>);

@@ -3,7 +3,7 @@
 //! A group ranks a tile, orders it in local memory, and stores each digit's run. It learns where the runs go by
 //! looking back at earlier tiles, or where groups must not wait for each other, from a count that comes first.
 
-use super::columns::{Columns, Key, Records, from_word, to_word};
+use super::columns::{Columns, Key, Records, Rotation, from_word, to_word};
 use super::rank::{Ranker, digit_bits, sum_before};
 use super::walk::{Walk, across_group, busy_groups, scalars, share};
 use crate::Prim;
@@ -18,6 +18,8 @@ use crate::tree::{Atomic, Buffer, X};
 const ADD: Atomic = Atomic::Combine(Prim::Add);
 /// The bits of a tile's status that hold its count. The two above say what it counts.
 const COUNT_BITS: u32 = 30;
+/// The most tiles that a group moves under a watchdog.
+const TILES_PER_SHORT_PART: u32 = 256;
 
 /// What makes the records out of the body's results.
 pub(super) trait Producer {
@@ -40,9 +42,9 @@ pub(super) trait Producer {
 pub(super) fn produce(job: &Job<'_>, producer: &impl Producer) {
     if producer.is_needed() {
         let walk = Walk::new(job, 4 * busy_groups(job));
-        job.dispatch("keys", job.table.group, &walk.groups, |emitter, group| {
+        walk.dispatch(job, "keys", |emitter, share| {
             let to = producer.open(emitter);
-            walk.emit(emitter, group, &mut |emitter, index, results| {
+            share.visit(emitter, &mut |emitter, index, results| {
                 producer.produce(emitter, &to, index, results);
             });
         });
@@ -85,22 +87,25 @@ impl<'a> Radix<'a> {
         if board.is_none() {
             produce(job, producer);
         }
-        let [from, to, other] = [source, places[0], places[1]].map(|columns| columns.alias(job));
-        let parts = job.bind(self.tiles.at_most(busy_groups(job)));
+        let rotation = Rotation::new(job, source, places);
+        let Rotation { from, to, .. } = &rotation;
+        let mut parts = self.tiles.at_most(busy_groups(job));
+        if job.problem().has_watchdog() {
+            parts = parts.at_least(self.tiles.over_up(TILES_PER_SHORT_PART));
+        }
+        let parts = job.bind(parts);
         let board = board.ok_or_else(|| job.temporary(job.index_scalar(), parts.plus(1u32).times(1u32 << self.bits)));
         job.count_up(&self.passes.0, |pass| {
             match &board {
-                Ok(board) => self.sweep(board, pass, &from, &to),
+                Ok(board) => self.sweep(board, pass, from, to),
                 Err(offsets) => {
-                    self.count_parts(offsets, &parts, pass, &from);
-                    self.move_parts(offsets, &parts, pass, &from, &to);
+                    self.count_parts(offsets, &parts, pass, from);
+                    self.move_parts(offsets, &parts, pass, from, to);
                 }
             }
-            from.assign(job, &to);
-            to.assign(job, &other);
-            other.assign(job, &from);
+            rotation.advance(job);
         });
-        from
+        rotation.from
     }
 
     /// Where the board's tickets start, and the status of its tiles. The counts of all digits come first.
@@ -116,12 +121,12 @@ impl<'a> Radix<'a> {
         let board = job.temporary(U32, words.clone());
         job.step(Step::Clear { array: board.id, bytes: words.times(4u32) });
         let walk = Walk::new(job, busy_groups(job));
-        job.dispatch("count", job.table.group, &walk.groups, |emitter, group| {
+        walk.dispatch(job, "count", |emitter, share| {
             let (k, to) = (emitter.k, producer.open(emitter));
             let (board, counts) = (emitter.global("board", &board, U32, true).buffer, k.local("counts", U32, counters));
             across_group(job, k.index(counters), |at| counts.store(at, k.number(U32, 0)));
             k.barrier();
-            walk.emit(emitter, group, &mut |emitter, index, results| {
+            share.visit(emitter, &mut |emitter, index, results| {
                 let keys = producer.produce(emitter, &to, index, results);
                 let keys = scalars(emitter, &[keys]);
                 for pass in 0..self.passes.1 {

@@ -1,9 +1,10 @@
 //! Runs a body once on each element, in any order, with a bounded number of groups.
 
+use crate::Prim;
 use crate::lower::body::{Axis, Copies, Emitter};
 use crate::lower::chunks::worthwhile_items;
 use crate::lower::grid::Grid;
-use crate::lower::job::Job;
+use crate::lower::job::{Job, SINK_STEPS};
 use crate::lower::tile;
 use crate::plan::Expr;
 use crate::tree::X;
@@ -14,28 +15,92 @@ pub(super) type Visit<'a, 'k> = &'a mut dyn FnMut(&mut Emitter<'k>, &Copies<'k>,
 pub(super) struct Walk {
     grid: Option<Grid>,
     pub groups: Expr,
+    /// What the groups share out: the tiles of the grid, or on a CPU the elements.
+    units: Expr,
+    /// The most of those that one group takes in one launch, if there is a limit.
+    per_group: Option<Expr>,
+}
+
+/// What one group does in one round of a walk.
+pub(super) struct Share<'a, 'k> {
+    walk: &'a Walk,
+    pub group: X<'k>,
+    pub round: X<'k>,
+    /// The first of the round's units, and their number.
+    first: Expr,
+    count: Expr,
 }
 
 impl Walk {
-    /// A walk by at least one group, and at most `most`.
+    /// A walk by at least one group, and at most `most`. Under a watchdog it takes as many rounds as keep each short.
     pub fn new(job: &Job<'_>, most: impl Into<Expr>) -> Self {
-        let grid = (!job.machine.is_cpu).then(|| Grid::new(job, Some(&1u32.into())));
-        let useful = grid.as_ref().map_or_else(|| worthwhile_items(job), |grid| grid.groups.clone());
-        Self { grid, groups: job.bind(useful.at_most(most).at_least(1u32)) }
+        let walk = Self::in_one_round(job, most);
+        let problem = job.problem();
+        if !problem.has_watchdog() {
+            return walk;
+        }
+        let per_item = problem.repetitions(&problem.element_steps().plus(SINK_STEPS));
+        walk.limited(job, per_item.times(job.table.group))
     }
 
-    pub fn emit<'k>(&self, emitter: &mut Emitter<'k>, group: X<'k>, visit: Visit<'_, 'k>) {
-        let (k, groups) = (emitter.k, emitter.k.size("groups", &self.groups));
+    pub fn in_one_round(job: &Job<'_>, most: impl Into<Expr>) -> Self {
+        let grid = (!job.machine.is_cpu).then(|| Grid::new(job, Some(&1u32.into())));
+        let useful = grid.as_ref().map_or_else(|| worthwhile_items(job), |grid| grid.groups.clone());
+        let units = grid.as_ref().map_or_else(|| job.form.elements(), |grid| grid.groups.clone());
+        Self { grid, groups: job.bind(useful.at_most(most).at_least(1u32)), units, per_group: None }
+    }
+
+    /// The same walk, in which a group takes at most so many elements in a round, or else one tile.
+    pub fn limited(self, job: &Job<'_>, elements: Expr) -> Self {
+        let unit = if self.grid.is_some() { job.table.group * job.table.tile() } else { 1 };
+        let mut units = elements.over(unit).at_least(1u32);
+        if let Some(earlier) = &self.per_group {
+            units = units.at_most(earlier);
+        }
+        Self { per_group: Some(job.bind(units)), ..self }
+    }
+
+    /// The launches that it takes. Each has all the groups.
+    pub fn rounds(&self) -> Expr {
+        let Some(per_group) = &self.per_group else { return 1u32.into() };
+        self.units.over_up(per_group.times(&self.groups)).at_least(1u32)
+    }
+
+    /// Adds a kernel that is launched once for each round.
+    pub fn dispatch(&self, job: &Job<'_>, role: &str, emit: impl for<'k> FnOnce(&mut Emitter<'k>, &Share<'_, 'k>)) {
+        let rounds = job.bind(self.rounds());
+        job.in_rounds(&rounds, |round| {
+            let mut first = Expr::from(0u32);
+            let mut count = self.units.clone();
+            if let Some(per_group) = &self.per_group {
+                let per_round = per_group.times(&self.groups);
+                first = job.bind(per_round.times(round));
+                count = job.bind(count.binary(Prim::Sub, &first).at_most(per_round));
+            }
+            job.dispatch(role, job.table.group, &self.groups, |emitter, group| {
+                let round = emitter.k.size("round", round);
+                emit(emitter, &Share { walk: self, group, round, first, count })
+            });
+        });
+    }
+}
+
+impl<'k> Share<'_, 'k> {
+    /// Runs the body on each of the group's elements.
+    pub fn visit(&self, emitter: &mut Emitter<'k>, visit: Visit<'_, 'k>) {
+        let k = emitter.k;
+        let groups = k.size("groups", &self.walk.groups);
+        let first = k.size("first", &self.first);
         let mut run = |emitter: &mut Emitter<'k>, index: &Copies<'k>| {
             let results = body_at(emitter, index);
             visit(emitter, index, results);
         };
-        let Some(grid) = &self.grid else {
-            let range = share(k.size("extent", &emitter.job.form.elements()), group, groups);
-            return contiguous(emitter, range, &mut run);
+        let Some(grid) = &self.walk.grid else {
+            let range = share(k.size("extent", &self.count), self.group, groups);
+            return contiguous(emitter, range.map(|bound| first + bound), &mut run);
         };
-        k.for_unrolled(k.index(0), (k.size("tiles", &grid.groups) - group).div_ceil(groups), Some(1), |turn| {
-            let tile = (group + turn * groups).opaque();
+        k.for_unrolled(k.index(0), (k.size("tiles", &self.count) - self.group).div_ceil(groups), Some(1), |turn| {
+            let tile = (first + self.group + turn * groups).opaque();
             grid.emit(emitter, tile, &mut |emitter, indices, _| run(emitter, &indices[0]));
         });
     }

@@ -4,10 +4,11 @@ use super::{Prefix, factors, operand_types};
 use crate::ScalarType;
 use crate::form::Resident;
 use crate::ir::Sink;
-use crate::lower::body::{Emitter, Region, Scanner};
-use crate::lower::job::Job;
+use crate::lower::body::{Emitter, Members, Region};
+use crate::lower::job::{Job, SINK_STEPS};
+use crate::lower::partials::Partials;
 use crate::plan::Expr;
-use crate::schedule::Factors;
+use crate::schedule::MOST_PARTIALS;
 use crate::tree::X;
 
 /// What the first of two kernels leaves for the second.
@@ -36,13 +37,27 @@ impl Parts {
     }
 }
 
+fn store_total<'k>(prefix: &Prefix<'k>, totals: &[Region<'k>], slot: X<'k>, total: Members<'k>) {
+    slot.k.when(prefix.scanner.lane.equals(0), || {
+        for (region, member) in totals.iter().zip(total) {
+            region.buffer.store(slot, member.at(0));
+        }
+    });
+}
+
 pub(super) fn lower(job: &Job<'_>) {
     let (len, span, group) = (job.form.elements(), factors(job).span(), job.table.group);
-    // Every group combines the totals before it, so there are never many more than it has lanes.
-    let most = (job.machine.full_load() / group).clamp(1, (4 * group).max(256));
+    // Every group combines the totals before it, so there are not many more than it has lanes.
+    let mut most = Expr::from((job.machine.full_load() / group).clamp(1, (4 * group).max(256)));
+    let problem = job.problem();
+    if problem.has_watchdog() {
+        let per_group = problem.repetitions(&problem.element_steps().plus(SINK_STEPS)).times(group);
+        most = most.at_least(len.over_up(per_group).at_most(MOST_PARTIALS));
+    }
     let length = job.bind(len.over_up(span).over_up(most).at_least(1u32).times(span));
     let count = job.bind(len.over_up(&length).at_least(1u32));
-    let totals = operand_types(job).into_iter().map(|scalar| job.temporary(scalar, count.clone())).collect();
+    let layout = Partials::new(job, count.clone(), group);
+    let totals = operand_types(job).into_iter().map(|scalar| job.temporary(scalar, layout.slots.clone())).collect();
     let verdicts = (*job.form.sink == Sink::Filter).then(|| job.temporary(ScalarType::Bool, len));
     let parts = Parts { length, totals, verdicts };
 
@@ -56,21 +71,23 @@ pub(super) fn lower(job: &Job<'_>) {
             &mut |emitter, positions| prefix.elements(emitter, positions),
             &mut |emitter, batch, _| batch.write(emitter, &verdicts, &batch.values),
         );
-        let total = carry.get(emitter);
-        emitter.k.when(prefix.scanner.lane.equals(0), || {
-            totals.iter().zip(total).for_each(|(region, member)| region.buffer.store(part, member.at(0)));
+        store_total(&prefix, &totals, part, carry.get(emitter));
+    });
+    layout.for_each_level(job, |level| {
+        job.dispatch("nodes", group, &level.nodes, |emitter, number| {
+            let prefix = Prefix::new(emitter);
+            let [totals, _] = parts.open(emitter, &prefix, true);
+            let node = level.node(number);
+            let carry = prefix.scanner.carry_of(emitter, &totals, node.children, |child| node.first_child + child);
+            store_total(&prefix, &totals, node.slot, carry.get(emitter));
         });
     });
     job.dispatch("", group, &count, |emitter, part| {
         let (k, prefix) = (emitter.k, Prefix::new(emitter));
-        let ([totals, verdicts], carry) = (parts.open(emitter, &prefix, false), prefix.scanner.operator.carry(emitter));
-        Scanner { factors: Factors::new(1, group, 1), ..prefix.scanner }.walk(
-            emitter,
-            [k.index(0), part],
-            &carry,
-            &mut |emitter, earlier| totals.iter().map(|region| emitter.read(region, earlier, None)).collect(),
-            &mut |_, _, _| (),
-        );
+        let [totals, verdicts] = parts.open(emitter, &prefix, false);
+        let tree = layout.open(k);
+        let before = |number| tree.slot_before(part, number);
+        let carry = prefix.scanner.carry_of(emitter, &totals, tree.count_before(part), before);
         let mut elements = |emitter: &mut _, positions: &_| {
             let mut values = prefix.elements(emitter, positions);
             verdicts.iter().for_each(|region| values[0] = emitter.read(region, positions, None).to(k.index_ty()));

@@ -177,7 +177,7 @@ impl Printer<'_> {
             Atomic::Load if is_ptx => volatile,
             Atomic::Load => format!("{family}_add({address}, ({})0)", type_name(ty)),
             Atomic::Store if is_ptx => format!("({volatile} = {args})"),
-            Atomic::Store => format!("{family}_xchg({address}, {args})"),
+            Atomic::Store | Atomic::Exchange => format!("{family}_xchg({address}, {args})"),
             Atomic::Swap => format!("{family}_cmpxchg({address}, {args})"),
             Atomic::AddFloat => format!("{}({address}, {args})", self.snippet(Snippet::AddFloat(ty.scalar == U64))),
         }

@@ -1,6 +1,6 @@
 //! A table of bins that many work-items update at once.
 
-use super::{Members, combine};
+use super::{Members, combine, neutral};
 use crate::Prim;
 use crate::ScalarType::{F32, U32, U64};
 use crate::form::{Cell, Update};
@@ -76,6 +76,20 @@ impl<'a, 'k> Cells<'a, 'k> {
         let words =
             |planes: &[Plane<'k>]| planes.iter().map(|plane| plane.buffer.load(plane.index(bin))).collect::<Vec<_>>();
         self.0.iter().flat_map(|(cell, planes)| unpack(cell, &words(planes))).collect()
+    }
+
+    /// Empties a bin that others may be updating, and combines what it held into a bin of another table.
+    /// Cells that one native atomic updates are exact, and stay where they are.
+    pub fn move_to(&self, emitter: &mut Emitter<'k>, at: X<'k>, to: &Cells<'_, 'k>, bin: X<'k>) {
+        let empty = neutral(emitter);
+        let mut taken = empty.clone();
+        for (cell, planes) in self.0.iter().filter(|(cell, _)| cell.retries()) {
+            let word = planes[0].atomic(Atomic::Exchange, at, &pack(cell, &empty));
+            for (&(member, ..), value) in cell.members.iter().zip(unpack(cell, &[word])) {
+                taken[member] = value;
+            }
+        }
+        to.update(emitter, bin, &taken);
     }
 
     pub fn update(&self, emitter: &mut Emitter<'k>, bin: X<'k>, members: &[X<'k>]) {

@@ -1,7 +1,9 @@
 //! Lowers `hist`. No method takes a lock.
 
 mod atomic;
+mod blocked;
 mod cached;
+mod lottery;
 mod sorted;
 mod tables;
 
@@ -30,6 +32,15 @@ fn combiner<'k>(emitter: &Emitter<'k>) -> &'k Combiner {
     emitter.job.form.sink.combiner().expect("a `hist` has an operator")
 }
 
+/// Whether the operator rounds, so that a bin needs blocked summation.
+fn rounds(job: &Job<'_>) -> bool {
+    job.problem().sink_rounds()
+}
+
+fn as_copies<'k>(members: &[X<'k>]) -> Vec<Copies<'k>> {
+    members.iter().map(|&member| member.into()).collect()
+}
+
 /// Members in the types that they have in memory.
 fn as_stored<'k>(emitter: &Emitter<'k>, members: &[Copies<'k>]) -> Vec<Copies<'k>> {
     let form = emitter.job.form;
@@ -46,8 +57,7 @@ fn neutral<'k>(emitter: &Emitter<'k>) -> Members<'k> {
 
 fn combine<'k>(emitter: &mut Emitter<'k>, left: &[X<'k>], right: &[X<'k>]) -> Members<'k> {
     let combiner = combiner(emitter);
-    let [left, right] =
-        [left, right].map(|side| emitter.as_operand(combiner, side.iter().map(|&x| x.into()).collect()));
+    let [left, right] = [left, right].map(|side| emitter.as_operand(combiner, as_copies(side)));
     let both = emitter.shaped(1, 1, |emitter| emitter.combine(combiner, &left, &right));
     as_stored(emitter, &both).iter().map(|member| member.at(0)).collect()
 }
@@ -69,6 +79,17 @@ fn fold<'k>(emitter: &mut Emitter<'k>, count: X<'k>, read: impl FnOnce(X<'k>) ->
     get()
 }
 
+/// The same for a count that may be large.
+fn fold_many<'k>(emitter: &mut Emitter<'k>, count: X<'k>, read: impl Fn(X<'k>) -> Members<'k>) -> Members<'k> {
+    if !rounds(emitter.job) {
+        return fold(emitter, count, read);
+    }
+    let combiner = combiner(emitter);
+    let total =
+        emitter.fold_range(combiner, count, &mut |emitter, at| emitter.as_operand(combiner, as_copies(&read(at))));
+    as_stored(emitter, &total).iter().map(|member| member.at(0)).collect()
+}
+
 /// Each element's bin as an index, with the number of bins for one that is dropped.
 fn bins_of<'k>(emitter: &Emitter<'k>, bins: &Copies<'k>) -> Copies<'k> {
     let (k, count) = (emitter.k, emitter.k.size("bins", &emitter.job.form.bins()));
@@ -85,17 +106,30 @@ fn fits(bin: X<'_>, count: X<'_>) -> bool {
     least == 0 && count.as_integer().is_some_and(|count| greatest < count.into())
 }
 
-/// Visits each element of a tile that is not dropped, with its bin and its members.
+/// An element that is not dropped.
+#[derive(Clone, Copy)]
+struct Kept<'a, 'k> {
+    index: X<'k>,
+    bin: X<'k>,
+    members: &'a [X<'k>],
+}
+
+/// Visits each element of a tile that is not dropped.
 fn for_kept<'k>(
     emitter: &mut Emitter<'k>,
+    indices: &Copies<'k>,
     results: &[Copies<'k>],
-    mut visit: impl FnMut(&mut Emitter<'k>, X<'k>, &[X<'k>]),
+    mut visit: impl FnMut(&mut Emitter<'k>, Kept<'_, 'k>),
 ) {
-    let (k, count) = (emitter.k, emitter.k.size("bins", &emitter.job.form.bins()));
-    for element in scalars(emitter, &[&results[..1], &as_stored(emitter, &results[1..])].concat()) {
-        let bin = element[0];
+    let k = emitter.k;
+    let count = k.size("bins", &emitter.job.form.bins());
+    let lists = [vec![indices.clone(), results[0].clone()], as_stored(emitter, &results[1..])].concat();
+    for element in scalars(emitter, &lists) {
+        let bin = element[1];
         let is_kept = if fits(bin, count) { k.constant(true) } else { bin.is_within(count.to(bin.ty())) };
-        k.when(is_kept, || visit(emitter, bin.to(k.index_ty()), &element[1..]));
+        k.when(is_kept, || {
+            visit(emitter, Kept { index: element[0], bin: bin.to(k.index_ty()), members: &element[2..] })
+        });
     }
 }
 

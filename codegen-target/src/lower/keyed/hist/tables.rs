@@ -1,12 +1,17 @@
 //! A `hist` in parts: each work-item or group fills tables of its own, and a second kernel merges them.
 
 use super::atomic::Cells;
-use super::{Members, add_to, as_stored, bins_of, combine, combiner, fold, for_kept, neutral};
+use super::blocked::{Bins, Tables};
+use super::lottery::Lot;
+use super::{Members, add_to, as_stored, bins_of, combine, combiner, fold, fold_many, for_kept, neutral, rounds};
+use crate::Prim;
+use crate::ScalarType::Bool;
 use crate::lower::body::Emitter;
 use crate::lower::job::Job;
 use crate::lower::keyed::columns::{Columns, Records};
-use crate::lower::keyed::walk::{self, Walk, across_group, busy_groups, item, scalars};
+use crate::lower::keyed::walk::{self, Share, Walk, across_group, busy_groups, item, scalars};
 use crate::plan::Expr;
+use crate::schedule::AMPLE_REPLICAS;
 use crate::tree::X;
 
 /// Keeps a table's first bins out of the cache lines, and the cache sets, of the table before.
@@ -15,6 +20,12 @@ const PADDING: u32 = 16;
 const LEAST_ELEMENTS: u32 = 32;
 /// The adjacent bins that a group merges.
 const MERGED_BINS: u32 = 8;
+/// With this many lanes to merge a bin, none has so many parts that it needs blocked summation.
+const AMPLE_LANES: u32 = 32;
+/// The most floats that one bin in local memory takes before the group hands its tables in.
+const FLOATS_PER_REPLICA: u32 = 512;
+/// The most floats that a group takes before that, if its totals also move up by lot.
+const FLOATS_BY_LOT: u32 = 1 << 16;
 
 /// The tables of the parts.
 struct Parts<'a> {
@@ -22,30 +33,35 @@ struct Parts<'a> {
     count: Expr,
     /// The distance between two parts' first bins.
     stride: Expr,
-    tables: Columns,
+    tables: Tables,
     outputs: Columns,
 }
 
+/// 1 if a count is above 1, and else 0.
+fn is_plural(count: &Expr) -> Expr {
+    count.plus(-1i64).at_most(1u32)
+}
+
 impl<'a> Parts<'a> {
-    fn new(job: &'a Job<'a>, count: Expr, stride: Expr) -> Self {
-        let (outputs, len) = (Columns::outputs(job), job.bind(count.times(&stride)));
+    /// Tables in which no bin takes more than `most_values` values.
+    fn new(job: &'a Job<'a>, count: Expr, stride: Expr, most_values: &Expr) -> Self {
+        let len = job.bind(count.times(&stride));
         job.assume_narrow(&len);
-        Self { job, count, stride, tables: Columns::temporary(job, outputs.types(), &len), outputs }
+        Self { job, count, stride, tables: Tables::new(job, &len, most_values), outputs: Columns::outputs(job) }
     }
 
     /// Stores a part's total for a bin. That of an only part is the result.
-    fn deliver<'k>(&self, [tables, outputs]: &[Records<'k>; 2], part: X<'k>, bin: X<'k>, total: &[X<'k>]) {
-        let (k, at) = (bin.k, part * bin.k.size("stride", &self.stride) + bin);
-        k.if_else(k.size("parts", &self.count).equals(1), || outputs.put(bin, total), || tables.put(at, total));
+    fn deliver<'k>(&self, tables: &Bins<'k>, outputs: &Records<'k>, part: X<'k>, bin: X<'k>, total: &[X<'k>]) {
+        let k = bin.k;
+        let at = part * k.size("stride", &self.stride) + bin;
+        let is_only = k.size("parts", &self.count).equals(1);
+        k.if_else(is_only, || outputs.put(bin, total), || tables.totals.put(at, total));
     }
 
-    fn open<'k>(&self, emitter: &Emitter<'k>) -> [Records<'k>; 2] {
-        [self.tables.open(emitter, "tables", true), self.outputs.open(emitter, "result", true)]
-    }
-
-    fn merge(&self) {
+    /// Adds the kernel that merges the parts, which runs only if `is_needed` is 1.
+    fn merge(&self, is_needed: Expr) {
         let (job, group) = (self.job, self.job.table.group);
-        let bins = job.form.bins().times(self.count.plus(-1i64).at_most(1u32));
+        let bins = job.form.bins().times(is_needed);
         if !group.is_power_of_two() || group <= MERGED_BINS {
             return walk::for_each(job, "merge", &bins, |emitter, bin| {
                 let total = self.fold_parts(emitter, bin, emitter.k.index(0), 1);
@@ -69,97 +85,173 @@ impl<'a> Parts<'a> {
 
     /// Combines a bin of every `step`th part from `first` on.
     fn fold_parts<'k>(&self, emitter: &mut Emitter<'k>, bin: X<'k>, first: X<'k>, step: u32) -> Members<'k> {
-        let (k, tables) = (emitter.k, self.tables.open(emitter, "tables", false));
+        let (k, tables) = (emitter.k, self.tables.totals.open(emitter, "tables", false));
         let (count, stride) = ((k.size("parts", &self.count) - first).div_ceil(step), k.size("stride", &self.stride));
-        fold(emitter, count, |turn| tables.get((first + turn * step) * stride + bin))
+        let read = |turn: X<'k>| tables.get((first + turn * step) * stride + bin);
+        if step < AMPLE_LANES { fold_many(emitter, count, read) } else { fold(emitter, count, read) }
     }
 }
 
 /// Each work-item has tables in global memory, and uses them in turn.
 pub(super) fn private(job: &Job<'_>) {
     let (bins, group, replicas) = (job.form.bins(), job.table.group, job.table.binning.replicas);
+    let elements = job.form.elements();
     let len = job.bind(bins.over(PADDING).plus(2u32).times(PADDING));
     // Clearing and merging a table must cost less than filling it. A core has a second only if that is much less.
-    let affordable = job.form.elements().over(len.times(replicas * group));
+    let affordable = elements.over(len.times(replicas * group));
     let most = affordable.over(16u32).at_least(job.machine.cores).at_most(affordable.at_least(1u32));
     let walk = Walk::new(job, most.at_most(busy_groups(job).min(4096 / group)));
-    let parts = Parts::new(job, walk.groups.times(group), len.times(replicas));
-    job.dispatch("", group, &walk.groups, |emitter, number| {
-        let (k, memory, part) = (emitter.k, parts.open(emitter), item(job, number));
-        let (tables, len, empty) = (&memory[0], k.size("len", &len), neutral(emitter));
+    if job.problem().has_watchdog() {
+        return private_in_rounds(job, &walk, &len);
+    }
+    let parts = Parts::new(job, walk.groups.times(group), len.times(replicas), &elements);
+    walk.dispatch(job, "", |emitter, share| {
+        let k = emitter.k;
+        let tables = parts.tables.open(emitter);
+        let outputs = parts.outputs.open(emitter, "result", true);
+        let part = item(job, share.group);
+        let len = k.size("len", &len);
+        let empty = neutral(emitter);
         let first = (part * k.size("stride", &parts.stride)).opaque();
-        k.times(len * replicas, |at| tables.put(first + at, &empty));
-        walk.emit(emitter, number, &mut |emitter, _, results| {
-            let mut turns = (0..replicas).cycle();
-            let mut add = |emitter: &mut _, bin, members: &[_]| {
-                add_to(emitter, tables, first + len * turns.next().unwrap_or(0) + bin, members);
-            };
-            if combiner(emitter).primitives().is_none() {
-                // A large table misses the cache, and the operator's branches would keep the misses from overlapping.
-                let bins = scalars(emitter, &[bins_of(emitter, &results[0])]);
-                bins.iter().filter(|_| replicas == 1).for_each(|bin| tables.prefetch(first + bin[0], 0));
-                return for_kept(emitter, &results, add);
-            }
-            // An operator that cannot fail may as well take dropped values, in a bin past the last.
-            let lists = [vec![bins_of(emitter, &results[0])], as_stored(emitter, &results[1..])].concat();
-            scalars(emitter, &lists).iter().for_each(|element| add(emitter, element[0], &element[1..]));
-        });
-        k.when(k.constant(replicas > 1) | k.size("parts", &parts.count).equals(1), || {
-            k.times(k.size("bins", &bins), |bin| {
-                let mut total = tables.get(first + bin);
-                (1..replicas).for_each(|at| total = combine(emitter, &total, &tables.get(first + len * at + bin)));
-                parts.deliver(&memory, part, bin, &total);
+        k.times(len * replicas, |at| tables.set(first + at, &empty));
+        fill_own(emitter, share, &tables, first, len);
+        let bins = k.size("bins", &bins);
+        let delivers = k.constant(replicas > 1) | k.size("parts", &parts.count).equals(1);
+        k.when(delivers, || {
+            k.times(bins, |bin| {
+                let mut total = tables.total(emitter, first + bin);
+                for replica in 1..replicas {
+                    let other = tables.total(emitter, first + len * replica + bin);
+                    total = combine(emitter, &total, &other);
+                }
+                parts.deliver(&tables, &outputs, part, bin, &total);
             });
         });
+        if parts.tables.is_blocked() {
+            k.when(!delivers, || k.times(bins, |bin| tables.settle(emitter, first + bin)));
+        }
     });
-    parts.merge();
+    parts.merge(is_plural(&parts.count));
+}
+
+/// The same under a watchdog. The tables last from round to round, and no work-item walks through a whole one.
+fn private_in_rounds(job: &Job<'_>, walk: &Walk, len: &Expr) {
+    let replicas = job.table.binning.replicas;
+    let parts = Parts::new(job, walk.groups.times(job.table.group * replicas), len.clone(), &job.form.elements());
+    let all_bins = parts.count.times(len);
+    walk::for_each(job, "fill", &all_bins, |emitter, at| parts.tables.open(emitter).set(at, &neutral(emitter)));
+    walk.dispatch(job, "", |emitter, share| {
+        let len = emitter.k.size("len", len);
+        let first = (item(job, share.group) * len * replicas).opaque();
+        fill_own(emitter, share, &parts.tables.open(emitter), first, len);
+    });
+    if parts.tables.is_blocked() {
+        walk::for_each(job, "settle", &all_bins, |emitter, at| parts.tables.open(emitter).settle(emitter, at));
+    }
+    parts.merge(1u32.into());
+}
+
+/// Combines a work-item's elements into its replicas, which start at `first` and are `len` apart.
+fn fill_own<'k>(emitter: &mut Emitter<'k>, share: &Share<'_, 'k>, tables: &Bins<'k>, first: X<'k>, len: X<'k>) {
+    let replicas = emitter.job.table.binning.replicas;
+    share.visit(emitter, &mut |emitter, indices, results| {
+        let mut turns = (0..replicas).cycle();
+        let mut add = |emitter: &mut _, bin, members: &[_]| {
+            tables.add(emitter, first + len * turns.next().unwrap_or(0) + bin, members);
+        };
+        if combiner(emitter).primitives().is_none() {
+            // A large table misses the cache, and the operator's branches would keep the misses from overlapping.
+            let bins = scalars(emitter, &[bins_of(emitter, &results[0])]);
+            bins.iter().filter(|_| replicas == 1).for_each(|bin| tables.totals.prefetch(first + bin[0], 0));
+            return for_kept(emitter, indices, &results, |emitter, kept| add(emitter, kept.bin, kept.members));
+        }
+        // An operator that cannot fail may as well take dropped values, in a bin past the last.
+        let lists = [vec![bins_of(emitter, &results[0])], as_stored(emitter, &results[1..])].concat();
+        scalars(emitter, &lists).iter().for_each(|element| add(emitter, element[0], &element[1..]));
+    });
 }
 
 /// Each group has tables in local memory, interleaved so that neighbouring work-items use different banks.
+///
+/// If the operator rounds, a group takes only so many elements in a round that no bin's sum grows long. With few
+/// replicas such rounds would be too short to pay for clearing the tables, so totals also move up by [`Lot`].
 pub(super) fn local(job: &Job<'_>) {
     let (bins, group, binning) = (job.form.bins(), job.table.group, job.table.binning);
     let cells = job.problem().cells().filter(|_| binning.replicas != group);
     let fits = |level: u32| bins.times(2u32 << level).is_below(binning.slots + 1);
     let replicas = job.bind(match binning.replicas {
         0 => (0..group.ilog2().min(5)).fold(1u32.into(), |most: Expr, level| {
-            Expr::prim(crate::Prim::Select, vec![fits(level), (2u32 << level).into(), most])
+            Expr::prim(Prim::Select, vec![fits(level), (2u32 << level).into(), most])
         }),
         replicas => replicas.into(),
     });
+    let may_draw_lots = rounds(job) && cells.is_some() && binning.replicas < AMPLE_REPLICAS;
+    let draws_lots = if may_draw_lots { replicas.is_below(AMPLE_REPLICAS) } else { Expr::Const(false.into()) };
     let elements = job.form.elements();
     let worthwhile = elements.over(bins.times(2u32).at_least(LEAST_ELEMENTS * group));
     let worthwhile = worthwhile.times(elements.over(4 * LEAST_ELEMENTS * group).at_most(1u32));
-    let walk = Walk::new(
+    let mut walk = Walk::new(
         job,
         worthwhile.at_most(busy_groups(job).min(8 * job.machine.cores)).at_least(elements.over_up(1u32 << 30)),
     );
-    let parts = Parts::new(job, walk.groups.clone(), bins.clone());
-    job.dispatch("", group, &walk.groups, |emitter, part| {
-        let (k, memory) = (emitter.k, parts.open(emitter));
+    if rounds(job) {
+        let by_replicas = replicas.times(FLOATS_PER_REPLICA);
+        walk = walk.limited(job, Expr::prim(Prim::Select, vec![draws_lots.clone(), FLOATS_BY_LOT.into(), by_replicas]));
+    }
+    let launches = job.bind(walk.rounds());
+    let parts = Parts::new(job, walk.groups.clone(), bins.clone(), &launches);
+    walk.dispatch(job, "", |emitter, share| {
+        let k = emitter.k;
+        let tables = parts.tables.open(emitter);
+        let outputs = parts.outputs.open(emitter, "result", true);
         let (bins, replicas) = (k.size("bins", &bins), k.size("replicas", &replicas));
         let own = Records(parts.outputs.types().map(|scalar| k.local("table", scalar, binning.slots)).collect());
         let shared = cells.as_ref().map(|cells| Cells::local(k, cells, binning.slots));
+        let upper = match &cells {
+            Some(cells) if may_draw_lots => {
+                Some(Cells::local(k, cells, binning.slots.div_ceil(binning.replicas.max(1))))
+            }
+            _ => None,
+        };
+        let draws_lots = k.host("lots", &draws_lots, Bool.into());
         let empty = neutral(emitter);
         across_group(job, bins * replicas, |at| {
             shared.as_ref().map_or_else(|| own.put(at, &empty), |cells| cells.put(at, &empty))
         });
+        if let Some(upper) = &upper {
+            across_group(job, bins, |bin| upper.put(bin, &empty));
+        }
         k.barrier();
         let replica = k.local_id() & (replicas - 1);
-        walk.emit(emitter, part, &mut |emitter, _, results| {
-            for_kept(emitter, &results, |emitter, bin, members| match &shared {
-                Some(cells) => cells.update(emitter, bin * replicas + replica, members),
-                None => add_to(emitter, &own, bin * replicas + replica, members),
+        share.visit(emitter, &mut |emitter, indices, results| {
+            for_kept(emitter, indices, &results, |emitter, kept| {
+                let at = kept.bin * replicas + replica;
+                let Some(shared) = &shared else { return add_to(emitter, &own, at, kept.members) };
+                shared.update(emitter, at, kept.members);
+                if let Some(upper) = &upper {
+                    let moves = draws_lots & Lot::of(kept.index).moves_first();
+                    k.when(moves, || shared.move_to(emitter, at, upper, kept.bin));
+                }
             });
         });
         k.barrier();
         across_group(job, bins, |bin| {
-            let total = fold(emitter, replicas, |turn| {
+            let mut total = fold(emitter, replicas, |turn| {
                 let at = bin * replicas + ((turn + replica) & (replicas - 1));
                 shared.as_ref().map_or_else(|| own.get(at), |cells| cells.get(at))
             });
-            parts.deliver(&memory, part, bin, &total);
+            if let Some(upper) = &upper {
+                total = combine(emitter, &upper.get(bin), &total);
+            }
+            let launches = k.size("rounds", &launches);
+            k.when(launches.equals(1), || parts.deliver(&tables, &outputs, share.group, bin, &total));
+            k.when(launches.gt(1), || {
+                let at = share.group * bins + bin;
+                k.if_else(share.round.equals(0), || tables.set(at, &total), || tables.add(emitter, at, &total));
+                k.when((share.round + 1).equals(launches), || tables.settle(emitter, at));
+            });
         });
         job.end_turn(k);
     });
-    parts.merge();
+    parts.merge(is_plural(&parts.count.times(launches)));
 }

@@ -1,6 +1,7 @@
 //! Lowers `sort`: decides which columns travel with the keys, and hands them to the table's method.
 
 mod buckets;
+mod merge;
 mod segment;
 
 use super::columns::{Columns, Key, Records};
@@ -147,11 +148,11 @@ impl<'a> Layout<'a> {
 
     /// One kernel, in which one work-item makes the columns and sorts them.
     fn serial(&self, home: &Columns, spare: &Columns) {
-        let (job, source, walk) = (self.job, self.source(home), Walk::new(self.job, 1u32));
+        let (job, source, walk) = (self.job, self.source(home), Walk::in_one_round(self.job, 1u32));
         let counters = Sorter::counters(job, &1u32.into());
-        job.dispatch("", 1, &walk.groups, |emitter, group| {
+        walk.dispatch(job, "", |emitter, share| {
             let (k, home) = (emitter.k, source.open(emitter));
-            walk.emit(emitter, group, &mut |emitter, index, results| {
+            share.visit(emitter, &mut |emitter, index, results| {
                 source.produce(emitter, &home, index, results);
             });
             let sorter = Sorter::new(emitter, self.key, home, spare, &counters, k.index(0));
@@ -203,7 +204,9 @@ pub(in crate::lower) fn lower(job: &Job<'_>) {
         Method::Private => {
             let source = layout.source(&spare);
             radix::produce(job, &source);
-            buckets::sort(job, layout.key, &source.columns, &home, &spare);
+            // One bucket may hold nearly all the keys, and one work-item sorts it.
+            let sort = if job.problem().has_watchdog() { merge::sort } else { buckets::sort };
+            sort(job, layout.key, &source.columns, &home, &spare);
         }
         _ => {
             let radix = Radix::new(job, layout.key, &layout.key.bits().into());

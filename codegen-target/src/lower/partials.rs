@@ -1,0 +1,126 @@
+//! A tree over the partial results of a split range, so that no group has to combine very many.
+//!
+//! Under a watchdog the parts grow in number with the range. Each full run of `fan` parts then gets a node with its
+//! total, and each full run of those nodes another. The nodes follow the parts in the same array:
+//!
+//! ```text
+//! | parts | parts / fan nodes | parts / fan / fan nodes |
+//! ```
+//!
+//! All that is before a part is then some nodes of the top level, fewer than `fan` of the middle one, and fewer than
+//! `fan` parts, in that order.
+
+use super::job::Job;
+use crate::Prim;
+use crate::plan::Expr;
+use crate::tree::{Builder, X};
+
+const FAN: u32 = 256;
+/// While each lane has no more parts than this to combine, the kernels that make nodes would cost more than they save.
+const PARTS_PER_LANE: u32 = 16;
+
+/// How the partial results of one element are laid out.
+pub(super) struct Partials {
+    pub parts: Expr,
+    /// The children of a node, if there may be nodes. Where none is needed it exceeds the parts.
+    fan: Option<Expr>,
+    /// The parts and the nodes together.
+    pub slots: Expr,
+}
+
+/// One level of nodes that is to be made.
+pub(super) struct Level {
+    pub nodes: Expr,
+    fan: Expr,
+    first_child: Expr,
+    first_node: Expr,
+}
+
+/// The slots that one node is made from.
+pub(super) struct Node<'k> {
+    pub first_child: X<'k>,
+    pub children: X<'k>,
+    pub slot: X<'k>,
+}
+
+impl Level {
+    pub fn node<'k>(&self, number: X<'k>) -> Node<'k> {
+        let k = number.k;
+        let children = k.size("fan", &self.fan);
+        Node {
+            first_child: (k.size("children", &self.first_child) + number * children).opaque(),
+            children,
+            slot: k.size("nodes", &self.first_node) + number,
+        }
+    }
+}
+
+impl Partials {
+    /// The layout for `parts` that are combined by `lanes` work-items together.
+    pub fn new(job: &Job<'_>, parts: Expr, lanes: u32) -> Self {
+        if !job.problem().has_watchdog() {
+            return Self { slots: parts.clone(), parts, fan: None };
+        }
+        let few = (PARTS_PER_LANE * lanes).max(FAN) + 1;
+        let fan = job.bind(Expr::prim(Prim::Select, vec![parts.is_below(few), few.into(), FAN.into()]));
+        let middle = parts.over(&fan);
+        let slots = job.bind(Expr::sum([parts.clone(), middle.over(&fan), middle]));
+        Self { parts, fan: Some(fan), slots }
+    }
+
+    /// Repeats the steps that `add` adds for each level of nodes, from the lowest up.
+    pub fn for_each_level(&self, job: &Job<'_>, add: impl FnOnce(&Level)) {
+        let Some(fan) = &self.fan else { return };
+        let middle = job.bind(self.parts.over(fan));
+        let top = job.bind(middle.over(fan));
+        let levels = job.bind(middle.at_most(1u32).plus(top.at_most(1u32)));
+        if levels.as_integer() == Some(0) {
+            return;
+        }
+        job.count_up(&levels, |level| {
+            add(&Level {
+                nodes: job.bind(Expr::prim(Prim::Select, vec![level.is_below(1u32), middle.clone(), top])),
+                fan: fan.clone(),
+                first_child: job.bind(level.times(&self.parts)),
+                first_node: job.bind(level.times(&middle).plus(&self.parts)),
+            })
+        });
+    }
+
+    pub fn open<'k>(&self, k: &'k Builder) -> Tree<'k> {
+        Tree { parts: k.size("parts", &self.parts), fan: self.fan.as_ref().map(|fan| k.size("fan", fan)) }
+    }
+}
+
+/// The layout inside a kernel.
+#[derive(Clone, Copy)]
+pub(crate) struct Tree<'k> {
+    pub parts: X<'k>,
+    fan: Option<X<'k>>,
+}
+
+impl<'k> Tree<'k> {
+    /// Parts with no nodes above them.
+    pub fn flat(parts: X<'k>) -> Self {
+        Self { parts, fan: None }
+    }
+
+    /// How many slots make up all that is before a part.
+    pub fn count_before(self, part: X<'k>) -> X<'k> {
+        let Some(fan) = self.fan else { return part };
+        let (node, in_node) = part.div_rem(fan);
+        let (top, in_top) = node.div_rem(fan);
+        (top + in_top + in_node).opaque()
+    }
+
+    /// The one of those slots with this number.
+    pub fn slot_before(self, part: X<'k>, number: X<'k>) -> X<'k> {
+        let Some(fan) = self.fan else { return number };
+        let node = part.div_rem(fan).0;
+        let (top, in_top) = node.div_rem(fan);
+        let among_top = self.parts + self.parts.div_rem(fan).0 + number;
+        let among_middle = self.parts + top * fan + (number - top);
+        let among_parts = node * fan + (number - top - in_top);
+        number.lt(top).select(among_top, number.lt(top + in_top).select(among_middle, among_parts))
+    }
+}
