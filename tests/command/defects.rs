@@ -49,3 +49,12 @@ fn the_loader_may_have_androids_name() {
     let sandbox = sandbox.with_variable("LD_LIBRARY_PATH", folder.to_str().unwrap());
     assert_has(&sandbox.output(&format!("{RUN} --device cpu")), &["[12.0, 24.0, 36.0]"]);
 }
+
+#[test]
+fn oclgrind_is_right_with_no_option_set() {
+    let sandbox = Sandbox::new(include_str!("../../examples/kernels/select.kir"));
+    let sandbox = sandbox.with_variable("OPENCL_DYLIB_PATH", "/usr/lib/oclgrind/liboclgrind-rt.so");
+    let numbers: Vec<String> = (-20..=20).map(|number| number.to_string()).collect();
+    let run = format!("run p.kir x=[{}]", numbers.join(","));
+    assert_eq!(sandbox.output(&format!("{run} --device oclgrind")), sandbox.output(&format!("{run} --device host")));
+}
