@@ -67,12 +67,12 @@ impl Stream {
             (state.handle.clone(), state.submitted, state.last.take())
         };
         let polled = last.as_ref().filter(|_| poll).map_or(Ok(false), |event| poll_briefly(&handle, event));
-        if !matches!(polled, Ok(true)) {
-            if let Err(error) = self.context.finish(&handle).and(polled) {
-                // The caller will free host memory, which must not be left to a command that is still running.
-                _ = last.as_deref().map(cl::Event::wait);
-                return Err(self.context.lose(error));
-            }
+        if !matches!(polled, Ok(true))
+            && let Err(error) = self.context.finish(&handle).and(polled)
+        {
+            // The caller will free host memory, which must not be left to a command that is still running.
+            _ = last.as_deref().map(cl::Event::wait);
+            return Err(self.context.lose(error));
         }
         self.confirm(queue, submitted)
     }
@@ -112,12 +112,12 @@ impl Stream {
 
     /// Waits for what was queued before a mark.
     pub fn wait_for_mark(&self, mark: &Mark) -> Result<()> {
-        if !mark.ticket.is_done() {
-            if let Err(error) = mark.event.wait() {
-                let error = self.context.lose(error);
-                // The caller will free host memory, which must not be left to a command that is still running.
-                return self.wait_for(&mark.ticket.0, false).and(Err(error));
-            }
+        if !mark.ticket.is_done()
+            && let Err(error) = mark.event.wait()
+        {
+            let error = self.context.lose(error);
+            // The caller will free host memory, which must not be left to a command that is still running.
+            return self.wait_for(&mark.ticket.0, false).and(Err(error));
         }
         self.confirm(&mark.ticket.0, mark.ticket.1)
     }

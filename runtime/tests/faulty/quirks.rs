@@ -71,7 +71,7 @@ fn memory_that_another_buffer_lies_over_is_copied() {
     let [entry, other] = [&device, &support::device()].map(|device| plans::load(device, plans::increment()));
     let check = |entry: &cltailor_runtime::Entry, slice: &[f32]| {
         let expected = Vec::from_iter(slice.iter().map(|item| item + 1.0));
-        assert!(entry.call(args![&slice[..]]).unwrap().to_vec::<f32>(0).unwrap() == expected);
+        assert!(entry.call(args![slice]).unwrap().to_vec::<f32>(0).unwrap() == expected);
     };
     // While one call has the slice, a call on another opening takes a part of it.
     driver.interrupt("clCreateKernel", 0, || check(&other, &items[7..]), || check(&entry, &items));

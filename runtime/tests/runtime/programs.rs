@@ -13,7 +13,9 @@ entry apply(line: Line, x: f32[n]) -> (y: f32[n], peak: f32) {
     (y, reduce(max) i in 0..n { y[i] })
 }
 entry total(x: f32[n]) -> (sum: f32) { reduce(+) i in 0..n { x[i] } }
-entry pick(x: f32[n], at: i64[m]) -> (y: f32[m]) { map i in 0..m { x[at[i]] } }";
+entry pick(x: f32[n], at: i64[m]) -> (y: f32[m]) { map i in 0..m { x[at[i]] } }
+fn dot(a: f32[k], b: f32[k]) -> f32 { reduce(+) i in 0..k { a[i] * b[i] } }
+entry inner(x: f32[n], y: f32[m]) -> (z: f32) { dot(x, y) }";
 
 #[repr(C)]
 #[derive(Clone, Copy, bytemuck::NoUninit, bytemuck::CheckedBitPattern)]
@@ -70,6 +72,17 @@ fn a_fault_reads_the_same_as_the_reference_evaluators() {
         assert_fails(entry.call(args![&ramp(3), &[0i64, -(1 << 40), 2]]), "index -1099511627776").to_string()
     });
     assert_eq!(on_device, on_host);
+}
+
+#[test]
+fn sizes_that_disagree_name_their_arguments() {
+    for entry in everywhere("inner") {
+        let message = assert_fails(entry.call(args![&ramp(3), &ramp(2)]), "axis 0 of argument `y`, is 2").to_string();
+        assert!(message.contains("axis 0 of argument `x`, is 3"), "{message}");
+        let fixed = Options { fixed: [("m".into(), 3i64.into())].into(), ..Options::default() };
+        let entry = entry.device().load(&program(), Some("inner"), &fixed).unwrap();
+        assert_fails(entry.call(args![&ramp(3), &ramp(2)]), "`m` = 3, but got 2 from axis 0 of argument `y`");
+    }
 }
 
 #[test]

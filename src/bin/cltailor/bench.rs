@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use cltailor::runtime::{Argument, Entry, Results};
 
 use crate::job;
@@ -53,8 +53,11 @@ fn repeat(entry: &Entry, arguments: &[Argument], length: Duration, least: usize)
 
 pub fn execute(Args { job: args, json, time }: Args, out: &mut dyn Write) -> Result<()> {
     let (job, values) = args.open()?;
-    let values = values.into_iter().map(|value| job.device.upload_value(&value)).collect::<Result<Vec<_>, _>>()?;
-    let arguments: Vec<_> = values.iter().map(Argument::from).collect();
+    let mut uploaded = Vec::new();
+    for (port, value) in job.signature.params.iter().zip(values) {
+        uploaded.push(job.device.upload_value(&value).with_context(|| format!("argument `{}`", port.name))?);
+    }
+    let arguments: Vec<_> = uploaded.iter().map(Argument::from).collect();
     job.device.finish()?;
 
     let start = Instant::now();
