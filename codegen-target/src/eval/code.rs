@@ -4,7 +4,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::ir::{Block, Function, Op, Prim, ScalarType, Stmt, Value};
-use crate::plan::Purpose;
+use crate::plan::{Purpose, Purposes};
 
 pub(super) struct Code<'a> {
     pub block: &'a Block,
@@ -32,12 +32,13 @@ pub(super) struct Task<'a> {
 }
 
 pub(super) fn prepare(function: &Function) -> Code<'_> {
-    Liveness { function, live: FxHashSet::default() }.block(&function.body).0
+    Liveness { function, purposes: Purposes::new(function), live: FxHashSet::default() }.block(&function.body).0
 }
 
 /// Walks backward, knowing which arrays are used later.
 struct Liveness<'a> {
     function: &'a Function,
+    purposes: Purposes<'a>,
     live: FxHashSet<Value>,
 }
 
@@ -82,7 +83,7 @@ impl<'a> Liveness<'a> {
         stmt.op.for_each_operand(|value| self.read(value, &mut spent));
         last_uses.extend(spent.iter().chain(&dead));
         let purpose = match (&stmt.op, stmt.results.first()) {
-            (Op::Parallel(_), Some(&result)) => Purpose::value(self.function, result, &stmt.origin),
+            (Op::Parallel(_), Some(&result)) => self.purposes.of(result, &stmt.origin),
             _ => Purpose::default(),
         };
         Step::Other(Box::new(Task { stmt, purpose, blocks, spent, dead }))

@@ -126,9 +126,9 @@ impl Inliner<'_> {
         let mut pending = vec![Pending { stmts: std::mem::take(&mut block.stmts).into_iter(), results: Vec::new() }];
         while let Some(body) = pending.last_mut() {
             let Some(mut stmt) = body.stmts.next() else {
-                body.results
-                    .iter()
-                    .for_each(|&(call, given)| target.aliases[call.index()] = target.aliases[given.index()]);
+                for &(call, given) in &body.results {
+                    target.replace_result(call, given);
+                }
                 pending.pop();
                 continue;
             };
@@ -165,6 +165,17 @@ impl Inliner<'_> {
 }
 
 impl Target {
+    /// Lets what an inlined helper gives stand for a result of its call. An array keeps its name, for messages.
+    fn replace_result(&mut self, result: Value, given: Value) {
+        let value = self.aliases[given.index()];
+        self.aliases[result.index()] = value;
+        if self.function.type_of(value).is_array()
+            && let Some(name) = self.function.names.get(&result).cloned()
+        {
+            self.function.names.entry(value).or_insert(name);
+        }
+    }
+
     /// Copies a helper's body, with values of its own.
     fn enter(&mut self, helper: &Function, args: &[Value], results: &[Value]) -> Pending {
         let first = self.function.types.len() as u32;

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use fault::{Fault, FaultKind, FaultSite, status};
 pub use purpose::Purpose;
+pub(crate) use purpose::Purposes;
 pub use step::{Argument, ArrayId, Dispatch, Expr, Launch, Packed, PackedArray, ScalarId, Step, Variant};
 pub use work::{Predictability, Work};
 

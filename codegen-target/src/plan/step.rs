@@ -100,8 +100,11 @@ pub enum Step {
 
 /// The ways to run one parallel operation, best first.
 ///
-/// The runtime takes the first whose guards hold and whose kernels all build and accept their group sizes.
-/// It builds no other.
+/// The runtime takes the first whose guards hold and that the driver does not refuse, and builds no later one.
+///
+/// A refusal may come after some of a variant's kernels have run, and the next variant then starts from the beginning.
+/// So a variant must not write its inputs, or read what its outputs held before it began. It sets only arrays of its
+/// own, and has a [`Step::Release`] for each.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     /// A name that is unique in the plan. An operation has the same one for every target.

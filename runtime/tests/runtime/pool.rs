@@ -46,7 +46,12 @@ fn running_out_of_memory_names_the_array_and_its_line() {
         }
         entry copy(x: u8[n]) -> (y: u8[n]) {
             scatter(x) i in 0..1 { (i, 1u8) }
-        }";
+        }
+        entry unnamed(n: i64) -> (counts: f32[_, 2]) {
+            hist(n, +) i in 0..5 { (i, [1.0, 2.0]) }
+        }
+        fn squares(n: i64) -> i64[_] { scan(+) i in 0..n { 2 * i + 1 } }
+        entry call(n: i64) -> (last: i64) { let table = squares(n); table[n / 2] }";
     let program = Program::parse_named("p.kir", text).unwrap();
     let load = |device: &Device, name| device.load(&program, Some(name), &Options::default()).unwrap();
     let device = support::open(OpenOptions { memory_limit: Some(4 << 20), ..support::options() });
@@ -58,6 +63,11 @@ fn running_out_of_memory_names_the_array_and_its_line() {
             assert!(matches!(error, Error::OutOfMemory { .. }) && error.to_string().starts_with(place), "{error}");
         }
     }
+    for device in [&device, &Device::host()] {
+        assert_fails(load(device, "unnamed").call(args![1i64 << 47]), "for an array that `counts` is computed from");
+    }
+    assert_fails(load(&device, "call").call(args![1i64 << 47]), "for `table`");
+    assert_fails(load(&Device::host(), "call").call(args![1i64 << 47]), "for an array that `squares` is computed from");
     let copy = load(&device, "copy");
     assert_fails(copy.enqueue(args![&vec![0u8; 5 << 20]]), "cannot allocate 5242880 bytes for argument `x`");
     let x = device.zeros::<u8>(&[3 << 20]).unwrap();

@@ -7,7 +7,7 @@ use super::{Binding, Host, Lowered};
 use crate::form::{Facts, Form, Home, Resident};
 use crate::ir::{Op, Parallel, Sink, Stmt, Value};
 use crate::lower::launch;
-use crate::plan::{Expr, Purpose, Step};
+use crate::plan::{Expr, Step};
 use crate::{Origin, ScalarType};
 
 static STORE: Sink = Sink::Map;
@@ -206,7 +206,7 @@ impl<'a> Host<'a> {
             self.steps.push(Step::Own {
                 array: array.id,
                 bytes: array.len().times(self.function.type_of(result).scalar.bytes() as i64),
-                purpose: Purpose::value(self.function, result, &scatter.origin),
+                purpose: self.purposes.of(result, &scatter.origin),
             });
             Home::Memory(Resident { at_start: true, ..array })
         };

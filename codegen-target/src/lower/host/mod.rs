@@ -18,7 +18,7 @@ use super::registry::Registry;
 use crate::form::{Home, Resident};
 use crate::ir::{Function, Input, Op, Stmt, Value};
 use crate::passes::Optimized;
-use crate::plan::{Expr, FaultKind, Output, Place, Plan, Purpose, ScalarId, Step};
+use crate::plan::{Expr, FaultKind, Output, Place, Plan, Purposes, ScalarId, Step};
 use crate::schedule::Machine;
 use crate::{Dimension, Element, Options, Origin, Prim, Scalar, ScalarType, SpecializeError};
 
@@ -37,6 +37,7 @@ enum Binding<'a> {
 
 struct Host<'a> {
     function: &'a Function,
+    purposes: Purposes<'a>,
     machine: &'a Machine<'a>,
     options: &'a Options,
     helpers: &'a Helpers<'a>,
@@ -77,6 +78,7 @@ pub(crate) fn lower(
     let (function, signature) = (&entry.function, &entry.signature);
     let mut host = Host {
         function,
+        purposes: Purposes::new(function),
         machine,
         options,
         helpers: &helpers,
@@ -278,7 +280,7 @@ impl<'a> Host<'a> {
     fn allocate(&mut self, value: Value, shape: Vec<Expr>, origin: &Origin) -> Resident {
         let array = Resident { id: self.registry.borrow_mut().array(), shape, at_start: true };
         let bytes = array.len().times(self.function.type_of(value).scalar.bytes() as i64);
-        let purpose = Purpose::value(self.function, value, origin);
+        let purpose = self.purposes.of(value, origin);
         self.steps.push(Step::Allocate { array: array.id, bytes, purpose });
         array
     }
