@@ -80,6 +80,18 @@ fn reductions_are_cut() {
 }
 
 #[test]
+fn a_long_reduction_inside_another_operation_is_cut() {
+    let row = "reduce(+) i in 0..n { dear(x[r, i]) }";
+    let whole = format!("entry f(x: u32[rows, n]) -> (y: u32) {{ reduce(^) r in 1..rows {{ {row} }} }}");
+    let kept = format!("entry f(x: u32[rows, n]) -> (y: u32[_]) {{ filter r in 0..rows {{ (r != 1, {row}) }} }}");
+    let device = cutting_device();
+    for entry in [whole, kept] {
+        let counts = launches(&device, &gpu(), Variants::All, &entry, &[("rows", 3), ("n", 20_000)]);
+        assert!(counts.keys().any(|kernel| kernel.contains("parts")), "{entry}: {counts:?}");
+    }
+}
+
+#[test]
 fn prefixes_are_cut() {
     let scan = "entry f(x: u32[n]) -> (a: u32[n], b: u32[n]) { scan(chain, (1, 0)) i in 0..n { (3, dear(x[i])) } }";
     check_cut(scan, "scan1", 1);

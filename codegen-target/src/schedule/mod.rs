@@ -13,7 +13,7 @@ mod watchdog;
 pub(crate) use keyed::AMPLE_REPLICAS;
 pub(crate) use machine::{LaneExchange, Machine};
 pub use table::{Binning, Factors, Method, Table};
-pub(crate) use watchdog::MOST_PARTIALS;
+pub(crate) use watchdog::{MOST_PARTIALS, is_worth_splitting};
 
 use crate::form::{Facts, Form, Inner, Stride, Structure, Touch};
 use crate::ir::{Combiner, Value};

@@ -23,6 +23,16 @@ const FEW_ELEMENTS: u32 = 16;
 /// The copies of a staged tile share their loads and index arithmetic, which leaves about one step in this many.
 const STAGING_GAIN: u32 = 16;
 
+/// When each of `elements`, whose inner ranges have this length and take these steps, is too long for one work-item,
+/// and they are few enough to have a partial result each. With no condition that is never so.
+pub(crate) fn is_worth_splitting(elements: &Expr, length: &Expr, steps: &Expr) -> Option<Expr> {
+    let conditions = [length.reaches(SPLIT_LANES), steps.reaches(LONG_STEPS), elements.is_below(MOST_PARTIALS)];
+    if conditions.iter().any(|condition| condition.as_integer() == Some(0)) {
+        return None;
+    }
+    conditions.into_iter().reduce(|all, condition| all.binary(Prim::And, condition))
+}
+
 impl Problem<'_> {
     pub fn has_watchdog(&self) -> bool {
         self.machine.target.has_watchdog()

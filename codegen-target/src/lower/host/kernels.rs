@@ -51,7 +51,7 @@ impl<'a> Host<'a> {
         }
     }
 
-    fn launch(&mut self, mut form: Form<'a>) -> Lowered {
+    pub(super) fn launch(&mut self, mut form: Form<'a>) -> Lowered {
         if let Some(sharers) = &mut self.sharing_number {
             *sharers += 1;
             form.name = format!("{}{}.{sharers}", form.name, self.numbered);
@@ -114,7 +114,7 @@ impl<'a> Host<'a> {
 
     fn launch_for(&mut self, form: Form<'a>, results: &[Value]) -> Lowered {
         let outputs = form.outputs.clone();
-        self.launch(form)?;
+        self.launch_or_unfuse(form)?;
         results.iter().zip(outputs).for_each(|(&result, home)| self.define(result, home));
         Ok(())
     }
@@ -187,7 +187,7 @@ impl<'a> Host<'a> {
         let slot = self.registry.borrow_mut().slot();
         let count = self.registry.borrow_mut().scalar();
         form.outputs.push(Home::Slot(slot));
-        self.launch(form)?;
+        self.launch_or_unfuse(form)?;
         self.steps.push(Step::Read(vec![(count, slot, ScalarType::I64)]));
         let kept = |array: Resident| Home::Memory(Resident { shape: vec![Expr::Scalar(count)], ..array });
         stmt.results.iter().zip(arrays).for_each(|(&result, array)| self.define(result, kept(array)));

@@ -7,6 +7,7 @@ mod kernels;
 mod prepare;
 mod resume;
 mod tuned;
+mod unfuse;
 mod whole;
 
 use std::cell::RefCell;
@@ -55,6 +56,7 @@ struct Host<'a> {
     /// While launches share the last of those numbers, how many do so far.
     sharing_number: Option<usize>,
     stretches: &'a resume::Stretches,
+    unfusings: &'a unfuse::Unfusings,
     may_have_failed: bool,
     loops: Vec<control::Frame>,
 }
@@ -67,8 +69,13 @@ pub(crate) fn lower(
 ) -> Lowered<Plan> {
     prepare::separate_scatters(&mut optimized.entry.function, machine.int64);
     let mut stretches = resume::Stretches::default();
+    let mut unfusings = unfuse::Unfusings::default();
     if machine.target.has_watchdog() {
         stretches = resume::find_stretches(&mut optimized.entry.function, machine.int64);
+        // A target with no 64-bit integers could not store a bin or an index between the halves.
+        if machine.int64 {
+            unfusings = unfuse::find_unfusings(&mut optimized.entry.function);
+        }
     }
     let Optimized { entry, helpers: functions, notes } = &optimized;
     let registry = RefCell::new(Registry::default());
@@ -91,6 +98,7 @@ pub(crate) fn lower(
         numbered: 0,
         sharing_number: None,
         stretches: &stretches,
+        unfusings: &unfusings,
         may_have_failed: false,
         loops,
     };
