@@ -363,6 +363,7 @@ impl<'a> Job<'a> {
         if self.streams().is_some() {
             k.store_fence();
         }
+        k.close_early_return();
         let work = Some(self.work());
         let (registry, built) = (&mut *self.registry.borrow_mut(), &mut *self.built.borrow_mut());
         let (kernel, target) = (registry.kernels.len() as u32, self.machine.target);

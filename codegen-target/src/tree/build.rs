@@ -32,6 +32,8 @@ pub(super) struct State {
     pub bounds: FxHashMap<Id, (Id, Id)>,
     /// Counts the statements so far that can record a fault.
     pub failures: usize,
+    pub has_barrier: bool,
+    pub has_return: bool,
 }
 
 impl State {

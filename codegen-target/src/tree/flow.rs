@@ -157,6 +157,7 @@ impl Builder {
     }
 
     pub fn return_if(&self, condition: X<'_>) {
+        self.state.borrow_mut().has_return = true;
         self.when(condition, || self.emit(Stmt::Return));
     }
 
@@ -168,7 +169,18 @@ impl Builder {
 
     /// Waits for the whole group, and orders its local memory.
     pub fn barrier(&self) {
+        self.state.borrow_mut().has_barrier = true;
         self.emit(Stmt::Barrier);
+    }
+
+    /// Ends a kernel whose groups may return before their barriers with one more barrier.
+    ///
+    /// Without it PoCL can send every work-item through the code after the last barrier as it sends the first.
+    pub fn close_early_return(&self) {
+        let is_needed = self.state.borrow().has_barrier && self.state.borrow().has_return;
+        if is_needed {
+            self.barrier();
+        }
     }
 
     /// Must follow a work-item's last streaming store.
