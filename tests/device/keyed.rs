@@ -7,6 +7,7 @@ use fastrand::Rng;
 
 use crate::harness::{DEVICE, Subject, assert_ran, both_kinds, call, edited, scalars, small_gpu};
 use crate::support::Variants;
+use crate::watchdog::cutting_device;
 
 /// The bits of random keys: even, crowded with outliers, in nested clusters, few, and all one.
 const SPREADS: [fn(&mut Rng) -> u64; 5] = [
@@ -156,6 +157,23 @@ fn an_operator_never_sees_a_dropped_value() {
     check_bins(&Subject::new(text), &[[20_000, 5], [20_000, 20_000]]);
 }
 
+/// A kernel with an open loop returns at once if an earlier one has failed, which is before its barriers.
+#[test]
+fn a_hist_follows_a_kernel_that_can_fail() {
+    let text = format!(
+        "{PAIRS} entry f(x: u32[n]) -> (y: u32[n], best: u32[7], at: i64[7]) {{
+            let y = map i in 0..n {{ x[i64(x[i] % 2)] }};
+            let (best, at) = hist(7, commutative better, (0u32, 1 << 40)) i in 0..n {{
+                var a = x[i];
+                while a % 3 != 0 {{ a += 7; }}
+                (i % 9, (a, i))
+            }};
+            (y, best, at)
+        }}"
+    );
+    assert_ran(&Subject::on(&text, &[small_gpu()], &Options::default()).check_sizes(&[("n", 720)]), &["own tables"]);
+}
+
 #[test]
 fn a_failing_key_fails_the_sort() {
     let text = "entry f(x: u32[n]) -> (y: u32[n]) { sort i in 0..n { (x[i + 1], x[i]) } }";
@@ -168,17 +186,20 @@ fn a_failing_key_fails_the_sort() {
 }
 
 /// A CPU's driver runs each group to its end, so a group may wait for those that started before it.
+/// They may be in an earlier piece of a launch that is cut.
 #[test]
 #[allow(unsafe_code, reason = "only a plan can hold a capability that the device does not report")]
 fn tiles_look_back() {
     let text = "entry f(x: f32[n]) -> (order: i32[n]) { sort i in 0..n { (x[i], i32(i)) } }";
     let mut subject = Subject::on(text, &[small_gpu()], &Options::default());
+    let cutting = cutting_device();
+    subject.entries.push(cutting.load_as(&small_gpu(), &subject.program, None, &Options::default()).unwrap());
     if DEVICE.target().unwrap().is_cpu() {
         let snapshot = small_gpu().on_device(DEVICE.target().unwrap()).to_toml();
         let target = Target::from_toml(&snapshot.replace("forward_progress = false", "forward_progress = true"));
         let plan = specialize(&subject.program, None, &target.unwrap(), &Options::default()).unwrap();
         // SAFETY: the plan is as `specialize` made it.
-        subject.entries = vec![unsafe { DEVICE.load_plan(plan) }.unwrap()];
+        subject.entries = [&*DEVICE, &cutting].map(|device| unsafe { device.load_plan(plan.clone()) }.unwrap()).into();
     }
     let waits = DEVICE.target().is_some_and(|own| own.is_cpu() || own.capabilities().forward_progress);
     assert_ran(&check_keys(&subject, ScalarType::F32, &[10_240, 21_001]), &[if waits { "sweep" } else { "passes" }]);
@@ -222,11 +243,13 @@ fn float_hists_are_as_accurate_as_reductions() {
         tenths("a: f32[bins]", "commutative add, 0.0", "0.1"),
         tenths("a: f64[bins], b: f32[bins]", "+", "(0.1f64, 0.1)"),
     ];
-    for program in &programs {
+    for (number, program) in programs.iter().enumerate() {
         let mut ran = Vec::new();
         for target in both_kinds() {
             let entry = DEVICE.load_as(&target, program, None, &Options::default()).unwrap();
-            ran.extend(check_tenths(&entry, 1 << 19, &cases));
+            // Sorting by bin takes many kernels, which are the same for every operator.
+            let cases = if number == 0 || target.is_cpu() { &cases[..] } else { &cases[..3] };
+            ran.extend(check_tenths(&entry, 1 << 19, cases));
         }
         assert_ran(&ran, &["replicated", "private", "own tables", "local"]);
     }

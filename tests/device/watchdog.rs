@@ -30,7 +30,7 @@ fn program(entry: &str) -> Program {
 }
 
 /// A device of its own, whose profile no other test adds to.
-fn cutting_device() -> Device {
+pub fn cutting_device() -> Device {
     let options = OpenOptions { cache: None, tuning: None, strict: true, ..OpenOptions::default() };
     let options = OpenOptions { launch_limit: Some(Duration::ZERO), ..options };
     let device = options.open(None, &Requirements::default()).unwrap();

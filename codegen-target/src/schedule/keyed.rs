@@ -9,6 +9,8 @@ use crate::{Prim, ScalarType};
 
 /// What a CPU core's nearest cache holds at the least.
 const NEAR_CACHE_BYTES: i64 = 32 << 10;
+/// Replicas of floats are emptied every few hundred elements, which with more bins than this costs more than they save.
+const FLUSHED_BINS: u32 = 2048;
 /// Fewer keys than this are sorted sooner than a second thread wakes.
 const SERIAL_KEYS: u32 = 1 << 15;
 /// A tile's count shares its word with two bits of state.
@@ -81,6 +83,7 @@ impl Problem<'_> {
             Choice::new("replicated", table(replicas), format!("{why}, in turn so that equal bins do not stall"))
                 .when(bins.times(bytes * i64::from(replicas)).is_below(4 * NEAR_CACHE_BYTES + 1))
                 .when(self.form.elements().reaches(bins.times(8 * replicas)))
+                .when(if self.sink_rounds() { bins.is_below(FLUSHED_BINS + 1) } else { Expr::Const(true.into()) })
                 .scaling(),
             Choice::new("private", table(1), why).scaling(),
         ]

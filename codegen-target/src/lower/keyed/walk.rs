@@ -89,21 +89,33 @@ impl<'k> Share<'_, 'k> {
     /// Runs the body on each of the group's elements.
     pub fn visit(&self, emitter: &mut Emitter<'k>, visit: Visit<'_, 'k>) {
         let k = emitter.k;
+        let Some(grid) = &self.walk.grid else { return visit_range(emitter, self.range(), visit) };
         let groups = k.size("groups", &self.walk.groups);
         let first = k.size("first", &self.first);
-        let mut run = |emitter: &mut Emitter<'k>, index: &Copies<'k>| {
-            let results = body_at(emitter, index);
-            visit(emitter, index, results);
-        };
-        let Some(grid) = &self.walk.grid else {
-            let range = share(k.size("extent", &self.count), self.group, groups);
-            return contiguous(emitter, range.map(|bound| first + bound), &mut run);
-        };
         k.for_unrolled(k.index(0), (k.size("tiles", &self.count) - self.group).div_ceil(groups), Some(1), |turn| {
             let tile = (first + self.group + turn * groups).opaque();
-            grid.emit(emitter, tile, &mut |emitter, indices, _| run(emitter, &indices[0]));
+            grid.emit(emitter, tile, &mut |emitter, indices, _| {
+                let results = body_at(emitter, &indices[0]);
+                visit(emitter, &indices[0], results);
+            });
         });
     }
+
+    /// The start and end of the group's elements on a CPU, where they are adjacent.
+    pub fn range(&self) -> [X<'k>; 2] {
+        let k = self.group.k;
+        let groups = k.size("groups", &self.walk.groups);
+        let first = k.size("first", &self.first);
+        share(k.size("extent", &self.count), self.group, groups).map(|bound| first + bound)
+    }
+}
+
+/// Runs the body on adjacent elements, with a CPU's tiles.
+pub(super) fn visit_range<'k>(emitter: &mut Emitter<'k>, range: [X<'k>; 2], visit: Visit<'_, 'k>) {
+    contiguous(emitter, range, &mut |emitter, index| {
+        let results = body_at(emitter, index);
+        visit(emitter, index, results);
+    });
 }
 
 /// The groups that keep a device busy.

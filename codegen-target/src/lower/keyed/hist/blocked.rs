@@ -14,7 +14,7 @@ use crate::plan::Expr;
 use crate::tree::{Buffer, X};
 
 /// The tables above the first, as in a `reduce`.
-const UPPER_LEVELS: u32 = 2;
+pub(super) const UPPER_LEVELS: u32 = 2;
 
 pub(super) struct Tables {
     pub totals: Columns,

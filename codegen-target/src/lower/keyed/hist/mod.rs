@@ -4,6 +4,7 @@ mod atomic;
 mod blocked;
 mod cached;
 mod lottery;
+mod own;
 mod sorted;
 mod tables;
 

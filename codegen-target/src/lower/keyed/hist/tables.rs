@@ -1,15 +1,16 @@
 //! A `hist` in parts: each work-item or group fills tables of its own, and a second kernel merges them.
 
 use super::atomic::Cells;
-use super::blocked::{Bins, Tables};
+use super::blocked::{Bins, Tables, UPPER_LEVELS};
 use super::lottery::Lot;
-use super::{Members, add_to, as_stored, bins_of, combine, combiner, fold, fold_many, for_kept, neutral, rounds};
+use super::own::Own;
+use super::{Members, add_to, combine, fold, fold_many, for_kept, neutral, rounds};
 use crate::Prim;
 use crate::ScalarType::Bool;
 use crate::lower::body::Emitter;
 use crate::lower::job::Job;
 use crate::lower::keyed::columns::{Columns, Records};
-use crate::lower::keyed::walk::{self, Share, Walk, across_group, busy_groups, item, scalars};
+use crate::lower::keyed::walk::{self, Walk, across_group, busy_groups, item};
 use crate::plan::Expr;
 use crate::schedule::AMPLE_REPLICAS;
 use crate::tree::X;
@@ -104,7 +105,12 @@ pub(super) fn private(job: &Job<'_>) {
     if job.problem().has_watchdog() {
         return private_in_rounds(job, &walk, &len);
     }
-    let parts = Parts::new(job, walk.groups.times(group), len.times(replicas), &elements);
+    // Replicas mean that the tables are small, and a CPU's vectors then empty them whole for less than counting costs.
+    let has_primitives = job.form.sink.combiner().is_some_and(|combiner| combiner.primitives().is_some());
+    let flushes = rounds(job) && job.machine.is_cpu && has_primitives && replicas > 1;
+    let own_tables = if flushes { replicas + UPPER_LEVELS } else { replicas };
+    let counted = if flushes { 0u32.into() } else { elements };
+    let parts = Parts::new(job, walk.groups.times(group), len.times(own_tables), &counted);
     walk.dispatch(job, "", |emitter, share| {
         let k = emitter.k;
         let tables = parts.tables.open(emitter);
@@ -113,14 +119,19 @@ pub(super) fn private(job: &Job<'_>) {
         let len = k.size("len", &len);
         let empty = neutral(emitter);
         let first = (part * k.size("stride", &parts.stride)).opaque();
-        k.times(len * replicas, |at| tables.set(first + at, &empty));
-        fill_own(emitter, share, &tables, first, len);
+        k.times(len * own_tables, |at| tables.set(first + at, &empty));
+        let own = Own { tables: &tables, first, len, replicas };
+        if flushes {
+            own.fill_and_flush(emitter, share.range());
+        } else {
+            own.fill(emitter, share);
+        }
         let bins = k.size("bins", &bins);
         let delivers = k.constant(replicas > 1) | k.size("parts", &parts.count).equals(1);
         k.when(delivers, || {
             k.times(bins, |bin| {
                 let mut total = tables.total(emitter, first + bin);
-                for replica in 1..replicas {
+                for replica in 1..own_tables {
                     let other = tables.total(emitter, first + len * replica + bin);
                     total = combine(emitter, &total, &other);
                 }
@@ -143,32 +154,12 @@ fn private_in_rounds(job: &Job<'_>, walk: &Walk, len: &Expr) {
     walk.dispatch(job, "", |emitter, share| {
         let len = emitter.k.size("len", len);
         let first = (item(job, share.group) * len * replicas).opaque();
-        fill_own(emitter, share, &parts.tables.open(emitter), first, len);
+        Own { tables: &parts.tables.open(emitter), first, len, replicas }.fill(emitter, share);
     });
     if parts.tables.is_blocked() {
         walk::for_each(job, "settle", &all_bins, |emitter, at| parts.tables.open(emitter).settle(emitter, at));
     }
     parts.merge(1u32.into());
-}
-
-/// Combines a work-item's elements into its replicas, which start at `first` and are `len` apart.
-fn fill_own<'k>(emitter: &mut Emitter<'k>, share: &Share<'_, 'k>, tables: &Bins<'k>, first: X<'k>, len: X<'k>) {
-    let replicas = emitter.job.table.binning.replicas;
-    share.visit(emitter, &mut |emitter, indices, results| {
-        let mut turns = (0..replicas).cycle();
-        let mut add = |emitter: &mut _, bin, members: &[_]| {
-            tables.add(emitter, first + len * turns.next().unwrap_or(0) + bin, members);
-        };
-        if combiner(emitter).primitives().is_none() {
-            // A large table misses the cache, and the operator's branches would keep the misses from overlapping.
-            let bins = scalars(emitter, &[bins_of(emitter, &results[0])]);
-            bins.iter().filter(|_| replicas == 1).for_each(|bin| tables.totals.prefetch(first + bin[0], 0));
-            return for_kept(emitter, indices, &results, |emitter, kept| add(emitter, kept.bin, kept.members));
-        }
-        // An operator that cannot fail may as well take dropped values, in a bin past the last.
-        let lists = [vec![bins_of(emitter, &results[0])], as_stored(emitter, &results[1..])].concat();
-        scalars(emitter, &lists).iter().for_each(|element| add(emitter, element[0], &element[1..]));
-    });
 }
 
 /// Each group has tables in local memory, interleaved so that neighbouring work-items use different banks.
