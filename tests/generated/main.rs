@@ -82,7 +82,8 @@ fn code_for_every_target_compiles() {
                 Ok(plan) => {
                     let source = plan.source();
                     assert!(!source.contains("double"), "{name} for {}", target.name());
-                    assert!(target.has_int64() || !source.contains("long"), "{name} for {}", target.name());
+                    let has_long = source.lines().any(|line| !line.starts_with("//") && line.contains("long"));
+                    assert!(target.has_int64() || !has_long, "{name} for {}", target.name());
                     compile(&source, &target, name);
                 }
                 Err(SpecializeError::Unsupported(why)) if !target.has_int64() => {
