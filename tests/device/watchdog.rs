@@ -195,3 +195,18 @@ fn cutting_changes_no_bit_of_a_float_sum() {
     };
     assert!(run(&cutting_device()) == run(&DEVICE));
 }
+
+#[test]
+fn a_cpu_with_a_watchdog_has_short_groups_too() {
+    let entry = "entry f(x: u32[n]) -> (sum: u32, sums: u32[n], bins: f32[5], order: i64[n]) {
+        (
+            reduce(+) i in 0..n { dear(x[i]) },
+            scan(+) i in 0..n { dear(x[n - 1 - i]) },
+            hist(5, +) i in 0..n { (i % 5, f32(dear(x[i] + 1) % 8)) },
+            sort i in 0..n { (dear(x[i] + 2), i) },
+        )
+    }";
+    let cpu = with_watchdog("pocl-avx2", 1);
+    let counts = launches(&cutting_device(), &cpu, Variants::All, entry, &[("n", 40_001)]);
+    assert!(counts.iter().any(|(kernel, &count)| kernel.starts_with("hist") && count > 4), "{counts:?}");
+}
