@@ -6,6 +6,7 @@ use super::tile::{self, Cover, Entered, Passes};
 use crate::ScalarType;
 use crate::form::Home;
 use crate::plan::Step;
+use crate::tree::X;
 
 /// A tile whose indices are closer than this is stored at once, whatever its window.
 const NEAR: u32 = 1024;
@@ -38,8 +39,21 @@ fn store<'k>(emitter: &mut Emitter<'k>, regions: &[Region<'k>], index: &Copies<'
     );
 }
 
+/// Whether all of a tile's unsigned indices are near its first.
+fn lie_together<'k>(indices: &Copies<'k>) -> X<'k> {
+    let first = indices.at(0).lane(0);
+    let mut are_near = first.k.constant(true);
+    for index in indices.iter() {
+        are_near = are_near & (index - first + NEAR).lt(2 * NEAR);
+    }
+    are_near.all()
+}
+
 /// Runs over the elements once for each window of the base. A store that misses the cache must first fetch its line,
 /// which costs far more than reading the indices again.
+///
+/// The first pass also stores the tiles whose indices lie together, and if those are all, the later passes do nothing.
+/// Otherwise they store all of their window. They cannot skip those tiles, as they may cut the range into other ones.
 fn by_windows(job: &Job<'_>, passes: &Passes<'_>, cover: &Cover) {
     let Home::Memory(base) = &job.form.outputs[0] else { unreachable!("a base is an array") };
     let window = (job.table.window << 20) / job.form.function.type_of(job.form.results[1]).scalar.bytes() as u32;
@@ -61,18 +75,15 @@ fn by_windows(job: &Job<'_>, passes: &Passes<'_>, cover: &Cover) {
                 let (index, is_inside) = target(emitter, tile);
                 let start = if is_first { k.index(0) } else { (emitter.team.part + 1) * window };
                 let unsigned = index.to(start.scalar().unsigned());
-                let is_near = unsigned
-                    .iter()
-                    .fold(k.constant(true), |all, other| all & (other - unsigned.at(0).lane(0) + NEAR).lt(2 * NEAR))
-                    .all();
-                let is_due = unsigned.map(|index| (index - start.to(index.ty())).lt(window));
-                let is_due = is_due.map(|is_due| if is_first { is_due | is_near } else { is_due & !is_near });
-                store(emitter, &tile.regions[..1], &index, &is_due.and(Some(&is_inside)));
+                let mut is_due = unsigned.map(|index| (index - start.to(index.ty())).lt(window));
                 if is_first {
+                    let is_near = lie_together(&unsigned);
+                    is_due = is_due.map(|is_due| is_due | is_near);
                     k.when(!is_near & flag.load(k.index(0)).equals(0), || {
                         flag.store(k.index(0), k.number(ScalarType::U32, 1))
                     });
                 }
+                store(emitter, &tile.regions[..1], &index, &is_due.and(Some(&is_inside)));
             },
         );
     }
