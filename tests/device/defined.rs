@@ -227,10 +227,25 @@ fn fast_math_is_asked_for() {
     }
 }
 
+/// With one size name, the kernel's clamps make a nest of the kind that NVIDIA's compiler gets wrong.
 #[test]
-fn a_remainder_does_not_depend_on_its_neighbours() {
-    let subject = Subject::new("entry rest(x: f64[n]) -> (y: f64[n]) { map i in 0..n { x[i] % 3.0 } }");
-    subject.check_sizes(&[("n", 4099)]);
+fn a_square_matrix_times_a_vector() {
+    let text = "entry f(a: f32[n, n], x: f32[n]) -> (y: f32[n]) {
+        map i in 0..n { reduce(+) j in 0..n { a[i, j] * x[j] } }
+    }";
+    Subject::new(text).check_sizes(&[("n", 300)]);
+}
+
+/// The passes over the windows cut the range into tiles at different places.
+#[test]
+fn a_scatter_by_windows_loses_no_store() {
+    let text = "entry f(base: u64[n]) -> (y: u64[n]) {
+        scatter(base) i in 0..n { (((i + 7) / 8 * 8 * 4099 + (i + 7) % 8) % n, u64((i + 7) % 8) + 100) }
+    }";
+    let table = toml::from_str("window = 1\naxes = [{ unroll = 8 }]").unwrap();
+    let options = Options { schedules: [("scatter1".into(), table)].into(), ..Options::default() };
+    let subject = Subject::on(text, &[edited("pocl-avx2", &[("device.compute_units", 2)])], &options);
+    assert_eq!(subject.check_sizes(&[("n", 1 << 19)]), ["pinned"]);
 }
 
 /// A CPU computes these itself. The bounds are OpenCL's.

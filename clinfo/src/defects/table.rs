@@ -82,18 +82,43 @@ defects! {
     NestedMinMax = "nested-min-max" {
         devices: "NVIDIA's driver",
         affects: |it| it.driver == Driver::Nvidia,
-        symptom: "its compiler can get nested integer `min` and `max` wrong",
-        evidence: "With driver 580 on an H100, a square matrix times a vector is wrong although its PTX is right.",
+        symptom: "its compiler drops the negation in a nested integer `min` or `max`, as in `max(max(a, -b), c)`",
+        evidence: "With driver 580 on an H100 or H200, a square matrix times a vector is wrong although its PTX is \
+            right. For `sm_90` and `sm_100`, ptxas 13.0 fuses the two into one `VIMNMX3` that takes `b` itself. That \
+            hits signed integers of 16 and 32 bits, and not unsigned or 64-bit ones, floats, or a `min` inside a \
+            `max`. LLVM makes the pattern from other nests, and from comparisons that choose an operand.",
         handling: WhereAffected,
-        remedy: "Generated code avoids the pattern.",
+        remedy: "A signed `min`, `max`, `abs` or comparison that could be part of a nest has its operands and its \
+            result passed through an identity in inline PTX, which ptxas removes only after it has fused instructions.",
+    }
+    NegatedShort = "negated-short" {
+        devices: "NVIDIA's driver",
+        affects: |it| it.driver == Driver::Nvidia,
+        symptom: "its compiler takes the negation of the least `i16` to be positive",
+        evidence: "Seen with driver 580 on an H200. Given `neg.s16`, ptxas 13.0 extends the sign first and then \
+            negates all 32 bits.",
+        handling: WhereAffected,
+        remedy: "Arithmetic that gives an `i16` is done in 32 bits, behind the same identity.",
     }
     VectorBuiltInsMixLanes = "vector-built-ins-mix-lanes" {
         devices: "PoCL on a CPU",
         affects: |it| it.driver == Driver::Pocl && !it.is_gpu(),
         symptom: "a special value in one lane of a vector built-in can spoil another lane",
-        evidence: "With AVX-512, a zero in one lane spoils `pow` on PoCL 3.1, and `fmod` on PoCL 5.",
+        evidence: "On PoCL 3.1, 5 and 7, an `f32` of 10^7 in one lane of `sin`, `cos` or `tan` spoils the small \
+            angles beside it. With AVX-512, a zero, a subnormal, an infinity or a NaN spoils `f64` `pow` on PoCL 3.1 \
+            and 5, and on PoCL 5 such lanes can keep `fmod` from ending.",
         handling: Everywhere,
-        remedy: "Those built-ins are called one lane at a time.",
+        remedy: "A vector built-in gets only normal, finite numbers and moderate angles. The other lanes are \
+            computed one at a time.",
+    }
+    SkippedBarriers = "skipped-barriers" {
+        devices: "PoCL on a CPU",
+        affects: |it| it.driver == Driver::Pocl && !it.is_gpu(),
+        symptom: "if a group can skip some barriers, the code that follows them may be compiled wrongly",
+        evidence: "A `hist` that may return early crashed, and on PoCL 5 a `filter` with barriers in two successive \
+            loops lost elements.",
+        handling: WhereAffected,
+        remedy: "A barrier follows each loop or branch that has one inside, and ends such a kernel.",
     }
     AbsOfLeastInteger = "abs-of-least-integer" {
         devices: "PoCL",

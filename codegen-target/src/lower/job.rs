@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 
+use cltailor_clinfo::Defect;
+
 use super::body::{Emitter, Source};
 use super::launch::Helpers;
 use super::registry::Registry;
@@ -363,7 +365,9 @@ impl<'a> Job<'a> {
         if self.streams().is_some() {
             k.store_fence();
         }
-        k.close_early_return();
+        if self.machine.target.has_defect(Defect::SkippedBarriers) {
+            k.rejoin_at_barriers();
+        }
         let work = Some(self.work());
         let (registry, built) = (&mut *self.registry.borrow_mut(), &mut *self.built.borrow_mut());
         let (kernel, target) = (registry.kernels.len() as u32, self.machine.target);

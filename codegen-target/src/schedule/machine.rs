@@ -141,6 +141,8 @@ impl<'a> Machine<'a> {
             exact_divide: self.target.has_exact_divide_sqrt(),
             is_cpu: self.is_cpu,
             status_is_far: self.target.capabilities().ptx,
+            misfuses_min_max: self.target.has_defect(Defect::NestedMinMax),
+            misextends_negated_short: self.target.has_defect(Defect::NegatedShort),
             pointer_bytes: (self.target.address_bits() / 8).into(),
         }
     }

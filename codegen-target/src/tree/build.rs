@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{BufferData, Id, Intrinsic, Node, Routine, Stmt, Ty};
 use crate::plan::{Argument, Expr};
@@ -30,10 +30,10 @@ pub(super) struct State {
     pub routines: Vec<Routine>,
     /// The least and greatest value of each loop counter.
     pub bounds: FxHashMap<Id, (Id, Id)>,
+    /// The orderings that [may choose](X::may_choose) one of their operands.
+    pub choosing: FxHashSet<Id>,
     /// Counts the statements so far that can record a fault.
     pub failures: usize,
-    pub has_barrier: bool,
-    pub has_return: bool,
 }
 
 impl State {

@@ -30,6 +30,23 @@ pub(crate) struct Fragment {
     pub(super) stmts: Vec<Stmt>,
 }
 
+/// Gives whether the statements have a barrier.
+fn add_joining_barriers(stmts: &mut Vec<Stmt>) -> bool {
+    let mut has_barrier = false;
+    for mut stmt in std::mem::take(stmts) {
+        let mut has_one_inside = false;
+        for block in stmt.blocks_mut() {
+            has_one_inside |= add_joining_barriers(block);
+        }
+        has_barrier |= has_one_inside || matches!(stmt, Stmt::Barrier);
+        stmts.push(stmt);
+        if has_one_inside {
+            stmts.push(Stmt::Barrier);
+        }
+    }
+    has_barrier
+}
+
 impl Builder {
     pub(super) fn emit(&self, stmt: Stmt) {
         self.state.borrow_mut().push(stmt);
@@ -157,7 +174,6 @@ impl Builder {
     }
 
     pub fn return_if(&self, condition: X<'_>) {
-        self.state.borrow_mut().has_return = true;
         self.when(condition, || self.emit(Stmt::Return));
     }
 
@@ -169,18 +185,15 @@ impl Builder {
 
     /// Waits for the whole group, and orders its local memory.
     pub fn barrier(&self) {
-        self.state.borrow_mut().has_barrier = true;
         self.emit(Stmt::Barrier);
     }
 
-    /// Ends a kernel whose groups may return before their barriers with one more barrier.
+    /// Adds a barrier after each loop or branch of the finished kernel that has one inside.
     ///
-    /// Without it PoCL can send every work-item through the code after the last barrier as it sends the first.
-    pub fn close_early_return(&self) {
-        let is_needed = self.state.borrow().has_barrier && self.state.borrow().has_return;
-        if is_needed {
-            self.barrier();
-        }
+    /// The whole group gets there, as it must get to the one inside. The paths that skip a barrier and those that pass
+    /// it then meet at a barrier, and a driver need not copy the code that follows for each of them.
+    pub fn rejoin_at_barriers(&self) {
+        add_joining_barriers(&mut self.state.borrow_mut().stack[0].1);
     }
 
     /// Must follow a work-item's last streaming store.

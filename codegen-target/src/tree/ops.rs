@@ -145,6 +145,13 @@ impl<'k> X<'k> {
         self.binary(Prim::Max, other)
     }
 
+    /// Marks an ordering that the program asks for, or any other comparison by which one of its operands may be chosen.
+    /// The printer hides those from a driver that gets `min` and `max` wrong.
+    pub fn may_choose(self) -> Self {
+        self.k.state.borrow_mut().choosing.insert(self.id);
+        self
+    }
+
     /// `if_true` where this condition holds.
     pub fn select(self, if_true: Self, if_false: impl Operand<'k>) -> Self {
         self.k.prim(Prim::Select, &[self, if_true, if_false.beside(if_true)])

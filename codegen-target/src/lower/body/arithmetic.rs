@@ -1,6 +1,6 @@
 //! Primitives, with the cases that OpenCL C leaves undefined spelt out.
 
-use super::{Copies, Emitter, math};
+use super::{Copies, Emitter, library, math};
 use crate::ScalarType::*;
 use crate::form::NARROW_LIMIT;
 use crate::ir::{Stmt, Value};
@@ -33,14 +33,28 @@ impl<'k> Emitter<'k> {
             let nonzero = args[1].map(|divisor| !divisor.equals(0));
             self.fail_unless(&nonzero, FaultKind::DivisionByZero, &stmt.origin, None);
         }
-        let machine = self.job.machine;
-        let own = (machine.is_cpu && machine.fma && machine.rounds_to_nearest() && prim.is_approximate())
-            .then(|| math::elementary(prim, &args, machine.target.has_fp64()));
-        let value = own.flatten().unwrap_or_else(|| Copies::across(&args, |args| self.apply(prim, args, result)));
+        let value = if library::is_routine(prim, result.scalar) {
+            self.routine_of_floats(prim, &args)
+        } else {
+            Copies::across(&args, |args| self.apply(prim, args, result))
+        };
         for (copy, wide) in value.iter().enumerate().filter(|(_, wide)| wide.as_constant().is_none()) {
             self.shared.clipped.borrow_mut().extend(clipped.as_ref().map(|clipped| (wide.id, clipped.at(copy))));
         }
         value
+    }
+
+    /// An elementary function or a remainder: our own where that is faster, and else the driver's.
+    fn routine_of_floats(&self, prim: Prim, args: &[Copies<'k>]) -> Copies<'k> {
+        let machine = self.job.machine;
+        if machine.is_cpu
+            && machine.fma
+            && machine.rounds_to_nearest()
+            && let Some(own) = math::elementary(prim, args, machine.target.has_fp64())
+        {
+            return own;
+        }
+        library::call(prim, args)
     }
 
     /// An `i64` as an index, which is right if the `i64` is small.
@@ -66,7 +80,7 @@ impl<'k> Emitter<'k> {
         let is_known = |at: usize| is_clipped(&args[at]) || self.source.magnitudes.is_small(values[at]);
         let is_comparable = args.len() == 2 && is_clipped(&args[0]) != is_clipped(&args[1]) && (0..2).all(is_known);
         (is_comparable && matches!(prim, Min | Max | Lt | Le | Eq | Ne))
-            .then(|| args[0].zip(&args[1], |a, b| self.as_index(a).binary(prim, self.as_index(b))))
+            .then(|| args[0].zip(&args[1], |a, b| self.as_index(a).binary(prim, self.as_index(b)).may_choose()))
     }
 
     fn apply(&mut self, prim: Prim, args: &[X<'k>], result: Ty) -> X<'k> {
@@ -80,15 +94,11 @@ impl<'k> Emitter<'k> {
         let has_fp64 = self.job.machine.target.has_fp64();
         match prim {
             Div | Rem if !a.scalar().is_float() => self.steady_if(divide(prim, a, b, has_fp64), args),
-            // With AVX-512, PoCL 5 loses one lane's exponent where another lane is zero.
-            Rem if a.scalar() == F64 => {
-                let lanes = (0..a.width().max(b.width())).map(|lane| a.lane(lane).binary(Rem, b.lane(lane)));
-                k.pack(&lanes.collect::<Vec<_>>())
-            }
-            Min | Max if a.ty().index => self.steady_if(k.prim(prim, args), args),
+            Min | Max if a.ty().index => self.steady_if(k.prim(prim, args).may_choose(), args),
+            Min | Max | Abs | Lt | Le => k.prim(prim, args).may_choose(),
             Shl | Shr => shift(prim, a, b),
             Span if a.ty().index => (b - a).max(0),
-            Span => a.lt(b).select((b - a).bits_as(U64).min(k.number(U64, i64::MAX)).bits_as(I64), 0),
+            Span => a.lt(b).may_choose().select((b - a).bits_as(U64).min(k.number(U64, i64::MAX)).bits_as(I64), 0),
             MulAdd => self.multiply_add(a, args[1], b),
             Convert(_) => convert(a, result),
             Reinterpret(_) | Popcount | Clz | MulHi if a.ty().index => {

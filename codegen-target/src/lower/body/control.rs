@@ -209,7 +209,8 @@ impl<'k> Emitter<'k> {
             });
         }
         let (ty, unsigned) = (start.ty().with_width(1), start.ty().scalar.unsigned());
-        let counts = start.zip(&end, |start, end| start.lt(end).select(end.to(unsigned) - start.to(unsigned), 0));
+        let counts =
+            start.zip(&end, |start, end| start.lt(end).may_choose().select(end.to(unsigned) - start.to(unsigned), 0));
         let counts =
             self.mask.as_ref().map_or(counts.clone(), |mask| mask.select(&counts, &k.number(unsigned, 0).into()));
         let longest = counts.iter().reduce(|a, b| a.max(b)).and_then(|most| most.lanes().reduce(|a, b| a.max(b)));

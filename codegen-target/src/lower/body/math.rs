@@ -3,7 +3,7 @@
 //! Drivers' own are held to one unit in the last place, or not vectorized at all, and take several times as long.
 //! The polynomials are Chebyshev fits on the reduced ranges, highest power first.
 
-use super::{Copies, Vars};
+use super::{Copies, library};
 use crate::ScalarType::{self, F32, F64};
 use crate::tree::X;
 use crate::{Prim, Scalar};
@@ -72,7 +72,7 @@ impl Format {
     }
 }
 
-fn float(like: X<'_>, value: f64) -> X<'_> {
+pub(super) fn float(like: X<'_>, value: f64) -> X<'_> {
     like.k.constant(Scalar::from_float(like.scalar(), value))
 }
 
@@ -146,7 +146,7 @@ fn log2(x: X<'_>) -> X<'_> {
     fma(rest, float(x, std::f64::consts::LOG2_E), n)
 }
 
-fn is_positive_normal(x: X<'_>) -> X<'_> {
+pub(super) fn is_positive_normal(x: X<'_>) -> X<'_> {
     let least = if x.scalar() == F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
     x.ge(float(x, least)) & x.lt(float(x, f64::INFINITY))
 }
@@ -204,27 +204,16 @@ fn usual<'k>(prim: Prim, args: &[X<'k>], has_fp64: bool) -> Option<(X<'k>, X<'k>
 }
 
 /// A function of floats, if it is one of those here. It needs a fused multiply-add.
-///
-/// One branch around the rare arguments serves all copies, so that their work can still overlap.
 pub(super) fn elementary<'k>(prim: Prim, args: &[Copies<'k>], has_fp64: bool) -> Option<Copies<'k>> {
     let of_copy = |copy| args.iter().map(|arg| arg.at(copy)).collect::<Vec<_>>();
     let copies = args.iter().map(Copies::len).max()?;
     let found: Vec<(X<'k>, X<'k>)> =
         (0..copies).map(|copy| usual(prim, &of_copy(copy), has_fp64)).collect::<Option<_>>()?;
-    let (values, is_rare): (Copies<'k>, Copies<'k>) =
-        (found.iter().map(|one| one.0).collect(), found.iter().map(|one| !one.1).collect());
-    let (k, any) = (found[0].0.k, is_rare.any());
-    if any.as_bool() == Some(false) {
-        return Some(values);
-    }
-    let results = Vars::new("value", &values, copies, values.width());
-    k.when(any, || {
-        let rare = Copies::across(args, |args| match prim {
-            Prim::Log => rare_log(args[0], log, std::f64::consts::LN_2),
-            Prim::Log2 => rare_log(args[0], log2, 1.0),
-            _ => k.prim(prim, args),
-        });
-        results.set(&is_rare.select(&rare, &values));
-    });
-    Some(results.get())
+    let values = found.iter().map(|&(value, _)| value).collect();
+    let is_rare = found.iter().map(|&(_, is_usual)| !is_usual).collect();
+    Some(library::with_rare_lanes(values, &is_rare, || match prim {
+        Prim::Log => args[0].map(|x| rare_log(x, log, std::f64::consts::LN_2)),
+        Prim::Log2 => args[0].map(|x| rare_log(x, log2, 1.0)),
+        _ => library::call(prim, args),
+    }))
 }

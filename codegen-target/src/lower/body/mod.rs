@@ -12,6 +12,7 @@ mod copies;
 mod fold;
 mod interior;
 mod lanes;
+mod library;
 mod math;
 mod parallel;
 mod prefix;

@@ -121,6 +121,7 @@ impl Printer<'_> {
                 format!("-({})((int){})", type_name(ty), self.list(lanes, ", (int)"))
             }
             Node::Pack(lanes) => format!("({})({})", type_name(ty), self.list(lanes, ", ")),
+            Node::Prim(prim, args) if self.hidden.contains(&id) => self.hidden(*prim, args, ty),
             Node::Prim(prim, args) => self.prim(*prim, args, ty),
             Node::Any(mask) => format!("{}({})", self.snippet(Snippet::Any), self.bare(*mask)),
             Node::Read(var) => self.operand(*var),

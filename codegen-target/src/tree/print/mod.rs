@@ -3,6 +3,7 @@
 mod expression;
 mod header;
 mod live;
+mod opaque;
 mod parameters;
 mod prelude;
 mod statement;
@@ -12,6 +13,7 @@ use std::fmt::Write;
 
 use live::Live;
 use prelude::Snippet;
+use rustc_hash::FxHashSet;
 
 use super::build::State;
 use super::spill::{Spills, spill};
@@ -31,6 +33,10 @@ pub(crate) struct Dialect {
     pub is_cpu: bool,
     /// Whether the status block may lie in the host's memory.
     pub status_is_far: bool,
+    /// Whether the compiler has `Defect::NestedMinMax`.
+    pub misfuses_min_max: bool,
+    /// Whether the compiler has `Defect::NegatedShort`.
+    pub misextends_negated_short: bool,
 }
 
 /// A finished kernel.
@@ -45,6 +51,8 @@ struct Printer<'a> {
     dialect: Dialect,
     live: Live,
     spills: Spills,
+    /// The values that the driver must not see through.
+    hidden: FxHashSet<Id>,
     snippets: BTreeSet<Snippet>,
     out: String,
     depth: usize,
@@ -99,6 +107,7 @@ impl Builder {
         let mut printer = Printer {
             state,
             dialect,
+            hidden: opaque::values_to_hide(state, &live, dialect),
             live,
             spills,
             snippets: BTreeSet::new(),

@@ -9,6 +9,9 @@ use crate::tree::Ty;
 /// Only a clang that compiles straight to a CPU is sure to know its own vector built-ins.
 const NATIVE: &str = "#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))";
 
+/// Code made for NVIDIA may be run elsewhere, where PTX does not assemble.
+const THROUGH_PTX: &str = "#if defined(__NV_CL_C_VERSION) || defined(__NVPTX__)";
+
 /// A definition. Each uses only those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Snippet {
@@ -27,6 +30,8 @@ pub(super) enum Snippet {
     Store(ScalarType, u32),
     FromHalf(u32),
     ToHalf(ScalarType, u32),
+    /// The identity on an `int` or a `long`, hidden from NVIDIA's optimizers.
+    Opaque(ScalarType),
     Exchange,
     Agree,
     WideAtomics,
@@ -57,6 +62,7 @@ impl Snippet {
             Self::Store(scalar, width) => format!("STORE_{scalar}x{width}"),
             Self::FromHalf(width) => format!("from_f16x{width}"),
             Self::ToHalf(scalar, width) => format!("to_f16_{scalar}x{width}"),
+            Self::Opaque(scalar) => format!("opaque_{scalar}"),
             Self::Exchange => "lane_exchange".into(),
             Self::Agree => "lanes_that_agree".into(),
             Self::WideAtomics => "atom".into(),
@@ -133,6 +139,7 @@ impl Snippet {
                 suffix(width),
                 bits = vector(ScalarType::F16, width)
             ),
+            Self::Opaque(scalar) => opaque(&name, scalar),
             Self::Exchange => {
                 let body = match exchange.expect("only a target that can exchange is asked to") {
                     LaneExchange::Ptx => {
@@ -169,6 +176,17 @@ impl Snippet {
             Self::Fail(scalar, width) => fail(&name, scalar, width, status_is_far),
         }
     }
+}
+
+/// Any inline assembly hides a value from LLVM. ptxas sees through a plain move, but it joins the halves of a word
+/// again only after it has fused instructions. It fuses no 64-bit `min` or `max`.
+fn opaque(name: &str, scalar: ScalarType) -> String {
+    let assembly = match scalar {
+        ScalarType::I64 => r#""" : "+l"(x)"#,
+        _ => r#""{ .reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {low, high}; }" : "+r"(x)"#,
+    };
+    let ty = scalar.opencl_name();
+    format!("{ty} {name}({ty} x) {{\n{THROUGH_PTX}\n  __asm__({assembly});\n#endif\n  return x;\n}}\n")
 }
 
 fn fail(name: &str, scalar: ScalarType, width: u32, looks_first: bool) -> String {
