@@ -5,6 +5,9 @@ PYTHON_ENV := $(abspath $(CARGO_TARGET_DIR))/python
 SCRATCH := $(abspath $(CARGO_TARGET_DIR))/scratch
 INSTALL := sh scripts/install.sh "$(PYTHON_ENV)"
 PREFIX ?= /usr/local
+SEED := 0
+COUNT := 2000
+ON_DEVICE := $(if $(DEVICE),CLTAILOR_DEVICE="$(DEVICE)")
 PROBE := cargo run --release --locked --quiet --package cltailor-probe-example --
 
 # Keeps a command, and the drivers that it loads, away from the user's caches, settings and choice of device.
@@ -17,7 +20,7 @@ ISOLATED := env -u CLTAILOR_DEVICE -u CLTAILOR_ENABLED \
 	MESA_SHADER_CACHE_DIR="$(SCRATCH)/cache/mesa" \
 	CUDA_CACHE_PATH="$(SCRATCH)/cache/cuda"
 
-.PHONY: demo test test-remote bench lint install-capi
+.PHONY: demo test sweep random test-remote bench lint install-capi
 
 # With no driver, and no way to install one, the demo runs on the reference evaluator.
 demo:
@@ -32,6 +35,19 @@ test:
 	@$(INSTALL) compiler driver test-tools python
 	@mkdir -p "$(SCRATCH)/cache"
 	$(ISOLATED) cargo test --workspace --locked --no-fail-fast
+
+# Every variant and every built-in against the evaluator. `make sweep DEVICE=gpu` chooses the device.
+sweep:
+	@$(INSTALL) compiler driver
+	@mkdir -p "$(SCRATCH)/cache"
+	$(ISOLATED) $(ON_DEVICE) cargo test --release --locked --test sweep -- --ignored --nocapture --test-threads 1
+
+# Random programs with random schedules: `make random COUNT=500 SEED=2000 DEVICE=gpu`.
+random:
+	@$(INSTALL) compiler driver
+	@mkdir -p "$(SCRATCH)/cache"
+	$(ISOLATED) $(ON_DEVICE) CLTAILOR_RANDOM_SEED=$(SEED) CLTAILOR_RANDOM_COUNT=$(COUNT) \
+		cargo test --release --locked --test random devices_agree -- --nocapture
 
 test-remote:
 	@$(INSTALL) compiler driver

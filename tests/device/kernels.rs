@@ -1,9 +1,10 @@
-//! The example kernels, at sizes that reach each family of schedules.
+//! The example kernels that have inexact results, several launches or indices from data. The sweep has the like of
+//! the others.
 
 use cltailor::clinfo::Defect;
 use cltailor::codegen::{HostArray, HostValue, Options};
 
-use crate::harness::{Subject, arguments, assert_ran, edited, small_gpu};
+use crate::harness::{Subject, arguments, edited};
 
 macro_rules! kernel {
     ($name:literal) => {
@@ -11,69 +12,29 @@ macro_rules! kernel {
     };
 }
 
-const LENGTHS: [usize; 6] = [0, 1, 31, 1000, 4099, 70_001];
-
-fn check_shapes(subject: &Subject, names: [&str; 2], shapes: &[[usize; 2]]) -> Vec<String> {
-    shapes.iter().flat_map(|shape| subject.check_sizes(&[(names[0], shape[0]), (names[1], shape[1])])).collect()
-}
-
 #[test]
-fn flat_maps_and_reductions() {
-    for text in [kernel!("saxpy"), kernel!("brighten"), kernel!("dot"), kernel!("argmax")] {
-        let subject = Subject::new(text);
-        for length in LENGTHS {
-            assert!(!subject.check_sizes(&[("n", length)]).contains(&"portable".into()));
-        }
+fn softmax() {
+    let subject = Subject::new(kernel!("softmax")).within(1e-5);
+    for [rows, cols] in [[0, 5], [5, 0], [1001, 24], [19, 1000], [2, 70_001]] {
+        subject.check_sizes(&[("rows", rows), ("cols", cols)]);
     }
 }
 
 #[test]
-fn rows() {
-    let shapes = [[0, 5], [5, 0], [37, 3], [1001, 24], [50, 129], [19, 1000], [3, 4100], [2, 70_001], [1, 65_536]];
-    let ran = check_shapes(&Subject::new(kernel!("row_sums")), ["rows", "cols"], &shapes);
-    assert_ran(&ran, &["split", "long ranges", "short ranges", "lanes each", "rows up to"]);
-    check_shapes(&Subject::new(kernel!("softmax")).within(1e-5), ["rows", "cols"], &shapes);
-}
-
-#[test]
-fn columns() {
-    let shapes = [[0, 5], [5, 0], [40, 9], [300, 131], [301, 128], [20_000, 3], [3, 5000]];
-    let targets = [edited("pocl-avx2", &[]), small_gpu()];
-    let subject = Subject::on(kernel!("col_sums"), &targets, &Options::default());
-    let ran = check_shapes(&subject, ["rows", "cols"], &shapes);
-    assert_ran(&ran, &["blocks of rows", "split columns"]);
-}
-
-#[test]
-fn stencils_and_transposes() {
-    let shapes = [[0, 0], [1, 1], [3, 70], [70, 3], [45, 67], [132, 128], [131, 133]];
-    assert_ran(&check_shapes(&Subject::new(kernel!("blur")).within(1e-6), ["h", "w"], &shapes), &["stencil tiles"]);
-    assert_ran(&check_shapes(&Subject::new(kernel!("transpose")), ["rows", "cols"], &shapes), &["transposed tiles"]);
+fn stencils() {
+    let blur = Subject::new(kernel!("blur")).within(1e-6);
     let heat = Subject::new(kernel!("heat"));
-    for [h, w] in shapes {
+    for [h, w] in [[0, 0], [1, 1], [3, 70], [70, 3], [45, 67], [132, 128], [131, 133]] {
+        blur.check_sizes(&[("h", h), ("w", w)]);
         heat.check_sizes(&[("h", h), ("w", w), ("steps", h % 4)]);
     }
 }
 
 #[test]
-fn products() {
-    let subject = Subject::new(kernel!("matmul"));
-    let shapes = [
-        [3, 0, 4],
-        [1, 50, 70],
-        [70, 50, 1],
-        [33, 17, 35],
-        [100, 20, 90],
-        [192, 12, 200],
-        [193, 9, 201],
-        [17, 1100, 19],
-    ];
-    let ran: Vec<_> =
-        shapes.iter().flat_map(|&[m, k, n]| subject.check_sizes(&[("m", m), ("k", k), ("n", n)])).collect();
-    assert_ran(&ran, &["packed tiles", "tiles of"]);
-    let nbody = Subject::new(kernel!("nbody")).within(1e-4);
+fn nbody() {
+    let subject = Subject::new(kernel!("nbody")).within(1e-4);
     for length in [0, 5, 300] {
-        nbody.check_sizes(&[("n", length)]);
+        subject.check_sizes(&[("n", length)]);
     }
 }
 

@@ -1,52 +1,107 @@
 //! Runs the cases on a device, and reports those that differ.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
 
 use cltailor::clinfo::Target;
-use cltailor::codegen::{Options, Scalar};
+use cltailor::codegen::plan::Plan;
+use cltailor::codegen::{Options, Scalar, Tuned, specialize};
 use cltailor::runtime::{Device, Error};
 use fastrand::Rng;
+use serde::{Deserialize, Serialize};
 
-use crate::batches::Event;
 use crate::case::Case;
+use crate::generate::Scale;
+use crate::support::processes::{check_each, doing};
 use crate::support::{Variants, call, open};
-use crate::{generate, setting, target};
+use crate::{generate, schedules, seeds, setting, target};
+
+/// One seed in this many has large arrays.
+const LARGE_EVERY: u64 = 10;
+
+static DEVICE: LazyLock<Device> = LazyLock::new(open);
+
+/// How a case agreed with the evaluator.
+#[derive(Serialize, Deserialize)]
+struct Agreement {
+    /// The variant of each launch that ran.
+    variants: Vec<String>,
+    by_failing: bool,
+}
 
 /// What a run must not do, and the details.
 struct Failure {
     kind: &'static str,
     details: String,
+    /// The program, and how it was run.
+    subject: String,
 }
 
 /// How one seed's programs are run.
-struct Trial<'a> {
+struct Trial {
     seed: u64,
-    device: &'a Device,
     target: Target,
+    target_description: String,
     /// Whether sizes are fixed when the program is specialized.
     fixes_sizes: bool,
+    has_random_schedules: bool,
     variants: Variants,
 }
 
-impl Trial<'_> {
-    /// Gives the names of the variants that ran.
-    fn run(&self, case: &Case) -> Result<Vec<String>, Failure> {
+/// The random schedules that are legal, in the form that `--schedule` takes.
+fn describe_schedules(plan: &Plan) -> String {
+    let mut text = String::new();
+    for launch in plan.launches() {
+        for variant in launch.variants.iter().filter(|variant| variant.name.starts_with(Tuned::VARIANT)) {
+            text += &format!("{}: {}={}\n", variant.name, launch.name, variant.table.to_toml());
+        }
+    }
+    text
+}
+
+impl Trial {
+    fn describe(&self, case: &Case, schedules: &str) -> String {
+        let Self { target_description, variants, .. } = self;
+        let sizes = &case.generated.sizes;
+        let fixed = if self.fixes_sizes { ", fixed" } else { "" };
+        format!(
+            "target: {target_description}\nvariants: {variants:?}\nsizes: {sizes:?}{fixed}\n{schedules}{}",
+            case.program
+        )
+    }
+
+    fn options(&self, case: &Case) -> Result<Options, Error> {
         let mut options = Options::default();
         if self.fixes_sizes {
-            options
-                .fixed
-                .extend(case.generated.sizes.iter().map(|(name, size)| (name.clone(), Scalar::from(*size as i64))));
+            for (name, size) in &case.generated.sizes {
+                options.fixed.insert(name.clone(), Scalar::from(*size as i64));
+            }
         }
+        if self.has_random_schedules {
+            let own = DEVICE.target().unwrap();
+            let plan = specialize(&case.program, None, &self.target.on_device(own), &options)?;
+            options.tuned = schedules::offers(self.seed, &plan, own.is_cpu());
+        }
+        Ok(options)
+    }
+
+    /// Gives the names of the variants that ran.
+    fn run(&self, case: &Case) -> Result<Vec<String>, Failure> {
         let mut variants = Vec::new();
+        let mut subject = self.describe(case, "");
+        doing(subject.clone());
         let run = || {
-            let entry = self.variants.load(self.device, &self.target, &case.program, &options)?;
+            let entry = self.variants.load(&DEVICE, &self.target, &case.program, &self.options(case)?)?;
+            subject = self.describe(case, &describe_schedules(entry.plan().unwrap()));
+            doing(subject.clone());
             let results = call(&entry, &case.args)?;
             variants.extend(results.variants().map(|(launch, variant)| (launch.to_owned(), variant.to_owned())));
             results.to_host()
         };
-        let fail = |kind, details| Err(Failure { kind, details });
-        let outcome = match catch_unwind(AssertUnwindSafe(run)) {
+        let outcome = catch_unwind(AssertUnwindSafe(run));
+        let fail = |kind, details| Err(Failure { kind, details, subject });
+        let outcome = match outcome {
             Ok(Ok(results)) => Ok(results),
             Ok(Err(Error::Fault(fault))) => Err(fault),
             Ok(Err(error @ (Error::Specialize(_) | Error::Unmet(_)))) => return fail("refused", error.to_string()),
@@ -64,9 +119,8 @@ impl Trial<'_> {
     }
 
     /// Drops each statement without which the program fails in the same way.
-    fn shrink(&self, mut case: Case, mut failure: Failure) -> (Case, Failure) {
+    fn shrink(&self, mut case: Case, mut failure: Failure) -> Failure {
         for step in (0..case.generated.steps.len()).rev() {
-            Event::Alive.send();
             let mut smaller = case.generated.clone();
             smaller.steps.remove(step);
             if let Ok(smaller) = Case::new(self.seed, smaller)
@@ -76,37 +130,41 @@ impl Trial<'_> {
                 (case, failure) = (smaller, again);
             }
         }
-        (case, failure)
+        failure
     }
 }
 
-/// Runs seeds in this process, and tells its parent how each ends.
-pub fn run(seeds: Range<u64>) {
-    let mut device = open();
-    for seed in seeds {
-        let mut rng = Rng::with_seed(seed);
-        let odd = target::generate(&mut rng, device.target().expect("the test needs an OpenCL device"));
-        let generated = generate::generate(rng.fork(), odd.target.has_fp64(), odd.target.has_int64());
-        let mut case = Case::new(seed, generated).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-        let fixes_sizes = rng.u32(..10) == 0;
-        let variants = [Variants::Fallbacks, Variants::Portable].get(rng.usize(..8)).copied().unwrap_or(Variants::All);
-        let trial = Trial { seed, device: &device, target: odd.target, fixes_sizes, variants };
-        let describe = |case: &Case| {
-            let (sizes, fixed) = (&case.generated.sizes, if fixes_sizes { ", fixed" } else { "" });
-            format!("target: {}\nvariants: {variants:?}\nsizes: {sizes:?}{fixed}\n{}", odd.description, case.program)
-        };
-        Event::Subject(describe(&case)).send();
-        match trial.run(&case) {
-            Ok(ran) => Event::Agreed { variants: ran, by_failing: case.expected.is_err() }.send(),
-            Err(mut failure) => {
-                if setting("SHRINK") != Some(0) {
-                    (case, failure) = trial.shrink(case, failure);
-                }
-                Event::Subject(describe(&case)).send();
-                Event::Failed { kind: failure.kind.into(), details: failure.details }.send();
-                // The failure may have lost the device.
-                device = open();
+fn check(&seed: &u64) -> Result<Agreement, String> {
+    let mut rng = Rng::with_seed(seed);
+    let odd = target::generate(&mut rng, DEVICE.target().expect("the test needs an OpenCL device"));
+    let scale = if seed % LARGE_EVERY == LARGE_EVERY - 1 { Scale::Large } else { Scale::Small };
+    let generated = generate::generate(rng.fork(), odd.target.has_fp64(), odd.target.has_int64(), scale);
+    let case = Case::new(seed, generated)?;
+    let fixes_sizes = rng.u32(..10) == 0;
+    let variants = [Variants::Fallbacks, Variants::Portable].get(rng.usize(..8)).copied().unwrap_or(Variants::All);
+    let has_random_schedules = variants == Variants::All && rng.u32(..4) > 0;
+    let target_description = odd.description;
+    let trial = Trial { seed, target: odd.target, target_description, fixes_sizes, has_random_schedules, variants };
+    match trial.run(&case) {
+        Ok(variants) => Ok(Agreement { variants, by_failing: case.expected.is_err() }),
+        Err(mut failure) => {
+            if setting("SHRINK") != Some(0) {
+                failure = trial.shrink(case, failure);
             }
+            doing(failure.subject);
+            Err(format!("{}: {}", failure.kind, failure.details))
         }
     }
+}
+
+#[test]
+fn devices_agree_with_the_evaluator() {
+    let agreements = check_each(|| seeds(16).collect(), check);
+    let mut launches: BTreeMap<&str, usize> = BTreeMap::new();
+    for variant in agreements.iter().flat_map(|agreement| &agreement.variants) {
+        let name = if variant.starts_with(Tuned::VARIANT) { "a random schedule" } else { variant };
+        *launches.entry(name).or_default() += 1;
+    }
+    let by_failing = agreements.iter().filter(|agreement| agreement.by_failing).count();
+    println!("{by_failing} of them agree by failing as they should\nlaunches by variant: {launches:?}");
 }

@@ -1,21 +1,21 @@
-//! Random programs on random targets, compared with the reference evaluator.
+//! Random programs with random schedules on random targets, compared with the reference evaluator.
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
 //! | `CLTAILOR_RANDOM_SEED` | The first seed. | 0 |
 //! | `CLTAILOR_RANDOM_COUNT` | How many seeds to run. | A quick few. |
 //! | `CLTAILOR_RANDOM_SHRINK` | `0` reports a failing program whole. | Statements are dropped while it still fails. |
-//! | `CLTAILOR_RANDOM_JOBS` | How many processes run seeds at once. | 1 |
-//! | `CLTAILOR_RANDOM_LIMIT` | The seconds after which a silent process counts as hung. | 300 |
+//! | `CLTAILOR_TEST_JOBS` | How many processes run seeds at once. | One for each core. |
+//! | `CLTAILOR_TEST_LIMIT` | The seconds after which a silent process counts as hung. | 300 |
 //! | `CLTAILOR_DEVICE` | The device. | The default device. |
 //!
-//! The test binary reads no files, so it can be copied to another machine:
-//! `CLTAILOR_RANDOM_COUNT=2000 cargo test --test random devices_agree -- --nocapture`.
+//! `make random` is a long run. The test binary reads no files, so it can be copied to another machine and run with
+//! `devices_agree --nocapture`.
 
-mod batches;
 mod case;
 mod device;
 mod generate;
+mod schedules;
 #[path = "../support/mod.rs"]
 mod support;
 mod target;
@@ -25,9 +25,10 @@ use std::ops::Range;
 
 use case::Case;
 use fastrand::Rng;
+use generate::Scale;
 
 fn setting(name: &str) -> Option<u64> {
-    std::env::var(format!("CLTAILOR_RANDOM_{name}")).ok().map(|value| value.parse().expect(name))
+    support::processes::setting(&format!("CLTAILOR_RANDOM_{name}"))
 }
 
 fn seeds(quick_count: u64) -> Range<u64> {
@@ -39,7 +40,7 @@ fn seeds(quick_count: u64) -> Range<u64> {
 fn programs_check_print_and_evaluate() {
     let (seeds, mut failing) = (seeds(24), 0);
     for seed in seeds.clone() {
-        let generated = generate::generate(Rng::with_seed(seed), seed % 4 > 0, seed % 8 > 0);
+        let generated = generate::generate(Rng::with_seed(seed), seed % 4 > 0, seed % 8 > 0, Scale::Small);
         let case = Case::new(seed, generated).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         let unprinted = cltailor::codegen::Program::parse(&case.generated.text()).unwrap();
         assert_eq!(unprinted.to_string(), case.program.to_string(), "seed {seed}");
@@ -51,7 +52,8 @@ fn programs_check_print_and_evaluate() {
 
 #[test]
 fn programs_use_the_whole_language() {
-    let text: String = (0..1500).map(|seed| generate::generate(Rng::with_seed(seed), true, true).text()).collect();
+    let text: String =
+        (0..1500).map(|seed| generate::generate(Rng::with_seed(seed), true, true, Scale::Small).text()).collect();
     let words: std::collections::HashSet<_> = text.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
     let language = "map reduce scan filter hist scatter sort commutative struct fn var if for while break assert \
         bool i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 abs min max clamp sqrt rsqrt cbrt exp exp2 expm1 log log2 log1p \

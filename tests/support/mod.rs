@@ -1,6 +1,7 @@
 //! What the tests that run generated code on a device share.
 #![allow(dead_code, reason = "each binary uses a part")]
 
+pub mod processes;
 pub mod values;
 
 use cltailor::clinfo::{Requirements, Target};
@@ -38,20 +39,28 @@ pub enum Variants {
     Portable,
 }
 
-impl Variants {
-    fn keep(self, steps: &mut [Step]) {
-        for step in steps {
-            match step {
-                Step::If(_, then, otherwise) => [then, otherwise].into_iter().for_each(|steps| self.keep(steps)),
-                Step::Loop(body) => self.keep(body),
-                Step::Launch(launch) => launch.variants.retain(|variant| match self {
-                    _ if variant.name == "portable" => true,
-                    Self::All => true,
-                    Self::Fallbacks => variant.name.ends_with("wide") || variant.name == "small groups",
-                    Self::Portable => false,
-                }),
-                _ => {}
+/// Drops the variants whose names are not wanted.
+pub fn retain_variants(steps: &mut [Step], is_wanted: &dyn Fn(&str) -> bool) {
+    for step in steps {
+        match step {
+            Step::If(_, then, otherwise) => {
+                retain_variants(then, is_wanted);
+                retain_variants(otherwise, is_wanted);
             }
+            Step::Loop(body) => retain_variants(body, is_wanted),
+            Step::Launch(launch) => launch.variants.retain(|variant| is_wanted(&variant.name)),
+            _ => {}
+        }
+    }
+}
+
+impl Variants {
+    fn includes(self, variant: &str) -> bool {
+        match self {
+            _ if variant == "portable" => true,
+            Self::All => true,
+            Self::Fallbacks => variant.ends_with("wide") || variant == "small groups",
+            Self::Portable => false,
         }
     }
 
@@ -62,7 +71,7 @@ impl Variants {
             return device.load_as(target, program, None, options);
         }
         let mut plan = specialize(program, None, &target.on_device(device.target().unwrap()), options)?;
-        self.keep(&mut plan.steps);
+        retain_variants(&mut plan.steps, &|variant| self.includes(variant));
         // SAFETY: each variant is right wherever its own guards hold.
         unsafe { device.load_plan(plan) }
     }

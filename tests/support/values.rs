@@ -2,6 +2,9 @@
 
 use cltailor::codegen::{Element, HostArray, HostValue, Scalar, ScalarType};
 
+/// How many wrong scalars a report shows.
+const SHOWN: usize = 6;
+
 /// How far a result may be from the evaluator's.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tolerance {
@@ -58,6 +61,11 @@ fn agree(expected: Scalar, actual: Scalar, tolerance: Tolerance) -> bool {
     close || wanted == given || (wanted.is_nan() && given.is_nan())
 }
 
+/// The positions of the first few scalars that are too far from the evaluator's.
+pub fn first_differences(expected: &[Scalar], actual: &[Scalar], tolerance: Tolerance) -> Vec<usize> {
+    (0..expected.len()).filter(|&at| !agree(expected[at], actual[at], tolerance)).take(SHOWN).collect()
+}
+
 /// How a result differs from the evaluator's, if it does.
 pub fn difference(expected: &HostValue, actual: &HostValue, tolerance: Tolerance) -> Option<String> {
     if (expected.element(), expected.shape()) != (actual.element(), actual.shape()) {
@@ -70,7 +78,7 @@ pub fn difference(expected: &HostValue, actual: &HostValue, tolerance: Tolerance
     let pairs: Vec<_> = scalars(expected).into_iter().zip(scalars(actual)).enumerate().collect();
     let wrong: Vec<_> = pairs.iter().filter(|(_, (wanted, given))| !agree(*wanted, *given, tolerance)).collect();
     let first: Vec<_> =
-        wrong.iter().take(6).map(|(at, (wanted, given))| format!("#{at} is {given}, not {wanted}")).collect();
+        wrong.iter().take(SHOWN).map(|(at, (wanted, given))| format!("#{at} is {given}, not {wanted}")).collect();
     let (shape, counts) = (expected.shape(), (wrong.len(), pairs.len()));
     (!wrong.is_empty())
         .then(|| format!("of shape {shape:?} is wrong in {} of {} scalars: {}", counts.0, counts.1, first.join("; ")))

@@ -22,8 +22,39 @@ use self::types::{Leaf, Size, Source, Type, list};
 /// The parameter whose floats are any at all.
 pub const WILD: &str = "wild";
 
-/// How often the innermost body may run, which keeps the evaluator quick.
-const MAX_TURNS: usize = 150_000;
+/// How large the arrays are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scale {
+    Small,
+    /// Large enough for split ranges, several blocks of a scan, radix sorts and the windows of a scatter.
+    Large,
+}
+
+impl Scale {
+    /// How often the innermost body may run, which keeps the evaluator quick.
+    fn most_turns(self) -> usize {
+        match self {
+            Self::Small => 150_000,
+            Self::Large => 1_200_000,
+        }
+    }
+
+    /// Choices for the greatest `n`.
+    fn lengths(self) -> &'static [usize] {
+        match self {
+            Self::Small => &[300, 5000, 5000],
+            Self::Large => &[40_000, 140_000, 600_000],
+        }
+    }
+
+    /// Choices for the greatest `h` and `w`.
+    fn planes(self) -> &'static [(usize, usize)] {
+        match self {
+            Self::Small => &[(70, 70), (70, 70), (130, 130), (20, 300), (3, 3000), (3000, 3), (300, 20)],
+            Self::Large => &[(520, 520), (520, 520), (3, 140_000), (100_000, 3), (40, 9000), (9000, 40)],
+        }
+    }
+}
 
 /// A statement of the entry, which declares `name`.
 #[derive(Clone)]
@@ -71,6 +102,7 @@ struct Scope {
 
 struct Generator {
     rng: Rng,
+    scale: Scale,
     /// The integer and float types that the target has.
     integers: Vec<ScalarType>,
     floats: Vec<ScalarType>,
@@ -81,9 +113,10 @@ struct Generator {
     program: Generated,
 }
 
-pub fn generate(rng: Rng, fp64: bool, int64: bool) -> Generated {
+pub fn generate(rng: Rng, fp64: bool, int64: bool, scale: Scale) -> Generated {
     let mut generator = Generator {
         rng,
+        scale,
         integers: [I8, U8, I16, U16, I32, I32, I32, U32, I64, U64][..if int64 { 10 } else { 8 }].into(),
         floats: [F32, F32, F32, F64][..if fp64 { 4 } else { 3 }].into(),
         scope: Scope { turns: 1, on_host: true, ..Scope::default() },
@@ -122,7 +155,7 @@ impl Generator {
     }
 
     fn affords(&self, turns: usize) -> bool {
-        self.scope.turns * turns <= MAX_TURNS
+        self.scope.turns * turns <= self.scale.most_turns()
     }
 
     fn integer_type(&mut self) -> ScalarType {
@@ -193,8 +226,8 @@ impl Generator {
 
     /// The scope's sizes start with `n`, `h` and `w`.
     fn inputs(&mut self) {
-        let length = self.pick(&[300, 5000, 5000]);
-        let (rows, columns) = self.pick(&[(70, 70), (70, 70), (130, 130), (20, 300), (3, 3000), (3000, 3), (300, 20)]);
+        let length = self.pick(self.scale.lengths());
+        let (rows, columns) = self.pick(self.scale.planes());
         let (line, plane) = ([self.size("n", length)], [self.size("h", rows), self.size("w", columns)]);
         for sizes in [&line[..], &plane] {
             let element = self.number_type().into();

@@ -173,7 +173,7 @@ impl Generator {
     /// A matrix product, with either operand transposed and perhaps over another semiring.
     fn contraction(&mut self) -> Typed {
         let (of, [h, w], name) = (self.number_type(), self.plane(), self.name("depth"));
-        let k = self.size(&name, (2 * super::MAX_TURNS / (h.most * w.most).max(1)).clamp(4, 100));
+        let k = self.size(&name, (2 * self.scale.most_turns() / (h.most * w.most).max(1)).clamp(4, 100));
         let mut operand = |index: &str, size: &Size| match self.chance(50) {
             true => format!("{}[{index}, p]", self.input("a", of.into(), &[size.clone(), k.clone()])),
             false => format!("{}[p, {index}]", self.input("a", of.into(), &[k.clone(), size.clone()])),

@@ -1,0 +1,77 @@
+//! Random schedules. They are offered as the tuner's are, so the one legality check decides which of them are used.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use cltailor::codegen::plan::{Launch, Plan};
+use cltailor::codegen::{Factors, Method, Table, Tuned};
+use fastrand::Rng;
+
+/// The tables offered for each launch. A call takes the first that is legal and whose guards hold.
+const OFFERS: usize = 8;
+/// A table with more unrolled instances takes a driver long to build.
+const MOST_INSTANCES: u32 = 32;
+
+const METHODS: [Method; 7] =
+    [Method::Private, Method::Serial, Method::Compare, Method::Local, Method::Cached, Method::Passes, Method::Sweep];
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+/// Sets one field to a value that may be far from what the heuristics and the tuner would try.
+fn set_any_field(table: &mut Table, rng: &mut Rng) {
+    let axis = rng.usize(..=table.axes.len());
+    let factors = table.axes.get_mut(axis).unwrap_or(&mut table.inner);
+    match rng.u32(..14) {
+        0 | 1 => factors.vector = pick(rng, &[1, 2, 4, 8, 16]),
+        2..=4 => factors.unroll = pick(rng, &[1, 2, 3, 5, 7, 8]),
+        5 | 6 => factors.serial = pick(rng, &[0, 1, 2, 3, 10, 100, 1000]),
+        7 => factors.lanes = pick(rng, &[1, 2, 8, 32, 64]),
+        8 => table.group = pick(rng, &[1, 2, 12, 24, 32, 96, 128]),
+        9 => table.stage = pick(rng, &[0, 1, 3, 4, 32]),
+        10 => table.window = pick(rng, &[0, 1]),
+        11 => table.binning.method = pick(rng, &METHODS),
+        12 => table.binning.replicas = pick(rng, &[0, 1, 2, 3, 8, 16]),
+        _ => (table.binning.slots, table.binning.keys) = (pick(rng, &[2, 64, 100, 1024]), pick(rng, &[1, 3, 4, 7])),
+    }
+}
+
+fn instances(table: &Table, has_simd: bool) -> u32 {
+    // A vector is one instance only in a CPU's table, whose groups have one work-item, and on a CPU.
+    let of = |factors: &Factors| factors.unroll * if has_simd && table.group == 1 { 1 } else { factors.vector };
+    table.axes.iter().chain([&table.inner]).map(of).product()
+}
+
+/// A few random steps from the table of one of the launch's own variants.
+fn random_table(launch: &Launch, has_simd: bool, rng: &mut Rng) -> Table {
+    let start = &launch.variants[rng.usize(..launch.variants.len())].table;
+    let mut table = start.clone();
+    for _ in 0..rng.u32(1..5) {
+        let mut next = table.clone();
+        if rng.bool() {
+            set_any_field(&mut next, rng);
+        } else {
+            let others = Vec::from_iter(table.neighbours().into_iter().filter(|other| *other != table));
+            next = rng.choice(others).unwrap();
+        }
+        if instances(&next, has_simd) <= MOST_INSTANCES.max(instances(start, has_simd)) {
+            table = next;
+        }
+    }
+    table
+}
+
+/// Schedules for the launches of a plan. `has_simd` says whether the device that runs it is a CPU.
+pub fn offers(seed: u64, plan: &Plan, has_simd: bool) -> Vec<Tuned> {
+    let mut offers = vec![Tuned::default(); OFFERS];
+    for launch in plan.launches() {
+        // Launches are renumbered when a program is shrunk, and must keep their schedules.
+        let mut hasher = DefaultHasher::new();
+        (seed, launch.name.trim_end_matches(|letter: char| letter.is_ascii_digit())).hash(&mut hasher);
+        let mut rng = Rng::with_seed(hasher.finish());
+        for offer in &mut offers {
+            offer.schedules.insert(launch.name.clone(), random_table(launch, has_simd, &mut rng));
+        }
+    }
+    offers
+}

@@ -1,0 +1,59 @@
+//! Finds the calls that each variant of a launch takes, without running anything.
+
+use cltailor::codegen::plan::{Expr, Place, Plan, Step};
+use cltailor::codegen::{Element, Scalar, ScalarType};
+
+use crate::arguments::Layout;
+
+/// The host's state before a launch, as far as sizes and offsets decide it.
+struct Host {
+    scalars: Vec<Scalar>,
+    offsets: Vec<i64>,
+}
+
+impl Host {
+    fn integer(&self, expr: &Expr) -> i64 {
+        self.value(expr).to_integer() as i64
+    }
+
+    fn value(&self, expr: &Expr) -> Scalar {
+        let integers = |exprs: &[Expr]| Vec::from_iter(exprs.iter().map(|expr| self.integer(expr))).into_iter();
+        match expr {
+            Expr::Const(constant) => *constant,
+            Expr::Scalar(scalar) => self.scalars[scalar.0 as usize],
+            Expr::Offset(array) => self.offsets[array.0 as usize].into(),
+            Expr::Sum(terms) => integers(terms).fold(0, i64::saturating_add).into(),
+            Expr::Product(factors) => integers(factors).fold(1, i64::saturating_mul).into(),
+            Expr::Prim(prim, args) => prim.apply(&Vec::from_iter(args.iter().map(|arg| self.value(arg)))),
+        }
+    }
+}
+
+/// Whether the guards of each variant hold, for a plan of one launch. The first that holds is the one selected.
+pub fn holding(plan: &Plan, layout: &Layout) -> Vec<bool> {
+    let mut host = Host { scalars: vec![0i64.into(); plan.scalars as usize], offsets: vec![0; plan.arrays as usize] };
+    for (name, scalar) in plan.signature.sizes.iter().zip(&plan.sizes) {
+        host.scalars[scalar.0 as usize] = (layout.size(name) as i64).into();
+    }
+    for (port, place) in plan.signature.params.iter().zip(&plan.params) {
+        match place {
+            Place::Scalar(scalar) if port.element == Element::Scalar(ScalarType::I64) => {
+                host.scalars[scalar.0 as usize] = (layout.size(&port.name) as i64).into();
+            }
+            Place::Scalar(_) => {}
+            Place::Array(array) => host.offsets[array.0 as usize] = (layout.offset * port.element.bytes()) as i64,
+        }
+    }
+    for step in &plan.steps {
+        match step {
+            Step::Let(scalar, value) => host.scalars[scalar.0 as usize] = host.value(value),
+            Step::Share(copy, original) => host.offsets[copy.0 as usize] = host.offsets[original.0 as usize],
+            Step::Launch(launch) => {
+                let all_hold = |guards: &[Expr]| guards.iter().all(|guard| host.integer(guard) != 0);
+                return launch.variants.iter().map(|variant| all_hold(&variant.guards)).collect();
+            }
+            _ => {}
+        }
+    }
+    panic!("the launch is not at the top of the plan");
+}

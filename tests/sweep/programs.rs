@@ -1,0 +1,196 @@
+//! The programs whose variants are swept. Each is one launch, and its results are exact.
+
+use cltailor::codegen::Program;
+use cltailor::codegen::ScalarType::{self, *};
+
+use crate::targets::Machine;
+
+/// A program for any element type, `T`. It computes in `C`, which is the same except for `bool` and `f16`.
+pub struct Template {
+    pub name: &'static str,
+    /// A letter for the size of each nested range. In the form with one size name, each becomes `n`.
+    pub sizes: &'static str,
+    /// The first is the one that the quick sweep takes.
+    pub types: &'static [ScalarType],
+    /// The entry, after its name.
+    text: &'static str,
+}
+
+const EVERY_TYPE: &[ScalarType] = &[F32, Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F64];
+
+const HELPERS: &str = "
+    fn compose(a: (u32, u32), b: (u32, u32)) -> (u32, u32) { (a.0 * b.0, a.1 * b.0 + b.1) }
+    fn better(a: (C, i64), b: (C, i64)) -> (C, i64) { if a.0 > b.0 || (a.0 == b.0 && a.1 < b.1) { a } else { b } }";
+
+const fn template(
+    name: &'static str,
+    sizes: &'static str,
+    types: &'static [ScalarType],
+    text: &'static str,
+) -> Template {
+    Template { name, sizes, types, text }
+}
+
+#[rustfmt::skip]
+pub const TEMPLATES: &[Template] = &[
+    // Maps without inner ranges.
+    template("axpy", "n", EVERY_TYPE, "(x: T[n], y: T[n]) -> (z: T[n]) {
+        map i in 0..n { T(C(3) * C(x[i]) + C(y[i])) } }"),
+    template("gather", "n", &[F32, U8], "(x: T[64], at: u32[n]) -> (y: T[n]) {
+        map i in 0..n { x[i64(at[i] % 64)] } }"),
+    template("channels", "n", &[U8, F32], "(x: T[n, 3]) -> (y: T[n, 3]) {
+        map i in 0..n, c in 0..3 { T(C(x[i, 2 - c]) + C(c)) } }"),
+    template("few", "n", &[F32], "(x: T[3], n: i64) -> (y: T[3]) {
+        map i in 0..3 { x[i] * f32(n % 5) } }"),
+    template("outer", "hw", &[F32, I16], "(x: T[h], y: T[w]) -> (z: T[h, w]) {
+        map i in 0..h, j in 0..w { T(C(x[i]) * C(y[j])) } }"),
+    template("transpose", "hw", &[F32, Bool, U8, F16, I64], "(x: T[h, w]) -> (y: T[w, h]) {
+        map j in 0..w, i in 0..h { x[i, j] } }"),
+    template("stencil", "hw", &[F32, U8, F64], "(x: T[h, w]) -> (y: T[h, w]) {
+        map i in 0..h, j in 0..w {
+            let (above, below) = (max(i - 1, 0), min(i + 1, h - 1));
+            T(C(x[above, j]) + C(x[below, j]) - C(x[i, j]) + C(x[i, clamp(j - 2, 0, w - 1)]) + C(x[i, (j + 1) % w]))
+        } }"),
+    template("warp", "hw", &[F32, U16], "(x: T[h, w]) -> (y: T[h, w]) {
+        map i in 0..h, j in 0..w { x[min((i + j) / 2, h - 1), clamp(j - i / 3, 0, w - 1)] } }"),
+    template("resample", "hw", &[F32], "(x: f32[9, 10], h: i64, w: i64) -> (y: f32[h, w]) {
+        map i in 0..h, j in 0..w { sample(x, f32((i + j) % 44) * 0.25 - 1.0, f32((j - i) % 44) * 0.25) } }"),
+    template("diverging", "hw", &[I32], "(x: T[h, w]) -> (y: T[h, w]) {
+        map i in 0..h, j in 0..w {
+            var (left, steps) = (x[i, j] & 63, 0i32);
+            while left > 0 { left /= 3; steps += 1; }
+            steps
+        } }"),
+    template("private", "nw", &[I32, F64], "(x: T[n, w]) -> (y: T[n]) {
+        map i in 0..n {
+            var own = map j in 0..w { C(x[i, j]) };
+            if w > 0 { own[i % w] = C(1); }
+            T(reduce(+) j in 0..w { own[w - 1 - j] })
+        } }"),
+
+    // Reductions of everything.
+    template("dot", "n", EVERY_TYPE, "(x: T[n], y: T[n]) -> (sum: C) {
+        reduce(+) i in 0..n { C(x[i]) * C(y[i]) } }"),
+    template("argmax", "n", &[F32, I16], "(x: T[n]) -> (best: C, at: i64) {
+        reduce(commutative better, (C(-1000.0), n)) i in 0..n { (max(C(x[i]), C(0)), i) } }"),
+    template("ordered", "n", &[U32], "(x: T[n]) -> (y: (u32, u32)) {
+        reduce(compose, (1, 0)) i in 0..n { (x[i] | 1, x[i]) } }"),
+    template("extremes", "hw", &[I32], "(x: T[h, w]) -> (most: C) {
+        reduce(max) i in 0..h, j in 0..w { max(C(x[i, j]), -C(x[i, w - 1 - j])) } }"),
+
+    // Inner ranges along rows.
+    template("row sums", "hw", &[F32, I8, U16, F64], "(x: T[h, w]) -> (y: C[h]) {
+        map i in 0..h { reduce(+) j in 0..w { C(x[i, j]) } } }"),
+    template("matvec", "hw", &[F32, I32, F16, F64], "(a: T[h, w], x: T[w]) -> (y: C[h]) {
+        map i in 0..h { reduce(+) j in 0..w { C(a[i, j]) * C(x[j]) } } }"),
+    template("ordered rows", "hw", &[U32], "(x: T[h, w]) -> (y: (u32, u32)[h]) {
+        map i in 0..h { reduce(compose, (1, 0)) j in 0..w { (x[i, j] | 1, x[i, j]) } } }"),
+    template("two passes", "hw", &[F32, I16], "(x: T[h, w]) -> (y: T[h, w]) {
+        map i in 0..h {
+            let top = reduce(max) j in 0..w { C(x[i, j]) };
+            map j in 0..w { T(C(x[i, j]) - top) }
+        } }"),
+    template("row scans", "hw", &[I32, F32], "(x: T[h, w]) -> (y: C[h, w]) {
+        map i in 0..h { scan(+) j in 0..w { C(x[i, j]) } } }"),
+    template("triangle", "hw", &[F32], "(a: T[h, w], x: T[w]) -> (y: C[h]) {
+        map i in 0..h { reduce(+) j in 0..min(i + 1, w) { C(a[i, j]) * C(x[j]) } } }"),
+    template("ragged", "hw", &[F32, I64], "(ends: i32[h], at: u32[hw], x: T[64], w: i64) -> (y: C[h]) {
+        map i in 0..h {
+            let start = if i == 0 { 0 } else { i64(ends[i - 1]) };
+            reduce(+) k in start..i64(ends[i]) { C(x[i64(at[k] % 64)]) }
+        } }"),
+    template("uneven rows", "hw", &[I32], "(x: T[h, w]) -> (y: C[h]) {
+        map i in 0..h {
+            reduce(+) j in 0..w {
+                var left = x[i, j] & 63;
+                while left > 2 { left /= 3; }
+                left
+            }
+        } }"),
+    template("sliding", "nw", &[F32, I16], "(x: T[n], taps: T[w]) -> (y: C[n]) {
+        map i in 0..n { reduce(+) j in 0..w { C(x[min(i + j, n - 1)]) * C(taps[j]) } } }"),
+    template("all pairs", "hw", &[F32, I32], "(x: T[h], y: T[w]) -> (nearest: C[h]) {
+        map i in 0..h { reduce(min) j in 0..w { abs(C(x[i]) * C(3) - C(y[j])) } } }"),
+
+    // Inner ranges along columns.
+    template("column sums", "hw", &[F32, U8, I64], "(x: T[h, w]) -> (y: C[w]) {
+        map j in 0..w { reduce(+) i in 0..h { C(x[i, j]) } } }"),
+    template("vecmat", "hw", &[F32, I32], "(x: T[h], a: T[h, w]) -> (y: C[w]) {
+        map j in 0..w { reduce(+) i in 0..h { C(x[i]) * C(a[i, j]) } } }"),
+    template("column scans", "hw", &[I32], "(x: T[h, w]) -> (y: C[w, h]) {
+        map j in 0..w { scan(+) i in 0..h { C(x[i, j]) } } }"),
+
+    // Contractions.
+    template("matmul", "hwk", &[F32, I8, F64], "(a: T[h, k], b: T[k, w]) -> (c: C[h, w]) {
+        map i in 0..h, j in 0..w { reduce(+) l in 0..k { C(a[i, l]) * C(b[l, j]) } } }"),
+    template("distances", "hwk", &[I32], "(a: T[h, k], b: T[w, k]) -> (c: C[h, w]) {
+        map i in 0..h, j in 0..w { reduce(max) l in 0..k { abs(C(a[i, l]) - C(b[j, l])) } } }"),
+    template("filter bank", "hwk", &[F32], "(x: T[2, w], taps: T[h, k]) -> (y: C[h, 2, w]) {
+        map i in 0..h, c in 0..2, j in 0..w { reduce(+) l in 0..k { C(taps[i, l]) * C(x[c, min(j + l, w - 1)]) } } }"),
+
+    // The other sinks.
+    template("scatter", "n", &[I64, U8, F32], "(base: T[n], permutation: i32[n], x: T[n]) -> (y: T[n]) {
+        scatter(base) i in 0..n { (i64(permutation[i]), x[i]) } }"),
+    template("scatter pairs", "n", &[F32], "(a: T[n], b: u8[n], permutation: i32[n]) -> (y: (T, u8)[n]) {
+        scatter((a, b)) i in 0..n { (i64(permutation[i]), (T(i % 7), u8(i))) } }"),
+    template("scan", "n", &[F32, I8, U16, I32, U64, F64], "(x: T[n]) -> (y: C[n]) {
+        scan(+) i in 0..n { C(x[i]) } }"),
+    template("ordered scan", "n", &[U32], "(x: T[n]) -> (y: (u32, u32)[n]) {
+        scan(compose, (1, 0)) i in 0..n { (x[i] | 1, x[i]) } }"),
+    template("filter", "n", &[F32, Bool, I16, U32, I64, F16], "(x: T[n], coin: u8[n]) -> (y: T[_]) {
+        filter i in 0..n { (coin[i] > 99, x[i]) } }"),
+    template("places", "hw", &[U8], "(x: T[h, w]) -> (places: (i64, i64)[_]) {
+        filter i in 0..h, j in 0..w { (x[i, j] > 200, (i, j)) } }"),
+    template("hist", "nb", &[I32, U8, I16, U64, F32, F64], "(x: T[n], at: u32[n], b: i64) -> (y: C[b]) {
+        hist(b, +) i in 0..n { (i64(at[i] % u32(b + 2)) - 1, C(x[i])) } }"),
+    template("hist of best", "nb", &[U32], "(x: T[n], at: u32[n], b: i64) -> (best: (C, i64)[b]) {
+        hist(b, commutative better, (C(0), n)) i in 0..n { (i64(at[i] % u32(b + 2)) - 1, (C(x[i]), i)) } }"),
+    template("sort", "n", &[U32, I8, U16, I64, F32, F64], "(x: T[n]) -> (y: T[n]) {
+        sort i in 0..n { (x[i], x[i]) } }"),
+    template("order", "n", &[I16, U64], "(x: T[n]) -> (order: i32[n]) {
+        sort i in 0..n { (x[i], i32(i)) } }"),
+];
+
+impl Template {
+    pub fn named(name: &str) -> &'static Self {
+        TEMPLATES.iter().find(|template| template.name == name).unwrap_or_else(|| panic!("no program `{name}`"))
+    }
+
+    /// Whether it has a form with one size name. A compiler then knows that the sizes are equal.
+    pub fn has_square_form(&self) -> bool {
+        self.sizes.starts_with("hw") && !self.text.contains(": i64")
+    }
+
+    /// The targets, other than the device's own and a plain CPU, that give it variants of their own.
+    pub fn machines(&self) -> &'static [Machine] {
+        use Machine::*;
+        match self.name {
+            "scan" | "sort" => &[Gpu, WaitingGpu, WatchedGpu, WatchedCpu],
+            "ordered scan" | "filter" | "places" | "hist of best" | "order" => &[Gpu, WaitingGpu],
+            "uneven rows" => &[WatchedGpu, WatchedCpu],
+            "column sums" | "hist" => &[Gpu, WatchedGpu],
+            _ => &[Gpu],
+        }
+    }
+
+    pub fn program(&self, element: ScalarType, has_one_size: bool) -> Program {
+        let computed = match element {
+            Bool => U8,
+            F16 => F32,
+            other => other,
+        };
+        let is_word = |letter: char| letter.is_alphanumeric() || letter == '_';
+        let mut text = String::new();
+        for piece in format!("{HELPERS}\nentry swept{}", self.text).split_inclusive(|letter| !is_word(letter)) {
+            let word = piece.trim_end_matches(|letter| !is_word(letter));
+            text += match word {
+                "T" => element.name(),
+                "C" => computed.name(),
+                "h" | "w" | "k" if has_one_size => "n",
+                _ => word,
+            };
+            text += &piece[word.len()..];
+        }
+        Program::parse(&text).unwrap_or_else(|error| panic!("{}: {error}", self.name))
+    }
+}
