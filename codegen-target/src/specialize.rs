@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::eval::name_size_sources;
 use crate::ir::{Entry, Input, with_deep_stack};
-use crate::passes::Needs;
+use crate::passes::{Needs, Optimized};
 use crate::plan::Plan;
 use crate::schedule::Machine;
 use crate::{Element, EntryError, Program, Scalar, ScalarType, Table, TooLarge, Tuned, lower, passes};
@@ -56,12 +56,23 @@ pub fn specialize(
 ) -> Result<Plan, SpecializeError> {
     let entry = program.entry(entry)?;
     let fixed = fixed_inputs(entry, options)?;
-    let optimized = passes::optimize(program.module(), entry, &fixed)?;
-    with_deep_stack(|| {
+    let lower = |optimized: Optimized| {
         Needs::of(&optimized.entry.function, &optimized.helpers).check(target).map_err(SpecializeError::Unsupported)?;
         let mut plan = lower::lower(optimized, &Machine::new(target, options.fast_math), options, &fixed)?;
         name_size_sources(program.module(), entry, &mut plan.faults);
         Ok(plan)
+    };
+    with_deep_stack(|| {
+        let optimized = passes::optimize(program.module(), entry, &fixed)?;
+        let keeps_helpers = !optimized.helpers.is_empty();
+        match lower(optimized) {
+            // Nothing is known of the arguments of a helper that stays a function. Inlined, its `i64`s may prove to
+            // fit 32 bits, or its use of a type may prove dead.
+            Err(refusal @ SpecializeError::Unsupported(_)) if keeps_helpers => {
+                passes::optimize_inlined(program.module(), entry, &fixed).map_or(Err(refusal), lower)
+            }
+            outcome => outcome,
+        }
     })
 }
 

@@ -178,14 +178,47 @@ fn a_missing_type_is_refused_by_name() {
 }
 
 #[test]
-fn too_many_parameters_are_refused_with_need_and_limit() {
+fn parameters_are_packed_down_to_a_few_pointers() {
     let params: Vec<String> = (0..200).map(|at| format!("x{at}: f32[n]")).collect();
     let terms: Vec<String> = (0..200).map(|at| format!("x{at}[i]")).collect();
     let text = format!("entry f({}) -> (y: f32[n]) {{ map i in 0..n {{ {} }} }}", params.join(", "), terms.join(" + "));
     let program = Program::parse(&text).unwrap();
-    plan(&program, &named("nvidia-h100"));
-    let error = specialize(&program, None, &named("opencl-1.2-full"), &Options::default()).unwrap_err().to_string();
-    assert!(error.contains("bytes of kernel parameters") && error.contains("allows 1024"), "{error}");
+    assert!(!plan(&program, &named("nvidia-h100")).source().contains("packed"));
+    for target in ["opencl-1.2-full", "opencl-1.2-embedded"].map(named) {
+        let source = plan(&program, &target).source();
+        assert!(source.contains("packed"));
+        compile(&source, &target, "a map of 200 arrays");
+    }
+    let cramped = edited("opencl-1.2-full", &[("max_parameter_bytes = 1024", "max_parameter_bytes = 8")]);
+    let error = specialize(&program, None, &cramped, &Options::default()).unwrap_err().to_string();
+    assert!(error.starts_with("<kir>:1:") && error.contains("bytes of kernel parameters"), "{error}");
+}
+
+#[test]
+fn only_the_types_that_remain_are_needed_and_a_refusal_names_their_line() {
+    let program = Program::parse(
+        "entry f(x: f32[n], precise: bool) -> (y: f32[n]) { map i in 0..n {
+            if precise { f32(f64(x[i]) * 0.1f64) } else { x[i] * 0.1 } } }",
+    )
+    .unwrap();
+    let error = specialize(&program, None, &named("apple-m1"), &Options::default()).unwrap_err().to_string();
+    assert!(error.starts_with("<kir>:2:") && error.contains("fp64"), "{error}");
+
+    let options = Options { fixed: [("precise".into(), false.into())].into(), ..Options::default() };
+    assert!(!program.requirements_with(None, &options).unwrap().fp64);
+    assert!(!specialize(&program, None, &named("apple-m1"), &options).unwrap().source().contains("double"));
+}
+
+#[test]
+fn a_long_helper_is_inlined_where_only_that_bounds_its_indices() {
+    let steps: String = (0..110).map(|at| format!("t = (t ^ {at}) * 3;")).collect();
+    let program = Program::parse(&format!(
+        "fn last(a: i32[k], seed: i32) -> i32 {{ var t = seed; {steps} a[k - 1] + t }}
+        entry f(x: i32[n]) -> (y: i32[n]) {{ map i in 0..n {{ last(x, last(x, x[i])) }} }}"
+    ))
+    .unwrap();
+    assert!(plan(&program, &named("opencl-1.2-full")).source().contains("_last_"));
+    assert!(!plan(&program, &named("opencl-1.2-embedded")).source().contains("long"));
 }
 
 #[test]

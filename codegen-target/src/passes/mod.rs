@@ -75,9 +75,18 @@ enum Refusal {
 pub(crate) fn optimize(module: &Module, entry: &Entry, fixed: &[(usize, Scalar)]) -> Result<Optimized, TooLarge> {
     with_deep_stack(|| match attempt(module, entry, fixed, true) {
         // The host can follow a size through a helper only if that is inlined.
-        Err(TooLarge { refusal: Refusal::Size, .. }) => attempt(module, entry, fixed, false),
+        Err(TooLarge { refusal: Refusal::Size, .. }) => optimize_inlined(module, entry, fixed),
         outcome => outcome,
     })
+}
+
+/// The same, with every helper inlined, however large.
+pub(crate) fn optimize_inlined(
+    module: &Module,
+    entry: &Entry,
+    fixed: &[(usize, Scalar)],
+) -> Result<Optimized, TooLarge> {
+    attempt(module, entry, fixed, false)
 }
 
 fn attempt(

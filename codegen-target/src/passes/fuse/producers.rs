@@ -16,7 +16,7 @@ use crate::passes::simplify::Requests;
 use crate::passes::unroll::MAX_SPLIT_ELEMENTS;
 use crate::plan::Note;
 
-/// How many levels of blocks one round may add around a body. The rest of a chain waits for the next.
+/// How many levels of blocks fusion may put around a body. Deeper kernels take too long to write and to build.
 const MAX_NESTING: usize = 128;
 /// Writing an element to memory and reading it back is worth about this much work.
 const MEMORY_COST: u64 = 16;
@@ -214,6 +214,9 @@ impl<'a> Planner<'a> {
                 .copied()
                 .filter(|&reader| between.len() == 1 && self.is_at_own_indices(indices, reader, map));
             let (mut nesting, mut last) = (if own_reader.is_some() { 0 } else { between.len() + 1 }, load);
+            if nesting > MAX_NESTING {
+                return refuse(&format!("it is read inside more than {MAX_NESTING} levels of blocks"));
+            }
             reads.plan.root = reads.reader;
             for outer in between.iter().filter_map(|outer| self.fused.get(outer)) {
                 (nesting, last) = (nesting + outer.nesting, last.max(outer.last));
