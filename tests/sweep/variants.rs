@@ -19,9 +19,6 @@ use crate::support::processes::{check_each, doing};
 use crate::support::values::{Tolerance, difference};
 use crate::targets::{Machine, load_variant};
 
-/// The most work that the evaluator is given.
-const MOST_WORK: usize = 40_000_000;
-
 /// How many layouts a variant is run at.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Effort {
@@ -29,10 +26,12 @@ struct Effort {
     samples: usize,
     /// A layout with more work is taken only if the variant has no smaller ones.
     modest_work: usize,
+    /// The most work that the evaluator is given.
+    most_work: usize,
 }
 
-const QUICK: Effort = Effort { samples: 4, modest_work: 20_000 };
-const WHOLE: Effort = Effort { samples: 6, modest_work: 300_000 };
+const QUICK: Effort = Effort { samples: 4, modest_work: 20_000, most_work: 2_200_000 };
+const WHOLE: Effort = Effort { samples: 6, modest_work: 300_000, most_work: 40_000_000 };
 
 /// One program for one target.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,7 +97,7 @@ impl Subject {
         let [launch] = plan.launches()[..] else { panic!("`{}` is not one launch", case.program) };
         let names = if case.has_one_size { "n".repeat(template.sizes.len()) } else { template.sizes.into() };
         let mut reaches = vec![Reach::default(); launch.variants.len()];
-        for layout in Layout::all(&names, MOST_WORK) {
+        for layout in Layout::all(&names, case.effort.most_work) {
             let mut is_taken = false;
             for (reach, holds) in reaches.iter_mut().zip(guards::holding(&plan, &layout)) {
                 if holds {

@@ -115,8 +115,8 @@ defects! {
         devices: "PoCL on a CPU",
         affects: |it| it.driver == Driver::Pocl && !it.is_gpu(),
         symptom: "if a group can skip some barriers, the code that follows them may be compiled wrongly",
-        evidence: "A `hist` that may return early crashed, and on PoCL 5 a `filter` with barriers in two successive \
-            loops lost elements.",
+        evidence: "On PoCL 3.1 a `hist` that may return early read past its tables and crashed. On PoCL 5 a `filter` \
+            with barriers in two successive loops lost elements.",
         handling: WhereAffected,
         remedy: "A barrier follows each loop or branch that has one inside, and ends such a kernel.",
     }
@@ -237,7 +237,7 @@ defects! {
         symptom: "the system may reset it during a long launch",
         evidence: "Windows does so after 2 seconds. Only NVIDIA's driver tells whether there is a watchdog.",
         handling: WhereAffected,
-        remedy: "Long launches are cut into pieces.",
+        remedy: "Each group has a bounded share of the work, and long launches are cut into pieces.",
     }
 
     // Calls that do not do what they say.
