@@ -239,13 +239,13 @@ fn a_square_matrix_times_a_vector() {
 /// The passes over the windows cut the range into tiles at different places.
 #[test]
 fn a_scatter_by_windows_loses_no_store() {
-    let text = "entry f(base: u64[n]) -> (y: u64[n]) {
-        scatter(base) i in 0..n { (((i + 7) / 8 * 8 * 4099 + (i + 7) % 8) % n, u64((i + 7) % 8) + 100) }
+    let text = "entry f(base: i32[n]) -> (y: i32[n]) {
+        scatter(base) i in 0..n { (((i + 7) / 8 * 8 * 4099 + (i + 7) % 8) % n, i32(max(i, 1))) }
     }";
     let table = toml::from_str("window = 1\naxes = [{ unroll = 8 }]").unwrap();
     let options = Options { schedules: [("scatter1".into(), table)].into(), ..Options::default() };
-    let subject = Subject::on(text, &[edited("pocl-avx2", &[("device.compute_units", 2)])], &options);
-    assert_eq!(subject.check_sizes(&[("n", 1 << 19)]), ["pinned"]);
+    let subject = Subject::on(text, &[edited("pocl-avx2", &[])], &options);
+    assert_eq!(subject.check_sizes(&[("n", 1 << 20)]), ["pinned"]);
 }
 
 /// A CPU computes these itself. The bounds are OpenCL's.

@@ -70,8 +70,9 @@ impl Writer {
         }
         let mut operands = [self.nest(depth - 1, is_max), self.operand()];
         self.rng.shuffle(&mut operands);
-        let has_small_values = self.case.stored == I8;
-        let spelling = if is_max && has_small_values && self.rng.u32(..3) == 0 {
+        // In NVIDIA's code an `i16` counts in 32 bits. PoCL 3.1 vectorizes such a loop, and can end it one too high.
+        let may_count = self.case.stored == I8 && self.case.compared != I16;
+        let spelling = if is_max && may_count && self.rng.u32(..3) == 0 {
             self.rng.choice(COUNTING).unwrap().to_owned()
         } else if is_max == (self.rng.u32(..8) > 0) {
             self.rng.choice(SPELLINGS).unwrap().to_owned()
