@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::eval::name_size_sources;
 use crate::ir::{Entry, Input, with_deep_stack};
-use crate::passes::{Needs, Optimized};
+use crate::passes::{Needs, Optimized, Strategy};
 use crate::plan::Plan;
 use crate::schedule::Machine;
 use crate::{Element, EntryError, Program, Scalar, ScalarType, Table, TooLarge, Tuned, lower, passes};
@@ -63,16 +63,17 @@ pub fn specialize(
         Ok(plan)
     };
     with_deep_stack(|| {
-        let optimized = passes::optimize(program.module(), entry, &fixed)?;
-        let keeps_helpers = !optimized.helpers.is_empty();
-        match lower(optimized) {
-            // Nothing is known of the arguments of a helper that stays a function. Inlined, its `i64`s may prove to
-            // fit 32 bits, or its use of a type may prove dead.
-            Err(refusal @ SpecializeError::Unsupported(_)) if keeps_helpers => {
-                passes::optimize_inlined(program.module(), entry, &fixed).map_or(Err(refusal), lower)
+        let refusal = match lower(passes::optimize(program.module(), entry, &fixed)?) {
+            Err(refusal @ SpecializeError::Unsupported(_)) => refusal,
+            outcome => return outcome,
+        };
+        // An optional rewrite must not be the reason, as it is where it hides that an `i64` fits 32 bits.
+        for strategy in [Strategy::Inlined, Strategy::InlinedAndUnfused] {
+            if let Ok(Ok(plan)) = passes::optimize_by(strategy, program.module(), entry, &fixed).map(lower) {
+                return Ok(plan);
             }
-            outcome => outcome,
         }
+        Err(refusal)
     })
 }
 

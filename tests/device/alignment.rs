@@ -4,14 +4,15 @@ use cltailor::codegen::{Options, Program};
 use cltailor::runtime::args;
 use fastrand::Rng;
 
-use crate::harness::{DEVICE, both_kinds};
+use crate::harness::{DEVICE, small_gpu};
 
 /// Runs an entry on the same array at several offsets, and gives the variants that ran.
 fn check_offsets(results: &str, body: &str, shapes: &[&[usize]]) -> Vec<String> {
     let sizes = if shapes[0].len() == 1 { "n" } else { "rows, n" };
     let program = Program::parse(&format!("entry f(x: f32[{sizes}]) -> ({results}) {{ {body} }}")).unwrap();
-    let mut targets = both_kinds();
-    targets.retain(|target| !target.is_cpu());
+    // A small GPU takes its aligned variants at these sizes, where a large one may not.
+    let mut targets = vec![small_gpu()];
+    targets.extend(DEVICE.target().filter(|own| !own.is_cpu()).cloned());
     let mut ran = Vec::new();
     for target in targets {
         let entry = DEVICE.load_as(&target, &program, None, &Options::default()).unwrap();

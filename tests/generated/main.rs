@@ -210,6 +210,17 @@ fn only_the_types_that_remain_are_needed_and_a_refusal_names_their_line() {
 }
 
 #[test]
+fn a_map_is_not_fused_where_that_would_need_64_bit_indices() {
+    let program = Program::parse(
+        "struct Pair { a: i32, b: i32 }
+        entry f(p: Pair[h, w], x: i32[n]) -> (y: i32[n]) { map i in 0..n { p[i64(x[i]), 0].b } }",
+    )
+    .unwrap();
+    assert_eq!(plan(&program, &named("opencl-1.2-full")).launches().len(), 1);
+    assert!(!plan(&program, &named("opencl-1.2-embedded")).source().contains("long"));
+}
+
+#[test]
 fn a_long_helper_is_inlined_where_only_that_bounds_its_indices() {
     let steps: String = (0..110).map(|at| format!("t = (t ^ {at}) * 3;")).collect();
     let program = Program::parse(&format!(

@@ -70,8 +70,7 @@ impl Writer {
         }
         let mut operands = [self.nest(depth - 1, is_max), self.operand()];
         self.rng.shuffle(&mut operands);
-        // In NVIDIA's code an `i16` counts in 32 bits. PoCL 3.1 vectorizes such a loop, and can end it one too high.
-        let may_count = self.case.stored == I8 && self.case.compared != I16;
+        let may_count = self.case.stored == I8;
         let spelling = if is_max && may_count && self.rng.u32(..3) == 0 {
             self.rng.choice(COUNTING).unwrap().to_owned()
         } else if is_max == (self.rng.u32(..8) > 0) {
@@ -126,8 +125,9 @@ fn check(case: &Case) -> Result<(), String> {
 }
 
 #[test]
-fn nests_of_int_agree() {
-    check_each(|| vec![Case { stored: I32, compared: I32, machine: Machine::Gpu, seed: 0 }], check);
+fn nests_of_int_and_short_agree() {
+    let case = |(stored, compared)| Case { stored, compared, machine: Machine::Gpu, seed: 0 };
+    check_each(|| [(I32, I32), (I8, I16)].map(case).into(), check);
 }
 
 #[test]

@@ -71,39 +71,42 @@ enum Refusal {
     Size,
 }
 
+/// Which of the optional rewrites are made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Strategy {
+    /// Large helpers stay functions, and maps fuse into their readers.
+    Usual,
+    /// Every helper is inlined, so what is known of its arguments is known inside it.
+    Inlined,
+    /// No map fuses either, so its arithmetic sees only its own indices, whatever indices it is read at.
+    InlinedAndUnfused,
+}
+
 /// Optimizes `entry`, given the values of some of its inputs by position.
 pub(crate) fn optimize(module: &Module, entry: &Entry, fixed: &[(usize, Scalar)]) -> Result<Optimized, TooLarge> {
-    with_deep_stack(|| match attempt(module, entry, fixed, true) {
+    with_deep_stack(|| match optimize_by(Strategy::Usual, module, entry, fixed) {
         // The host can follow a size through a helper only if that is inlined.
-        Err(TooLarge { refusal: Refusal::Size, .. }) => optimize_inlined(module, entry, fixed),
+        Err(TooLarge { refusal: Refusal::Size, .. }) => optimize_by(Strategy::Inlined, module, entry, fixed),
         outcome => outcome,
     })
 }
 
-/// The same, with every helper inlined, however large.
-pub(crate) fn optimize_inlined(
+/// The same by one strategy. It needs a deep stack.
+pub(crate) fn optimize_by(
+    strategy: Strategy,
     module: &Module,
     entry: &Entry,
     fixed: &[(usize, Scalar)],
 ) -> Result<Optimized, TooLarge> {
-    attempt(module, entry, fixed, false)
-}
-
-fn attempt(
-    module: &Module,
-    entry: &Entry,
-    fixed: &[(usize, Scalar)],
-    keep_helpers: bool,
-) -> Result<Optimized, TooLarge> {
-    let (mut function, mut helpers) = inline::inline(module, entry, keep_helpers)?;
+    let (mut function, mut helpers) = inline::inline(module, entry, strategy == Strategy::Usual)?;
     let (mut checks, mut notes) = (Vec::new(), Vec::new());
     for helper in &mut helpers {
-        Pipeline::new(helper, None, &checks, &mut notes).run_helper();
+        Pipeline::new(helper, strategy, None, &checks, &mut notes).run_helper();
         checks.push(helper.body.any(&|op| dead::is_check(op, &checks)));
     }
     let inputs = Inputs { signature: &entry.signature, inputs: &entry.inputs, fixed };
     let too_large = |origin| TooLarge { entry: entry.signature.name.clone(), origin, refusal: Refusal::Size };
-    Pipeline::new(&mut function, Some(inputs), &checks, &mut notes).run_entry().map_err(too_large)?;
+    Pipeline::new(&mut function, strategy, Some(inputs), &checks, &mut notes).run_entry().map_err(too_large)?;
     dead::remove_dead_helpers(&mut function, &mut helpers);
     helpers.iter().chain([&function]).for_each(|function| checks::note_checks(function, &mut notes));
     let mut seen = FxHashSet::default();
@@ -115,6 +118,7 @@ fn attempt(
 /// The passes over one function.
 struct Pipeline<'a> {
     function: &'a mut Function,
+    strategy: Strategy,
     /// None for a helper.
     inputs: Option<Inputs<'a>>,
     /// Whether each helper holds a check.
@@ -126,11 +130,12 @@ struct Pipeline<'a> {
 impl<'a> Pipeline<'a> {
     fn new(
         function: &'a mut Function,
+        strategy: Strategy,
         inputs: Option<Inputs<'a>>,
         checks: &'a [bool],
         notes: &'a mut Vec<Note>,
     ) -> Self {
-        Self { function, inputs, checks, notes, shapes: FxHashMap::default() }
+        Self { function, strategy, inputs, checks, notes, shapes: FxHashMap::default() }
     }
 
     fn run_helper(mut self) {
@@ -190,8 +195,10 @@ impl<'a> Pipeline<'a> {
         for _ in 0..MAX_ROUNDS {
             let mut requests = Requests::default();
             if !std::mem::take(&mut is_fresh) && !merge::merge_nests(self.function) {
-                let fuse::Decisions { requests: fusion, fused, kept } =
-                    fuse::plan_producers(self.function, self.checks);
+                let fuse::Decisions { requests: fusion, fused, kept } = match self.strategy {
+                    Strategy::InlinedAndUnfused => fuse::Decisions::default(),
+                    _ => fuse::plan_producers(self.function, self.checks),
+                };
                 if !fused.is_empty() {
                     self.notes.extend(fused);
                     requests = fusion;

@@ -91,7 +91,9 @@ impl<'k> Emitter<'k> {
         let offset = (!array.at_start).then(|| {
             let elements = Expr::Offset(array.id).over(element.scalar.bytes() as i64);
             // A guard on the offset would send a far view to another table, which groups its floats differently.
-            if self.job.machine.int64 && self.job.regroups_floats {
+            // An aligned variant keeps its guard, as its twin takes such views: long offsets cost `nbody` 19% on an H100.
+            let has_twin = self.job.table.aligned && !self.job.takes_any_offset;
+            if self.job.machine.int64 && self.job.regroups_floats && !has_twin {
                 return k.host("offset", &elements, ScalarType::I64.into()).id;
             }
             self.job.assume_narrow(&elements);

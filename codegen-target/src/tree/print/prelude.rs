@@ -180,13 +180,20 @@ impl Snippet {
 
 /// Any inline assembly hides a value from LLVM. ptxas sees through a plain move, but it joins the halves of a word
 /// again only after it has fused instructions. It fuses no 64-bit `min` or `max`.
+///
+/// The value is also hidden where this code runs on a CPU, since PoCL 3.1 miscounts a loop whose `short` counter it sees
+/// widened in this way.
 fn opaque(name: &str, scalar: ScalarType) -> String {
     let assembly = match scalar {
         ScalarType::I64 => r#""" : "+l"(x)"#,
         _ => r#""{ .reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {low, high}; }" : "+r"(x)"#,
     };
     let ty = scalar.opencl_name();
-    format!("{ty} {name}({ty} x) {{\n{THROUGH_PTX}\n  __asm__({assembly});\n#endif\n  return x;\n}}\n")
+    let on_cpu = NATIVE.replacen("#if", "#elif", 1);
+    format!(
+        "{ty} {name}({ty} x) {{\n{THROUGH_PTX}\n  __asm__({assembly});\n\
+         {on_cpu}\n  __asm__(\"\" : \"+r\"(x));\n#endif\n  return x;\n}}\n"
+    )
 }
 
 fn fail(name: &str, scalar: ScalarType, width: u32, looks_first: bool) -> String {
