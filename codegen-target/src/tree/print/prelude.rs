@@ -182,7 +182,7 @@ impl Snippet {
 /// again only after it has fused instructions. It fuses no 64-bit `min` or `max`.
 ///
 /// The value is also hidden where this code runs on a CPU, since PoCL 3.1 miscounts a loop whose `short` counter it sees
-/// widened in this way.
+/// widened in this way. Inline assembly will not do there: PoCL 5 aborts on it.
 fn opaque(name: &str, scalar: ScalarType) -> String {
     let assembly = match scalar {
         ScalarType::I64 => r#""" : "+l"(x)"#,
@@ -192,7 +192,7 @@ fn opaque(name: &str, scalar: ScalarType) -> String {
     let on_cpu = NATIVE.replacen("#if", "#elif", 1);
     format!(
         "{ty} {name}({ty} x) {{\n{THROUGH_PTX}\n  __asm__({assembly});\n\
-         {on_cpu}\n  __asm__(\"\" : \"+r\"(x));\n#endif\n  return x;\n}}\n"
+         {on_cpu}\n  volatile {ty} kept = x;\n  x = kept;\n#endif\n  return x;\n}}\n"
     )
 }
 
