@@ -65,6 +65,14 @@ fn emit_with_no_device_asks_for_a_target() {
 }
 
 #[test]
+fn check_refuses_an_array_that_no_allocation_can_hold() {
+    let sandbox = Sandbox::new("entry f(n: i64) -> (y: f32[n]) {\n map i in 0..n { f32(i) } }");
+    sandbox.output("check p.kir --target apple-m1");
+    let (verdict, _) = sandbox.exits(1, "check p.kir --target apple-m1 --fix n=1000000000000");
+    assert!(verdict.contains("cannot run: p.kir:2:2: `y` has 4000000000000 bytes"), "{verdict}");
+}
+
+#[test]
 fn check_answers_for_every_target() {
     let sandbox = Sandbox::new("entry halve(x: f64[n]) -> (y: f64[n]) { map i in 0..n { x[i] / 2.0 } }");
     assert_eq!(sandbox.output("check p.kir --target nvidia-h100"), "nvidia-h100: `halve` can run\n");

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Launch, Note, Plan, Step};
+use super::{Launch, Note, Plan, Purpose, Step};
 
 /// Text that cannot end a `//` comment or continue it on the next line.
 fn in_comment(text: &str) -> String {
@@ -26,6 +26,15 @@ impl Plan {
         let mut launches = Vec::new();
         collect(&self.steps, &mut launches);
         launches
+    }
+
+    /// An array that every call makes, and whose constant size is past `limit` bytes, with that size.
+    pub fn allocation_past(&self, limit: u64) -> Option<(&Purpose, u64)> {
+        self.steps.iter().find_map(|step| {
+            let Step::Allocate { bytes, purpose, .. } = step else { return None };
+            let bytes = u64::try_from(bytes.as_integer()?).ok()?;
+            (bytes > limit).then_some((purpose, bytes))
+        })
     }
 
     /// The OpenCL C of every variant, as one file that compiles.

@@ -2,7 +2,8 @@
 
 use std::io::Write;
 
-use cltailor::codegen::specialize;
+use cltailor::clinfo::Target;
+use cltailor::codegen::{Options, Program, specialize};
 
 use crate::placement::resolve;
 use crate::source::Source;
@@ -18,6 +19,21 @@ pub struct Args {
     target: Vec<String>,
 }
 
+/// Why an entry cannot run on a target, whatever its arguments.
+fn refusal(program: &Program, entry: &str, target: &Target, options: &Options) -> Option<String> {
+    if let Some(reason) = target.refusal() {
+        return Some(format!("{} cannot be used: {reason}", target.name()));
+    }
+    let plan = match specialize(program, Some(entry), target, options) {
+        Ok(plan) => plan,
+        Err(error) => return Some(error.to_string()),
+    };
+    let limit = target.max_alloc_bytes();
+    let (purpose, bytes) = plan.allocation_past(limit)?;
+    let (origin, array, name) = (&purpose.origin, &purpose.array, target.name());
+    Some(format!("{origin}: {array} has {bytes} bytes, and the largest allocation on {name} has {limit}"))
+}
+
 pub fn execute(Args { source, target: names }: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let bundle = source.open()?;
     let entries = source.entries(&bundle)?;
@@ -27,10 +43,7 @@ pub fn execute(Args { source, target: names }: Args, out: &mut dyn Write) -> any
         let mut refuses = false;
         for entry in &entries {
             let options = source.options(&bundle, entry, Some(target))?;
-            let refusal = match target.refusal() {
-                Some(reason) => Some(format!("{} cannot be used: {reason}", target.name())),
-                None => specialize(bundle.program(), Some(&entry.name), target, &options).err().map(|e| e.to_string()),
-            };
+            let refusal = refusal(bundle.program(), &entry.name, target, &options);
             refuses |= refusal.is_some();
             let verdict = refusal.map_or("can run".into(), |reason| format!("cannot run: {reason}"));
             writeln!(out, "{name}: `{}` {verdict}", entry.name)?;
