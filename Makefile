@@ -36,11 +36,13 @@ test:
 	@mkdir -p "$(SCRATCH)/cache"
 	$(ISOLATED) cargo test --workspace --locked --no-fail-fast
 
-# Every variant and every built-in against the evaluator. `make sweep DEVICE=gpu` chooses the device.
+# Every variant and every built-in against the evaluator, and the other tests that are too long for `make test`.
+# `make sweep DEVICE=gpu` chooses the device.
 sweep:
-	@$(INSTALL) compiler driver
+	@$(INSTALL) compiler driver test-tools
 	@mkdir -p "$(SCRATCH)/cache"
 	$(ISOLATED) $(ON_DEVICE) cargo test --release --locked --test sweep -- --ignored --nocapture --test-threads 1
+	$(ISOLATED) $(ON_DEVICE) cargo test --release --locked --test device --test generated -- --ignored
 
 # Random programs with random schedules: `make random COUNT=500 SEED=2000 DEVICE=gpu`.
 random:

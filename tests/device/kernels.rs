@@ -21,6 +21,7 @@ fn softmax() {
 }
 
 #[test]
+#[ignore = "it builds many kernels; `make sweep` runs it"]
 fn stencils() {
     let blur = Subject::new(kernel!("blur")).within(1e-6);
     let heat = Subject::new(kernel!("heat"));

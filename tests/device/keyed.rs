@@ -62,6 +62,7 @@ const SIZES: [[usize; 2]; 8] =
     [[0, 5], [9, 0], [1, 1], [1000, 3], [30_011, 7], [30_011, 300], [17_000, 20_000], [100, 70_000]];
 
 #[test]
+#[ignore = "it builds many kernels; `make sweep` runs it"]
 fn sorts_are_stable_for_every_key() {
     for scalar in [ScalarType::I8, ScalarType::F32, ScalarType::I64] {
         let text = format!("entry f(x: {scalar}[n]) -> (order: i32[n]) {{ sort i in 0..n {{ (x[i], i32(i)) }} }}");
@@ -81,6 +82,7 @@ fn sorts_keys_alone() {
 }
 
 #[test]
+#[ignore = "it builds many kernels; `make sweep` runs it"]
 fn sorts_carry_or_gather_any_values() {
     let cases = [
         ("k: u32[n], order: i64[n]", "(x[i], (x[i], i))"),
@@ -100,6 +102,7 @@ fn hists_of_bytes() {
 }
 
 #[test]
+#[ignore = "it builds many kernels; `make sweep` runs it"]
 fn hists_with_atomics() {
     let packed = "fn both(a: (u8, i16), b: (u8, i16)) -> (u8, i16) { (a.0 + b.0, max(a.1, min(b.1, 32767))) }";
     let cases = [
@@ -127,6 +130,7 @@ fn hists_with_any_operator() {
 }
 
 #[test]
+#[ignore = "it builds many kernels; `make sweep` runs it"]
 fn odd_groups_sort_and_bin() {
     let on = |text: &str| Subject::on(text, &odd_gpus(), &Options::default());
     let sort = "entry f(x: u16[n]) -> (order: i64[n]) { sort i in 0..n { (x[i], i) } }";

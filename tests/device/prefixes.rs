@@ -156,6 +156,7 @@ fn a_failing_element_is_reported() {
 }
 
 #[test]
+#[ignore = "it builds many kernels; `make sweep` runs it"]
 fn along_rows() {
     let sums = "entry sums(m: f32[h, w]) -> (sums: f32[h, w]) { map y in 0..h { scan(+) x in 0..w { m[y, x] } } }";
     let products = format!(

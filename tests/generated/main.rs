@@ -72,12 +72,12 @@ fn compile(source: &str, target: &Target, what: &str) {
     assert!(output.status.success(), "{what} for {}:\n{}", target.name(), String::from_utf8_lossy(&output.stderr));
 }
 
-#[test]
-fn code_for_every_target_compiles() {
+/// Compiles one in `stride` of the example kernels for each target, starting at another one for each.
+fn compile_for_every_target(stride: usize) {
     let big = edited("amd-rx6700xt-rusticl", &[("\"little\"", "\"big\""), ("address_bits = 64", "address_bits = 32")]);
     let kernels = kernels();
-    for target in catalog().iter().map(|entry| entry.target()).chain([big]) {
-        for (name, program) in &kernels {
+    for (number, target) in catalog().iter().map(|entry| entry.target()).chain([big]).enumerate() {
+        for (name, program) in kernels.iter().skip(number % stride).step_by(stride) {
             match specialize(program, None, &target, &Options::default()) {
                 Ok(plan) => {
                     let source = plan.source();
@@ -93,6 +93,17 @@ fn code_for_every_target_compiles() {
             }
         }
     }
+}
+
+#[test]
+fn some_code_for_every_target_compiles() {
+    compile_for_every_target(4);
+}
+
+#[test]
+#[ignore = "it runs clang 500 times; `make sweep` runs it"]
+fn all_code_for_every_target_compiles() {
+    compile_for_every_target(1);
 }
 
 #[test]
