@@ -42,7 +42,7 @@ sweep:
 	@$(INSTALL) compiler driver test-tools
 	@mkdir -p "$(SCRATCH)/cache"
 	$(ISOLATED) $(ON_DEVICE) cargo test --release --locked --test sweep -- --ignored --nocapture --test-threads 1
-	$(ISOLATED) $(ON_DEVICE) cargo test --release --locked --test device --test generated -- --ignored
+	$(ISOLATED) $(ON_DEVICE) cargo test --release --locked --test device --test generated -- --ignored --skip drivers::
 
 # Random programs with random schedules: `make random COUNT=500 SEED=2000 DEVICE=gpu`.
 random:

@@ -33,6 +33,7 @@ fn distances(graph: &[Vec<i32>]) -> Vec<i32> {
 }
 
 #[test]
+#[ignore = "it builds many kernels; `make sweep` runs it"]
 fn distances_are_those_of_a_queue() {
     let mut rng = Rng::with_seed(4);
     let random = (0..6000).map(|_| (0..rng.usize(1..6)).map(|_| rng.i32(0..6000)).collect()).collect();

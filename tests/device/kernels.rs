@@ -13,6 +13,7 @@ macro_rules! kernel {
 }
 
 #[test]
+#[ignore = "it builds many kernels; `make sweep` runs it"]
 fn softmax() {
     let subject = Subject::new(kernel!("softmax")).within(1e-5);
     for [rows, cols] in [[0, 5], [5, 0], [1001, 24], [19, 1000], [2, 70_001]] {

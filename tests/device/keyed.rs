@@ -73,6 +73,7 @@ fn sorts_are_stable_for_every_key() {
 }
 
 #[test]
+#[ignore = "it builds many kernels; `make sweep` runs it"]
 fn sorts_keys_alone() {
     let subject = Subject::new(include_str!("../../examples/kernels/sort_keys.kir"));
     check_keys(&subject, ScalarType::U32, &[2, 24, 2048, 32_768]);
@@ -124,6 +125,7 @@ fn hists_of_floats() {
 }
 
 #[test]
+#[ignore = "it builds many kernels; `make sweep` runs it"]
 fn hists_with_any_operator() {
     let text = hist(PAIRS, "best: u32[bins], at: i64[bins]", "commutative better, (0u32, 1 << 40)", "(v >> 20, i)");
     assert_ran(&check_bins(&Subject::new(&text), &SIZES), &["own tables", "private"]);

@@ -47,6 +47,7 @@ fn operands_are_never_swapped() {
 }
 
 #[test]
+#[ignore = "it builds many kernels; `make sweep` runs it"]
 fn every_width_of_element() {
     let scan = "fn last(a: (u8, i16, bool, i64), b: (u8, i16, bool, i64)) -> (u8, i16, bool, i64) {
         (a.0 + b.0, max(a.1, b.1), a.2 != b.2, if b.3 == 0 { a.3 } else { b.3 })
@@ -63,6 +64,7 @@ fn every_width_of_element() {
 }
 
 #[test]
+#[ignore = "it builds many kernels; `make sweep` runs it"]
 fn bodies_with_edges_loops_and_several_ranges() {
     let unique = "entry unique(x: u8[n]) -> (firsts: u8[_]) {
         filter i in 0..n { (i == 0 || x[i] != x[i - 1], x[i]) }
@@ -99,6 +101,7 @@ fn filters_that_keep_all_or_nothing() {
 }
 
 #[test]
+#[ignore = "it builds many kernels; `make sweep` runs it"]
 fn odd_groups_and_lanes() {
     let odd =
         |(group, lanes)| edited("nvidia-h100", &[("device.max_work_group_size", group), ("derived.cu_width", lanes)]);
@@ -109,6 +112,7 @@ fn odd_groups_and_lanes() {
 }
 
 #[test]
+#[ignore = "it builds many kernels; `make sweep` runs it"]
 fn an_element_of_256_bytes() {
     let list = |item: &dyn Fn(usize) -> String| (0..64).map(item).collect::<Vec<_>>().join(", ");
     let (results, values) = (list(&|at| format!("r{at}: u32[n]")), list(&|at| format!("x[i] * {at}")));
