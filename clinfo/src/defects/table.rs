@@ -229,7 +229,7 @@ defects! {
         symptom: "kernels run on threads with the default stack, and overflow it without an error",
         evidence: "That stack has 2 MiB under `ulimit -s unlimited`, 512 KiB on macOS and 128 KiB on musl.",
         handling: Everywhere,
-        remedy: "A kernel's private arrays have one budget together, and the rest go to scratch memory.",
+        remedy: "A kernel's private arrays have one budget together, and the rest go to global memory.",
     }
     Watchdog = "watchdog" {
         devices: "Any GPU that may drive a display",
