@@ -51,6 +51,21 @@ fn an_embedded_device_before_opencl_2_does_not_filter_float_images() {
 }
 
 #[test]
+fn every_kernel_that_runs_on_pocl_7_starts_with_the_decoy_loop() {
+    const START: &str = ") {\n  for (volatile int never = 0;";
+    let mut pocl_7 = named("pocl-avx2");
+    pocl_7.device.driver_version = Some("7.1".into());
+    let program = Program::parse("entry f(x: u32[n]) -> (y: u32[n]) { sort i in 0..n { (x[i], u32(i)) } }").unwrap();
+    let h100 = named("nvidia-h100");
+    for target in [h100.on_device(&pocl_7), pocl_7] {
+        let source = plan(&program, &target).source();
+        assert!(source.contains(START));
+        assert_eq!(source.matches(START).count(), source.matches("kernel void").count());
+    }
+    assert!(!plan(&program, &h100).source().contains(START));
+}
+
+#[test]
 fn multiply_adds_are_not_fused_on_gfx803() {
     let fuses = |name| plan(&kernel("saxpy"), &named(name)).source().contains("fma(");
     assert!(fuses("amd-radeon-vii") && !fuses("amd-rx570"));

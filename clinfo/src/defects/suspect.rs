@@ -25,8 +25,16 @@ impl Suspect<'_> {
 
     /// Whether the driver is older than a release. One whose version is unknown may be, so it counts.
     pub fn is_before(self, major: u32, minor: u32) -> bool {
-        let release = self.device.driver_version.as_deref().and_then(Version::find);
-        release.is_none_or(|release| release < Version::new(major, minor))
+        self.release().is_none_or(|release| release < Version::new(major, minor))
+    }
+
+    /// Whether the driver's major version is this one. One whose version is unknown counts here too.
+    pub fn is_of_series(self, major: u32) -> bool {
+        self.release().is_none_or(|release| release.major == major)
+    }
+
+    fn release(self) -> Option<Version> {
+        self.device.driver_version.as_deref().and_then(Version::find)
     }
 
     /// Whether the device or its compiler is known to stop short of an OpenCL version.

@@ -120,6 +120,18 @@ defects! {
         handling: WhereAffected,
         remedy: "A barrier follows each loop or branch that has one inside, and ends such a kernel.",
     }
+    RepeatedLoads = "repeated-loads" {
+        devices: "PoCL 7 on a CPU",
+        affects: |it| it.driver == Driver::Pocl && !it.is_gpu() && it.is_of_series(7),
+        symptom: "where a loaded value is used after a barrier or in a later loop, its compiler may load it again, \
+            although the memory has been written since",
+        evidence: "On 7.1, `x = a[i]; a[i] = 5;` and then a loop that uses `x` sees 5, also in a group of one, and a \
+            radix sort for GPUs writes out of bounds. Both are right with `POCL_PREGION_VALUE_REMAT=0`. PoCL's pull \
+            request 2269 describes it.",
+        handling: WhereAffected,
+        remedy: "Each kernel starts with a loop that is never entered, and has a barrier and two exits. That makes \
+            PoCL compile the kernel by its other method (`cbs`), which does not repeat loads.",
+    }
     AbsOfLeastInteger = "abs-of-least-integer" {
         devices: "PoCL",
         affects: |it| it.driver == Driver::Pocl,

@@ -80,6 +80,17 @@ fn llvmpipe_is_refused_until_it_was_mended() {
 }
 
 #[test]
+fn only_pocl_7_repeats_loads() {
+    for (version, repeats) in [("3.1+debian", false), ("6.0", false), ("7.0", true), ("7.1", true), ("8.0", false)] {
+        assert_eq!(
+            renamed("pocl-avx2", "cpu-haswell", version).has_defect(Defect::RepeatedLoads),
+            repeats,
+            "{version}"
+        );
+    }
+}
+
+#[test]
 fn an_untrusted_device_is_never_the_default_and_is_refused_by_name() {
     let needs = Requirements::default();
     for (untrusted, reason) in [(clover(), "OpenCL 1.2"), (llvmpipe("22.3.6"), "65,535 iterations")] {

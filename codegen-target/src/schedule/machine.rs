@@ -143,6 +143,7 @@ impl<'a> Machine<'a> {
             status_is_far: self.target.capabilities().ptx,
             misfuses_min_max: self.target.has_defect(Defect::NestedMinMax),
             misextends_negated_short: self.target.has_defect(Defect::NegatedShort),
+            repeats_loads: self.target.has_defect(Defect::RepeatedLoads),
             pointer_bytes: (self.target.address_bits() / 8).into(),
         }
     }

@@ -6,6 +6,14 @@ use crate::plan::{Argument, status};
 use crate::schedule::LaneExchange;
 use crate::tree::Storage;
 
+/// The remedy for `Defect::RepeatedLoads`: a loop that is never entered, with a barrier and two exits.
+///
+/// PoCL's usual way to run a group (`WorkitemLoops`) cannot handle such a loop, so it compiles the whole kernel with
+/// continuation-based synchronization instead, which does not have the defect. The flag is volatile so that the
+/// optimizer keeps the loop, and the loop comes first so that no value has to be saved across it.
+const DECOY_LOOP: &str = "for (volatile int never = 0; never != 0;) { \
+    barrier(CLK_LOCAL_MEM_FENCE); if (never == 1) break; barrier(CLK_LOCAL_MEM_FENCE); }";
+
 impl Printer<'_> {
     /// Prints the kernel function. Gives its signature and the size of its local memory.
     pub(super) fn kernel(&mut self, name: &str, group: u32, parameter_room: u64) -> (Signature, u64) {
@@ -21,6 +29,9 @@ impl Printer<'_> {
             self.line(format_args!("__attribute__((intel_reqd_sub_group_size({lanes})))"));
         }
         self.line(format_args!("kernel void {name}(\n    {}) {{", signature.declarations.join(",\n    ")));
+        if self.dialect.repeats_loads {
+            self.line(format_args!("  {DECOY_LOOP}"));
+        }
         for text in signature.unpacking.iter().chain(&header.opening) {
             self.line(format_args!("  {text}"));
         }

@@ -37,6 +37,8 @@ pub(crate) struct Dialect {
     pub misfuses_min_max: bool,
     /// Whether the compiler has `Defect::NegatedShort`.
     pub misextends_negated_short: bool,
+    /// Whether the compiler has `Defect::RepeatedLoads`.
+    pub repeats_loads: bool,
 }
 
 /// A finished kernel.
