@@ -1,24 +1,29 @@
 //! Specializes a kernel IR for an OpenCL target, with no driver.
 
+mod analysis;
 mod bundle;
 mod eval;
-mod form;
 mod front;
 pub mod handwritten;
+mod host;
+mod host_ir;
 mod ir;
+mod kernel;
 mod lower;
-mod passes;
+mod machine;
+mod opencl;
+mod opt;
 pub mod plan;
 mod schedule;
+mod spec;
 mod specialize;
-mod tree;
 mod tuned;
 
 pub use bundle::{Bundle, BundleError};
 pub use eval::{ArgumentShape, BindError, EvalError, HostArray, HostArrayError, HostScalar, HostValue};
 pub use front::{Diagnostic, EntryError, Program, SourceFile, builder};
 pub use ir::{Dimension, Element, Field, Origin, Port, Prim, Record, Scalar, ScalarType, Signature};
-pub use passes::TooLarge;
+pub use opt::TooLarge;
 pub use schedule::{Binning, Factors, Method, Table};
 pub use specialize::{Options, SpecializeError, specialize};
 pub use tuned::{SizeClass, Tuned};

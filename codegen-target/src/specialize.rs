@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::eval::name_size_sources;
 use crate::ir::{Entry, Input, with_deep_stack};
-use crate::passes::{Needs, Optimized, Strategy};
+use crate::machine::Machine;
+use crate::opt::{Needs, Optimized, Strategy};
 use crate::plan::Plan;
-use crate::schedule::Machine;
-use crate::{Element, EntryError, Program, Scalar, ScalarType, Table, TooLarge, Tuned, lower, passes};
+use crate::{Element, EntryError, Program, Scalar, ScalarType, Table, TooLarge, Tuned, host, opt, plan};
 
 /// What a caller may choose about specialization.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,18 +58,20 @@ pub fn specialize(
     let fixed = fixed_inputs(entry, options)?;
     let lower = |optimized: Optimized| {
         Needs::of(&optimized.entry.function, &optimized.helpers).check(target).map_err(SpecializeError::Unsupported)?;
-        let mut plan = lower::lower(optimized, &Machine::new(target, options.fast_math), options, &fixed)?;
+        let machine = Machine::new(target, options.fast_math);
+        let Ok(program_for_host) = host::lower(optimized, &machine, !options.schedules.is_empty(), &fixed);
+        let mut plan = plan::assemble(program_for_host, &machine, options)?;
         name_size_sources(program.module(), entry, &mut plan.faults);
         Ok(plan)
     };
     with_deep_stack(|| {
-        let refusal = match lower(passes::optimize(program.module(), entry, &fixed)?) {
+        let refusal = match lower(opt::optimize(program.module(), entry, &fixed)?) {
             Err(refusal @ SpecializeError::Unsupported(_)) => refusal,
             outcome => return outcome,
         };
         // An optional rewrite must not be the reason, as it is where it hides that an `i64` fits 32 bits.
         for strategy in [Strategy::Inlined, Strategy::InlinedAndUnfused] {
-            if let Ok(Ok(plan)) = passes::optimize_by(strategy, program.module(), entry, &fixed).map(lower) {
+            if let Ok(Ok(plan)) = opt::optimize_by(strategy, program.module(), entry, &fixed).map(lower) {
                 return Ok(plan);
             }
         }
@@ -92,7 +94,7 @@ impl Program {
     }
 
     fn requirements_given(&self, entry: &Entry, fixed: &[(usize, Scalar)]) -> Requirements {
-        let needs = with_deep_stack(|| match passes::optimize(self.module(), entry, fixed) {
+        let needs = with_deep_stack(|| match opt::optimize(self.module(), entry, fixed) {
             Ok(optimized) => Needs::of(&optimized.entry.function, &optimized.helpers),
             // An entry that is too large for a device still runs on the host, so it is described as it is written.
             Err(_) => Needs::of(&entry.function, &self.module().helpers),

@@ -51,7 +51,7 @@ impl Plain {
 
     /// The plan's kernel with its arguments set once, and a function that enqueues it with no event.
     fn launcher(&self, plan: &Plan, status: &Buffer<u32>) -> impl Fn() + use<> {
-        let source = &plan.kernels[0];
+        let source = plan.kernels().next().unwrap();
         let program = opencl3::program::Program::create_and_build_from_source(&self.context, &source.source, "");
         let kernel = Kernel::create(&program.unwrap(), &source.name).unwrap();
         let buffers = [(); 2].map(|()| self.zeros::<f32>(SMALL));

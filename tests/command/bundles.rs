@@ -66,7 +66,7 @@ fn schedules_serve_only_the_device_that_their_target_describes() {
     let mut options = Options { fast_math: true, ..Options::default() };
     options
         .schedules
-        .insert(plain.launches()[0].name.clone(), toml::from_str("group = 64\naxes = [{ lanes = 64 }]").unwrap());
+        .insert(plain.launches[0].name.clone(), toml::from_str("group = 64\naxes = [{ lanes = 64 }]").unwrap());
     bundle.add("saxpy", &h100, &options).unwrap();
     let bundle = Bundle::from_bytes(&bundle.to_bytes()).unwrap();
 

@@ -23,8 +23,8 @@ fn plan_for(text: &str, target: &str) -> Plan {
 /// Whether the first variant of some launch passes an argument of a kind.
 fn passes(subject: &Subject, is_of_kind: fn(&Argument) -> bool) -> bool {
     subject.entries.iter().all(|entry| {
-        let launches = entry.plan().unwrap().launches();
-        let mut steps = launches.iter().flat_map(|launch| &launch.variants[0].steps);
+        let launches = &entry.plan().unwrap().launches;
+        let mut steps = launches.iter().flat_map(|launch| &launch.variants()[0].code().unwrap().steps);
         steps.any(|step| matches!(step, Step::Dispatch(dispatch) if dispatch.args.iter().any(is_of_kind)))
     })
 }
@@ -89,7 +89,7 @@ fn tables_past_constant_memory_are_uploaded() {
     // The first has 9 constant variables and 64 KiB of them, and the second 4 and 1 KiB.
     for (target, most) in [("nvidia-h100", 9), ("opencl-1.2-embedded", 4)] {
         let text = text.replace("i * 7 % 20000", "i64(i32(i))");
-        for kernel in plan_for(&text, target).kernels {
+        for kernel in plan_for(&text, target).kernels() {
             let tables: Vec<&str> = kernel.source.lines().filter(|line| line.starts_with("constant ")).collect();
             assert!(tables.len() <= most && tables.concat().len() < 1024, "{target}");
         }

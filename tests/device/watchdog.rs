@@ -151,17 +151,6 @@ fn sequential_loops_are_resumed() {
     }
 }
 
-fn launch_names(steps: &[Step], names: &mut Vec<String>) {
-    for step in steps {
-        match step {
-            Step::Launch(launch) => names.push(launch.name.clone()),
-            Step::If(_, then, otherwise) => [then, otherwise].iter().for_each(|steps| launch_names(steps, names)),
-            Step::Loop(body) => launch_names(body, names),
-            _ => {}
-        }
-    }
-}
-
 #[test]
 fn a_resumed_loop_renames_no_other_launch() {
     let program = program(
@@ -171,11 +160,7 @@ fn a_resumed_loop_renames_no_other_launch() {
             map i in 0..n { x[i] + a }
         }",
     );
-    let last_name = |plan: Plan| {
-        let mut names = Vec::new();
-        launch_names(&plan.steps, &mut names);
-        names.pop()
-    };
+    let last_name = |mut plan: Plan| plan.launches.pop().map(|launch| launch.name);
     let [plain, cut] = ["nvidia-h100", "nvidia-940m"]
         .map(|name| specialize(&program, None, &Target::from_catalog(name).unwrap(), &Options::default()).unwrap());
     assert_eq!(last_name(plain), last_name(cut));

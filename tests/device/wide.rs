@@ -125,7 +125,7 @@ fn the_widest_values_have_small_kernels_on_the_least_targets() {
         let program = Program::parse(&text).unwrap();
         for target in &least {
             let plan = specialize(&program, None, target, &Options::default()).unwrap();
-            assert!(plan.kernels.iter().all(|kernel| kernel.source.len() < 100_000), "{text}");
+            assert!(plan.kernels().all(|kernel| kernel.source.len() < 100_000), "{text}");
         }
     }
 }

@@ -13,7 +13,7 @@ fn fast_plan(program: &Program, target: &Target) -> Plan {
 #[test]
 fn a_radeon_on_rusticl_gets_tiles() {
     let stages_tiles =
-        |target: &Target| plan(&kernel("matmul"), target).launches()[0].variants[0].name.starts_with("tiles");
+        |target: &Target| plan(&kernel("matmul"), target).launches[0].variants()[0].name.starts_with("tiles");
     let mut radeon = named("amd-rx6700xt-rusticl");
     assert!(stages_tiles(&radeon));
     // From a driver that can be believed, the same report means that local memory gains nothing.
@@ -23,7 +23,7 @@ fn a_radeon_on_rusticl_gets_tiles() {
 
 #[test]
 fn a_cache_that_is_not_reported_still_serves_exact_samples() {
-    let prefers_images = |target: &Target| plan(&kernel("raycast"), target).launches()[0].variants[0].uses_images;
+    let prefers_images = |target: &Target| plan(&kernel("raycast"), target).launches[0].variants()[0].uses_images;
     assert!(!prefers_images(&named("amd-rx6700xt-rusticl")));
     assert!(!prefers_images(&named("apple-m1")));
     assert!(prefers_images(&edited("apple-m1", &[("driver = \"apple\"", "driver = \"other\"")])));
@@ -86,7 +86,7 @@ fn register_tiles_for_sse_are_smaller_than_for_arm() {
     arm.device.vendor = Some("ARM".into());
     let tile_area = |target: &Target| {
         let plan = plan(&kernel("matmul"), target);
-        let best = &plan.launches()[0].variants[0].table;
+        let best = &plan.launches[0].variants()[0].table;
         best.axes.iter().map(|axis| axis.unroll).product::<u32>()
     };
     assert!(tile_area(&sse) < 16 && tile_area(&sse) < tile_area(&arm));

@@ -48,6 +48,6 @@ fn values_that_all_elements_share_do_not_overflow_the_parameters() {
 fn fusion_does_not_deepen_a_long_chain_without_end() {
     let step = |at| format!("let s{} = map i in 0..n {{ if i == {at} {{ 1 }} else {{ s{at}[i + d] }} }};", at + 1);
     let text = format!("entry f(s0: i32[n], d: i64) -> (y: i32[n]) {{ {} s300 }}", lines(300, step));
-    let launches = plan(&Program::parse(&text).unwrap(), &named("opencl-1.2-embedded")).launches().len();
+    let launches = plan(&Program::parse(&text).unwrap(), &named("opencl-1.2-embedded")).launches.len();
     assert!((2..10).contains(&launches), "{launches}");
 }

@@ -110,10 +110,9 @@ fn all_code_for_every_target_compiles() {
 fn the_first_variants_match_their_snapshots() {
     for target in ["pocl-avx512", "nvidia-h100", "amd-mi100"] {
         for name in ["saxpy", "dot", "mandelbrot"] {
-            let mut plan = plan(&kernel(name), &named(target));
-            let first = plan.launches()[0].variants[0].kernels.clone();
-            let source: String =
-                first.iter().map(|&kernel| std::mem::take(&mut plan.kernels[kernel as usize].source)).collect();
+            let plan = plan(&kernel(name), &named(target));
+            let first = plan.launches[0].variants()[0].code().unwrap();
+            let source: String = first.kernels.iter().map(|kernel| kernel.source.as_str()).collect();
             insta::assert_snapshot!(format!("{name}-{target}"), format!("{}\n{source}", plan.explain()));
         }
     }
@@ -123,7 +122,7 @@ fn the_first_variants_match_their_snapshots() {
 fn plans_are_reproducible() {
     for (name, program) in kernels() {
         for target in ["pocl-avx2", "nvidia-h100"].map(named) {
-            assert!(plan(&program, &target) == plan(&program, &target), "{name}");
+            assert!(plan(&program, &target).source() == plan(&program, &target).source(), "{name}");
         }
     }
 }
@@ -155,13 +154,15 @@ fn byte_order_shapes_packed_loads() {
     let [little, big] = [named("amd-mi100"), edited("amd-mi100", &[("\"little\"", "\"big\"")])]
         .map(|target| plan(&kernel("brighten"), &target));
     assert!(big.big_endian && !little.big_endian);
-    let first_byte = |plan: &Plan| plan.kernels[0].source.lines().find(|line| line.contains(">>")).unwrap().to_owned();
+    let first_byte = |plan: &Plan| {
+        plan.kernels().next().unwrap().source.lines().find(|line| line.contains(">>")).unwrap().to_owned()
+    };
     assert!(first_byte(&little).ends_with(">> 8u;") && first_byte(&big).ends_with(">> 24u;"));
 }
 
 #[test]
 fn image_limits_decide_where_samples_come_from() {
-    let uses_images = |plan: &Plan| plan.launches()[0].variants.iter().any(|variant| variant.uses_images);
+    let uses_images = |plan: &Plan| plan.launches[0].variants().iter().any(|variant| variant.uses_images);
     let (raycast, gpu) = (kernel("raycast"), named("nvidia-h100"));
     let exact = plan(&raycast, &gpu);
     assert!(uses_images(&exact) && !exact.source().contains("CLK_FILTER_LINEAR"));
@@ -227,7 +228,7 @@ fn a_map_is_not_fused_where_that_would_need_64_bit_indices() {
         entry f(p: Pair[h, w], x: i32[n]) -> (y: i32[n]) { map i in 0..n { p[i64(x[i]), 0].b } }",
     )
     .unwrap();
-    assert_eq!(plan(&program, &named("opencl-1.2-full")).launches().len(), 1);
+    assert_eq!(plan(&program, &named("opencl-1.2-full")).launches.len(), 1);
     assert!(!plan(&program, &named("opencl-1.2-embedded")).source().contains("long"));
 }
 
@@ -251,7 +252,7 @@ fn helpers_that_call_helpers_stay_small() {
         Program::parse(&(text + "entry e(x: f32[n]) -> (y: f32[n]) { map i in 0..n { h39(x[i]) } }")).unwrap();
     for target in ["pocl-avx2", "nvidia-h100"].map(named) {
         let plan = plan(&program, &target);
-        assert!(plan.kernels.iter().all(|kernel| kernel.source.len() < 300_000));
+        assert!(plan.kernels().all(|kernel| kernel.source.len() < 300_000));
         compile(&plan.source(), &target, "nested helpers");
     }
 }
@@ -263,5 +264,5 @@ fn a_chain_of_maps_into_a_reduce_is_one_launch() {
     let program =
         Program::parse(&format!("entry f(a0: f32[n]) -> (s: f32) {{ {maps} reduce(+) i in 0..n {{ a10[i] }} }}"))
             .unwrap();
-    assert_eq!(plan(&program, &named("nvidia-h100")).launches().len(), 1);
+    assert_eq!(plan(&program, &named("nvidia-h100")).launches.len(), 1);
 }

@@ -52,8 +52,8 @@ struct Trial {
 /// The random schedules that are legal, in the form that `--schedule` takes.
 fn describe_schedules(plan: &Plan) -> String {
     let mut text = String::new();
-    for launch in plan.launches() {
-        for variant in launch.variants.iter().filter(|variant| variant.name.starts_with(Tuned::VARIANT)) {
+    for launch in &plan.launches {
+        for variant in launch.variants().iter().filter(|variant| variant.name.starts_with(Tuned::VARIANT)) {
             text += &format!("{}: {}={}\n", variant.name, launch.name, variant.table.to_toml());
         }
     }

@@ -44,7 +44,7 @@ fn instances(table: &Table, has_simd: bool) -> u32 {
 
 /// A few random steps from the table of one of the launch's own variants.
 fn random_table(launch: &Launch, has_simd: bool, rng: &mut Rng) -> Table {
-    let start = &launch.variants[rng.usize(..launch.variants.len())].table;
+    let start = &launch.variants()[rng.usize(..launch.variants().len())].table;
     let mut table = start.clone();
     for _ in 0..rng.u32(1..5) {
         let mut next = table.clone();
@@ -64,7 +64,7 @@ fn random_table(launch: &Launch, has_simd: bool, rng: &mut Rng) -> Table {
 /// Schedules for the launches of a plan. `has_simd` says whether the device that runs it is a CPU.
 pub fn offers(seed: u64, plan: &Plan, has_simd: bool) -> Vec<Tuned> {
     let mut offers = vec![Tuned::default(); OFFERS];
-    for launch in plan.launches() {
+    for launch in &plan.launches {
         // Launches are renumbered when a program is shrunk, and must keep their schedules.
         let mut hasher = DefaultHasher::new();
         (seed, launch.name.trim_end_matches(|letter: char| letter.is_ascii_digit())).hash(&mut hasher);

@@ -5,7 +5,7 @@ pub mod processes;
 pub mod values;
 
 use cltailor::clinfo::{Requirements, Target};
-use cltailor::codegen::plan::Step;
+use cltailor::codegen::plan::Plan;
 use cltailor::codegen::{HostValue, Options, Program, specialize};
 use cltailor::runtime::{Argument, Device, Entry, Error, OpenOptions, Results};
 
@@ -40,17 +40,9 @@ pub enum Variants {
 }
 
 /// Drops the variants whose names are not wanted.
-pub fn retain_variants(steps: &mut [Step], is_wanted: &dyn Fn(&str) -> bool) {
-    for step in steps {
-        match step {
-            Step::If(_, then, otherwise) => {
-                retain_variants(then, is_wanted);
-                retain_variants(otherwise, is_wanted);
-            }
-            Step::Loop(body) => retain_variants(body, is_wanted),
-            Step::Launch(launch) => launch.variants.retain(|variant| is_wanted(&variant.name)),
-            _ => {}
-        }
+pub fn retain_variants(plan: &mut Plan, is_wanted: &dyn Fn(&str) -> bool) {
+    for launch in &mut plan.launches {
+        launch.retain_variants(|variant| is_wanted(&variant.name));
     }
 }
 
@@ -71,7 +63,7 @@ impl Variants {
             return device.load_as(target, program, None, options);
         }
         let mut plan = specialize(program, None, &target.on_device(device.target().unwrap()), options)?;
-        retain_variants(&mut plan.steps, &|variant| self.includes(variant));
+        retain_variants(&mut plan, &|variant| self.includes(variant));
         // SAFETY: each variant is right wherever its own guards hold.
         unsafe { device.load_plan(plan) }
     }

@@ -12,26 +12,17 @@ struct Host {
 }
 
 impl Host {
-    fn integer(&self, expr: &Expr) -> i64 {
-        self.value(expr).to_integer() as i64
-    }
-
     fn value(&self, expr: &Expr) -> Scalar {
-        let integers = |exprs: &[Expr]| Vec::from_iter(exprs.iter().map(|expr| self.integer(expr))).into_iter();
-        match expr {
-            Expr::Const(constant) => *constant,
-            Expr::Scalar(scalar) => self.scalars[scalar.0 as usize],
-            Expr::Offset(array) => self.offsets[array.0 as usize].into(),
-            Expr::Sum(terms) => integers(terms).fold(0, i64::saturating_add).into(),
-            Expr::Product(factors) => integers(factors).fold(1, i64::saturating_mul).into(),
-            Expr::Prim(prim, args) => prim.apply(&Vec::from_iter(args.iter().map(|arg| self.value(arg)))),
-        }
+        expr.evaluate(&self.scalars, &|array| self.offsets[array.0 as usize])
     }
 }
 
 /// Whether the guards of each variant hold, for a plan of one launch. The first that holds is the one selected.
 pub fn holding(plan: &Plan, layout: &Layout) -> Vec<bool> {
-    let mut host = Host { scalars: vec![0i64.into(); plan.scalars as usize], offsets: vec![0; plan.arrays as usize] };
+    let mut host = Host {
+        scalars: vec![0i64.into(); plan.variables.scalars as usize],
+        offsets: vec![0; plan.variables.arrays as usize],
+    };
     for (name, scalar) in plan.signature.sizes.iter().zip(&plan.sizes) {
         host.scalars[scalar.0 as usize] = (layout.size(name) as i64).into();
     }
@@ -49,8 +40,12 @@ pub fn holding(plan: &Plan, layout: &Layout) -> Vec<bool> {
             Step::Let(scalar, value) => host.scalars[scalar.0 as usize] = host.value(value),
             Step::Share(copy, original) => host.offsets[copy.0 as usize] = host.offsets[original.0 as usize],
             Step::Launch(launch) => {
-                let all_hold = |guards: &[Expr]| guards.iter().all(|guard| host.integer(guard) != 0);
-                return launch.variants.iter().map(|variant| all_hold(&variant.guards)).collect();
+                let all_hold = |guards: &[Expr]| guards.iter().all(|guard| host.value(guard).bits() != 0);
+                return plan.launches[launch.0 as usize]
+                    .variants()
+                    .iter()
+                    .map(|variant| all_hold(&variant.guards))
+                    .collect();
             }
             _ => {}
         }

@@ -110,7 +110,7 @@ fn check(case: &Case) -> Result<(), String> {
     let args = [HostValue::from(operands(case, rows))];
     let expected = program.evaluate(None, &args).unwrap();
     let plan = case.machine.plan(&program, &Options::default());
-    let variants = &plan.launches()[0].variants;
+    let variants = plan.launches[0].variants();
     let usual = variants.iter().find(|variant| ["one element each", "vectors", "scalar"].contains(&&*variant.name));
     for variant in [usual.unwrap(), variants.last().unwrap()] {
         doing(format!("the last to run was `{}` of\n{program}", variant.name));

@@ -70,7 +70,7 @@ fn small_gpu(device: &Target) -> Target {
 #[allow(unsafe_code)]
 pub fn load_variant(plan: &Plan, name: &str) -> Entry {
     let mut plan = plan.clone();
-    crate::support::retain_variants(&mut plan.steps, &|variant| variant == name);
+    crate::support::retain_variants(&mut plan, &|variant| variant == name);
     // SAFETY: each variant is right wherever its own guards hold.
     unsafe { DEVICE.load_plan(plan) }.unwrap()
 }

@@ -94,9 +94,9 @@ impl Subject {
         let template = Template::named(&case.program);
         let program = template.program(case.element, case.has_one_size);
         let plan = case.machine.plan(&program, &Options::default());
-        let [launch] = plan.launches()[..] else { panic!("`{}` is not one launch", case.program) };
+        let [launch] = &plan.launches[..] else { panic!("`{}` is not one launch", case.program) };
         let names = if case.has_one_size { "n".repeat(template.sizes.len()) } else { template.sizes.into() };
-        let mut reaches = vec![Reach::default(); launch.variants.len()];
+        let mut reaches = vec![Reach::default(); launch.variants().len()];
         for layout in Layout::all(&names, case.effort.most_work) {
             let mut is_taken = false;
             for (reach, holds) in reaches.iter_mut().zip(guards::holding(&plan, &layout)) {
@@ -111,7 +111,7 @@ impl Subject {
     }
 
     fn launch(&self) -> &Launch {
-        self.plan.launches()[0]
+        &self.plan.launches[0]
     }
 
     fn family(&self, variant: &str) -> Family {
@@ -137,7 +137,7 @@ fn check(case: &Case) -> Result<Vec<Coverage>, String> {
     let mut entries = Vec::new();
     // Variants share the evaluator's work where they have a layout in common.
     let mut runs: BTreeMap<Layout, Vec<usize>> = BTreeMap::new();
-    for (variant, reach) in subject.launch().variants.iter().zip(&subject.reaches) {
+    for (variant, reach) in subject.launch().variants().iter().zip(&subject.reaches) {
         if case.only.as_ref().is_some_and(|only| !only.contains(&variant.name)) {
             continue;
         }
@@ -221,11 +221,11 @@ fn quick_cases(offered: &mut BTreeSet<Family>) -> Vec<Case> {
     let mut candidates: BTreeMap<Family, Vec<Candidate>> = BTreeMap::new();
     for (at, case) in cases.iter().enumerate() {
         let subject = Subject::of(case);
-        for (variant, reach) in subject.launch().variants.iter().zip(&subject.reaches) {
+        for (variant, reach) in subject.launch().variants().iter().zip(&subject.reaches) {
             let family = subject.family(&variant.name);
             offered.insert(family.broadened());
             let Some(least) = reach.selecting.first().or(reach.allowed.first()) else { continue };
-            let sources = variant.kernels.iter().map(|&kernel| &subject.plan.kernels[kernel as usize].source);
+            let sources = variant.code().into_iter().flat_map(|code| &code.kernels).map(|kernel| &kernel.source);
             let candidate = Candidate {
                 is_never_selected: reach.selecting.is_empty(),
                 work: least.work.max(QUICK.modest_work),

@@ -5,7 +5,7 @@ use std::{borrow::Cow, rc::Rc};
 use smallvec::SmallVec;
 
 use super::{EvalError, bind::MAX_ELEMENTS, host};
-use crate::plan::Purpose;
+use crate::host_ir::Purpose;
 
 pub(super) type Shape = SmallVec<[usize; 3]>;
 

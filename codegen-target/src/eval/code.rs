@@ -3,8 +3,8 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::host_ir::{Purpose, Purposes};
 use crate::ir::{Block, Function, Op, Prim, ScalarType, Stmt, Value};
-use crate::plan::{Purpose, Purposes};
 
 pub(super) struct Code<'a> {
     pub block: &'a Block,

@@ -8,7 +8,7 @@ use super::EvalError;
 use super::array::{self, Array};
 use super::code::{Code, Step, Task};
 use crate::ir::{Access, Failure, Function, Op, Range, Stmt, Value};
-use crate::plan::{Fault, FaultKind, FaultSite};
+use crate::ir::{Fault, FaultKind, FaultSite};
 
 pub(super) type Outcome<T = ()> = Result<T, Box<EvalError>>;
 

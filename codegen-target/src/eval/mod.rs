@@ -21,8 +21,8 @@ pub(crate) use size_sources::name_size_sources;
 
 use self::array::Array;
 use self::frame::{Frame, Machine};
+use crate::ir::Fault;
 use crate::ir::{Element, Entry, Function, Input, Origin, Scalar, with_deep_stack};
-use crate::plan::Fault;
 use crate::{EntryError, Program};
 
 /// Why the reference evaluator gave no results.

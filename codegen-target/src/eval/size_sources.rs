@@ -13,7 +13,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::Dimension;
 use crate::ir::{Block, Entry, Failure, Function, Input, Module, Op, Parallel, Sink, Stmt, Value};
-use crate::plan::{FaultKind, FaultSite};
+use crate::ir::{FaultKind, FaultSite};
 
 /// A message lists no more sources than this for one size.
 const MOST_SOURCES: usize = 4;

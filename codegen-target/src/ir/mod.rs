@@ -4,7 +4,9 @@
 //! [`Op::If`] and the state of [`Op::Loop`], and every value is defined once, before its uses, in an enclosing block.
 
 mod apply;
+mod fault;
 mod liveness;
+mod note;
 mod op;
 mod prim;
 #[cfg(test)]
@@ -18,7 +20,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use fault::{Fault, FaultKind, FaultSite};
 pub(crate) use liveness::last_uses;
+pub use note::Note;
 pub(crate) use op::{Access, Combiner, Failure, Op, Parallel, Range, Sink};
 pub use prim::Prim;
 pub(crate) use rename::{Renaming, for_each_value, for_each_value_in, rename};

@@ -5,13 +5,18 @@ use std::cell::RefCell;
 use cltailor_clinfo::Defect;
 
 use super::body::{Emitter, Source};
-use super::launch::Helpers;
-use super::registry::Registry;
-use crate::form::{Facts, Form, Indexing, Inner, Magnitudes, NARROW_LIMIT, Resident, Structure};
+use super::launch::{Helpers, Lowered, Request};
+use crate::analysis::{Facts, INDEX32_LIMIT, IndexRanges, IndexWidth, Inner, Structure};
+use crate::host_ir::{ArrayId, Dispatch, Expr, Predictability, Purpose, ScalarId, Step, Work};
+use crate::host_ir::{Code, Kernel, Variables};
+use crate::ir::FaultKind;
+use crate::ir::FaultSite;
 use crate::ir::{Sink, Stmt};
-use crate::plan::{ArrayId, Dispatch, Expr, FaultKind, Predictability, Purpose, ScalarId, Step, Variant, Work};
-use crate::schedule::{Machine, Problem, Table};
-use crate::tree::{Builder, Limits, X, identifier};
+use crate::kernel::{Builder, Limits, Reg, identifier};
+use crate::machine::Machine;
+use crate::opencl::Dialect;
+use crate::schedule::{Problem, Table};
+use crate::spec::{DeviceArray, KernelSpec};
 use crate::{Origin, ScalarType};
 
 /// The elements of scratch memory that a launch aims to stay within.
@@ -20,19 +25,19 @@ const SCRATCH_ELEMENTS: u32 = 1 << 26;
 pub(super) const SINK_STEPS: u32 = 16;
 
 pub(crate) struct Job<'a> {
-    pub form: &'a Form<'a>,
+    pub spec: &'a KernelSpec,
     pub facts: &'a Facts<'a>,
     pub structure: &'a Structure<'a>,
     pub machine: &'a Machine<'a>,
-    pub magnitudes: &'a Magnitudes,
+    pub index_ranges: &'a IndexRanges,
     pub table: &'a Table,
     /// Whether an aligned table is kept to, but without wide accesses to arrays that may not start their buffers.
     pub takes_any_offset: bool,
     /// Whether the results' last bits depend on the table.
     pub regroups_floats: bool,
-    indexing: Indexing,
+    index_width: IndexWidth,
     helpers: &'a Helpers<'a>,
-    registry: &'a RefCell<Registry>,
+    variables: RefCell<Variables>,
     /// Whether a later variant takes over where a guard fails.
     may_assume: bool,
     built: RefCell<Built>,
@@ -42,7 +47,7 @@ pub(crate) struct Job<'a> {
 struct Built {
     guards: Vec<Expr>,
     steps: Vec<Step>,
-    kernels: Vec<u32>,
+    kernels: Vec<Kernel>,
     temporaries: Vec<ArrayId>,
     /// The scratch arrays of the kernel being built, each with a work-item's elements and their size.
     scratch: Vec<(ArrayId, Expr, usize)>,
@@ -56,65 +61,41 @@ struct Built {
     excess: Option<String>,
 }
 
-/// What all variants of a launch are made from.
-#[derive(Clone, Copy)]
-pub(super) struct Setting<'a> {
-    pub problem: Problem<'a>,
-    pub helpers: &'a Helpers<'a>,
-    pub registry: &'a RefCell<Registry>,
-    pub takes_any_offset: bool,
-}
-
 impl<'a> Job<'a> {
-    pub(super) fn new(
-        setting: Setting<'a>,
-        table: &'a Table,
-        magnitudes: &'a Magnitudes,
-        indexing: Indexing,
-        may_assume: bool,
-    ) -> Self {
-        let Setting { problem: Problem { form, facts, structure, machine }, helpers, registry, takes_any_offset } =
-            setting;
-        let regroups_floats = setting.problem.regroups_floats();
-        let built = RefCell::new(Built { guards: magnitudes.guard.iter().cloned().collect(), ..Built::default() });
+    pub(super) fn new(request: Request<'a>) -> Self {
+        let Request { problem, helpers, table, index_ranges, index_width, takes_any_offset, .. } = request;
+        let Problem { spec, facts, structure, machine } = problem;
+        let built = RefCell::new(Built { guards: index_ranges.guard.iter().cloned().collect(), ..Built::default() });
         Self {
-            form,
+            spec,
             facts,
             structure,
             machine,
-            magnitudes,
+            index_ranges,
             table,
             takes_any_offset,
-            regroups_floats,
-            indexing,
+            regroups_floats: problem.regroups_floats(),
+            index_width,
             helpers,
-            registry,
-            may_assume,
+            variables: RefCell::new(request.variables),
+            may_assume: !request.is_last_resort,
             built,
         }
     }
 
     pub fn problem(&self) -> Problem<'a> {
-        Problem { form: self.form, facts: self.facts, structure: self.structure, machine: self.machine }
+        Problem { spec: self.spec, facts: self.facts, structure: self.structure, machine: self.machine }
     }
 
-    /// The variant, to be used where `guards` hold too; or the limit that it is past.
-    pub(super) fn finish(self, name: String, guards: Vec<Expr>) -> Result<Variant, String> {
+    /// The variant's code, or the limit that it is past.
+    pub(super) fn finish(self) -> Result<Lowered, String> {
         let mut built = self.built.into_inner();
-        built.steps.extend(built.temporaries.into_iter().map(Step::Release));
-        let mut guards: Vec<Expr> = guards.into_iter().chain(built.guards).collect();
-        guards.retain(|guard| guard.as_integer() != Some(1));
-        match built.excess {
-            Some(excess) => Err(excess),
-            None => Ok(Variant {
-                name,
-                table: self.table.clone(),
-                guards,
-                kernels: built.kernels,
-                uses_images: self.table.images,
-                steps: built.steps,
-            }),
+        if let Some(excess) = built.excess {
+            return Err(excess);
         }
+        built.steps.extend(built.temporaries.into_iter().map(Step::Release));
+        let code = Code { kernels: built.kernels, steps: built.steps, variables: self.variables.into_inner() };
+        Ok(Lowered { code, guards: built.guards })
     }
 
     pub fn assume(&self, guard: Expr) {
@@ -130,17 +111,17 @@ impl<'a> Job<'a> {
 
     /// Makes sure that a size fits an index.
     pub fn assume_narrow(&self, size: &Expr) {
-        if self.indexing != Indexing::Wide {
-            self.assume(size.is_below(NARROW_LIMIT));
+        if self.index_width != IndexWidth::Full64 {
+            self.assume(size.lt(INDEX32_LIMIT));
         }
     }
 
     pub fn site(&self, kind: FaultKind, origin: &Origin) -> u32 {
-        self.registry.borrow_mut().site(kind, origin)
+        self.spec.fault_sites[&FaultSite { kind, origin: origin.clone() }]
     }
 
     pub fn helper(&self, helper: usize) -> Source<'a> {
-        self.helpers.source(helper, self.indexing)
+        self.helpers.source(helper, self.index_width)
     }
 
     pub fn is_huge(&self, helper: usize) -> bool {
@@ -162,8 +143,7 @@ impl<'a> Job<'a> {
 
     /// Whether an earlier kernel, of this variant or of the call, may have failed and left garbage.
     pub fn follows_failure(&self) -> bool {
-        let can_fail = |&kernel: &u32| self.registry.borrow().kernels[kernel as usize].can_fail;
-        self.form.follows_failure || self.built.borrow().kernels.iter().any(can_fail)
+        self.spec.follows_failure || self.built.borrow().kernels.iter().any(|kernel| kernel.can_fail)
     }
 
     /// Whether a group may stand in for several, as it does to keep scratch memory small.
@@ -173,8 +153,8 @@ impl<'a> Job<'a> {
 
     /// How many successive groups' work one group of a GPU does, so that what they share stays in its cache.
     fn turns(&self) -> u32 {
-        let is_tiled =
-            !self.machine.is_cpu && matches!(self.form.sink, Sink::Map | Sink::Pack { .. } | Sink::Scatter { .. });
+        let is_tiled = !self.machine.is_cpu
+            && matches!(self.spec.stage().sink, Sink::Map | Sink::Pack { .. } | Sink::Scatter { .. });
         self.table.axes.last().filter(|_| is_tiled).map_or(1, |axis| axis.serial.clamp(1, 1 << 10))
     }
 
@@ -183,7 +163,7 @@ impl<'a> Job<'a> {
         let limit = (self.machine.target.cache_bytes() / 4 * 3).clamp(4 << 20, 64 << 20) as i64;
         let is_last =
             !self.table.split || self.table.chained || self.structure.mapped(false).any(|inner| !inner.is_reduce());
-        let streams = self.form.bytes().reaches(limit);
+        let streams = self.spec.bytes().ge(limit);
         (self.machine.is_cpu && self.may_assume && is_last && streams.as_integer() != Some(0)).then_some(streams)
     }
 
@@ -193,12 +173,12 @@ impl<'a> Job<'a> {
 
     /// Computes an expression once.
     pub fn bind(&self, expr: Expr) -> Expr {
-        self.registry.borrow_mut().bind(expr, &mut self.built.borrow_mut().steps)
+        self.variables.borrow_mut().bind(expr, &mut self.built.borrow_mut().steps)
     }
 
     /// A scalar that later steps may set again.
     pub fn variable(&self, first: Expr) -> ScalarId {
-        let id = self.registry.borrow_mut().scalar();
+        let id = self.variables.borrow_mut().new_scalar();
         self.step(Step::Let(id, first));
         id
     }
@@ -216,7 +196,7 @@ impl<'a> Job<'a> {
         let id = self.variable(0u32.into());
         let counter = Expr::Scalar(id);
         self.repeat(|| {
-            self.step(Step::If(counter.reaches(count), vec![Step::Break], Vec::new()));
+            self.step(Step::If(counter.ge(count), vec![Step::Break], Vec::new()));
             add(&counter);
             self.step(Step::Let(id, counter.plus(1u32)));
         });
@@ -236,113 +216,120 @@ impl<'a> Job<'a> {
     /// walks through all the temporaries and bins.
     fn work(&self) -> Work {
         let built = self.built.borrow();
-        let Work { steps, mut predictability } = self.facts.element_work(self.form);
+        let Work { steps, mut predictability } = self.facts.element_work(self.spec);
         let mut walked = built.temporary_lens.clone();
-        if !matches!(self.form.sink, Sink::Map | Sink::Pack { .. }) {
-            walked.push(self.form.elements());
+        if !matches!(self.spec.stage().sink, Sink::Map | Sink::Pack { .. }) {
+            walked.push(self.spec.stage().elements());
         }
-        if let Sink::Hist { .. } = self.form.sink {
-            walked.push(self.form.bins());
+        if let Sink::Hist { .. } = &self.spec.stage().sink {
+            walked.push(self.spec.stage().bins());
             // Elements that meet in a bin wait for each other.
             predictability = predictability.max(Predictability::Bounded);
         }
-        let all = self.form.elements().times(steps).plus(Expr::sum(walked).times(SINK_STEPS));
-        Work { steps: all.over(Expr::product(&built.rounds)), predictability }
+        let all = self.spec.stage().elements().times(steps).plus(Expr::sum(walked).times(SINK_STEPS));
+        Work { steps: all.div(Expr::product(&built.rounds)), predictability }
     }
 
     /// A second reference to an array, which later steps may point at another.
-    pub fn alias(&self, array: &Resident) -> Resident {
-        let id = self.registry.borrow_mut().array();
+    pub fn alias(&self, array: &DeviceArray) -> DeviceArray {
+        let id = self.variables.borrow_mut().new_array();
         self.step(Step::Share(id, array.id));
         self.built.borrow_mut().temporaries.push(id);
-        Resident { id, ..array.clone() }
+        DeviceArray { id, ..array.clone() }
     }
 
     /// The type of an index.
     pub fn index_scalar(&self) -> ScalarType {
-        self.indexing.scalar()
+        self.index_width.scalar()
     }
 
     /// Ends a group's use of its local memory, if it may go on to stand in for another.
-    pub fn end_turn(&self, k: &Builder) {
+    pub fn end_turn(&self, builder: &Builder) {
         if self.repeats_groups() {
-            k.barrier();
+            builder.barrier();
         }
     }
 
     fn allocate(&self, array: ArrayId, bytes: Expr) {
-        self.step(Step::Allocate { array, bytes, purpose: Purpose::temporary(&self.form.name, &self.form.origin) });
+        self.step(Step::Allocate { array, bytes, purpose: Purpose::temporary(&self.spec.name, &self.spec.origin) });
     }
 
     /// An array that lives until the variant ends.
-    pub fn temporary(&self, element: ScalarType, len: Expr) -> Resident {
-        let id = self.registry.borrow_mut().array();
+    pub fn temporary(&self, element: ScalarType, len: Expr) -> DeviceArray {
+        let id = self.variables.borrow_mut().new_array();
         self.allocate(id, len.times(element.bytes() as i64));
         self.built.borrow_mut().temporary_lens.push(len.clone());
         self.built.borrow_mut().temporaries.push(id);
-        Resident { id, shape: vec![len], at_start: true }
+        DeviceArray { id, shape: vec![len], at_start: true }
     }
 
     /// An image that lives until the variant ends.
-    pub fn image(&self, from: &Resident) -> ArrayId {
-        let image = self.registry.borrow_mut().array();
+    pub fn image(&self, from: &DeviceArray) -> ArrayId {
+        let image = self.variables.borrow_mut().new_array();
         self.step(Step::Image { image, from: from.id, extent: from.shape.iter().rev().cloned().collect() });
         self.built.borrow_mut().temporaries.push(image);
         image
     }
 
     /// An array with `len` elements for each work-item of the kernel being built, and the number of those.
-    pub fn scratch(&self, len: &Expr, element: ScalarType) -> (Resident, Expr) {
+    pub fn scratch(&self, len: &Expr, element: ScalarType) -> (DeviceArray, Expr) {
         self.assume_narrow(&len.times(self.table.group).plus(SCRATCH_ELEMENTS));
         if self.table.group > 1 {
             // Work-items that have no element would get as much as the others.
-            let is_modest = len.times(self.table.group).is_below(SCRATCH_ELEMENTS / 4);
-            let is_full = self.form.elements().reaches(self.table.group / self.table.block());
+            let is_modest = len.times(self.table.group).lt(SCRATCH_ELEMENTS / 4);
+            let is_full = self.spec.stage().elements().ge(self.table.group / self.table.block());
             self.assume(is_modest.binary(crate::Prim::Or, is_full));
         }
-        let (registry, built) = (&mut *self.registry.borrow_mut(), &mut *self.built.borrow_mut());
-        let (id, items) = (registry.array(), Expr::Scalar(*built.items.get_or_insert_with(|| registry.scalar())));
+        let (variables, built) = (&mut *self.variables.borrow_mut(), &mut *self.built.borrow_mut());
+        let (id, items) =
+            (variables.new_array(), Expr::Scalar(*built.items.get_or_insert_with(|| variables.new_scalar())));
         built.scratch.push((id, len.clone(), element.bytes()));
-        (Resident { id, shape: vec![len.times(&items)], at_start: true }, items)
+        (DeviceArray { id, shape: vec![len.times(&items)], at_start: true }, items)
     }
 
     /// Adds a kernel to the variant. `emit` gives what the group with a given number does.
-    pub fn dispatch(&self, role: &str, group: u32, groups: &Expr, emit: impl for<'k> FnOnce(&mut Emitter<'k>, X<'k>)) {
-        let name = identifier(&format!("{}{role}", self.form.name), self.registry.borrow().kernels.len());
-        let k = Builder::new(name, self.indexing.scalar());
-        let mut emitter = Emitter::new(&k, self);
-        let number = k.symbol("group", k.index_ty());
-        let (body, ()) = k.fragment(|| emit(&mut emitter, number));
+    pub fn dispatch(
+        &self,
+        role: &str,
+        group: u32,
+        groups: &Expr,
+        emit: impl for<'k> FnOnce(&mut Emitter<'k>, Reg<'k>),
+    ) {
+        let name = identifier(&format!("{}{role}", self.spec.name), self.built.borrow().kernels.len());
+        let builder = Builder::new(name, self.index_width.scalar());
+        let mut emitter = Emitter::new(&builder, self);
+        let number = builder.symbol("group", builder.index_ty());
+        let (body, ()) = builder.fragment(|| emit(&mut emitter, number));
         let (scratch, items) = {
             let built = &mut *self.built.borrow_mut();
             (std::mem::take(&mut built.scratch), built.items.take())
         };
         if let Some(items) = items {
-            let per_group = Expr::sum(scratch.iter().map(|(_, len, _)| len)).times(group).at_least(1u32);
-            let most = Expr::from(SCRATCH_ELEMENTS).over(per_group).at_least(1u32).at_most(8 * self.machine.cores);
-            let launched = self.bind(groups.at_most(most));
+            let per_group = Expr::sum(scratch.iter().map(|(_, len, _)| len)).times(group).max(1u32);
+            let most = Expr::from(SCRATCH_ELEMENTS).div(per_group).max(1u32).min(8 * self.machine.cores);
+            let launched = self.bind(groups.min(most));
             self.step(Step::Let(items, launched.times(group)));
             for (array, len, bytes) in &scratch {
                 self.allocate(*array, len.times(Expr::Scalar(items)).times(*bytes as i64));
             }
             self.in_short_rounds(group, groups, &launched, |first, end| {
-                let stride = k.size("launched", &launched);
-                let own = k.size("first", first) + k.group_id();
-                let turns = (k.size("groups", end) - own).div_ceil(stride);
-                k.times(turns, |turn| k.place(&[(number, own + turn * stride)], body));
-                self.add_kernel(&k, group, launched.clone());
+                let stride = builder.size("launched", &launched);
+                let own = builder.size("first", first) + builder.group_id();
+                let turns = (builder.size("groups", end) - own).div_ceil(stride);
+                builder.times(turns, |turn| builder.place(&[(number, own + turn * stride)], body));
+                self.add_kernel(&builder, group, launched.clone());
             });
             scratch.iter().for_each(|(array, ..)| self.step(Step::Release(*array)));
         } else if let turns @ 2.. = self.turns() {
-            let launched = self.bind(groups.over_up(turns));
-            let first = k.group_id() * turns;
-            k.for_unrolled(first, (first + turns).min(k.size("groups", groups)), Some(1), |own| {
-                k.place(&[(number, own)], body)
+            let launched = self.bind(groups.div_ceil(turns));
+            let first = builder.group_id() * turns;
+            builder.for_unrolled(first, (first + turns).min(builder.size("groups", groups)), Some(1), |own| {
+                builder.place(&[(number, own)], body)
             });
-            self.add_kernel(&k, group, launched);
+            self.add_kernel(&builder, group, launched);
         } else {
-            k.place(&[(number, k.group_id())], body);
-            self.add_kernel(&k, group, groups.clone());
+            builder.place(&[(number, builder.group_id())], body);
+            self.add_kernel(&builder, group, groups.clone());
         }
     }
 
@@ -353,26 +340,26 @@ impl<'a> Job<'a> {
         if !problem.has_watchdog() {
             return add(&0u32.into(), groups);
         }
-        let per_item = self.work().steps.over(groups.times(group).at_least(1u32));
-        let per_round = self.bind(launched.times(problem.repetitions(&per_item)).at_least(1u32));
-        self.in_rounds(&self.bind(groups.over_up(&per_round).at_least(1u32)), |round| {
+        let per_item = self.work().steps.div(groups.times(group).max(1u32));
+        let per_round = self.bind(launched.times(problem.repetitions(&per_item)).max(1u32));
+        self.in_rounds(&self.bind(groups.div_ceil(&per_round).max(1u32)), |round| {
             let first = self.bind(per_round.times(round));
-            add(&first, &self.bind(first.plus(&per_round).at_most(groups)))
+            add(&first, &self.bind(first.plus(&per_round).min(groups)))
         });
     }
 
-    fn add_kernel(&self, k: &Builder, group: u32, groups: Expr) {
+    fn add_kernel(&self, builder: &Builder, group: u32, groups: Expr) {
         if self.streams().is_some() {
-            k.store_fence();
+            builder.store_fence();
         }
         if self.machine.target.has_defect(Defect::SkippedBarriers) {
-            k.rejoin_at_barriers();
+            builder.rejoin_at_barriers();
         }
         let work = Some(self.work());
-        let (registry, built) = (&mut *self.registry.borrow_mut(), &mut *self.built.borrow_mut());
-        let (kernel, target) = (registry.kernels.len() as u32, self.machine.target);
+        let built = &mut *self.built.borrow_mut();
+        let (kernel, target) = (built.kernels.len() as u32, self.machine.target);
         let limits = Limits::new(target, !self.may_assume);
-        let printed = k.print(group, self.machine.dialect(), limits, self.machine.big_endian);
+        let printed = builder.print(group, Dialect::of(self.machine), limits, self.machine.big_endian);
         let needs = [
             ("local memory", printed.kernel.local_bytes, target.local_mem_bytes()),
             ("kernel parameters", printed.parameter_bytes, limits.parameter_bytes),
@@ -380,8 +367,7 @@ impl<'a> Job<'a> {
         if let Some((what, need, limit)) = needs.into_iter().find(|(_, need, limit)| need > limit) {
             built.excess = Some(format!("it needs {need} bytes of {what}; {} allows {limit}", target.name()));
         }
-        registry.add_kernel(printed.kernel);
-        built.kernels.push(kernel);
+        built.kernels.push(printed.kernel);
         built.steps.push(Step::Dispatch(Dispatch { kernel, groups, args: printed.args, work }));
     }
 }

@@ -1,16 +1,14 @@
-//! Turns an optimized entry into a plan: a host program, and for each launch the kernels of its variants.
+//! Turns a kernel spec and a schedule into kernels, and the steps that dispatch them.
 
 mod body;
 mod chunks;
 mod grid;
-mod host;
 mod job;
 mod keyed;
 mod launch;
 mod partials;
 mod prefix;
-mod registry;
 mod scatter;
 mod tile;
 
-pub(crate) use host::lower;
+pub(crate) use launch::{Helpers, Lowered, Request, lower};

@@ -12,8 +12,8 @@
 
 use super::job::Job;
 use crate::Prim;
-use crate::plan::Expr;
-use crate::tree::{Builder, X};
+use crate::host_ir::Expr;
+use crate::kernel::{Builder, Reg};
 
 const FAN: u32 = 256;
 /// While each lane has no more parts than this to combine, the kernels that make nodes would cost more than they save.
@@ -38,19 +38,19 @@ pub(super) struct Level {
 
 /// The slots that one node is made from.
 pub(super) struct Node<'k> {
-    pub first_child: X<'k>,
-    pub children: X<'k>,
-    pub slot: X<'k>,
+    pub first_child: Reg<'k>,
+    pub children: Reg<'k>,
+    pub slot: Reg<'k>,
 }
 
 impl Level {
-    pub fn node<'k>(&self, number: X<'k>) -> Node<'k> {
-        let k = number.k;
-        let children = k.size("fan", &self.fan);
+    pub fn node<'k>(&self, number: Reg<'k>) -> Node<'k> {
+        let builder = number.builder;
+        let children = builder.size("fan", &self.fan);
         Node {
-            first_child: (k.size("children", &self.first_child) + number * children).opaque(),
+            first_child: (builder.size("children", &self.first_child) + number * children).opaque(),
             children,
-            slot: k.size("nodes", &self.first_node) + number,
+            slot: builder.size("nodes", &self.first_node) + number,
         }
     }
 }
@@ -62,24 +62,24 @@ impl Partials {
             return Self { slots: parts.clone(), parts, fan: None };
         }
         let few = (PARTS_PER_LANE * lanes).max(FAN) + 1;
-        let fan = job.bind(Expr::prim(Prim::Select, vec![parts.is_below(few), few.into(), FAN.into()]));
-        let middle = parts.over(&fan);
-        let slots = job.bind(Expr::sum([parts.clone(), middle.over(&fan), middle]));
+        let fan = job.bind(Expr::prim(Prim::Select, vec![parts.lt(few), few.into(), FAN.into()]));
+        let middle = parts.div(&fan);
+        let slots = job.bind(Expr::sum([parts.clone(), middle.div(&fan), middle]));
         Self { parts, fan: Some(fan), slots }
     }
 
     /// Repeats the steps that `add` adds for each level of nodes, from the lowest up.
     pub fn for_each_level(&self, job: &Job<'_>, add: impl FnOnce(&Level)) {
         let Some(fan) = &self.fan else { return };
-        let middle = job.bind(self.parts.over(fan));
-        let top = job.bind(middle.over(fan));
-        let levels = job.bind(middle.at_most(1u32).plus(top.at_most(1u32)));
+        let middle = job.bind(self.parts.div(fan));
+        let top = job.bind(middle.div(fan));
+        let levels = job.bind(middle.min(1u32).plus(top.min(1u32)));
         if levels.as_integer() == Some(0) {
             return;
         }
         job.count_up(&levels, |level| {
             add(&Level {
-                nodes: job.bind(Expr::prim(Prim::Select, vec![level.is_below(1u32), middle.clone(), top])),
+                nodes: job.bind(Expr::prim(Prim::Select, vec![level.lt(1u32), middle.clone(), top])),
                 fan: fan.clone(),
                 first_child: job.bind(level.times(&self.parts)),
                 first_node: job.bind(level.times(&middle).plus(&self.parts)),
@@ -87,26 +87,26 @@ impl Partials {
         });
     }
 
-    pub fn open<'k>(&self, k: &'k Builder) -> Tree<'k> {
-        Tree { parts: k.size("parts", &self.parts), fan: self.fan.as_ref().map(|fan| k.size("fan", fan)) }
+    pub fn open<'k>(&self, builder: &'k Builder) -> Tree<'k> {
+        Tree { parts: builder.size("parts", &self.parts), fan: self.fan.as_ref().map(|fan| builder.size("fan", fan)) }
     }
 }
 
 /// The layout inside a kernel.
 #[derive(Clone, Copy)]
 pub(crate) struct Tree<'k> {
-    pub parts: X<'k>,
-    fan: Option<X<'k>>,
+    pub parts: Reg<'k>,
+    fan: Option<Reg<'k>>,
 }
 
 impl<'k> Tree<'k> {
     /// Parts with no nodes above them.
-    pub fn flat(parts: X<'k>) -> Self {
+    pub fn flat(parts: Reg<'k>) -> Self {
         Self { parts, fan: None }
     }
 
     /// How many slots make up all that is before a part.
-    pub fn count_before(self, part: X<'k>) -> X<'k> {
+    pub fn count_before(self, part: Reg<'k>) -> Reg<'k> {
         let Some(fan) = self.fan else { return part };
         let (node, in_node) = part.div_rem(fan);
         let (top, in_top) = node.div_rem(fan);
@@ -114,7 +114,7 @@ impl<'k> Tree<'k> {
     }
 
     /// The one of those slots with this number.
-    pub fn slot_before(self, part: X<'k>, number: X<'k>) -> X<'k> {
+    pub fn slot_before(self, part: Reg<'k>, number: Reg<'k>) -> Reg<'k> {
         let Some(fan) = self.fan else { return number };
         let node = part.div_rem(fan).0;
         let (top, in_top) = node.div_rem(fan);

@@ -2,18 +2,19 @@
 
 use rustc_hash::FxHashSet;
 
-use super::body::{Copies, Emitter, Parts, Region, Write};
+use super::body::{Emitter, Parts, Region, Unrolled, Write};
 use super::job::Job;
 use super::partials::{Partials, Tree};
 use super::{chunks, grid};
 use crate::ScalarType;
-use crate::form::{Home, Inner, Resident};
+use crate::analysis::Inner;
+use crate::host_ir::{Argument, ArrayId, Expr};
 use crate::ir::{Sink, Stmt, Value};
-use crate::plan::{Argument, ArrayId, Expr};
-use crate::tree::{Storage, X};
+use crate::kernel::{Reg, Storage};
+use crate::spec::{DeviceArray, Location};
 
 /// Emits the work of one tile, given the indices of its copies along each axis and which of them may store.
-pub(super) type Tile<'a, 'k> = &'a mut dyn FnMut(&mut Emitter<'k>, &[Copies<'k>], Option<&Copies<'k>>);
+pub(super) type Tile<'a, 'k> = &'a mut dyn FnMut(&mut Emitter<'k>, &[Unrolled<'k>], Option<&Unrolled<'k>>);
 
 /// How a kernel's groups cover the axes, and with them some number of parts of the inner ranges.
 pub(super) enum Cover {
@@ -45,8 +46,8 @@ impl Cover {
         }
     }
 
-    pub fn emit<'k>(&self, emitter: &mut Emitter<'k>, group: X<'k>, tile: Tile<'_, 'k>) {
-        emitter.team.parts = emitter.k.size("parts", self.parts());
+    pub fn emit<'k>(&self, emitter: &mut Emitter<'k>, group: Reg<'k>, tile: Tile<'_, 'k>) {
+        emitter.team.parts = emitter.builder.size("parts", self.parts());
         match self {
             Self::Chunks(chunks) => chunks.emit(emitter, group, tile),
             Self::Grid(grid) => grid.emit(emitter, group, tile),
@@ -59,25 +60,25 @@ pub(super) struct Passes<'a> {
     job: &'a Job<'a>,
     images: Vec<(Value, usize, ArrayId)>,
     /// For each split reduction so far, the parts of each of its members.
-    partials: Vec<Vec<Resident>>,
+    partials: Vec<Vec<DeviceArray>>,
     layout: Partials,
 }
 
 /// Binds the axes' indices, and gives the number of each copy's element.
-pub(super) fn enter<'k>(emitter: &mut Emitter<'k>, indices: &[Copies<'k>]) -> Copies<'k> {
-    let (k, axes) = (emitter.k, &emitter.job.form.axes);
-    axes.iter().zip(indices).fold(k.index(0).into(), |outer, ((index, extent), own)| {
+pub(super) fn enter<'k>(emitter: &mut Emitter<'k>, indices: &[Unrolled<'k>]) -> Unrolled<'k> {
+    let (builder, axes) = (emitter.builder, &emitter.job.spec.stage().axes);
+    axes.iter().zip(indices).fold(builder.index(0).into(), |outer, ((index, extent), own)| {
         emitter.bind(*index, own.clone());
-        outer.zip(own, |outer, own| outer * k.size("extent", extent) + own)
+        outer.zip(own, |outer, own| outer * builder.size("extent", extent) + own)
     })
 }
 
 impl<'a> Passes<'a> {
     /// Makes the images, and adds a kernel for the parts of each split reduction.
     pub fn start(job: &'a Job<'a>) -> Self {
-        let image = |(value, shape): (Value, &[Expr])| match job.form.captures.iter().find(|capture| capture.0 == value)
+        let image = |(value, shape): (Value, &[Expr])| match job.spec.captures.iter().find(|capture| capture.0 == value)
         {
-            Some((_, Home::Memory(array))) => (value, shape.len(), job.image(array)),
+            Some((_, Location::Memory(array))) => (value, shape.len(), job.image(array)),
             _ => unreachable!("a sampled array is the host's"),
         };
         let images = job.problem().images().filter(|_| job.table.images).map(image).collect();
@@ -100,11 +101,11 @@ impl<'a> Passes<'a> {
         drain: impl for<'k> Fn(&mut Emitter<'k>, &Entered<'_, 'k>),
     ) {
         self.job.dispatch(role, self.job.table.group, cover.groups(), |emitter, group| {
-            let k = emitter.k;
+            let builder = emitter.builder;
             for &(value, rank, image) in &self.images {
                 emitter.use_image(
                     value,
-                    k.buffer("image", ScalarType::F32, Storage::Image(rank), false, Some(Argument::Input(image))),
+                    builder.buffer("image", ScalarType::F32, Storage::Image(rank), false, Some(Argument::Input(image))),
                 );
             }
             let earlier = self.job.split_reductions().zip(&self.partials);
@@ -112,38 +113,49 @@ impl<'a> Passes<'a> {
             let regions = open(emitter);
             cover.emit(emitter, group, &mut |emitter, indices, guard| {
                 let position = enter(emitter, indices);
-                let tree = self.layout.open(k);
+                let tree = self.layout.open(builder);
                 let finished =
                     earlier.iter().map(|regions| regions.iter().map(|region| self.locate(region, &position)).collect());
                 emitter.team.finished = finished.map(|regions| Parts { regions, tree }).collect();
-                let leads = Copies::from(emitter.team.lane.equals(0)).and(guard);
+                let leads = Unrolled::from(emitter.team.lane.equals(0)).and(guard);
                 drain(emitter, &Entered { regions: &regions, position, guard, leads });
             });
         });
     }
 
     /// An element's parts. They lie so that the table's vectors and lanes touch adjacent memory.
-    fn locate<'k>(&self, region: &Region<'k>, position: &Copies<'k>) -> Region<'k> {
-        let (k, job) = (region.step.k, self.job);
+    fn locate<'k>(&self, region: &Region<'k>, position: &Unrolled<'k>) -> Region<'k> {
+        let (builder, job) = (region.step.builder, self.job);
         if job.table.axes_first
             || job.table.stage > 0
             || job.table.axes.iter().any(|axis| axis.vector > 1 && job.machine.is_cpu)
         {
-            let elements = job.form.axes.iter().fold(k.index(1), |all, (_, extent)| all * k.size("extent", extent));
+            let elements = job
+                .spec
+                .stage()
+                .axes
+                .iter()
+                .fold(builder.index(1), |all, (_, extent)| all * builder.size("extent", extent));
             Region { step: elements, ..region.from(position) }
         } else {
-            region.from(&position.map(|position| position * k.size("parts", &self.layout.slots)))
+            region.from(&position.map(|position| position * builder.size("parts", &self.layout.slots)))
         }
     }
 
     fn reduce_parts(&mut self, inner: &Inner<'_>, cover: &Cover) {
         let (job, results) = (self.job, &inner.stmt.results);
-        let len = job.bind(job.form.elements().times(&self.layout.slots));
-        let arrays: Vec<Resident> = results
+        let len = job.bind(job.spec.stage().elements().times(&self.layout.slots));
+        let arrays: Vec<DeviceArray> = results
             .iter()
-            .map(|&result| job.temporary(job.form.function.type_of(result).scalar, len.clone()))
+            .map(|&result| job.temporary(job.spec.function.type_of(result).scalar, len.clone()))
             .collect();
-        let last = job.form.body.iter().position(|stmt| std::ptr::eq(stmt, inner.stmt)).expect("it stands in the body");
+        let last = job
+            .spec
+            .stage()
+            .body
+            .iter()
+            .position(|stmt| std::ptr::eq(stmt, inner.stmt))
+            .expect("it stands in the body");
         self.add(
             "parts",
             cover,
@@ -151,11 +163,11 @@ impl<'a> Passes<'a> {
             |emitter, tile| {
                 let (own, outputs) = tile.regions.split_at(results.len());
                 aim(emitter, outputs, tile);
-                emitter.statements(&emitter.job.form.body[..=last], results, &[]);
+                emitter.statements(&emitter.job.spec.stage().body[..=last], results, &[]);
                 self.store_partial(emitter, own, tile, emitter.team.part, emitter.get_all(results));
             },
         );
-        self.make_nodes(inner, &arrays, &job.form.body[..last]);
+        self.make_nodes(inner, &arrays, &job.spec.stage().body[..last]);
         self.partials.push(arrays);
     }
 
@@ -164,8 +176,8 @@ impl<'a> Passes<'a> {
         emitter: &mut Emitter<'k>,
         regions: &[Region<'k>],
         tile: &Entered<'_, 'k>,
-        slot: X<'k>,
-        members: Vec<Copies<'k>>,
+        slot: Reg<'k>,
+        members: Vec<Unrolled<'k>>,
     ) {
         let mut writes = Vec::new();
         for (region, value) in regions.iter().zip(members) {
@@ -176,7 +188,7 @@ impl<'a> Passes<'a> {
     }
 
     /// Adds the kernel that combines runs of a reduction's parts, if there may be many. `earlier` stand before it.
-    fn make_nodes(&self, inner: &Inner<'_>, arrays: &[Resident], earlier: &[Stmt]) {
+    fn make_nodes(&self, inner: &Inner<'_>, arrays: &[DeviceArray], earlier: &[Stmt]) {
         let job = self.job;
         let needed = operator_inputs(inner, earlier);
         self.layout.for_each_level(job, |level| {
@@ -185,7 +197,7 @@ impl<'a> Passes<'a> {
                 &Cover::new(job, Some(&level.nodes)),
                 |emitter| part_regions(emitter, inner, arrays, true),
                 |emitter, tile| {
-                    let body = emitter.job.form.body;
+                    let body = &emitter.job.spec.stage().body;
                     for &at in &needed {
                         emitter.statements(&body[at..=at], &body[at].results, &[]);
                     }
@@ -228,14 +240,19 @@ fn operator_inputs(inner: &Inner<'_>, earlier: &[Stmt]) -> Vec<usize> {
 pub(super) struct Entered<'a, 'k> {
     pub regions: &'a [Region<'k>],
     /// The number of each copy's element.
-    pub position: Copies<'k>,
+    pub position: Unrolled<'k>,
     /// The copies that are elements, if not all.
-    guard: Option<&'a Copies<'k>>,
+    guard: Option<&'a Unrolled<'k>>,
     /// The same, in the first of the work-items that share them.
-    pub leads: Copies<'k>,
+    pub leads: Unrolled<'k>,
 }
 
-fn part_regions<'k>(emitter: &Emitter<'k>, inner: &Inner<'_>, arrays: &[Resident], writable: bool) -> Vec<Region<'k>> {
+fn part_regions<'k>(
+    emitter: &Emitter<'k>,
+    inner: &Inner<'_>,
+    arrays: &[DeviceArray],
+    writable: bool,
+) -> Vec<Region<'k>> {
     inner
         .stmt
         .results
@@ -247,20 +264,24 @@ fn part_regions<'k>(emitter: &Emitter<'k>, inner: &Inner<'_>, arrays: &[Resident
 
 /// The memory of each of the sink's results. For a pack, that of each field.
 pub(super) fn outputs<'k>(emitter: &Emitter<'k>) -> Vec<Region<'k>> {
-    let (k, form) = (emitter.k, emitter.job.form);
-    let scalars =
-        form.results[usize::from(form.has_key())..].iter().map(|&result| form.function.type_of(result).scalar);
-    let Sink::Pack { stride, offsets } = form.sink else {
-        return scalars.zip(&form.outputs).map(|(scalar, home)| emitter.memory("result", home, scalar, true)).collect();
+    let (builder, spec) = (emitter.builder, emitter.job.spec);
+    let scalars = spec.stage().results[usize::from(spec.stage().has_key())..]
+        .iter()
+        .map(|&result| spec.function.type_of(result).scalar);
+    let Sink::Pack { stride, offsets } = &spec.stage().sink else {
+        return scalars
+            .zip(&spec.stage().outputs)
+            .map(|(scalar, home)| emitter.memory("result", home, scalar, true))
+            .collect();
     };
     let mut views: Vec<Region<'k>> = Vec::new();
     let field = |(scalar, &offset): (ScalarType, &usize)| {
         let view = views.iter().find(|view| view.buffer.element.scalar == scalar).cloned();
-        let view = view.unwrap_or_else(|| emitter.memory("records", &form.outputs[0], scalar, true));
+        let view = view.unwrap_or_else(|| emitter.memory("records", &spec.stage().outputs[0], scalar, true));
         views.push(view.clone());
         Region {
-            origin: k.index((offset / scalar.bytes()) as i64).into(),
-            step: k.index((stride / scalar.bytes()) as i64),
+            origin: builder.index((offset / scalar.bytes()) as i64).into(),
+            step: builder.index((stride / scalar.bytes()) as i64),
             ..view
         }
     };
@@ -269,23 +290,24 @@ pub(super) fn outputs<'k>(emitter: &Emitter<'k>) -> Vec<Region<'k>> {
 
 /// Where the tile's results go. Those that can be are computed there.
 fn aim<'k>(emitter: &mut Emitter<'k>, outputs: &[Region<'k>], tile: &Entered<'_, 'k>) -> Vec<Region<'k>> {
-    let form = emitter.job.form;
+    let spec = emitter.job.spec;
     let place = |(&result, region): (&Value, &Region<'k>)| {
         let place = region.from(&tile.position.map(|position| position * emitter.len_of(result))).guarded(tile.guard);
         emitter.aim(result, &place);
         place
     };
-    form.results.iter().zip(outputs).filter(|_| !form.has_key()).map(place).collect()
+    spec.stage().results.iter().zip(outputs).filter(|_| !spec.stage().has_key()).map(place).collect()
 }
 
 /// Lowers a form whose sink stores each element at its own place.
 pub(super) fn lower(job: &Job<'_>) {
     let passes = Passes::start(job);
     passes.add("", &passes.last_cover(), outputs, |emitter, tile| {
-        let (form, places) = (emitter.job.form, aim(emitter, tile.regions, tile));
-        emitter.statements(form.body, &form.results, &[]);
-        let leads = Copies::from(emitter.team.lane.equals(0) & emitter.team.part.equals(0));
-        let writes = form
+        let (spec, places) = (emitter.job.spec, aim(emitter, tile.regions, tile));
+        emitter.statements(&spec.stage().body, &spec.stage().results, &[]);
+        let leads = Unrolled::from(emitter.team.lane.equals(0) & emitter.team.part.equals(0));
+        let writes = spec
+            .stage()
             .results
             .iter()
             .zip(places)

@@ -2,32 +2,14 @@
 
 use std::fmt::Write;
 
-use super::{Launch, Note, Plan, Purpose, Step};
+use super::{Plan, Purpose, Step};
 
 /// Text that cannot end a `//` comment or continue it on the next line.
 fn in_comment(text: &str) -> String {
     text.replace(|c: char| c.is_control() || matches!(c, '\\' | '?'), " ")
 }
 
-fn collect<'a>(steps: &'a [Step], launches: &mut Vec<&'a Launch>) {
-    for step in steps {
-        match step {
-            Step::Launch(launch) => launches.push(launch),
-            Step::If(_, then, otherwise) => [then, otherwise].into_iter().for_each(|steps| collect(steps, launches)),
-            Step::Loop(steps) => collect(steps, launches),
-            _ => {}
-        }
-    }
-}
-
 impl Plan {
-    /// Every launch, in the order of the host program.
-    pub fn launches(&self) -> Vec<&Launch> {
-        let mut launches = Vec::new();
-        collect(&self.steps, &mut launches);
-        launches
-    }
-
     /// An array that every call makes, and whose constant size is past `limit` bytes, with that size.
     pub fn allocation_past(&self, limit: u64) -> Option<(&Purpose, u64)> {
         self.steps.iter().find_map(|step| {
@@ -41,8 +23,9 @@ impl Plan {
     pub fn source(&self) -> String {
         let mut text = format!("// `{}` for {}\n", in_comment(&self.signature.name), in_comment(&self.target));
         let mut seen = rustc_hash::FxHashSet::default();
-        for launch in self.launches() {
-            for variant in &launch.variants {
+        for launch in &self.launches {
+            for variant in launch.variants() {
+                let Ok(code) = variant.code() else { continue };
                 let _ = writeln!(
                     text,
                     "\n// {} at {}, variant `{}`",
@@ -51,20 +34,11 @@ impl Plan {
                     variant.name
                 );
                 // Kernels carry their own copies of the definitions they use, a paragraph each.
-                let paragraphs = variant
-                    .kernels
-                    .iter()
-                    .flat_map(|&kernel| self.kernels[kernel as usize].source.split_inclusive("\n\n"));
+                let paragraphs = code.kernels.iter().flat_map(|kernel| kernel.source.split_inclusive("\n\n"));
                 text.extend(paragraphs.filter(|&paragraph| seen.insert(paragraph)));
             }
         }
         text
-    }
-
-    /// The part of [`Self::explain`] about one variant of a launch, such as one that ran.
-    pub fn note_on(&self, launch: &str, variant: &str) -> Option<&Note> {
-        let heading = format!("{launch}: variant `{variant}`");
-        self.notes.iter().find(|note| note.text.starts_with(&heading))
     }
 
     /// Each choice that was made, and the target parameter behind it.
@@ -76,6 +50,16 @@ impl Plan {
                 let _ = writeln!(text, "\n{}", note.origin);
             }
             let _ = writeln!(text, "  {}", note.text);
+        }
+        for launch in &self.launches {
+            let _ = writeln!(text, "\n{}", launch.origin);
+            for passed in launch.passed_over() {
+                let _ = writeln!(text, "  {}: no variant `{}`: {}", launch.name, passed.name, passed.reason);
+            }
+            for it in launch.variants() {
+                let _ =
+                    writeln!(text, "  {}: variant `{}`: {}\n    because {}", launch.name, it.name, it.table, it.reason);
+            }
         }
         text
     }

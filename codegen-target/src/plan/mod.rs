@@ -1,29 +1,29 @@
-//! The result of specialization: OpenCL C kernels and the small host program that launches them.
+//! The result of specialization: a small host program, and the ways to run each of its launches.
 //!
-//! A plan is plain data. Its host program works on numbered scalars and arrays. An array is a shared reference to a
-//! buffer and a byte offset; the plan itself keeps track of shapes.
+//! A plan is lazy. The variants of a launch are chosen when they are first asked for, and the code of a variant is
+//! generated when it is. Both follow from the program, the target and the options alone, so it makes no difference when
+//! or on which thread that happens.
+//!
+//! The fields and types here are what the runtime interprets. They may change in any release.
 
-mod arithmetic;
+mod assemble;
 mod describe;
-mod fault;
-mod purpose;
-mod step;
-mod work;
+mod generate;
+mod launch;
+mod tuned;
 
-use std::sync::Arc;
+pub(crate) use assemble::assemble;
+pub use launch::{Launch, PassedOver, Variant};
 
-use serde::{Deserialize, Serialize};
-
-pub use fault::{Fault, FaultKind, FaultSite, status};
-pub use purpose::Purpose;
-pub(crate) use purpose::Purposes;
-pub use step::{Argument, ArrayId, Dispatch, Expr, Launch, Packed, PackedArray, ScalarId, Step, Variant};
-pub use work::{Predictability, Work};
-
-use crate::{Origin, Signature};
+use crate::Signature;
+pub use crate::host_ir::{
+    Argument, ArrayId, Code, Dispatch, Expr, Kernel, LaunchId, Output, Packed, PackedArray, Place, Predictability,
+    Purpose, ScalarId, Step, Variables, Work, status,
+};
+pub use crate::ir::{Fault, FaultKind, FaultSite, Note};
 
 /// One entry, specialized for one target.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Plan {
     /// What the entry takes and gives.
     pub signature: Signature,
@@ -41,78 +41,27 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Where each result is after the last step.
     pub results: Vec<Output>,
-    /// How many scalars the steps use.
-    pub scalars: u32,
-    /// How many arrays the steps use.
-    pub arrays: u32,
+    /// How many variables the steps use.
+    pub variables: Variables,
     /// How many slots the call's [`status`] block has.
     pub slots: u32,
-    /// Every kernel of every variant.
-    pub kernels: Vec<Kernel>,
+    /// The launches, in the order of the host program. [`Step::Launch`] refers to them.
+    pub launches: Vec<Launch>,
     /// Every place that can fail.
     pub faults: Vec<FaultSite>,
-    /// The choices made, each with its reason.
+    /// What the optimizer decided, and why.
     pub notes: Vec<Note>,
 }
 
-/// A scalar or an array of the host program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Place {
-    /// A scalar.
-    Scalar(ScalarId),
-    /// An array.
-    Array(ArrayId),
-}
+impl Plan {
+    /// The kernels of every variant, which are all generated for this.
+    pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
+        let variants = self.launches.iter().flat_map(Launch::variants);
+        variants.filter_map(|variant| variant.code().ok()).flat_map(|code| &code.kernels)
+    }
 
-/// Where a result is.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Output {
-    /// A scalar that the host has.
-    Scalar(Expr),
-    /// A scalar in this slot of the status block, to be read with the wait.
-    Slot(u32),
-    /// An array or struct. It may share its buffer with an argument or another result.
-    Array {
-        /// Its memory.
-        array: ArrayId,
-        /// Its sizes.
-        shape: Vec<Expr>,
-    },
-}
-
-/// One OpenCL program with one kernel in it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Kernel {
-    /// The kernel function's name.
-    pub name: String,
-    /// Complete OpenCL C.
-    pub source: String,
-    /// Build options.
-    pub options: String,
-    /// Work-items in a group.
-    pub group: u32,
-    /// Local memory that a group uses.
-    pub local_bytes: u64,
-    /// The size of the arrays that a work-item keeps in private memory.
-    #[serde(default)]
-    pub private_bytes: u64,
-    /// What [`Argument::Tables`] holds, in the target's byte order.
-    #[serde(default)]
-    pub tables: Arc<[u8]>,
-    /// Whether it can record a fault.
-    pub can_fail: bool,
-    /// Whether it reads the status block, which then has to be near the device.
-    #[serde(default)]
-    pub reads_status: bool,
-}
-
-/// One line of an explanation.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Note {
-    /// The source that it is about.
-    pub origin: Origin,
-    /// What was decided, and why.
-    pub text: String,
+    /// The launch with this name.
+    pub fn launch(&self, name: &str) -> Option<&Launch> {
+        self.launches.iter().find(|launch| launch.name == name)
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::{Choice, Factors, Problem, Table};
 use crate::ScalarType;
-use crate::form::{Inner, Stride, Touch};
+use crate::analysis::{Inner, MemoryAccess, Stride};
 use crate::ir::{Sink, Value};
 
 /// What starting and ending an inner vector loop costs, in operations.
@@ -23,11 +23,11 @@ pub(super) fn choices(problem: &Problem<'_>) -> Vec<Choice> {
     // Elements that cannot be run several at once wait for each step of their own loops.
     let latency = if problem.structure.has_private && problem.structure.has_loop { 3.0 } else { 1.0 };
     let scalar = problem.structure.cost * latency - 3.0 * problem.structure.lanewise;
-    let elements = problem.form.elements();
+    let elements = problem.spec.stage().elements();
     let mut outer: Vec<(f64, usize)> =
         problem.long_axes().map(|axis| (cpu.outer_cost(axis), axis)).filter(|way| way.0 < scalar).collect();
     // Lanes are stored one by one, which a cheap body does not make up for.
-    outer.retain(|_| !matches!(problem.form.sink, Sink::Scatter { .. }) || scalar > 16.0);
+    outer.retain(|_| !matches!(problem.spec.stage().sink, Sink::Scatter { .. }) || scalar > 16.0);
     outer.sort_by(|a, b| a.0.total_cmp(&b.0));
     let inner = [false, true]
         .into_iter()
@@ -39,7 +39,7 @@ pub(super) fn choices(problem: &Problem<'_>) -> Vec<Choice> {
     let length = problem.inner_length(false);
     if let Some(length) = &length {
         // Few elements cannot fill the cores, so their ranges are shared out as well.
-        let (few, long) = (elements.is_below(2 * problem.machine.cores.max(2)), length.reaches(1u32 << 16));
+        let (few, long) = (elements.lt(2 * problem.machine.cores.max(2)), length.ge(1u32 << 16));
         let table = Table {
             split: true,
             ..if inner.is_some_and(|way| !way.1) { cpu.along_inner(false, false) } else { cpu.scalar() }
@@ -57,8 +57,8 @@ pub(super) fn choices(problem: &Problem<'_>) -> Vec<Choice> {
             scales: problem.facts.size <= 12,
             ..Choice::new("short ranges", cpu.along_inner(deep, true), &why)
         };
-        match length.filter(|_| deep || !problem.form.axes.is_empty()) {
-            Some(length) => vec![long.when(length.reaches(16 * width)), short.when(length.reaches(8u32))],
+        match length.filter(|_| deep || !problem.spec.stage().axes.is_empty()) {
+            Some(length) => vec![long.when(length.ge(16 * width)), short.when(length.ge(8u32))],
             None => vec![long],
         }
     };
@@ -66,7 +66,7 @@ pub(super) fn choices(problem: &Problem<'_>) -> Vec<Choice> {
     choices.extend(inner_first.into_iter().flat_map(|way| along_inner(way.1)));
     // What follows the cheapest way serves shapes that are too thin for it, and is kept small.
     for (rank, &(_, axis)) in outer.iter().enumerate().take(if inner_first.is_some() { 1 } else { 2 }) {
-        let (fills, is_best) = (problem.extent(axis).reaches(width), rank == 0 && inner_first.is_none());
+        let (fills, is_best) = (problem.extent(axis).ge(width), rank == 0 && inner_first.is_none());
         choices.extend(cpu.along_axis(axis, is_best).into_iter().map(|choice| choice.when(fills.clone())));
     }
     let long = inner.filter(|_| inner_first.is_none()).map(|way| along_inner(way.1).remove(0));
@@ -81,9 +81,9 @@ pub(super) fn choices(problem: &Problem<'_>) -> Vec<Choice> {
 
 impl Cpu<'_> {
     /// What a touch costs for a whole vector along `index`, beyond the one operation that it is counted as.
-    fn penalty(&self, touch: &Touch, index: Value) -> f64 {
-        touch.weight
-            * match touch.along(index) {
+    fn penalty(&self, access: &MemoryAccess, index: Value) -> f64 {
+        access.weight
+            * match access.along(index) {
                 Stride::Known(0) => 0.0,
                 Stride::Known(1) => 0.25,
                 stride if stride.is_dense() => 3.0,
@@ -92,15 +92,15 @@ impl Cpu<'_> {
     }
 
     /// Whether a load runs along the rows of an ordered reduction, which are then best transposed into the lanes.
-    fn is_row(&self, touch: &Touch, axis: usize) -> bool {
+    fn is_row(&self, access: &MemoryAccess, axis: usize) -> bool {
         let (problem, mut inner) = (self.problem, self.problem.structure.mapped(false));
         let is_along = |inner: &Inner<'_>| {
             inner.is_reduce()
                 && inner.is_ordered()
                 && inner.count.is_some()
-                && touch.along(inner.index()) == Stride::Known(1)
+                && access.along(inner.index()) == Stride::Known(1)
         };
-        touch.along(problem.index(axis)) == Stride::Even
+        access.along(problem.index(axis)) == Stride::Symbolic
             && inner.next().is_some_and(is_along)
             && inner.next().is_none()
             && problem.facts.size <= 60
@@ -109,23 +109,23 @@ impl Cpu<'_> {
     fn outer_cost(&self, axis: usize) -> f64 {
         let problem = self.problem;
         let (index, crossing) = (problem.index(axis), problem.crossing_axis(axis).map(|axis| problem.index(axis)));
-        let is_transposed = |touch: &Touch| {
-            touch.load.is_some() && crossing.is_some_and(|other| touch.along(other) == Stride::Known(1))
+        let is_transposed = |access: &MemoryAccess| {
+            access.load.is_some() && crossing.is_some_and(|other| access.along(other) == Stride::Known(1))
         };
-        let is_packed = |touch: &Touch| {
+        let is_packed = |access: &MemoryAccess| {
             let mut reused = problem.structure.reused.iter().filter(|reused| reused.axis == axis);
-            axis + 1 == problem.form.axes.len()
-                && reused.any(|reused| touch.load.is_some_and(|load| load.1 == reused.value))
+            axis + 1 == problem.spec.stage().axes.len()
+                && reused.any(|reused| access.load.is_some_and(|load| load.1 == reused.value))
         };
-        let penalty = |touch: &Touch| match () {
-            () if is_packed(touch) => 0.0,
-            () if self.is_row(touch, axis) => 3.0 * touch.weight,
-            () if is_transposed(touch) => self.penalty(touch, index).min(3.0 * touch.weight),
-            () => self.penalty(touch, index),
+        let penalty = |access: &MemoryAccess| match () {
+            () if is_packed(access) => 0.0,
+            () if self.is_row(access, axis) => 3.0 * access.weight,
+            () if is_transposed(access) => self.penalty(access, index).min(3.0 * access.weight),
+            () => self.penalty(access, index),
         };
         // Lanes that have ended wait for the longest.
         let waste = if problem.structure.diverges { 2.0 } else { 1.0 };
-        waste * (problem.structure.cost + problem.structure.touches.iter().map(penalty).sum::<f64>())
+        waste * (problem.structure.cost + problem.structure.accesses.iter().map(penalty).sum::<f64>())
             / f64::from(self.width)
             - 1.0
     }
@@ -134,7 +134,7 @@ impl Cpu<'_> {
         let structure = self.problem.structure;
         structure.mapped(deep).next()?;
         let saved = structure.mapped(deep).map(|inner| {
-            let penalty: f64 = structure.touches.iter().map(|touch| self.penalty(touch, inner.index())).sum();
+            let penalty: f64 = structure.accesses.iter().map(|access| self.penalty(access, inner.index())).sum();
             // Lanes are combined in order by shuffling, at every step.
             let penalty = penalty + if inner.is_ordered() { 2.0 * inner.cost } else { 0.0 };
             inner.cost - (inner.cost + penalty) / f64::from(self.width) - SWEEP_OVERHEAD * inner.runs
@@ -149,7 +149,7 @@ impl Cpu<'_> {
         match problem.long_axes().next() {
             // Several elements at once hide the latency of each one's chain of operations.
             Some(axis) if is_even => table.axes[axis].unroll = problem.affordable(4, 200),
-            _ => table.deep = problem.structure.mapped(true).next().is_some() && !problem.form.axes.is_empty(),
+            _ => table.deep = problem.structure.mapped(true).next().is_some() && !problem.spec.stage().axes.is_empty(),
         }
         table
     }
@@ -192,8 +192,13 @@ impl Cpu<'_> {
         if structure.has_private || !is_best {
             return vec![single];
         }
-        let stored =
-            structure.touches.iter().filter(|touch| touch.load.is_none()).map(|touch| touch.bytes).min().unwrap_or(4);
+        let stored = structure
+            .accesses
+            .iter()
+            .filter(|access| access.load.is_none())
+            .map(|access| access.bytes)
+            .min()
+            .unwrap_or(4);
         let line = (machine.line_bytes / (stored * width)).max(1);
         let registers = machine.vector_registers()
             / (structure.widest.map_or(4, |widest| widest.bytes() as u32) * width
@@ -201,16 +206,12 @@ impl Cpu<'_> {
                 .max(1);
         let budget = 2000 / short.iter().map(|axis| axis.1 as usize).product::<usize>();
         let tiled = |name: &str, table: Table, why: &str| {
-            let fits = table
-                .axes
-                .iter()
-                .enumerate()
-                .map(|(axis, factors)| problem.extent(axis).reaches(factors.tile()))
-                .collect();
+            let fits =
+                table.axes.iter().enumerate().map(|(axis, factors)| problem.extent(axis).ge(factors.tile())).collect();
             Choice { guards: fits, ..Choice::new(name, table, format!("{why}; {}", self.source)).scaling() }
         };
         let mut choices = Vec::new();
-        if problem.loads().any(|touch| self.is_row(touch, axis)) {
+        if problem.loads().any(|access| self.is_row(access, axis)) {
             table.inner.unroll = width;
             choices.push(tiled("transposed rows", table, "each lane takes a row in order"));
         } else if !structure.reused.is_empty() && axis + 1 == table.axes.len() && problem.facts.size <= 100 {
@@ -220,12 +221,12 @@ impl Cpu<'_> {
             let mut packed = Table { stage: 1, ..table.clone() };
             packed.axes.iter_mut().enumerate().for_each(|(at, factors)| factors.serial = u32::from(at != axis - 1));
             let length = problem.inner_length(false).expect("reuse is found only in a known range");
-            let pays = [problem.extent(axis - 1).reaches(4 * rows), length.is_below(1u32 << 16)];
+            let pays = [problem.extent(axis - 1).ge(4 * rows), length.lt(1u32 << 16)];
             choices.push(
                 pays.into_iter()
                     .fold(tiled("packed tiles", packed, "a register tile reuses packed loads"), Choice::when),
             );
-            let is_contiguous = |touch: &Touch| self.penalty(touch, problem.index(axis)) <= touch.weight;
+            let is_contiguous = |access: &MemoryAccess| self.penalty(access, problem.index(axis)) <= access.weight;
             if !problem.loads().all(is_contiguous) {
                 return choices;
             }
@@ -274,26 +275,30 @@ impl Cpu<'_> {
             let choice =
                 Choice::new(&format!("narrow by {vector}"), table, "a few columns are reduced in blocks of rows");
             choice
-                .when(problem.extent(axis).reaches(vector))
-                .when(problem.form.elements().is_below(self.width))
+                .when(problem.extent(axis).ge(vector))
+                .when(problem.spec.stage().elements().lt(self.width))
                 .when(is_long.clone())
         };
         [self.width / 2, self.width / 4].into_iter().filter(|&vector| vector > 2).chain([1]).map(narrow).collect()
     }
 
     /// Splits a reduction whose steps are far apart in memory, so that memory is read as a few long streams.
-    fn columns(&self, axis: usize, table: &Table) -> Option<(Table, crate::plan::Expr)> {
+    fn columns(&self, axis: usize, table: &Table) -> Option<(Table, crate::host_ir::Expr)> {
         let problem = self.problem;
         let [inner] = problem.structure.mapped(false).collect::<Vec<_>>()[..] else { return None };
-        let is_column = |touch: &Touch| {
-            touch.moves_with(problem.index(axis))
-                && matches!(touch.along(inner.index()), Stride::Even | Stride::Known(16..))
+        let is_column = |access: &MemoryAccess| {
+            access.moves_with(problem.index(axis))
+                && matches!(access.along(inner.index()), Stride::Symbolic | Stride::Known(16..))
         };
-        let (count, (array, _)) = (inner.count.as_ref()?, problem.loads().find(|touch| is_column(touch))?.load?);
+        let (count, (array, _)) = (inner.count.as_ref()?, problem.loads().find(|access| is_column(access))?.load?);
         // Each block has totals for all elements, which must not outgrow the array that is read.
-        let is_streamed = crate::plan::Expr::product(&problem.facts.shapes[&array])
-            .reaches(problem.form.elements().times(count).over(4u32));
-        let guard = count.reaches(16 * STREAMED_ROWS).binary(crate::Prim::And, is_streamed);
+        let is_streamed = crate::host_ir::Expr::product(&problem.facts.shapes[&array]).ge(problem
+            .spec
+            .stage()
+            .elements()
+            .times(count)
+            .div(4u32));
+        let guard = count.ge(16 * STREAMED_ROWS).binary(crate::Prim::And, is_streamed);
         let table = Table { split: true, inner: Factors { serial: STREAMED_ROWS, ..Factors::ONE }, ..table.clone() };
         (inner.is_reduce() && inner.range == 0).then_some((table, guard))
     }

@@ -1,10 +1,11 @@
 //! Schedules for the sinks that arrange elements by a key: `hist` and `sort`.
 
 use super::legal::require;
-use super::{Binning, Choice, Factors, LaneExchange, Method, Problem, Table};
-use crate::form::{Cell, Update};
+use super::{Binning, Choice, Factors, Method, Problem, Table};
+use crate::analysis::{Cell, Update};
+use crate::host_ir::Expr;
 use crate::ir::Sink;
-use crate::plan::Expr;
+use crate::machine::ShuffleKind;
 use crate::{Prim, ScalarType};
 
 /// What a CPU core's nearest cache holds at the least.
@@ -24,11 +25,11 @@ pub(crate) const AMPLE_REPLICAS: u32 = 32;
 
 impl Problem<'_> {
     pub(super) fn is_keyed(&self) -> bool {
-        matches!(self.form.sink, Sink::Hist { .. } | Sink::Sort)
+        matches!(self.spec.stage().sink, Sink::Hist { .. } | Sink::Sort)
     }
 
     pub(super) fn keyed_choices(&self) -> Vec<Choice> {
-        match (self.form.sink, self.machine.is_cpu) {
+        match (&self.spec.stage().sink, self.machine.is_cpu) {
             (Sink::Sort, true) => self.cpu_sorts(),
             (Sink::Sort, false) => self.gpu_sorts(),
             (_, true) => self.cpu_hists(),
@@ -39,7 +40,7 @@ impl Problem<'_> {
     /// A table that reads the elements as widely as the body allows.
     fn keyed_table(&self, binning: Binning) -> Table {
         let (structure, machine) = (self.structure, self.machine);
-        let is_dense = self.loads().any(|touch| touch.along(self.index(0)).is_dense());
+        let is_dense = self.loads().any(|access| access.along(self.index(0)).is_dense());
         let factors = if structure.has_private {
             Factors::ONE
         } else if machine.is_cpu {
@@ -48,7 +49,7 @@ impl Problem<'_> {
             let vector = if pays { machine.vector(ScalarType::F32).0 } else { 1 };
             Factors::new(vector, 1, self.affordable((8 / vector).max(1), 400))
         } else {
-            let widest = self.loads().map(|touch| touch.bytes).max().unwrap_or(4);
+            let widest = self.loads().map(|access| access.bytes).max().unwrap_or(4);
             let vector = if is_dense && !structure.has_loop { self.affordable(16 / widest, 800) } else { 1 };
             Factors::new(vector, machine.group, self.affordable(2, 400 / vector as usize))
         };
@@ -69,21 +70,21 @@ impl Problem<'_> {
         let why = format!("buckets that fit the cache are shared among compute_units = {}", self.machine.cores);
         vec![
             Choice::new("serial", table(Method::Serial.into()), "one thread sorts a few keys inside its cache")
-                .when(self.form.elements().is_below(SERIAL_KEYS)),
+                .when(self.spec.stage().elements().lt(SERIAL_KEYS)),
             Choice::new("buckets", table(Method::Private.into()), why).scaling(),
         ]
     }
 
     fn cpu_hists(&self) -> Vec<Choice> {
-        let (bins, bytes) = (self.form.bins(), self.form.value_bytes());
+        let (bins, bytes) = (self.spec.stage().bins(), self.spec.value_bytes());
         let table = |replicas| self.keyed_table(Binning { replicas, ..Method::Private.into() });
         let why = format!("each of compute_units = {} fills tables of its own", self.machine.cores);
         let replicas = bins.as_integer().map_or(4, |bins| if bins * bytes * 16 <= NEAR_CACHE_BYTES { 8 } else { 4 });
         vec![
             Choice::new("replicated", table(replicas), format!("{why}, in turn so that equal bins do not stall"))
-                .when(bins.times(bytes * i64::from(replicas)).is_below(4 * NEAR_CACHE_BYTES + 1))
-                .when(self.form.elements().reaches(bins.times(8 * replicas)))
-                .when(if self.sink_rounds() { bins.is_below(FLUSHED_BINS + 1) } else { Expr::Const(true.into()) })
+                .when(bins.times(bytes * i64::from(replicas)).lt(4 * NEAR_CACHE_BYTES + 1))
+                .when(self.spec.stage().elements().ge(bins.times(8 * replicas)))
+                .when(if self.sink_rounds() { bins.lt(FLUSHED_BINS + 1) } else { Expr::Const(true.into()) })
                 .scaling(),
             Choice::new("private", table(1), why).scaling(),
         ]
@@ -96,7 +97,7 @@ impl Problem<'_> {
     }
 
     fn gpu_sorts(&self) -> Vec<Choice> {
-        let bytes = self.form.function.type_of(self.form.results[0]).scalar.bytes().max(4) as i64;
+        let bytes = self.spec.function.type_of(self.spec.stage().results[0]).scalar.bytes().max(4) as i64;
         let slots = (self.local_budget() / bytes)
             .clamp(1, COMPARED_KEYS.min(24 * i64::from(self.machine.full_load()).isqrt())) as u32;
         let table = Table { binning: Binning { slots, ..Method::Compare.into() }, ..self.plain() };
@@ -106,9 +107,10 @@ impl Problem<'_> {
 
     fn radix_sorts(&self) -> Vec<Choice> {
         let (machine, target) = (self.machine, self.machine.target);
-        let is_wide = self.form.results.iter().any(|&value| self.form.function.type_of(value).scalar.bytes() == 8);
+        let is_wide =
+            self.spec.stage().results.iter().any(|&value| self.spec.function.type_of(value).scalar.bytes() == 8);
         // Without votes, the ranking takes barriers and a second table.
-        let (most, tables) = if machine.exchange == Some(LaneExchange::Ptx) { (16, 1) } else { (8, 2) };
+        let (most, tables) = if machine.shuffle == Some(ShuffleKind::Ptx) { (16, 1) } else { (8, 2) };
         let (group, words) = (i64::from(machine.group), 1 + i64::from(is_wide));
         let counters = (tables * (group / 32).max(1) + 4) * group * 4;
         let keys = ((self.local_budget() - counters) / (group * words * 4)).clamp(1, most) as u32;
@@ -120,17 +122,17 @@ impl Problem<'_> {
             Choice::new("passes", table(Method::Passes), format!("groups do not wait for each other; {tiles}"));
         let mut sweeps = if target.capabilities().forward_progress { self.aligned_first(sweep) } else { Vec::new() };
         // Keys that travel alone leave registers for more of them, and so for fewer look-backs.
-        let is_alone = self.form.results.iter().all(|&value| value == self.form.results[0]);
+        let is_alone = self.spec.stage().results.iter().all(|&value| value == self.spec.stage().results[0]);
         let has_room = counters + 2 * i64::from(keys) * group * words * 4 <= target.local_mem_bytes() as i64;
         if let ([large, _], true) = (&mut sweeps[..], is_alone && has_room && keys == 16) {
             large.table.binning.keys *= 2;
-            large.guards.push(self.form.elements().reaches(KEYS_FOR_LARGE_TILES));
+            large.guards.push(self.spec.stage().elements().ge(KEYS_FOR_LARGE_TILES));
         }
         sweeps.into_iter().chain([passes.scaling()]).collect()
     }
 
     fn gpu_hists(&self) -> Vec<Choice> {
-        let (bins, machine, budget) = (self.form.bins(), self.machine, self.local_budget());
+        let (bins, machine, budget) = (self.spec.stage().bins(), self.machine, self.local_budget());
         let local = format!("local_mem_size = {}", machine.target.local_mem_bytes());
         let cells = self.cells();
         let table = |method: Method, replicas, bytes: i64| {
@@ -141,11 +143,11 @@ impl Problem<'_> {
         };
         let mut choices = Vec::new();
         if cells.as_ref().is_none_or(|cells| cells.iter().any(Cell::retries)) {
-            let bytes = self.form.value_bytes().max(1);
+            let bytes = self.spec.value_bytes().max(1);
             let table = Table { group: machine.group.min(64), ..table(Method::Local, machine.group.min(64), bytes) };
             let axes = vec![Factors { lanes: table.axes[0].lanes.min(table.group), ..table.axes[0] }];
             let why = format!("a table for each work-item fits {local}");
-            let fits = bins.times(bytes * i64::from(table.group)).is_below(budget + 1);
+            let fits = bins.times(bytes * i64::from(table.group)).lt(budget + 1);
             choices.push(Choice::new("own tables", Table { axes, ..table }, why).when(fits).scaling());
         }
         let (mut is_cached, mut rest) = (false, Vec::new());
@@ -170,7 +172,7 @@ impl Problem<'_> {
         if !is_cached {
             let private =
                 Choice::new("private", self.keyed_table(Method::Private.into()), "no atomic has this operator");
-            rest = [vec![private.when(self.form.elements().plus(&bins).is_below(1u32 << 14))], self.radix_sorts()]
+            rest = [vec![private.when(self.spec.stage().elements().plus(&bins).lt(1u32 << 14))], self.radix_sorts()]
                 .concat();
         }
         choices.into_iter().flat_map(|choice| self.aligned_first(choice)).chain(rest).collect()
@@ -188,21 +190,21 @@ impl Problem<'_> {
     /// The words in which atomics can keep a bin, if they can.
     pub fn cells(&self) -> Option<Vec<Cell>> {
         let has_wide = self.machine.int64 && self.machine.target.has_extension("cl_khr_int64_base_atomics");
-        Cell::all_of(self.form, self.facts, has_wide)
+        Cell::all_of(self.spec, self.facts, has_wide)
     }
 
     pub(super) fn check_keyed(&self, table: &Table) -> Result<Vec<Expr>, String> {
-        let (Binning { method, replicas, slots, keys }, elements) = (table.binning, self.form.elements());
-        let is_sort = *self.form.sink == Sink::Sort;
+        let (Binning { method, replicas, slots, keys }, elements) = (table.binning, self.spec.stage().elements());
+        let is_sort = self.spec.stage().sink == Sink::Sort;
         require(!table.maps_inner() && !table.images, "inner ranges run as loops here, and there are no images")?;
         let has_atomics = || require(self.cells().is_some(), "no atomic has this operator");
-        let has_narrow_bins = (!is_sort).then(|| self.form.bins().is_below(i64::from(i32::MAX)));
+        let has_narrow_bins = (!is_sort).then(|| self.spec.stage().bins().lt(i64::from(i32::MAX)));
         match method {
             Method::Private => {
                 require((1..=16).contains(&replicas), "a work-item has 1 to 16 replicas")?;
                 // Every work-item of a group has tables, however few the elements.
                 let is_crowded = !is_sort && table.group > 1;
-                Ok(is_crowded.then(|| self.form.bins().times(table.group).is_below(1u32 << 24)).into_iter().collect())
+                Ok(is_crowded.then(|| self.spec.stage().bins().times(table.group).lt(1u32 << 24)).into_iter().collect())
             }
             Method::Serial | Method::Compare if !is_sort => Err("this method is for `sort`".into()),
             Method::Local | Method::Cached if is_sort => Err("this method is for `hist`".into()),
@@ -212,7 +214,7 @@ impl Problem<'_> {
                     table.group.is_power_of_two() && slots > 0,
                     "the group is a power of two, with a slot for each key",
                 )?;
-                Ok(vec![elements.is_below(i64::from(slots) + 1)])
+                Ok(vec![elements.lt(i64::from(slots) + 1)])
             }
             _ if self.machine.is_cpu => Err("a CPU has no local memory to share".into()),
             Method::Local => {
@@ -222,11 +224,11 @@ impl Problem<'_> {
                 let is_owned = replicas == table.group;
                 (!is_owned).then(has_atomics).transpose()?;
                 // A count that is kept in 32 bits must not wrap within one group.
-                Ok(vec![self.form.bins().times(replicas.max(1)).is_below(slots + 1), elements.is_below(1i64 << 38)])
+                Ok(vec![self.spec.stage().bins().times(replicas.max(1)).lt(slots + 1), elements.lt(1i64 << 38)])
             }
             Method::Cached => {
                 require(slots.is_power_of_two() && (2..=1 << 20).contains(&slots), "slots are a power of two from 2")?;
-                has_atomics().map(|()| has_narrow_bins.into_iter().chain([elements.is_below(1i64 << 38)]).collect())
+                has_atomics().map(|()| has_narrow_bins.into_iter().chain([elements.lt(1i64 << 38)]).collect())
             }
             Method::Passes | Method::Sweep => {
                 require(table.group.is_power_of_two() && table.group >= 4, "the group is a power of two from 4")?;
@@ -235,7 +237,7 @@ impl Problem<'_> {
                 require(method == Method::Passes || may_wait, "the target has no forward_progress")?;
                 Ok(has_narrow_bins
                     .into_iter()
-                    .chain((method == Method::Sweep).then(|| elements.is_below(SWEEP_LIMIT)))
+                    .chain((method == Method::Sweep).then(|| elements.lt(SWEEP_LIMIT)))
                     .collect())
             }
         }

@@ -1,8 +1,8 @@
 //! The one check of a table, whether it comes from the heuristics, a user or the tuner.
 
 use super::{Factors, Problem, Table};
-use crate::form::{Inner, Magnitudes};
-use crate::plan::Expr;
+use crate::analysis::{IndexRanges, Inner};
+use crate::host_ir::Expr;
 
 /// The most operations that unrolling may make of a body.
 const UNROLLED_LIMIT: usize = 40_000;
@@ -13,8 +13,8 @@ pub(super) fn require(holds: bool, rule: &str) -> Result<(), String> {
 
 impl Problem<'_> {
     /// The guards that a table needs, or the rule that it breaks.
-    pub fn check(&self, table: &Table, magnitudes: &Magnitudes) -> Result<Vec<Expr>, String> {
-        let (axes, limit) = (self.form.axes.len(), self.machine.target.group_limit());
+    pub fn check(&self, table: &Table, index_ranges: &IndexRanges) -> Result<Vec<Expr>, String> {
+        let (axes, limit) = (self.spec.stage().axes.len(), self.machine.target.group_limit());
         require(table.axes.len() == axes, &format!("it has {} axes, and the operation has {axes}", table.axes.len()))?;
         let all = || table.axes.iter().chain([&table.inner]);
         require(
@@ -52,19 +52,20 @@ impl Problem<'_> {
             return self.check_keyed(table);
         }
         require(!table.chained, "only a scan or a filter is chained")?;
-        self.check_inner(table, magnitudes)?;
-        let mut guards = if table.stage > 0 { self.check_staging(table, magnitudes)? } else { Vec::new() };
+        self.check_inner(table, index_ranges)?;
+        let mut guards = if table.stage > 0 { self.check_staging(table, index_ranges)? } else { Vec::new() };
         if table.inner.serial > 0 && !(table.split && self.machine.is_cpu) {
             for inner in self.structure.mapped(table.deep) {
                 let own = self.facts.count(inner.parallel.ranges[inner.range]).filter(|_| self.machine.is_cpu);
                 let count =
                     own.or(inner.count.clone()).ok_or("a limit on steps needs a range that does not depend on data")?;
-                guards.push(count.is_below(i64::from(table.inner.serial) * i64::from(table.inner.span()) + 1));
-                guards.extend((table.inner.serial == 1).then(|| count.reaches(1u32)));
+                guards.push(count.lt(i64::from(table.inner.serial) * i64::from(table.inner.span()) + 1));
+                guards.extend((table.inner.serial == 1).then(|| count.ge(1u32)));
             }
         }
         if table.window > 0 {
-            let is_plain = matches!(self.form.sink, crate::ir::Sink::Scatter { .. }) && self.form.outputs.len() == 1;
+            let is_plain = matches!(self.spec.stage().sink, crate::ir::Sink::Scatter { .. })
+                && self.spec.stage().outputs.len() == 1;
             require(
                 is_plain && !table.maps_inner() && table.window <= 1024,
                 "windows of up to 1024 MiB are for a plain scatter of scalars",
@@ -76,7 +77,7 @@ impl Problem<'_> {
         Ok(guards)
     }
 
-    fn check_inner(&self, table: &Table, magnitudes: &Magnitudes) -> Result<(), String> {
+    fn check_inner(&self, table: &Table, index_ranges: &IndexRanges) -> Result<(), String> {
         if !table.maps_inner() {
             return Ok(());
         }
@@ -96,7 +97,7 @@ impl Problem<'_> {
             "the inner range must not depend on data",
         )?;
         let is_small = |inner: &Inner<'_>| {
-            inner.parallel.body.params[..=inner.range].iter().all(|&index| magnitudes.is_small(index))
+            inner.parallel.body.params[..=inner.range].iter().all(|&index| index_ranges.is_small(index))
         };
         let is_divided = |inner: &Inner<'_>| {
             table.split || (!is_cpu && (inner.range > 0 || (inner.is_ordered() && table.inner.lanes > 1)))
@@ -122,10 +123,10 @@ impl Problem<'_> {
         )
     }
 
-    fn check_staging(&self, table: &Table, magnitudes: &Magnitudes) -> Result<Vec<Expr>, String> {
+    fn check_staging(&self, table: &Table, index_ranges: &IndexRanges) -> Result<Vec<Expr>, String> {
         require(!self.structure.reused.is_empty(), "no load is reused along the last two axes")?;
         require(
-            self.structure.mapped(false).all(|inner| magnitudes.is_small(inner.index())),
+            self.structure.mapped(false).all(|inner| index_ranges.is_small(inner.index())),
             "the inner range's length must be known",
         )?;
         let (batch, tiled) = table.axes.split_at(table.axes.len() - 2);
@@ -136,7 +137,7 @@ impl Problem<'_> {
                 batch.iter().chain([&tiled[1]]).all(|axis| axis.serial == 1),
                 "packing needs `serial = 1` on all but the next to last axis",
             )?;
-            return Ok(vec![self.extent(table.axes.len() - 1).reaches(tiled[1].tile())]);
+            return Ok(vec![self.extent(table.axes.len() - 1).ge(tiled[1].tile())]);
         }
         require(table.block() == table.group && table.inner.span() == 1, "staging needs the whole group on the axes")?;
         require(
@@ -162,7 +163,7 @@ impl Problem<'_> {
                 if shape.len() == 2 { ("max_2d", &limits.max_2d[..]) } else { ("max_3d", &limits.max_3d[..]) };
             for (size, &most) in shape.iter().rev().zip(most) {
                 // A 3-D image is at least two deep, and past 2^23 a float cannot name a texel's centre.
-                let fits = [size.reaches(2u32), size.is_below(most.min(1 << 23) as i64 + 1)];
+                let fits = [size.ge(2u32), size.lt(most.min(1 << 23) as i64 + 1)];
                 require(
                     most > 1 && fits[1].as_integer() != Some(0),
                     &format!("a sampled array is past {key} = {most}"),

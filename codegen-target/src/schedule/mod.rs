@@ -4,20 +4,20 @@ mod cpu;
 mod gpu;
 mod keyed;
 mod legal;
-mod machine;
 mod neighbours;
 mod prefix;
 mod table;
 mod watchdog;
 
 pub(crate) use keyed::AMPLE_REPLICAS;
-pub(crate) use machine::{LaneExchange, Machine};
 pub use table::{Binning, Factors, Method, Table};
 pub(crate) use watchdog::{MOST_PARTIALS, is_worth_splitting};
 
-use crate::form::{Facts, Form, Inner, Stride, Structure, Touch};
+use crate::analysis::{Facts, Inner, MemoryAccess, Stride, Structure};
+use crate::host_ir::Expr;
 use crate::ir::{Combiner, Value};
-use crate::plan::Expr;
+use crate::machine::Machine;
+use crate::spec::KernelSpec;
 
 /// A table, with when and why to use it.
 #[derive(Clone)]
@@ -50,7 +50,7 @@ impl Choice {
 /// A kernel to be scheduled for a machine.
 #[derive(Clone, Copy)]
 pub(crate) struct Problem<'a> {
-    pub form: &'a Form<'a>,
+    pub spec: &'a KernelSpec,
     pub facts: &'a Facts<'a>,
     pub structure: &'a Structure<'a>,
     pub machine: &'a Machine<'a>,
@@ -73,19 +73,20 @@ impl<'a> Problem<'a> {
 
     /// One element at a time, in groups of one: right on any device.
     pub fn last_resort(&self) -> Table {
-        let plain = Table::plain(self.form.axes.len(), 1);
+        let plain = Table::plain(self.spec.stage().axes.len(), 1);
         if self.takes_prefixes() {
             return Table { split: true, ..plain };
         }
-        let is_flat_reduce = self.form.axes.is_empty() && self.structure.mapped(false).all(Inner::is_reduce);
+        let is_flat_reduce = self.spec.stage().axes.is_empty() && self.structure.mapped(false).all(Inner::is_reduce);
         Table { split: is_flat_reduce || self.has_watchdog(), ..plain }
     }
 
     /// Whether the form has a `reduce` or `scan` that rounds, so that its results' last bits depend on the schedule.
     pub fn regroups_floats(&self) -> bool {
-        let rounds = |combiner: Option<&Combiner>| combiner.is_some_and(|combiner| combiner.rounds(self.form.function));
+        let rounds =
+            |combiner: Option<&Combiner>| combiner.is_some_and(|combiner| combiner.rounds(&self.spec.function));
         let mut found = self.sink_rounds();
-        for stmt in self.form.body {
+        for stmt in &self.spec.stage().body {
             stmt.walk(&mut |stmt| found |= rounds(stmt.op.as_parallel().and_then(|parallel| parallel.sink.combiner())));
         }
         // A `hist` or `sort` runs the ranges in its body as plain loops, under any table.
@@ -94,7 +95,7 @@ impl<'a> Problem<'a> {
 
     /// Whether the sink's operator rounds, so that it needs blocked summation.
     pub fn sink_rounds(&self) -> bool {
-        self.form.sink.combiner().is_some_and(|combiner| combiner.rounds(self.form.function))
+        self.spec.stage().sink.combiner().is_some_and(|combiner| combiner.rounds(&self.spec.function))
     }
 
     /// The last resort, in larger groups.
@@ -105,15 +106,15 @@ impl<'a> Problem<'a> {
     }
 
     fn plain(&self) -> Table {
-        Table::plain(self.form.axes.len(), self.machine.group)
+        Table::plain(self.spec.stage().axes.len(), self.machine.group)
     }
 
     fn index(&self, axis: usize) -> Value {
-        self.form.axes[axis].0
+        self.spec.stage().axes[axis].0
     }
 
     fn extent(&self, axis: usize) -> &'a Expr {
-        &self.form.axes[axis].1
+        &self.spec.stage().axes[axis].1
     }
 
     fn short_length(&self, axis: usize) -> Option<u32> {
@@ -122,13 +123,14 @@ impl<'a> Problem<'a> {
 
     /// The axes that are worth a vector, last first.
     fn long_axes(&self) -> impl Iterator<Item = usize> {
-        (0..self.form.axes.len()).rev().filter(|&axis| self.short_length(axis).is_none())
+        (0..self.spec.stage().axes.len()).rev().filter(|&axis| self.short_length(axis).is_none())
     }
 
     /// The short axes after `axis`, with their lengths, if unrolling them all is cheap.
     fn short_axes_after(&self, axis: usize) -> Vec<(usize, u32)> {
-        let short: Vec<_> =
-            (axis + 1..self.form.axes.len()).filter_map(|axis| Some((axis, self.short_length(axis)?))).collect();
+        let short: Vec<_> = (axis + 1..self.spec.stage().axes.len())
+            .filter_map(|axis| Some((axis, self.short_length(axis)?)))
+            .collect();
         let copies: u32 = short.iter().map(|axis| axis.1).product();
         if copies <= 16 && copies as usize * self.facts.size <= 4000 && !self.structure.has_private {
             short
@@ -137,15 +139,16 @@ impl<'a> Problem<'a> {
         }
     }
 
-    fn loads(&self) -> impl Iterator<Item = &'a Touch> {
-        self.structure.touches.iter().filter(|touch| touch.load.is_some())
+    fn loads(&self) -> impl Iterator<Item = &'a MemoryAccess> {
+        self.structure.accesses.iter().filter(|access| access.load.is_some())
     }
 
     /// Another axis along which a load is contiguous that jumps along `axis`.
     fn crossing_axis(&self, axis: usize) -> Option<usize> {
-        let jumps = |touch: &Touch| matches!(touch.along(self.index(axis)), Stride::Even | Stride::Known(5..));
+        let jumps =
+            |access: &MemoryAccess| matches!(access.along(self.index(axis)), Stride::Symbolic | Stride::Known(5..));
         let crosses = |other: &usize| {
-            self.loads().any(|touch| jumps(touch) && touch.along(self.index(*other)) == Stride::Known(1))
+            self.loads().any(|access| jumps(access) && access.along(self.index(*other)) == Stride::Known(1))
         };
         self.long_axes().find(crosses).filter(|_| !self.structure.has_loop)
     }
@@ -154,23 +157,23 @@ impl<'a> Problem<'a> {
     fn stencil_axis(&self, axis: usize) -> Option<usize> {
         let before = self.long_axes().find(|&other| other < axis)?;
         let (row, column) = (self.index(before), self.index(axis));
-        let is_tap = |touch: &&Touch| {
-            touch.along(column) == Stride::Known(1) && touch.moves_with(row) && touch.along(row) != Stride::Irregular
+        let is_tap = |access: &&MemoryAccess| {
+            access.along(column) == Stride::Known(1) && access.moves_with(row) && access.along(row) != Stride::Irregular
         };
         let taps = |array: Value| {
-            let own = self.loads().filter(is_tap).filter(|touch| touch.load.is_some_and(|load| load.0 == array));
-            own.map(|touch| if touch.slides_along(column) { touch.weight } else { 1.0 }).sum::<f64>()
+            let own = self.loads().filter(is_tap).filter(|access| access.load.is_some_and(|load| load.0 == array));
+            own.map(|access| if access.slides_along(column) { access.weight } else { 1.0 }).sum::<f64>()
         };
-        self.loads().filter_map(|touch| touch.load).any(|(array, _)| taps(array) >= 3.0).then_some(before)
+        self.loads().filter_map(|access| access.load).any(|(array, _)| taps(array) >= 3.0).then_some(before)
     }
 
     /// Another axis whose elements all share what a loop loads along `axis`.
     fn sharing_axis(&self, axis: usize) -> Option<usize> {
-        let is_shared = |touch: &Touch, other| {
-            touch.weight > 8.0 && touch.moves_with(self.index(axis)) && !touch.moves_with(self.index(other))
+        let is_shared = |access: &MemoryAccess, other| {
+            access.weight > 8.0 && access.moves_with(self.index(axis)) && !access.moves_with(self.index(other))
         };
         self.long_axes()
-            .find(|&other| other != axis && self.loads().any(|touch| is_shared(touch, other)))
+            .find(|&other| other != axis && self.loads().any(|access| is_shared(access, other)))
             .filter(|_| !self.structure.diverges)
     }
 
@@ -178,13 +181,13 @@ impl<'a> Problem<'a> {
     fn warping_axis(&self, axis: usize) -> Option<usize> {
         let before = self.long_axes().find(|&other| other < axis)?;
         self.loads()
-            .any(|touch| touch.along(self.index(axis)) == Stride::Irregular && touch.moves_with(self.index(before)))
+            .any(|access| access.along(self.index(axis)) == Stride::Irregular && access.moves_with(self.index(before)))
             .then_some(before)
     }
 
     /// Whether an inner loop loads what all of `axis` shares.
     fn is_shared_along(&self, axis: usize) -> bool {
-        self.loads().any(|touch| touch.weight > 8.0 && !touch.moves_with(self.index(axis)))
+        self.loads().any(|access| access.weight > 8.0 && !access.moves_with(self.index(axis)))
     }
 
     /// The members of the widest accumulator.
@@ -203,11 +206,11 @@ impl<'a> Problem<'a> {
         // A CPU's vectors lie along the last range alone.
         let own = self.facts.count(inner.parallel.ranges[inner.range]).filter(|_| deep);
         own.or(inner.count.clone()).or_else(|| {
-            let (array, _) = self.loads().find(|touch| touch.along(inner.index()).is_dense())?.load?;
+            let (array, _) = self.loads().find(|access| access.along(inner.index()).is_dense())?.load?;
             let shape = &self.facts.shapes[&array];
             let is_ragged = shape.len() == 1 && self.structure.diverges;
             Some(if is_ragged {
-                shape[0].over(self.form.elements().at_least(1u32))
+                shape[0].div(self.spec.stage().elements().max(1u32))
             } else {
                 shape[shape.len() - 1].clone()
             })

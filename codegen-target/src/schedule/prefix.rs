@@ -12,19 +12,19 @@ const ONE_THREAD_WORK: u32 = 1 << 19;
 
 impl Problem<'_> {
     pub(crate) fn takes_prefixes(&self) -> bool {
-        matches!(self.form.sink, Sink::Scan(_) | Sink::Filter)
+        matches!(self.spec.stage().sink, Sink::Scan(_) | Sink::Filter)
     }
 
     pub(super) fn prefix_table(&self, factors: Factors) -> Table {
-        let mut table = Table::plain(self.form.axes.len(), factors.lanes);
-        table.axes[self.form.axes.len() - 1] = factors;
+        let mut table = Table::plain(self.spec.stage().axes.len(), factors.lanes);
+        table.axes[self.spec.stage().axes.len() - 1] = factors;
         table
     }
 
     /// The types of an element of the results.
     fn kept_types(&self) -> impl Iterator<Item = ScalarType> {
-        let kept = &self.form.results[usize::from(self.form.has_key())..];
-        kept.iter().map(|&value| self.form.function.type_of(value).scalar)
+        let kept = &self.spec.stage().results[usize::from(self.spec.stage().has_key())..];
+        kept.iter().map(|&value| self.spec.function.type_of(value).scalar)
     }
 
     fn kept_bytes(&self) -> u32 {
@@ -34,8 +34,8 @@ impl Problem<'_> {
     /// The operations of one element, with the operator as often as a batch applies it.
     fn prefix_size(&self) -> usize {
         let mut operator = 0;
-        self.form.sink.combiner().inspect(|combiner| combiner.block.walk(&mut |_| operator += 1));
-        self.facts.size + 4 * operator + self.form.results.len()
+        self.spec.stage().sink.combiner().inspect(|combiner| combiner.block.walk(&mut |_| operator += 1));
+        self.facts.size + 4 * operator + self.spec.stage().results.len()
     }
 
     /// The most elements, up to `most`, that a work-item can have in flight within `budget` operations.
@@ -49,11 +49,11 @@ impl Problem<'_> {
     }
 
     fn cpu_prefixes(&self) -> Vec<Choice> {
-        let (machine, len) = (self.machine, self.form.elements());
+        let (machine, len) = (self.machine, self.spec.stage().elements());
         let (vector, source) = machine.vector(self.structure.narrowest.unwrap_or(ScalarType::F32));
         let factors = Factors::new(vector, 1, self.in_flight(8, 120));
-        let cost = (self.structure.cost + self.form.results.len() as f64).min(1e6) as u32;
-        let is_short = len.times(cost).is_below(ONE_THREAD_WORK);
+        let cost = (self.structure.cost + self.spec.stage().results.len() as f64).min(1e6) as u32;
+        let is_short = len.times(cost).lt(ONE_THREAD_WORK);
         let one = Choice::new("one thread", self.prefix_table(factors), format!("the range is short; {source}"));
         if self.has_watchdog() {
             let table = Table { split: true, ..self.prefix_table(factors) };
@@ -68,16 +68,16 @@ impl Problem<'_> {
     }
 
     fn gpu_prefixes(&self) -> Vec<Choice> {
-        let (machine, len, target) = (self.machine, self.form.elements(), self.machine.target);
+        let (machine, len, target) = (self.machine, self.spec.stage().elements(), self.machine.target);
         let widest = self.kept_types().chain(self.structure.widest).max_by_key(|scalar| scalar.bytes());
         let (vector, source) = machine.vector(widest.unwrap_or(ScalarType::F32));
         let bytes = self.kept_bytes();
         let words = self.kept_types().map(|scalar| scalar.bytes().div_ceil(4) as u32).sum::<u32>().max(1);
         // A quarter of local memory is left for the totals that the lanes share.
         let room = (target.local_mem_bytes().min(1 << 20) as u32 / 4 * 3 / bytes).max(1);
-        let shared_per_lane = if machine.exchange.is_some() { machine.lane_width } else { 1 };
+        let shared_per_lane = if machine.shuffle.is_some() { machine.lane_width } else { 1 };
         let lanes = machine.group.min(1 << (room * shared_per_lane / 3).max(1).ilog2());
-        let stages = *self.form.sink == Sink::Filter && target.has_dedicated_local_mem() && room >= lanes;
+        let stages = self.spec.stage().sink == Sink::Filter && target.has_dedicated_local_mem() && room >= lanes;
         let table = |most: u32| {
             let tile = self.in_flight((most / words).min(if stages { room / lanes } else { most }), 1200);
             let factors = Factors::new(vector.min(tile), lanes, tile / vector.min(tile));
@@ -85,13 +85,13 @@ impl Problem<'_> {
         };
         let source = format!("vectors from {source}; local_mem_bytes = {}", target.local_mem_bytes());
         let small = table(8);
-        let is_short = len.is_below(4 * small.block() * small.tile() + 1);
+        let is_short = len.lt(4 * small.block() * small.tile() + 1);
         let mut choices = vec![Choice::new("one group", small, format!("the range is short; {source}")).when(is_short)];
         let chained = |most| Table { split: true, chained: true, ..table(most) };
         let (large, widest) = match self.check_chain(&chained(32)) {
             Ok(()) => {
                 let why = format!("groups wait for each other's totals, as forward_progress = true; {source}");
-                (Choice::new("one pass", chained(16), why).when(len.reaches(1u32)), chained(32))
+                (Choice::new("one pass", chained(16), why).when(len.ge(1u32)), chained(32))
             }
             Err(rule) => {
                 let table = Table { split: true, ..table(16) };
@@ -117,7 +117,7 @@ impl Problem<'_> {
         }
         let waits = machine.target.capabilities().forward_progress;
         require(waits, "groups may not wait for each other, as forward_progress = false")?;
-        let has_warps = machine.exchange.is_some() && machine.lane_width >= 16 && table.group >= 4 * machine.lane_width;
+        let has_warps = machine.shuffle.is_some() && machine.lane_width >= 16 && table.group >= 4 * machine.lane_width;
         require(
             has_warps && machine.int64 && machine.target.has_extension("cl_khr_int64_base_atomics"),
             "one pass needs 64-bit atomics, and groups of four times 16 or more lanes that exchange values",
@@ -139,7 +139,7 @@ impl Problem<'_> {
             self.check_chain(table)?;
         }
         require(
-            table.stage == 0 || (*self.form.sink == Sink::Filter && !self.machine.is_cpu),
+            table.stage == 0 || (self.spec.stage().sink == Sink::Filter && !self.machine.is_cpu),
             "only a group's kept values are staged",
         )
     }

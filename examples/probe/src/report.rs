@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write, stdout};
 
-use cltailor::codegen::plan::Plan;
+use cltailor::codegen::plan::{Plan, Variant};
 use cltailor::runtime::Results;
 
 const COLUMNS: usize = 64;
@@ -11,10 +11,9 @@ const SHADES: &[u8] = b" .:-=+*#%@";
 /// Prints each launch that ran, with the reasons for its shape.
 pub fn choices(plan: &Plan, results: &Results) -> io::Result<()> {
     for (launch, variant) in results.variants() {
-        match plan.note_on(launch, variant) {
-            Some(note) => writeln!(stdout(), "  {} {}", note.origin, note.text)?,
-            None => writeln!(stdout(), "  {launch}: variant `{variant}`")?,
-        }
+        let launch = plan.launch(launch).expect("the results are this plan's");
+        let Variant { name, table, reason, .. } = launch.variant(variant).expect("it ran");
+        writeln!(stdout(), "  {} {}: variant `{name}`: {table}\n    because {reason}", launch.origin, launch.name)?;
     }
     Ok(())
 }

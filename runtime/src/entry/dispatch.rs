@@ -38,11 +38,12 @@ impl Run<'_> {
         if groups == 0 {
             return Ok(());
         }
-        let (loaded, stream) = (self.loaded, self.stream);
-        let source = &loaded.plan.kernels[dispatch.kernel as usize];
-        let (Ok(kernel), Some(mut label)) = (loaded.kernel(dispatch.kernel, &stream.context)?, self.label) else {
-            return Err(self.malformed(format!("dispatches `{}` outside a variant that lists it", source.name)));
+        let (kernels, stream) = (self.kernels, self.stream);
+        let (Some(slot), Some(mut label)) = (kernels.get(dispatch.kernel as usize), self.label) else {
+            return Err(self.malformed("dispatches a kernel outside a variant that has it".into()));
         };
+        let source = &slot.source;
+        let Ok(kernel) = slot.built(&stream.context)? else { unreachable!("a variant runs only once it is built") };
         self.label = Some(Label { bytes: 0, ..label });
         self.may_have_failed |= source.can_fail;
         self.sequence = self.sequence.checked_add(1).unwrap_or(1);
@@ -53,7 +54,7 @@ impl Run<'_> {
             match arg {
                 Argument::Status => self.status()?.hand_over(stream)?,
                 Argument::Packed(packed) => extras.banks = Some(self.pack(packed)?),
-                Argument::Tables => extras.tables = Some(loaded.tables(dispatch.kernel, stream)?),
+                Argument::Tables => extras.tables = Some(slot.tables(stream)?),
                 Argument::Spill { bytes } => extras.spill = Some(self.spill(*bytes as usize * group, groups)?),
                 _ => {}
             }
@@ -76,7 +77,7 @@ impl Run<'_> {
         match (stream.context.traits.launch_limit, &dispatch.work) {
             (Some(limit), Some(work)) if u32::try_from(groups).is_ok() => {
                 let load = Load { groups, group, steps: self.size(&work.steps), predictability: work.predictability };
-                loaded.kernels[dispatch.kernel as usize].splitter.run(stream, limit, &load, launch)?;
+                slot.splitter.run(stream, limit, &load, launch)?;
             }
             _ => launch(0, groups)?,
         }

@@ -41,7 +41,7 @@ impl Device {
     pub fn load(&self, program: &Program, entry: Option<&str>, options: &Options) -> Result<Entry> {
         let signature = program.signature(entry)?;
         let Some(target) = self.target() else {
-            let names = Arc::new(Names { signature: signature.clone(), launches: Vec::new() });
+            let names = Arc::new(Names { signature: signature.clone(), plan: None });
             let reference =
                 Reference { program: program.clone(), names, fixed: options.fixed.clone().into_iter().collect() };
             return Ok(Entry { device: self.clone(), code: Code::Reference(Arc::new(reference)) });
@@ -95,6 +95,6 @@ impl Device {
     pub(crate) fn entry(&self, plan: Plan) -> Result<Entry> {
         let context = &self.opencl("a plan")?.context;
         check_byte_order(plan.big_endian, context.info.target())?;
-        Ok(Entry { device: self.clone(), code: Code::Plan(Arc::new(Loaded::new(plan, context))) })
+        Ok(Entry { device: self.clone(), code: Code::Plan(Arc::new(Loaded::new(plan))) })
     }
 }

@@ -3,10 +3,9 @@
 use std::sync::{Arc, OnceLock};
 
 use cltailor_clinfo::Defect;
-use cltailor_codegen_target::plan::{Kernel, Plan, Step, Variant};
+use cltailor_codegen_target::plan::{Code, Kernel, LaunchId, Plan};
 use opencl_sys::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY};
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 
 use super::refusal::Refusal;
 use super::results::Names;
@@ -20,8 +19,8 @@ use crate::profile::Site;
 use crate::stream::{Pace, Stream};
 use crate::{Error, Result};
 
-#[derive(Default)]
 pub(super) struct KernelSlot {
+    pub source: Kernel,
     built: OnceLock<Result<BuiltKernel, Refusal>>,
     building: Mutex<()>,
     /// Whether it belongs to the last variant of its launch.
@@ -32,6 +31,47 @@ pub(super) struct KernelSlot {
 }
 
 impl KernelSlot {
+    fn new(source: &Kernel, is_last_resort: bool, context: &Context) -> Self {
+        Self {
+            source: source.clone(),
+            built: past_limits(source, context).map_or_else(OnceLock::new, |why| Err(Refusal::Limit(why)).into()),
+            building: Mutex::default(),
+            is_last_resort,
+            splitter: Splitter::default(),
+            tables: OnceLock::new(),
+        }
+    }
+
+    /// A refusal is remembered, since a build is slow. After an error the next call tries again.
+    pub fn built(&self, context: &Context) -> Result<&Result<BuiltKernel, Refusal>> {
+        if let Some(built) = self.built.get() {
+            return Ok(built);
+        }
+        let _one_build = self.building.lock();
+        if let Some(built) = self.built.get() {
+            return Ok(built);
+        }
+        let built = match build(&self.source, context).map_err(|error| context.classify(error)) {
+            Ok(built) => built,
+            Err(error) if self.is_final(&error) => {
+                let refusal = Refusal::of(error)?;
+                tracing::warn!("{refusal}");
+                Err(refusal)
+            }
+            Err(error) => return Err(error),
+        };
+        Ok(self.built.get_or_init(|| built))
+    }
+
+    /// Its tables on the device. They are uploaded once, and stay as long as the entry does.
+    pub fn tables(&self, stream: &Stream) -> Result<Arc<Buffer>> {
+        if let Some(tables) = self.tables.get() {
+            return Ok(tables.clone());
+        }
+        let uploaded = stream.upload_bytes(&self.source.tables)?;
+        Ok(self.tables.get_or_init(|| uploaded).clone())
+    }
+
     /// Whether a failure to make the kernel is to be remembered.
     fn is_final(&self, error: &Error) -> bool {
         match error {
@@ -45,12 +85,27 @@ impl KernelSlot {
     }
 }
 
+/// What the runtime keeps for one launch.
+pub(super) struct LaunchSlot {
+    /// Its label in profiles.
+    pub site: Site,
+    variants: OnceLock<Vec<VariantSlot>>,
+}
+
+/// The kernels of a variant once it has been generated, or why it has none.
+type VariantSlot = OnceLock<Result<Vec<KernelSlot>, Refusal>>;
+
+/// A variant whose kernels are all built.
+#[derive(Clone, Copy)]
+pub(super) struct Ready<'a> {
+    pub code: &'a Code,
+    pub kernels: &'a [KernelSlot],
+}
+
 pub(super) struct Loaded {
-    pub plan: Plan,
+    pub plan: Arc<Plan>,
     pub names: Arc<Names>,
-    /// By name, each launch's position in `names` and its label in profiles.
-    pub launches: FxHashMap<String, (usize, Site)>,
-    pub kernels: Vec<KernelSlot>,
+    pub launches: Vec<LaunchSlot>,
     pub pace: Pace,
     /// The reason to pass over variants that use images, if there is one.
     no_images: OnceLock<Option<Refusal>>,
@@ -59,40 +114,32 @@ pub(super) struct Loaded {
 }
 
 impl Loaded {
-    pub fn new(plan: Plan, context: &Context) -> Self {
-        let mut names = Names { signature: plan.signature.clone(), launches: Vec::new() };
-        let mut launches = FxHashMap::default();
-        let mut last_resorts: Vec<u32> = Vec::new();
-        let mut steps: Vec<_> = plan.steps.iter().collect();
-        while let Some(step) = steps.pop() {
-            match step {
-                Step::If(_, then, otherwise) => steps.extend(then.iter().chain(otherwise)),
-                Step::Loop(body) => steps.extend(body),
-                Step::Launch(launch) => {
-                    steps.extend(launch.variants.iter().flat_map(|variant| &variant.steps));
-                    last_resorts.extend(launch.variants.last().into_iter().flat_map(|variant| &variant.kernels));
-                    let site = Site { name: launch.name.as_str().into(), origin: launch.origin.0.clone() };
-                    launches.insert(launch.name.clone(), (names.launches.len(), site));
-                    let variants = launch.variants.iter().map(|variant| variant.name.clone());
-                    names.launches.push((launch.name.clone(), variants.collect()));
-                }
-                _ => {}
-            }
+    pub fn new(plan: Plan) -> Self {
+        let plan = Arc::new(plan);
+        let names = Arc::new(Names { signature: plan.signature.clone(), plan: Some(plan.clone()) });
+        let mut launches = Vec::new();
+        for launch in &plan.launches {
+            let site = Site { name: launch.name.as_str().into(), origin: launch.origin.0.clone() };
+            launches.push(LaunchSlot { site, variants: OnceLock::new() });
         }
-        let slot = |kernel| KernelSlot {
-            built: past_limits(kernel, context).map_or_else(OnceLock::new, |why| Err(Refusal::Limit(why)).into()),
-            ..KernelSlot::default()
-        };
-        let mut kernels: Vec<KernelSlot> = plan.kernels.iter().map(slot).collect();
-        for index in last_resorts {
-            kernels[index as usize].is_last_resort = true;
-        }
-        let (names, no_images) = (Arc::new(names), OnceLock::new());
-        Self { plan, names, launches, kernels, pace: Pace::default(), no_images, statuses: Mutex::default() }
+        Self { plan, names, launches, pace: Pace::default(), no_images: OnceLock::new(), statuses: Mutex::default() }
+    }
+
+    /// Generates a variant if that has not been done, and gives its kernels.
+    fn generate(&self, id: LaunchId, index: usize, context: &Context) -> &Result<Vec<KernelSlot>, Refusal> {
+        let variants = self.plan.launches[id.0 as usize].variants();
+        let slots =
+            self.launches[id.0 as usize].variants.get_or_init(|| variants.iter().map(|_| OnceLock::new()).collect());
+        slots[index].get_or_init(|| {
+            let code = variants[index].code().map_err(|excess| Refusal::Limit(excess.into()))?;
+            let is_last_resort = index + 1 == variants.len();
+            Ok(code.kernels.iter().map(|kernel| KernelSlot::new(kernel, is_last_resort, context)).collect())
+        })
     }
 
     /// Builds a variant's kernels, or says why it cannot run.
-    pub fn prepare(&self, variant: &Variant, context: &Context) -> Result<Option<&Refusal>> {
+    pub fn prepare(&self, id: LaunchId, index: usize, context: &Context) -> Result<Result<Ready<'_>, &Refusal>> {
+        let variant = &self.plan.launches[id.0 as usize].variants()[index];
         if variant.uses_images {
             if self.no_images.get().is_none() {
                 let has_them =
@@ -100,70 +147,54 @@ impl Loaded {
                 _ = self.no_images.set((!has_them).then(|| Refusal::Limit("it has no `float` images".into())));
             }
             if let Some(Some(refusal)) = self.no_images.get() {
-                return Ok(Some(refusal));
+                return Ok(Err(refusal));
             }
         }
-        // One kernel that is known not to run saves building the others.
-        let known = variant.kernels.iter().find_map(|&index| self.kernels[index as usize].built.get()?.as_ref().err());
-        if known.is_some() {
-            return Ok(known);
-        }
-        for &index in &variant.kernels {
-            if let Err(refusal) = self.kernel(index, context)? {
-                return Ok(Some(refusal));
-            }
-        }
-        Ok(None)
-    }
-
-    /// A refusal is remembered, since a build is slow. After an error the next call tries again.
-    pub fn kernel(&self, index: u32, context: &Context) -> Result<&Result<BuiltKernel, Refusal>> {
-        let slot = &self.kernels[index as usize];
-        if let Some(built) = slot.built.get() {
-            return Ok(built);
-        }
-        let _one_build = slot.building.lock();
-        if let Some(built) = slot.built.get() {
-            return Ok(built);
-        }
-        let built = match build(&self.plan.kernels[index as usize], context).map_err(|error| context.classify(error)) {
-            Ok(built) => built,
-            Err(error) if slot.is_final(&error) => {
-                let refusal = Refusal::of(error)?;
-                tracing::warn!("{refusal}");
-                Err(refusal)
-            }
-            Err(error) => return Err(error),
+        let kernels = match self.generate(id, index, context) {
+            Ok(kernels) => kernels,
+            Err(refusal) => return Ok(Err(refusal)),
         };
-        Ok(slot.built.get_or_init(|| built))
-    }
-
-    /// A kernel's tables on the device. They are uploaded once, and stay as long as the entry does.
-    pub fn tables(&self, index: u32, stream: &Stream) -> Result<Arc<Buffer>> {
-        let slot = &self.kernels[index as usize].tables;
-        if let Some(tables) = slot.get() {
-            return Ok(tables.clone());
+        // One kernel that is known not to run saves building the others.
+        if let Some(known) = kernels.iter().find_map(|slot| slot.built.get()?.as_ref().err()) {
+            return Ok(Err(known));
         }
-        let uploaded = stream.upload_bytes(&self.plan.kernels[index as usize].tables)?;
-        Ok(slot.get_or_init(|| uploaded).clone())
+        for slot in kernels {
+            if let Err(refusal) = slot.built(context)? {
+                return Ok(Err(refusal));
+            }
+        }
+        Ok(Ok(Ready { code: variant.code().expect("its kernels are built"), kernels }))
     }
 
+    /// The kernels of the variants that have been generated so far.
+    fn kernels(&self) -> impl Iterator<Item = &KernelSlot> {
+        let variants = self.launches.iter().filter_map(|launch| launch.variants.get()).flatten();
+        variants.filter_map(|variant| variant.get()?.as_ref().ok()).flatten()
+    }
+
+    /// Takes over what another plan for the same entry has built.
     pub fn share_builds(&self, other: &Self, context: &Context) -> Result<()> {
-        for (theirs, slot) in other.plan.kernels.iter().zip(&other.kernels) {
-            let own = self.plan.kernels.iter().position(|own| own == theirs);
-            if let (Some(own), Some(Ok(built))) = (own, slot.built.get()) {
-                _ = self.kernels[own].built.set(Ok(BuiltKernel::new(
-                    built.program.clone(),
-                    &theirs.name,
-                    context.device,
-                )?));
+        for (position, launch) in self.plan.launches.iter().enumerate() {
+            for index in 0..launch.variants().len() {
+                for slot in self.generate(LaunchId(position as u32), index, context).iter().flatten() {
+                    let same = other.kernels().find(|theirs| theirs.source == slot.source);
+                    if let Some(Ok(built)) = same.and_then(|theirs| theirs.built.get()) {
+                        _ = slot.built.set(Ok(BuiltKernel::new(
+                            built.program.clone(),
+                            &slot.source.name,
+                            context.device,
+                        )?));
+                    }
+                }
             }
         }
         Ok(())
     }
 
     pub fn save_builds(&self) {
-        self.kernels.iter().flat_map(|slot| slot.built.get()).flatten().for_each(|kernel| kernel.program.save());
+        for kernel in self.kernels().filter_map(|slot| slot.built.get()).flatten() {
+            kernel.program.save();
+        }
     }
 
     pub fn take_status(&self, stream: &Stream) -> Result<Box<Status>> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cltailor_codegen_target::plan::Plan;
 use cltailor_codegen_target::{HostScalar, HostValue, Scalar, Signature};
 use smallvec::SmallVec;
 
@@ -59,8 +60,8 @@ impl ResultKey for &str {
 #[derive(Debug)]
 pub(super) struct Names {
     pub signature: Signature,
-    /// Each launch, with its variants.
-    pub launches: Vec<(String, Vec<String>)>,
+    /// The plan that has the launches, unless the evaluator runs the entry.
+    pub plan: Option<Arc<Plan>>,
 }
 
 /// The results of a call, and how they were computed. Each array has memory of its own.
@@ -128,8 +129,8 @@ impl Results {
 
     /// The name of each launch that ran, with its variant's. A launch in a loop appears once for each variant it took.
     pub fn variants(&self) -> impl Iterator<Item = (&str, &str)> {
-        let launches = &self.names.launches;
-        self.ran.iter().map(|&(launch, variant)| (&*launches[launch].0, &*launches[launch].1[variant]))
+        let launches = self.names.plan.as_ref().map_or(&[][..], |plan| &plan.launches);
+        self.ran.iter().map(|&(launch, variant)| (&*launches[launch].name, &*launches[launch].variants()[variant].name))
     }
 
     /// One message for each variant that was passed over because the driver refused it, or memory ran out.

@@ -7,7 +7,7 @@ use cltailor_codegen_target::plan::{ArrayId, Expr, Output, Plan, Purpose, Step};
 use cltailor_codegen_target::{Element, Scalar, ScalarType};
 use smallvec::{SmallVec, smallvec};
 
-use super::loaded::Loaded;
+use super::loaded::{KernelSlot, Loaded};
 use super::status::{Status, fault};
 use super::{Results, Value};
 use crate::array::{Shape, Storage};
@@ -32,6 +32,8 @@ pub(super) struct Run<'a> {
     pub sequence: u32,
     /// The launch under way, with the bytes that no kernel has been credited with yet.
     pub label: Option<Label<'a>>,
+    /// The kernels of the variant under way.
+    pub kernels: &'a [KernelSlot],
     /// The last array that was allocated outside a variant.
     pub newest_result: Option<&'a Purpose>,
     pub ran: SmallVec<[(usize, usize); 4]>,
@@ -43,12 +45,13 @@ impl<'a> Run<'a> {
         Self {
             loaded,
             stream,
-            scalars: smallvec![Scalar::from(0i64); loaded.plan.scalars as usize],
-            arrays: smallvec![None; loaded.plan.arrays as usize],
+            scalars: smallvec![Scalar::from(0i64); loaded.plan.variables.scalars as usize],
+            arrays: smallvec![None; loaded.plan.variables.arrays as usize],
             status: None,
             may_have_failed: false,
             sequence: 0,
             label: None,
+            kernels: &[],
             newest_result: None,
             ran: SmallVec::new(),
             warnings: Vec::new(),
@@ -69,17 +72,7 @@ impl<'a> Run<'a> {
     }
 
     fn compute(&self, expr: &Expr) -> Scalar {
-        match expr {
-            Expr::Const(_) | Expr::Scalar(_) => self.value(expr),
-            Expr::Offset(id) => (self.arrays[id.0 as usize].as_ref().map_or(0, |memory| memory.1) as i64).into(),
-            Expr::Sum(terms) => terms.iter().map(|term| self.integer(term)).fold(0, i64::saturating_add).into(),
-            Expr::Product(terms) => terms.iter().map(|term| self.integer(term)).fold(1, i64::saturating_mul).into(),
-            Expr::Prim(prim, operands) => {
-                let mut values = [Scalar::from(false); 3];
-                values.iter_mut().zip(operands).for_each(|(value, operand)| *value = self.value(operand));
-                prim.apply(&values)
-            }
-        }
+        expr.evaluate(&self.scalars, &|id| self.arrays[id.0 as usize].as_ref().map_or(0, |memory| memory.1) as i64)
     }
 
     #[inline]
@@ -129,7 +122,7 @@ impl<'a> Run<'a> {
                 Step::If(condition, then, otherwise) => {
                     self.steps(if self.holds(condition) { then } else { otherwise })?
                 }
-                Step::Launch(launch) => self.launch(launch)?,
+                Step::Launch(launch) => self.launch(*launch)?,
                 Step::Break => ControlFlow::Break(()),
                 Step::Loop(body) => {
                     while self.steps(body)?.is_continue() {}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cltailor_codegen_target::plan::{Fault, Plan, status};
+use cltailor_codegen_target::plan::{Fault, Launch, Plan, status};
 use cltailor_codegen_target::{Scalar, ScalarType};
 
 use crate::cl::{Command, HostSpan, Pinned, Queue};
@@ -31,7 +31,7 @@ impl Status {
     pub fn new(stream: &Stream, plan: &Plan) -> Result<Box<Self>> {
         let (used, context) = (status::slot_offset(plan.slots), &stream.context);
         let bytes = used.next_multiple_of(ALIGNMENT);
-        let is_only_written = !plan.kernels.iter().any(|kernel| kernel.reads_status);
+        let is_only_written = !plan.launches.iter().any(Launch::reads_status);
         let (block, view) = if is_only_written && context.info.target().has_extension("cl_nv_create_buffer") {
             let memory = context.handle.buffer_on_host(context.info.platform().id(), bytes)?;
             (Block::new(memory, Layout::Buffer(bytes), None), View::Mapped(None))

@@ -11,9 +11,10 @@
 use std::borrow::Cow;
 use std::ops::ControlFlow;
 
-use cltailor_codegen_target::plan::{Launch, Purpose, Step, Variant};
+use cltailor_codegen_target::plan::{Code, Launch, LaunchId, Purpose, Step};
 use smallvec::SmallVec;
 
+use super::loaded::Ready;
 use super::refusal::Refusal;
 use super::run::Run;
 use crate::profile::Label;
@@ -26,19 +27,20 @@ struct Refused<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn launch(&mut self, launch: &'a Launch) -> Result<ControlFlow<()>> {
-        let context = &self.stream.context;
+    pub(super) fn launch(&mut self, id: LaunchId) -> Result<ControlFlow<()>> {
+        let (loaded, context) = (self.loaded, &self.stream.context);
+        let launch = &loaded.plan.launches[id.0 as usize];
         let mut refused: SmallVec<[Refused; 2]> = SmallVec::new();
-        for (index, variant) in launch.variants.iter().enumerate() {
+        for (index, variant) in launch.variants().iter().enumerate() {
             if !variant.guards.iter().all(|guard| self.holds(guard)) {
                 continue;
             }
-            let refusal = match self.loaded.prepare(variant, context) {
-                Ok(Some(refusal)) => Cow::Borrowed(refusal),
+            let refusal = match loaded.prepare(id, index, context) {
+                Ok(Err(refusal)) => Cow::Borrowed(refusal),
                 Err(error) => Cow::Owned(Refusal::of(error)?),
-                Ok(None) => match self.run_variant(launch, index) {
+                Ok(Ok(ready)) => match self.run_variant(id, index, ready) {
                     Ok(flow) => return Ok(flow),
-                    Err(error) => Cow::Owned(self.give_up(launch, variant, error)?),
+                    Err(error) => Cow::Owned(self.give_up(launch, ready.code, error)?),
                 },
             };
             if let Refusal::Failed { warning, .. } = &*refusal
@@ -55,22 +57,26 @@ impl<'a> Run<'a> {
         Err(self.no_variant(launch, &refused))
     }
 
-    fn run_variant(&mut self, launch: &'a Launch, index: usize) -> Result<ControlFlow<()>> {
-        let (position, site) = &self.loaded.launches[&launch.name];
+    fn run_variant(&mut self, id: LaunchId, index: usize, ready: Ready<'a>) -> Result<ControlFlow<()>> {
+        let position = id.0 as usize;
+        let (launch, site) = (&self.loaded.plan.launches[position], &self.loaded.launches[position].site);
         let bytes = if self.stream.context.profiler.is_on() { self.size(&launch.bytes) as u64 } else { 0 };
-        let outer = self.label.replace(Label { site, bytes });
-        let flow = self.steps(&launch.variants[index].steps);
-        self.label = outer;
-        if flow.is_ok() && !self.ran.contains(&(*position, index)) {
-            self.ran.push((*position, index));
+        let needed = ready.code.variables;
+        self.scalars.resize(self.scalars.len().max(needed.scalars as usize), 0i64.into());
+        self.arrays.resize(self.arrays.len().max(needed.arrays as usize), None);
+        (self.label, self.kernels) = (Some(Label { site, bytes }), ready.kernels);
+        let flow = self.steps(&ready.code.steps);
+        (self.label, self.kernels) = (None, &[]);
+        if flow.is_ok() && !self.ran.contains(&(position, index)) {
+            self.ran.push((position, index));
         }
         flow
     }
 
     /// Leaves a variant that has failed on the way, unless the error ends the call.
     #[cold]
-    fn give_up(&mut self, launch: &Launch, variant: &Variant, error: Error) -> Result<Refusal> {
-        self.release_temporaries(&variant.steps);
+    fn give_up(&mut self, launch: &Launch, code: &Code, error: Error) -> Result<Refusal> {
+        self.release_temporaries(&code.steps);
         // A driver that allocates a buffer at its first use does not say which one it had no room for.
         let array = match self.newest_result {
             Some(result) if result.origin == launch.origin => {

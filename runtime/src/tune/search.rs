@@ -65,13 +65,12 @@ pub(super) struct Search<'a> {
 }
 
 fn variants<'a>(plan: &'a Plan, launch: &str) -> &'a [Variant] {
-    plan.launches().into_iter().find(|it| it.name == launch).map_or(&[], |launch| &launch.variants)
+    plan.launch(launch).map_or(&[], |launch| launch.variants())
 }
 
 /// Equal for tables that differ only in what their launch ignores.
-fn fingerprint(plan: &Plan, variant: &Variant) -> u64 {
-    let sources = Vec::from_iter(variant.kernels.iter().map(|&kernel| &plan.kernels[kernel as usize].source));
-    xxhash_rust::xxh3::xxh3_64(format!("{sources:?}{:?}", variant.steps).as_bytes())
+fn fingerprint(variant: &Variant) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(format!("{:?}", variant.code()).as_bytes())
 }
 
 impl<'a> Search<'a> {
@@ -195,7 +194,7 @@ impl<'a> Search<'a> {
         let plan = catch_unwind(AssertUnwindSafe(|| self.subject.plan(&schedules)))
             .map_err(|_| Error::Unsupported("no code could be made for it".into()))??;
         let tuned = variants(&plan, launch).iter().find(|variant| variant.name == Tuned::VARIANT);
-        Ok(tuned.map(|variant| fingerprint(&plan, variant)).map(|code| (schedules, plan, code)))
+        Ok(tuned.map(|variant| fingerprint(variant)).map(|code| (schedules, plan, code)))
     }
 
     fn challenge(&self, plan: Plan, schedules: Schedules) -> Result<(Holder, Race)> {

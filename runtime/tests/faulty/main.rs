@@ -204,9 +204,8 @@ fn times_that_are_zero_or_run_backwards_are_unavailable() {
 fn a_kernel_whose_own_group_limit_is_too_low_gives_way() {
     let driver = driver();
     driver.answer(CL_KERNEL_WORK_GROUP_SIZE, &12usize.to_ne_bytes());
-    let kernels = [32, 1].map(|group| plans::kernel("k", group, plans::INCREMENT));
-    let variants = vec![plans::variant("fast", 0, 32, Vec::new()), plans::variant("portable", 1, 1, Vec::new())];
-    let plan = plans::plan(kernels.into(), plans::step(variants));
+    let variant = |name, group| plans::variant(name, plans::kernel("k", group, plans::INCREMENT));
+    let plan = plans::plan(vec![variant("fast", 32), variant("portable", 1)], plans::launching());
     let call = |strict| {
         plans::load(&support::open(OpenOptions { strict, ..support::options() }), plan.clone()).call(args![&[1f32]])
     };
@@ -237,9 +236,9 @@ fn without_images_a_buffer_takes_over_or_the_lack_is_named() {
     Inventory::release();
     let device = support::device();
     assert_fails(device.image(FLOAT, &[2, 2]), "has no images");
-    let mut variants = ["image", "buffer"].map(|name| plans::variant(name, 0, 32, Vec::new()));
+    let mut variants = ["image", "buffer"].map(|name| plans::variant(name, plans::kernel("k", 32, plans::INCREMENT)));
     variants[0].uses_images = true;
-    let plan = plans::plan(plans::increment().kernels, plans::step(variants.into()));
+    let plan = plans::plan(variants.into(), plans::launching());
     assert_eq!(plans::load(&device, plan).call(args![&[1f32]]).unwrap().variants().next(), Some(("step", "buffer")));
 }
 

@@ -14,7 +14,7 @@ use crate::support::{self, plans};
 fn reads_twice(device: &Device) -> Entry {
     let first = ArrayId(2);
     let mut plan = plans::increment();
-    plan.steps = [plans::portable(), vec![Step::Share(first, plans::Y)], plans::portable()].concat();
+    plan.steps = [plans::launching(), vec![Step::Share(first, plans::Y)], plans::launching()].concat();
     plan.results.push(Output::Array { array: first, shape: vec![Expr::Scalar(plans::N)] });
     let program = Program::parse("entry twice(x: f32[n]) -> (second: f32[n], first: f32[n]) { (x, x) }").unwrap();
     plan.signature = program.signature(None).unwrap().clone();

@@ -1,6 +1,6 @@
 //! Variants that the driver refuses, at each step and in their middle.
 
-use cltailor_codegen_target::plan::{ArrayId, Plan, Purpose, Step};
+use cltailor_codegen_target::plan::{ArrayId, Plan, Purpose, Step, Variant};
 use cltailor_codegen_target::{HostArray, HostValue, Options, Origin, Program};
 use cltailor_runtime::{Argument, Device, Error, OpenOptions, Results, args};
 use opencl_sys::*;
@@ -17,11 +17,12 @@ fn lenient() -> OpenOptions {
 
 /// A plan whose first variant starts with some steps of its own.
 fn fast_then_portable(first_steps: Vec<Step>) -> Plan {
-    let mut fast = plans::variant("fast", 0, 32, Vec::new());
-    fast.uses_images = first_steps.iter().any(|step| matches!(step, Step::Image { .. }));
-    fast.steps = [first_steps, fast.steps, vec![Step::Release(TEMPORARY)]].concat();
-    let kernels = vec![plans::kernel("fast", 32, INCREMENT), plans::kernel("slow", 1, INCREMENT)];
-    plans::plan(kernels, plans::step(vec![fast, plans::variant("portable", 1, 1, Vec::new())]))
+    let uses_images = first_steps.iter().any(|step| matches!(step, Step::Image { .. }));
+    let mut code = plans::code(plans::kernel("fast", 32, INCREMENT));
+    code.steps = [first_steps, code.steps, vec![Step::Release(TEMPORARY)]].concat();
+    let mut fast = Variant::new("fast", Vec::new(), code);
+    fast.uses_images = uses_images;
+    plans::plan(vec![fast, plans::variant("portable", plans::kernel("slow", 1, INCREMENT))], plans::launching())
 }
 
 fn allocate(bytes: i64) -> Step {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cltailor_codegen_target::Prim;
-use cltailor_codegen_target::plan::{ArrayId, Expr, Output, Predictability, Step, Work};
+use cltailor_codegen_target::plan::{ArrayId, Expr, Output, Predictability, Step, Variant, Work};
 use cltailor_runtime::{Argument, Error, OpenOptions, args};
 
 use crate::support::plans::{self, N, X, Y, int, prim};
@@ -111,18 +111,18 @@ fn arguments_are_never_written_or_given_back_as_results() {
 fn a_sampled_array_goes_through_an_image() {
     let device = support::device();
     let image = ArrayId(2);
-    let mut plan = plans::increment();
-    plan.kernels[0].source = "kernel void increment(read_only image2d_t x, global float *y) {
+    let mut code = plans::code(plans::kernel("increment", 32, ""));
+    code.kernels[0].source = "kernel void increment(read_only image2d_t x, global float *y) {
         y[get_global_id(0)] = read_imagef(x, (int2)(get_global_id(0) % 32, get_global_id(0) / 32)).x + 1; }"
         .into();
-    let mut variant = plans::variant("image", 0, 32, Vec::new());
-    if let Step::Dispatch(dispatch) = &mut variant.steps[0] {
+    if let Step::Dispatch(dispatch) = &mut code.steps[0] {
         use cltailor_codegen_target::plan::Argument::{Input, Output};
         dispatch.args = vec![Input(image), Output(Y)];
     }
-    variant.steps.insert(0, Step::Image { image, from: X, extent: vec![int(32), int(2)] });
+    code.steps.insert(0, Step::Image { image, from: X, extent: vec![int(32), int(2)] });
+    let mut variant = Variant::new("image", Vec::new(), code);
     variant.uses_images = true;
-    plan.steps = plans::step(vec![variant]);
+    let plan = plans::plan(vec![variant], plans::launching());
     let view = device.array(&ramp(65)).unwrap().slice(1..).unwrap();
     assert_eq!(plans::load(&device, plan).call(args![&view]).unwrap().to_vec::<f32>(0).unwrap(), ramp(66)[2..]);
 }
@@ -197,10 +197,10 @@ fn queues_wait_for_each_other_where_their_data_requires() {
 fn launches(limit: Duration, steps: i64, predictability: Predictability) -> [usize; 2] {
     let device = support::open(OpenOptions { launch_limit: Some(limit), ..support::options() });
     let count = device.target().unwrap().compute_units() as usize * 32 * 40 + 1;
-    let mut plan = plans::increment();
-    let Step::Launch(launch) = &mut plan.steps[1] else { panic!("the plan allocates, and then launches") };
-    let Step::Dispatch(dispatch) = &mut launch.variants[0].steps[0] else { panic!("the variant only dispatches") };
+    let mut code = plans::code(plans::kernel("increment", 32, plans::INCREMENT));
+    let Step::Dispatch(dispatch) = &mut code.steps[0] else { panic!("the variant only dispatches") };
     dispatch.work = Some(Work { steps: int(steps), predictability });
+    let plan = plans::plan(vec![Variant::new("portable", Vec::new(), code)], plans::launching());
     let entry = plans::load(&device, plan);
     device.set_profiling(true);
     [(); 2].map(|()| {

@@ -25,7 +25,7 @@ fn an_exit_or_a_panic_with_work_queued_keeps_its_status() {
     let device = support::device();
     // No driver has this kernel in its cache, so it is compiled at its first launch.
     let body = format!("y[i] = sin(x[i]) + {};", std::process::id());
-    let entry = plans::load(&device, plans::plan(vec![plans::kernel("fresh", 32, &body)], plans::portable()));
+    let entry = plans::load(&device, plans::of_kernel(plans::kernel("fresh", 32, &body)));
     let x = device.array(&ramp(100_000)).unwrap();
     let _queued = [(); 20].map(|()| entry.enqueue(args![&x]).unwrap());
     assert_eq!(role, "exit");

@@ -1,15 +1,17 @@
 //! The choice among a launch's variants.
 
 use cltailor_codegen_target::Prim;
-use cltailor_codegen_target::plan::{Expr, Kernel, Plan};
+use cltailor_codegen_target::plan::{Expr, Kernel, Plan, Variant};
 use cltailor_runtime::{Error, OpenOptions, Results, args};
 
 use crate::support::plans::{self, INCREMENT, N, int, prim, variant};
 use crate::support::{self, assert_fails};
 
 fn before_portable(fast: Kernel) -> Plan {
-    let variants = vec![variant("fast", 0, fast.group, Vec::new()), variant("portable", 1, 1, Vec::new())];
-    plans::plan(vec![fast, plans::kernel("slow", 1, INCREMENT)], plans::step(variants))
+    plans::plan(
+        vec![variant("fast", fast), variant("portable", plans::kernel("slow", 1, INCREMENT))],
+        plans::launching(),
+    )
 }
 
 fn ran(results: &Results) -> &str {
@@ -20,10 +22,11 @@ fn ran(results: &Results) -> &str {
 #[test]
 fn of_a_hundred_kernels_only_the_one_that_runs_is_built() {
     let device = support::device();
-    let kernels = (0..100).map(|index| plans::kernel(&format!("size_{index}"), 1, INCREMENT));
-    let guard = |size| vec![prim(Prim::Eq, [Expr::Scalar(N), int(size)])];
-    let variants = (0..100).map(|index| variant(&index.to_string(), index, 1, guard(index.into())));
-    let entry = plans::load(&device, plans::plan(kernels.collect(), plans::step(variants.collect())));
+    let for_size = |size: i64| {
+        let code = plans::code(plans::kernel(&format!("size_{size}"), 1, INCREMENT));
+        Variant::new(&size.to_string(), vec![prim(Prim::Eq, [Expr::Scalar(N), int(size)])], code)
+    };
+    let entry = plans::load(&device, plans::plan((0..100).map(for_size).collect(), plans::launching()));
     for _ in 0..2 {
         assert_eq!(ran(&entry.call(args![&[1f32; 42]]).unwrap()), "42");
     }

@@ -7,6 +7,7 @@ use cltailor_runtime::{Device, Entry};
 pub const X: ArrayId = ArrayId(0);
 pub const Y: ArrayId = ArrayId(1);
 pub const N: ScalarId = ScalarId(0);
+const VARIABLES: Variables = Variables { scalars: 3, arrays: 3 };
 pub const ORIGIN: &str = "model.dsl:3:5";
 
 pub fn load(device: &Device, plan: Plan) -> Entry {
@@ -50,26 +51,31 @@ pub fn kernel(name: &str, group: u32, body: &str) -> Kernel {
     }
 }
 
-/// A variant that dispatches one of [`kernel`]'s kernels from `X` to `Y`.
-pub fn variant(name: &str, kernel: u32, group: u32, guards: Vec<Expr>) -> Variant {
+/// Code that dispatches one of [`kernel`]'s kernels from `X` to `Y`.
+pub fn code(kernel: Kernel) -> Code {
+    let group = kernel.group;
     let groups = prim(Prim::Div, [Expr::Sum(vec![Expr::Scalar(N), int(i64::from(group) - 1)]), int(group.into())]);
     let [offset, count] = [Expr::Offset(X), Expr::Scalar(N)].map(Argument::Scalar);
     let args = [Argument::Input(X), offset, Argument::Output(Y), count];
     let args = args.into_iter().chain([Argument::Status, Argument::Sequence, Argument::FirstGroup]).collect();
     let work = Some(Work { steps: Expr::Scalar(N), predictability: Predictability::Steady });
-    let steps = vec![Step::Dispatch(Dispatch { kernel, groups, args, work })];
-    Variant { name: name.into(), table: Default::default(), guards, kernels: vec![kernel], uses_images: false, steps }
+    let steps = vec![Step::Dispatch(Dispatch { kernel: 0, groups, args, work })];
+    Code { kernels: vec![kernel], steps, variables: VARIABLES }
+}
+
+/// A variant for any call.
+pub fn variant(name: &str, kernel: Kernel) -> Variant {
+    Variant::new(name, Vec::new(), code(kernel))
 }
 
 /// Allocates `Y` and launches.
-pub fn step(variants: Vec<Variant>) -> Vec<Step> {
-    let bytes = Expr::Product(vec![array_bytes(), int(2)]);
-    let launch = Launch { name: "step".into(), origin: Origin(ORIGIN.into()), bytes, variants };
-    vec![Step::Allocate { array: Y, bytes: array_bytes(), purpose: Purpose::default() }, Step::Launch(launch)]
+pub fn launching() -> Vec<Step> {
+    vec![Step::Allocate { array: Y, bytes: array_bytes(), purpose: Purpose::default() }, Step::Launch(LaunchId(0))]
 }
 
-/// A plan for `(x: f32[n]) -> (y: f32[n])`.
-pub fn plan(kernels: Vec<Kernel>, steps: Vec<Step>) -> Plan {
+/// A plan for `(x: f32[n]) -> (y: f32[n])` that has one launch with these variants.
+pub fn plan(variants: Vec<Variant>, steps: Vec<Step>) -> Plan {
+    let bytes = Expr::Product(vec![array_bytes(), int(2)]);
     let program = Program::parse("entry made(x: f32[n]) -> (y: f32[n]) { x }").unwrap();
     Plan {
         signature: program.signature(None).unwrap().clone(),
@@ -80,10 +86,9 @@ pub fn plan(kernels: Vec<Kernel>, steps: Vec<Step>) -> Plan {
         fixed: Vec::new(),
         steps,
         results: vec![Output::Array { array: Y, shape: vec![Expr::Scalar(N)] }],
-        scalars: 3,
-        arrays: 3,
+        variables: VARIABLES,
         slots: 1,
-        kernels,
+        launches: vec![Launch::new("step", Origin(ORIGIN.into()), bytes, variants)],
         faults: vec![FaultSite {
             kind: FaultKind::Bounds { array: "x".into(), axis: 0 },
             origin: Origin(ORIGIN.into()),
@@ -94,13 +99,14 @@ pub fn plan(kernels: Vec<Kernel>, steps: Vec<Step>) -> Plan {
 
 pub const INCREMENT: &str = "y[i] = x[i] + 1;";
 
-pub fn portable() -> Vec<Step> {
-    step(vec![variant("portable", 0, 32, Vec::new())])
+/// A plan that launches one kernel.
+pub fn of_kernel(kernel: Kernel) -> Plan {
+    plan(vec![variant("portable", kernel)], launching())
 }
 
 /// Adds 1 to each element.
 pub fn increment() -> Plan {
-    plan(vec![kernel("increment", 32, INCREMENT)], portable())
+    of_kernel(kernel("increment", 32, INCREMENT))
 }
 
 /// Gives `x[x[i]]`, which can fail, and the first of them as the scalar `first`.
@@ -115,7 +121,7 @@ pub fn gather() -> Plan {
         }
         y[i] = x[at];
         if (i == 0) status[8] = as_uint(x[at]);";
-    let mut plan = plan(vec![kernel("gather", 32, body)], portable());
+    let mut plan = of_kernel(kernel("gather", 32, body));
     let program = Program::parse("entry gather(x: f32[n]) -> (y: f32[n], first: f32) { (x, 0.0) }").unwrap();
     plan.signature = program.signature(None).unwrap().clone();
     plan.results.push(Output::Slot(0));
@@ -127,8 +133,8 @@ pub fn count_to(limit: f32) -> Plan {
     let body = format!("{INCREMENT} if (i == 0) status[8] = as_uint(y[0]);");
     let first = ScalarId(1);
     let is_done = prim(Prim::Le, [Expr::Const(limit.into()), Expr::Scalar(first)]);
-    let mut turn = portable();
+    let mut turn = launching();
     turn.extend([Step::Read(vec![(first, 0, ScalarType::F32)]), Step::If(is_done, vec![Step::Break], Vec::new())]);
     turn.extend([Step::Share(X, Y), Step::Release(Y)]);
-    plan(vec![kernel("count", 32, &body)], vec![Step::Loop(turn)])
+    plan(vec![variant("portable", kernel("count", 32, &body))], vec![Step::Loop(turn)])
 }

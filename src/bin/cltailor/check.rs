@@ -28,6 +28,11 @@ fn refusal(program: &Program, entry: &str, target: &Target, options: &Options) -
         Ok(plan) => plan,
         Err(error) => return Some(error.to_string()),
     };
+    for launch in &plan.launches {
+        if let Some(Err(excess)) = launch.variants().last().map(|last_resort| last_resort.code()) {
+            return Some(format!("{}: {excess}", launch.origin));
+        }
+    }
     let limit = target.max_alloc_bytes();
     let (purpose, bytes) = plan.allocation_past(limit)?;
     let (origin, array, name) = (&purpose.origin, &purpose.array, target.name());

@@ -1,8 +1,8 @@
-//! Indexing: bounds checks and addresses.
+//! IndexWidth: bounds checks and addresses.
 
-use super::{Array, Copies, Emitter, Write};
+use super::{Array, Emitter, Unrolled, Write};
+use crate::ir::FaultKind;
 use crate::ir::{Access, Stmt, Value};
-use crate::plan::FaultKind;
 use crate::{Origin, ScalarType};
 
 /// A literal of more elements is indexed in memory instead of by a chain of selections.
@@ -10,14 +10,14 @@ const SELECTED_ELEMENTS: usize = 8;
 
 impl<'k> Emitter<'k> {
     /// The number of the element, and where it is in bounds if that is not everywhere.
-    fn locate(&mut self, access: &Access, array: &Array<'k>, origin: &Origin) -> (Copies<'k>, Option<Copies<'k>>) {
-        let mut element = Copies::from(self.k.index(0));
-        let mut in_bounds: Option<Copies<'k>> = None;
+    fn locate(&mut self, access: &Access, array: &Array<'k>, origin: &Origin) -> (Unrolled<'k>, Option<Unrolled<'k>>) {
+        let mut element = Unrolled::from(self.builder.index(0));
+        let mut in_bounds: Option<Unrolled<'k>> = None;
         for (axis, (&index, &size)) in access.indices.iter().zip(&array.dims).enumerate() {
             let index = self.get(index);
             if access.checked >> axis & 1 == 1 {
                 let ok = index.map(|index| match index.ty().index {
-                    true if self.guess_within(index, size) => self.k.constant(true),
+                    true if self.guess_within(index, size) => self.builder.constant(true),
                     true => index.is_within(size),
                     false => index.is_within(size.to(ScalarType::I64)),
                 });
@@ -32,13 +32,13 @@ impl<'k> Emitter<'k> {
         (element, in_bounds)
     }
 
-    pub(super) fn load(&mut self, access: &Access, origin: &Origin) -> Copies<'k> {
+    pub(super) fn load(&mut self, access: &Access, origin: &Origin) -> Unrolled<'k> {
         let array = self.arrays[&access.array].clone();
         let (element, in_bounds) = self.locate(access, &array, origin);
         let elements = &array.elements;
         let is_known = element.iter().all(|element| element.as_constant().is_some());
         if !elements.is_empty() && (is_known || (array.region.is_none() && elements.len() <= SELECTED_ELEMENTS)) {
-            let copies = elements.iter().map(Copies::len).fold(element.len(), usize::max);
+            let copies = elements.iter().map(Unrolled::len).fold(element.len(), usize::max);
             let pick = |copy: usize| {
                 let (element, first) = (element.at(copy), elements[0].at(copy));
                 match element.as_integer() {

@@ -2,45 +2,52 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Copies, Emitter, Write};
+use super::{Emitter, Unrolled, Write};
 use crate::ScalarType;
-use crate::form::{Home, Resident};
+use crate::host_ir::{Argument, Expr};
 use crate::ir::{Op, Stmt, Value};
-use crate::plan::{Argument, Expr};
-use crate::tree::{Buffer, Storage, Ty, X};
+use crate::kernel::{Buffer, Reg, Storage, Ty};
+use crate::spec::{DeviceArray, Location};
 
 /// Where the elements of an array lie, in row-major order.
 #[derive(Clone)]
 pub(crate) struct Region<'k> {
     pub buffer: Buffer<'k>,
     /// The first element of each copy and lane.
-    pub origin: Copies<'k>,
-    pub step: X<'k>,
+    pub origin: Unrolled<'k>,
+    pub step: Reg<'k>,
     /// The elements of the whole buffer.
-    pub capacity: X<'k>,
+    pub capacity: Reg<'k>,
     /// Whether it belongs to the running elements alone.
     pub is_private: bool,
     /// Which copies may write to it, if not all.
-    pub guard: Option<Copies<'k>>,
+    pub guard: Option<Unrolled<'k>>,
 }
 
 impl<'k> Region<'k> {
-    pub fn whole(buffer: Buffer<'k>, capacity: X<'k>) -> Self {
-        let k = capacity.k;
-        Self { buffer, origin: k.index(0).into(), step: k.index(1), capacity, is_private: false, guard: None }
+    pub fn whole(buffer: Buffer<'k>, capacity: Reg<'k>) -> Self {
+        let builder = capacity.builder;
+        Self {
+            buffer,
+            origin: builder.index(0).into(),
+            step: builder.index(1),
+            capacity,
+            is_private: false,
+            guard: None,
+        }
     }
 
-    pub fn address(&self, element: &Copies<'k>) -> Copies<'k> {
+    pub fn address(&self, element: &Unrolled<'k>) -> Unrolled<'k> {
         self.origin.zip(element, |origin, element| origin + element * self.step)
     }
 
     /// The part from an element on.
-    pub fn from(&self, element: &Copies<'k>) -> Self {
+    pub fn from(&self, element: &Unrolled<'k>) -> Self {
         Self { origin: self.address(element), ..self.clone() }
     }
 
     /// The same, with writes allowed only where `guard` holds too.
-    pub fn guarded(&self, guard: Option<&Copies<'k>>) -> Self {
+    pub fn guarded(&self, guard: Option<&Unrolled<'k>>) -> Self {
         Self { guard: guard.map(|guard| guard.and(self.guard.as_ref())).or(self.guard.clone()), ..self.clone() }
     }
 
@@ -51,18 +58,18 @@ impl<'k> Region<'k> {
 
 #[derive(Clone)]
 pub(crate) struct Array<'k> {
-    pub dims: Vec<X<'k>>,
+    pub dims: Vec<Reg<'k>>,
     pub region: Option<Region<'k>>,
     /// The elements of a literal.
-    pub elements: Vec<Copies<'k>>,
+    pub elements: Vec<Unrolled<'k>>,
 }
 
 impl<'k> Array<'k> {
-    pub fn stored(region: Region<'k>, dims: Vec<X<'k>>) -> Self {
+    pub fn stored(region: Region<'k>, dims: Vec<Reg<'k>>) -> Self {
         Self { dims, region: Some(region), elements: Vec::new() }
     }
 
-    pub fn len(&self) -> X<'k> {
+    pub fn len(&self) -> Reg<'k> {
         self.dims[1..].iter().fold(self.dims[0], |len, &size| len * size)
     }
 
@@ -71,7 +78,7 @@ impl<'k> Array<'k> {
     }
 
     pub(super) fn of_copy(&self, copy: usize) -> Self {
-        let one = |copies: &Copies<'k>| Copies::from(copies.at(copy));
+        let one = |copies: &Unrolled<'k>| Unrolled::from(copies.at(copy));
         let region = self.region.as_ref().map(|region| region.of_copy(copy));
         Self { dims: self.dims.clone(), region, elements: self.elements.iter().map(one).collect() }
     }
@@ -86,69 +93,73 @@ impl Region<'_> {
 
 impl<'k> Emitter<'k> {
     /// An array of the host program.
-    pub fn global(&self, hint: &str, array: &Resident, element: impl Into<Ty>, writable: bool) -> Region<'k> {
-        let (k, element) = (self.k, element.into());
+    pub fn global(&self, hint: &str, array: &DeviceArray, element: impl Into<Ty>, writable: bool) -> Region<'k> {
+        let (builder, element) = (self.builder, element.into());
         let offset = (!array.at_start).then(|| {
-            let elements = Expr::Offset(array.id).over(element.scalar.bytes() as i64);
+            let elements = Expr::Offset(array.id).div(element.scalar.bytes() as i64);
             // A guard on the offset would send a far view to another table, which groups its floats differently.
             // An aligned variant keeps its guard, as its twin takes such views: long offsets cost `nbody` 19% on an H100.
             let has_twin = self.job.table.aligned && !self.job.takes_any_offset;
             if self.job.machine.int64 && self.job.regroups_floats && !has_twin {
-                return k.host("offset", &elements, ScalarType::I64.into()).id;
+                return builder.host("offset", &elements, ScalarType::I64.into()).id;
             }
             self.job.assume_narrow(&elements);
-            k.size("offset", &elements).id
+            builder.size("offset", &elements).id
         });
         let argument = if writable { Argument::Output(array.id) } else { Argument::Input(array.id) };
-        let buffer = k.buffer(hint, element, Storage::Global { offset }, writable, Some(argument));
-        let dims: Vec<X<'k>> = array.shape.iter().map(|size| k.size("size", size)).collect();
+        let buffer = builder.buffer(hint, element, Storage::Global { offset }, writable, Some(argument));
+        let dims: Vec<Reg<'k>> = array.shape.iter().map(|size| builder.size("size", size)).collect();
         if let [_, .., row] = &array.shape[..] {
             self.shared.rows.borrow_mut().insert(dims[dims.len() - 1].id, row.clone());
         }
         self.shared.sizes.borrow_mut().extend(dims.iter().map(|size| size.id));
-        Region::whole(buffer, dims.iter().fold(k.index(1), |len, &size| len * size))
+        Region::whole(buffer, dims.iter().fold(builder.index(1), |len, &size| len * size))
     }
 
     /// The memory of an array or a scalar. On a target with no 64-bit integers, the low half stands for an `i64`.
-    pub fn memory(&self, hint: &str, home: &Home, scalar: ScalarType, writable: bool) -> Region<'k> {
-        let (k, is_halved) = (self.k, scalar == ScalarType::I64 && !self.job.machine.int64);
+    pub fn memory(&self, hint: &str, home: &Location, scalar: ScalarType, writable: bool) -> Region<'k> {
+        let (builder, is_halved) = (self.builder, scalar == ScalarType::I64 && !self.job.machine.int64);
         let element = if is_halved { ScalarType::I32 } else { scalar };
         let whole = match home {
-            Home::Slot(slot) => {
-                Region::whole(k.buffer(hint, element, Storage::Slot(*slot), writable, None), k.index(1))
+            Location::Slot(slot) => {
+                Region::whole(builder.buffer(hint, element, Storage::Slot(*slot), writable, None), builder.index(1))
             }
-            Home::Memory(array) => self.global(hint, array, element, writable),
-            Home::Host(_) => unreachable!("a host value has no memory"),
+            Location::Memory(array) => self.global(hint, array, element, writable),
+            Location::Host(_) => unreachable!("a host value has no memory"),
         };
-        Region { origin: k.index(is_halved && self.job.machine.big_endian).into(), ..whole }
+        Region { origin: builder.index(is_halved && self.job.machine.big_endian).into(), ..whole }
     }
 
-    pub fn dims(&self, array: Value) -> Vec<X<'k>> {
-        self.source.facts.shapes[&array].iter().map(|size| self.k.size("size", size)).collect()
+    pub fn dims(&self, array: Value) -> Vec<Reg<'k>> {
+        self.source.facts.shapes[&array].iter().map(|size| self.builder.size("size", size)).collect()
     }
 
-    pub fn len_of(&self, value: Value) -> X<'k> {
+    pub fn len_of(&self, value: Value) -> Reg<'k> {
         let dims = if self.is_array(value) { self.dims(value) } else { Vec::new() };
-        dims.into_iter().fold(self.k.index(1), |len, size| len * size)
+        dims.into_iter().fold(self.builder.index(1), |len, size| len * size)
     }
 
-    /// Memory for `len` elements that no other work-item touches.
+    /// Memory for `len` elements that no other work-item accesses.
     pub fn scratch(&self, element: impl Into<Ty>, len: &Expr) -> Region<'k> {
-        let (k, element) = (self.k, element.into());
+        let (builder, element) = (self.builder, element.into());
         let bytes = len.times(element.scalar.bytes() as i64);
         // A routine cannot reach scratch memory, and its arrays are only as long as the literals in its text.
         let fits = |bytes: &i64| *bytes <= self.job.machine.private_bytes() || self.is_in_routine();
         let region = match bytes.as_integer().filter(fits) {
-            Some(_) => {
-                Region::whole(k.private("own", element, len.as_integer().unwrap_or(0) as u64), k.size("len", len))
-            }
+            Some(_) => Region::whole(
+                builder.private("own", element, len.as_integer().unwrap_or(0) as u64),
+                builder.size("len", len),
+            ),
             None => {
                 let (array, items) = self.job.scratch(len, element.scalar);
-                let (whole, items) = (self.global("scratch", &array, element, true), k.size("items", &items));
-                let item = k.group_id() * self.job.table.group + k.local_id();
+                let (whole, items) = (self.global("scratch", &array, element, true), builder.size("items", &items));
+                let item = builder.group_id() * self.job.table.group + builder.local_id();
                 // Neighbouring work-items of a GPU touch neighbouring memory.
-                let (origin, step) =
-                    if self.job.machine.is_cpu { (item * k.size("len", len), k.index(1)) } else { (item, items) };
+                let (origin, step) = if self.job.machine.is_cpu {
+                    (item * builder.size("len", len), builder.index(1))
+                } else {
+                    (item, items)
+                };
                 Region { origin: origin.into(), step, ..whole }
             }
         };
@@ -157,10 +168,10 @@ impl<'k> Emitter<'k> {
 
     /// New memory for an array, with the lanes' elements side by side.
     pub(super) fn allocate(&self, value: Value) -> Array<'k> {
-        debug_assert_eq!(self.copies, 1);
-        let len = Expr::product(&self.source.facts.shapes[&value]).at_least(1u32).times(self.width);
+        debug_assert_eq!(self.instances, 1);
+        let len = Expr::product(&self.source.facts.shapes[&value]).max(1u32).times(self.width);
         let region = self.scratch(self.source.function.type_of(value).scalar, &len);
-        let origin = region.address(&self.k.iota(self.width).into());
+        let origin = region.address(&self.builder.iota(self.width).into());
         Array::stored(Region { origin, step: region.step * self.width, ..region }, self.dims(value))
     }
 
@@ -198,16 +209,16 @@ impl<'k> Emitter<'k> {
     }
 
     pub(super) fn copy(&mut self, from: &Array<'k>, to: &Region<'k>) {
-        let k = self.k;
+        let builder = self.builder;
         match &from.region {
             Some(region) if region.is_same(to) => {}
-            Some(region) => k.times(from.len(), |at| {
+            Some(region) => builder.times(from.len(), |at| {
                 let value = self.read(region, &region.address(&at.into()), None);
                 self.write(vec![Write { region: to.from(&at.into()), value }]);
             }),
             None => {
-                let write = |(at, value): (u32, &Copies<'k>)| Write {
-                    region: to.from(&k.index(at).into()),
+                let write = |(at, value): (u32, &Unrolled<'k>)| Write {
+                    region: to.from(&builder.index(at).into()),
                     value: value.clone(),
                 };
                 self.write((0..).zip(&from.elements).map(write).collect());
@@ -235,7 +246,7 @@ impl<'k> Emitter<'k> {
         copy
     }
 
-    /// Copies each value to its array, as if all at once.
+    /// Unrolled each value to its array, as if all at once.
     pub(super) fn assign(&mut self, moves: &[(Value, Array<'k>)]) {
         let region = |array: &Array<'k>| array.region.clone().expect("a destination has memory");
         let mut sources = Vec::new();
@@ -263,21 +274,24 @@ impl<'k> Emitter<'k> {
         if array.region.is_some() {
             return array.clone();
         }
-        let (k, len) = (self.k, array.elements.len() as u32 * self.width);
-        let whole =
-            Region::whole(k.private("literal", element, len * self.copies as u32), k.index(len * self.copies as u32));
-        let origin = (0..self.copies as u32).map(|copy| k.iota(self.width) + copy * len).collect();
-        let region = Region { origin, step: k.index(self.width), is_private: true, ..whole };
+        let (builder, len) = (self.builder, array.elements.len() as u32 * self.width);
+        let whole = Region::whole(
+            builder.private("literal", element, len * self.instances as u32),
+            builder.index(len * self.instances as u32),
+        );
+        let origin = (0..self.instances as u32).map(|copy| builder.iota(self.width) + copy * len).collect();
+        let region = Region { origin, step: builder.index(self.width), is_private: true, ..whole };
         self.copy(array, &region);
         Array::stored(region, array.dims.clone())
     }
 
     pub(super) fn literal(&mut self, elements: &[Value], result: Value) {
-        let (k, scalar) = (self.k, self.source.function.type_of(result).scalar);
-        let elements: Vec<Copies<'k>> = elements.iter().map(|&element| self.get(element).to(scalar)).collect();
+        let (builder, scalar) = (self.builder, self.source.function.type_of(result).scalar);
+        let elements: Vec<Unrolled<'k>> = elements.iter().map(|&element| self.get(element).to(scalar)).collect();
         let constants: Option<Vec<_>> = elements.iter().map(|element| element.uniform()?.as_constant()).collect();
-        let table = constants.map(|constants| k.buffer("table", scalar, Storage::Constant(constants), false, None));
-        let region = table.map(|table| Region::whole(table, k.index(elements.len() as u32)));
+        let table =
+            constants.map(|constants| builder.buffer("table", scalar, Storage::Constant(constants), false, None));
+        let region = table.map(|table| Region::whole(table, builder.index(elements.len() as u32)));
         self.arrays.insert(result, Array { dims: self.dims(result), region, elements });
     }
 
@@ -287,7 +301,7 @@ impl<'k> Emitter<'k> {
         if source.region.as_ref().is_some_and(|region| region.is_private) && !self.destinations.contains_key(&array) {
             source = self.take(array, array);
         }
-        let dims = dims.iter().map(|&size| self.get(size).at(0).to(self.k.index_ty())).collect();
+        let dims = dims.iter().map(|&size| self.get(size).at(0).to(self.builder.index_ty())).collect();
         self.arrays.insert(result, Array { dims, ..source });
     }
 

@@ -5,11 +5,11 @@ use std::mem::Discriminant;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Array, Copies, Emitter, Region};
+use super::{Array, Emitter, Region, Unrolled};
 use crate::ScalarType;
+use crate::host_ir::Expr;
 use crate::ir::Value;
-use crate::plan::Expr;
-use crate::tree::{Buffer, Id, Storage, Ty, X};
+use crate::kernel::{Buffer, Id, Reg, Storage, Ty};
 
 /// What a routine is made for: the helper, the types of its scalars, and the kinds of its buffers.
 type Instance = (usize, Vec<Ty>, Vec<(Discriminant<Storage>, Ty, bool)>);
@@ -23,7 +23,7 @@ pub(super) struct Shared<'k> {
     /// Vectors of indices that are evenly spaced except where they are clamped or wrap around.
     pub steady: RefCell<FxHashSet<Id>>,
     /// For an `i64` that comes from a float, the nearest index. It compares with any small index as the `i64` does.
-    pub clipped: RefCell<FxHashMap<Id, X<'k>>>,
+    pub clipped: RefCell<FxHashMap<Id, Reg<'k>>>,
     /// The sizes of the host's arrays.
     pub sizes: RefCell<FxHashSet<Id>>,
     /// Those of them that are the length of a row.
@@ -33,16 +33,16 @@ pub(super) struct Shared<'k> {
 
 impl<'k> Emitter<'k> {
     pub(super) fn is_in_routine(&self) -> bool {
-        !std::ptr::eq(self.source.function, self.job.form.function)
+        !std::ptr::eq(self.source.function, &*self.job.spec.function)
     }
 
     /// The type in which a scalar crosses a call.
     fn passed_as(&self, scalar: ScalarType) -> Ty {
-        if scalar == ScalarType::I64 && !self.job.machine.int64 { self.k.index_ty() } else { scalar.into() }
+        if scalar == ScalarType::I64 && !self.job.machine.int64 { self.builder.index_ty() } else { scalar.into() }
     }
 
     pub(super) fn call(&mut self, helper: usize, args: &[Value], results: &[Value]) {
-        let (k, all) = (self.k, Copies::from(self.k.constant(true)));
+        let (builder, all) = (self.builder, Unrolled::from(self.builder.constant(true)));
         let mask = self.mask.as_ref().unwrap_or(&all).at(0).splat(self.width);
         let (mut values, mut buffers) = (vec![mask, self.has_failed()], Vec::new());
         for &arg in args {
@@ -64,18 +64,18 @@ impl<'k> Emitter<'k> {
         let known = self.shared.routines.borrow().get(&instance).copied();
         let routine = known.unwrap_or_else(|| self.routine(helper, &values, &buffers));
         self.shared.routines.borrow_mut().insert(instance, routine);
-        let mut returned = k.call(routine, &values, &buffers);
+        let mut returned = builder.call(routine, &values, &buffers);
         self.failed.set(self.failed.get() | returned.remove(0));
-        self.bind_all(results, returned.into_iter().map(Copies::from));
+        self.bind_all(results, returned.into_iter().map(Unrolled::from));
     }
 
-    fn routine(&self, helper: usize, values: &[X<'k>], buffers: &[Buffer<'k>]) -> usize {
-        let (k, source) = (self.k, self.job.helper(helper));
+    fn routine(&self, helper: usize, values: &[Reg<'k>], buffers: &[Buffer<'k>]) -> usize {
+        let (builder, source) = (self.builder, self.job.helper(helper));
         let (function, body) = (source.function, &source.function.body);
-        k.routine(&function.name, self.job.is_huge(helper), || {
-            let symbols: Vec<X<'k>> = values.iter().map(|value| k.symbol("arg", value.ty())).collect();
+        builder.routine(&function.name, self.job.is_huge(helper), || {
+            let symbols: Vec<Reg<'k>> = values.iter().map(|value| builder.symbol("arg", value.ty())).collect();
             let parameters: Vec<Buffer<'k>> = buffers.iter().map(|buffer| buffer.parameter()).collect();
-            let mut inner = Self::of(k, self.job, source, self.shared.clone());
+            let mut inner = Self::of(builder, self.job, source, self.shared.clone());
             inner.width = self.width;
             let (mut next, mut next_buffer) = (symbols.iter().copied(), parameters.iter().copied());
             let mut next = || next.next().expect("the caller passed it");
@@ -92,9 +92,10 @@ impl<'k> Emitter<'k> {
                 }
             }
             let types = body.results.iter().map(|&result| self.passed_as(function.type_of(result).scalar));
-            let results: Vec<_> = types.map(|ty| k.var("result", k.number(ty, 0).splat(self.width))).collect();
+            let results: Vec<_> =
+                types.map(|ty| builder.var("result", builder.number(ty, 0).splat(self.width))).collect();
             inner.mask = (self.width > 1).then(|| mask.into());
-            k.when(if self.width > 1 { mask.any() } else { k.constant(true) }, || {
+            builder.when(if self.width > 1 { mask.any() } else { builder.constant(true) }, || {
                 inner.block(body, &[]);
                 results
                     .iter()

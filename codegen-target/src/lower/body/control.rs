@@ -1,15 +1,15 @@
 //! Branches and loops, as real control flow where all lanes agree and under masks where they may not.
 
-use super::fold::Cascade;
-use super::{Array, Copies, Emitter, Vars};
+use super::fold::BlockedSum;
+use super::{Array, Emitter, Unrolled, UnrolledVar};
 use crate::Prim;
 use crate::ir::{Block, Op, Range, Stmt, Value};
-use crate::tree::X;
+use crate::kernel::Reg;
 
 /// The place of one member of a loop's state, or of a branch's results.
 #[derive(Clone)]
 enum Slot<'k> {
-    Scalar(Vars<'k>),
+    Scalar(UnrolledVar<'k>),
     Array(Array<'k>),
 }
 
@@ -20,7 +20,7 @@ pub(super) struct Frame<'k> {
     params: &'k [Value],
     results: &'k [Value],
     /// The lanes that have not left, if they may leave one by one.
-    active: Option<Vars<'k>>,
+    active: Option<UnrolledVar<'k>>,
     has_exit: bool,
 }
 
@@ -38,7 +38,7 @@ impl<'k> Emitter<'k> {
         if !makes_array && free.iter().all(|value| self.is_uniform(*value)) && self.job.mapped(stmt).is_none() {
             return self.masked(None, |emitter| emitter.shaped(1, 1, |emitter| emitter.dispatch(stmt)));
         }
-        if self.copies > 1 && self.needs_own_flow(stmt) {
+        if self.instances > 1 && self.needs_own_flow(stmt) {
             return self.copy_by_copy(stmt, &free);
         }
         self.dispatch(stmt);
@@ -80,7 +80,7 @@ impl<'k> Emitter<'k> {
         let arrays: Vec<_> = free.iter().filter_map(|value| Some((*value, self.arrays.get(value)?.clone()))).collect();
         let (destinations, panels) = (self.destinations.clone(), std::mem::take(&mut self.panels));
         let mut results = vec![Vec::new(); stmt.results.len()];
-        for copy in 0..self.copies {
+        for copy in 0..self.instances {
             self.scalars.extend(scalars.iter().map(|(value, copies)| (*value, copies.at(copy).into())));
             self.arrays.extend(arrays.iter().map(|(value, array)| (*value, array.of_copy(copy))));
             self.destinations = destinations.iter().map(|(value, region)| (*value, region.of_copy(copy))).collect();
@@ -114,7 +114,7 @@ impl<'k> Emitter<'k> {
     }
 
     fn branch(&mut self, condition: Value, sides: [&'k Block; 2], results: &[Value]) {
-        let (k, condition, owned) = (self.k, self.get(condition), self.dying.clone());
+        let (builder, condition, owned) = (self.builder, self.get(condition), self.dying.clone());
         let mut arrays = Vec::new();
         for (at, &result) in
             results.iter().enumerate().filter(|(_, result)| self.source.function.type_of(**result).is_array())
@@ -136,15 +136,20 @@ impl<'k> Emitter<'k> {
             Some(known) if known.as_bool().is_some() => side(self, sides[usize::from(known.as_bool() == Some(false))]),
             Some(uniform) => {
                 let [(mut then, a), (mut otherwise, b)] =
-                    sides.map(|block| k.fragment(|| self.conditionally(|e| side(e, block))));
-                let merged = |(a, b): (&Copies<'k>, &Copies<'k>)| {
-                    Vars::unset(k, "either", a.ty().with_width(a.width().max(b.width())), a.len().max(b.len()))
+                    sides.map(|block| builder.fragment(|| self.conditionally(|e| side(e, block))));
+                let merged = |(a, b): (&Unrolled<'k>, &Unrolled<'k>)| {
+                    UnrolledVar::unset(
+                        builder,
+                        "either",
+                        a.ty().with_width(a.width().max(b.width())),
+                        a.len().max(b.len()),
+                    )
                 };
-                let vars: Vec<Vars<'k>> = a.iter().zip(&b).map(merged).collect();
-                k.extend(&mut then, || vars.iter().zip(&a).for_each(|(var, value)| var.set(value)));
-                k.extend(&mut otherwise, || vars.iter().zip(&b).for_each(|(var, value)| var.set(value)));
-                k.branch(uniform, then, Some(otherwise));
-                vars.iter().map(Vars::get).collect()
+                let vars: Vec<UnrolledVar<'k>> = a.iter().zip(&b).map(merged).collect();
+                builder.extend(&mut then, || vars.iter().zip(&a).for_each(|(var, value)| var.set(value)));
+                builder.extend(&mut otherwise, || vars.iter().zip(&b).for_each(|(var, value)| var.set(value)));
+                builder.branch(uniform, then, Some(otherwise));
+                vars.iter().map(UnrolledVar::get).collect()
             }
             None => {
                 let masks = [condition.clone(), condition.map(|holds| !holds)].map(|mask| mask.and(self.mask.as_ref()));
@@ -164,32 +169,32 @@ impl<'k> Emitter<'k> {
     /// Emits under a mask. Unless the code is `cheap`, it is skipped when no lane is set.
     fn under(
         &mut self,
-        mask: Copies<'k>,
+        mask: Unrolled<'k>,
         cheap: bool,
-        emit: impl FnOnce(&mut Self) -> Vec<Copies<'k>>,
-    ) -> Vec<Copies<'k>> {
-        let k = self.k;
+        emit: impl FnOnce(&mut Self) -> Vec<Unrolled<'k>>,
+    ) -> Vec<Unrolled<'k>> {
+        let builder = self.builder;
         if cheap {
             return emit(self);
         }
         let (mut fragment, values) =
-            k.fragment(|| self.masked(Some(mask.clone()), |emitter| emitter.conditionally(emit)));
-        let zero = |value: &Copies<'k>| {
-            Vars::new("taken", &k.number(value.ty().with_width(1), 0).into(), value.len(), value.width())
+            builder.fragment(|| self.masked(Some(mask.clone()), |emitter| emitter.conditionally(emit)));
+        let zero = |value: &Unrolled<'k>| {
+            UnrolledVar::new("taken", &builder.number(value.ty().with_width(1), 0).into(), value.len(), value.width())
         };
-        let vars: Vec<Vars<'k>> = values.iter().map(zero).collect();
-        k.extend(&mut fragment, || vars.iter().zip(&values).for_each(|(var, value)| var.set(value)));
-        k.branch(mask.any(), fragment, None);
-        vars.iter().map(Vars::get).collect()
+        let vars: Vec<UnrolledVar<'k>> = values.iter().map(zero).collect();
+        builder.extend(&mut fragment, || vars.iter().zip(&values).for_each(|(var, value)| var.set(value)));
+        builder.branch(mask.any(), fragment, None);
+        vars.iter().map(UnrolledVar::get).collect()
     }
 
     /// Both bounds of a range, as `index` is held. After a failure, a range that could be of any length is empty.
-    pub(super) fn bounds(&self, range: Range, index: Value) -> [Copies<'k>; 2] {
+    pub(super) fn bounds(&self, range: Range, index: Value) -> [Unrolled<'k>; 2] {
         let [start, end] = [range.start, range.end].map(|bound| self.get(bound).to(self.held_as(index)));
-        if self.source.magnitudes.is_small(index) {
+        if self.source.index_ranges.is_small(index) {
             return [start, end];
         }
-        let end = Copies::from(self.has_failed()).select(&start, &end);
+        let end = Unrolled::from(self.has_failed()).select(&start, &end);
         [start, end]
     }
 
@@ -198,10 +203,10 @@ impl<'k> Emitter<'k> {
         &mut self,
         range: Range,
         index: Value,
-        cascade: Option<&Cascade<'k>>,
-        body: &mut dyn FnMut(&mut Self, Option<&Copies<'k>>),
+        cascade: Option<&BlockedSum<'k>>,
+        body: &mut dyn FnMut(&mut Self, Option<&Unrolled<'k>>),
     ) {
-        let (k, [start, end]) = (self.k, self.bounds(range, index));
+        let (builder, [start, end]) = (self.builder, self.bounds(range, index));
         if let (Some(start), Some(end)) = (start.uniform(), end.uniform()) {
             return self.counted(start, end, cascade, &mut |emitter, at| {
                 emitter.bind(index, at.into());
@@ -212,12 +217,12 @@ impl<'k> Emitter<'k> {
         let counts =
             start.zip(&end, |start, end| start.lt(end).may_choose().select(end.to(unsigned) - start.to(unsigned), 0));
         let counts =
-            self.mask.as_ref().map_or(counts.clone(), |mask| mask.select(&counts, &k.number(unsigned, 0).into()));
+            self.mask.as_ref().map_or(counts.clone(), |mask| mask.select(&counts, &builder.number(unsigned, 0).into()));
         let longest = counts.iter().reduce(|a, b| a.max(b)).and_then(|most| most.lanes().reduce(|a, b| a.max(b)));
         let longest = longest.expect("there is a lane");
-        let is_small = self.source.magnitudes.is_small(index);
+        let is_small = self.source.index_ranges.is_small(index);
         let steps = if is_small { longest.to(ty) } else { longest };
-        self.counted(k.number(steps.ty(), 0), steps, cascade, &mut |emitter, step| {
+        self.counted(builder.number(steps.ty(), 0), steps, cascade, &mut |emitter, step| {
             let at = start.map(|start| if is_small { start + step } else { (start.to(unsigned) + step).to(ty) });
             emitter.bind(index, at);
             let mask = counts.map(|count| step.to(unsigned).lt(count).splat(emitter.width));
@@ -231,7 +236,7 @@ impl<'k> Emitter<'k> {
         if let Some(range) = range.filter(|_| self.source.facts.unrolled(stmt) > 0 && is_scalar) {
             let mut state = self.get_all(init);
             for at in self.constant_range(range) {
-                self.bind(body.params[0], self.k.constant(at).into());
+                self.bind(body.params[0], self.builder.constant(at).into());
                 self.bind_all(params, state);
                 self.block(body, &[]);
                 state = self.get_all(&body.results);
@@ -242,22 +247,23 @@ impl<'k> Emitter<'k> {
         self.dying.retain(|value| !inside.contains(value) && init.iter().filter(|other| *other == value).count() == 1);
         let slot = |(&first, &param): (&Value, &Value)| match self.is_array(first) {
             true => Slot::Array(Array { elements: Vec::new(), ..self.take(first, param) }),
-            false => Slot::Scalar(Vars::new(
+            false => Slot::Scalar(UnrolledVar::new(
                 self.name(param),
                 &self.get(first).to(self.held_as(param)),
-                self.copies,
+                self.instances,
                 self.width,
             )),
         };
         let state: Vec<Slot<'k>> = init.iter().zip(params).map(slot).collect();
-        let all = || self.mask.clone().unwrap_or_else(|| self.k.constant(true).into());
-        let active = (self.width > 1 && body.has_exit()).then(|| Vars::new("active", &all(), self.copies, self.width));
+        let all = || self.mask.clone().unwrap_or_else(|| self.builder.constant(true).into());
+        let active =
+            (self.width > 1 && body.has_exit()).then(|| UnrolledVar::new("active", &all(), self.instances, self.width));
         let frame = Frame { state, params, results: &stmt.results, active, has_exit: body.has_exit() };
-        let mut turn = |emitter: &mut Self, mask: Option<&Copies<'k>>| emitter.turn(&frame, body, mask);
+        let mut turn = |emitter: &mut Self, mask: Option<&Unrolled<'k>>| emitter.turn(&frame, body, mask);
         match range {
             Some(range) => self.iterate(range, body.params[0], None, &mut turn),
-            None => self.k.repeat(|| {
-                self.k.break_if(self.has_failed());
+            None => self.builder.repeat(|| {
+                self.builder.break_if(self.has_failed());
                 turn(self, None)
             }),
         }
@@ -279,11 +285,11 @@ impl<'k> Emitter<'k> {
     }
 
     /// One turn of a loop. `in_range` has the lanes whose range goes on, if some lane's may have ended.
-    fn turn(&mut self, frame: &Frame<'k>, body: &'k Block, in_range: Option<&Copies<'k>>) {
+    fn turn(&mut self, frame: &Frame<'k>, body: &'k Block, in_range: Option<&Unrolled<'k>>) {
         self.bind_state(frame.params, &frame.state);
         let mask = frame.active.as_ref().map(|active| active.get().and(in_range));
         if let Some(mask) = mask.as_ref().filter(|_| in_range.is_some()) {
-            self.k.break_if(!mask.any());
+            self.builder.break_if(!mask.any());
         }
         self.loops.push(frame.clone());
         self.masked(mask.or(self.mask.clone()), |emitter| {
@@ -312,12 +318,12 @@ impl<'k> Emitter<'k> {
     }
 
     pub(super) fn exit(&mut self, when: Value, state: &[Value]) {
-        let (k, when) = (self.k, self.get(when));
+        let (builder, when) = (self.builder, self.get(when));
         let frame = self.loops.last().expect("an exit stands in a loop").clone();
         let Some(active) = &frame.active else {
-            return k.when(when.at(0), || {
+            return builder.when(when.at(0), || {
                 self.set_state(&frame, state, false);
-                k.break_if(k.constant(true));
+                builder.break_if(builder.constant(true));
             });
         };
         let leaving = when.and(self.mask.as_ref());
@@ -328,39 +334,39 @@ impl<'k> Emitter<'k> {
         self.masked(Some(leaving), |emitter| emitter.set_state(&frame, &state, true));
         let staying = when.map(|when| !when).and(self.mask.as_ref()).map(|mask| mask.splat(self.width));
         active.set(&staying);
-        k.break_if(!staying.any());
+        builder.break_if(!staying.any());
         self.mask = Some(staying);
     }
 
     /// Counts from `start` to `end`, in blocks if a cascade is to be flushed between them.
     pub(super) fn counted(
         &mut self,
-        start: X<'k>,
-        end: X<'k>,
-        cascade: Option<&Cascade<'k>>,
-        body: &mut dyn FnMut(&mut Self, X<'k>),
+        start: Reg<'k>,
+        end: Reg<'k>,
+        cascade: Option<&BlockedSum<'k>>,
+        body: &mut dyn FnMut(&mut Self, Reg<'k>),
     ) {
-        let k = self.k;
-        let mut run = |emitter: &mut Self, from: X<'k>, to: X<'k>| {
-            k.for_range(from, to, |at| {
-                k.set_bounds(at, start, end);
+        let builder = self.builder;
+        let mut run = |emitter: &mut Self, from: Reg<'k>, to: Reg<'k>| {
+            builder.for_range(from, to, |at| {
+                builder.set_bounds(at, start, end);
                 emitter.leaving_on_failure(|emitter| body(emitter, at))
             })
         };
-        let is_short = |cascade: &&Cascade<'k>| {
+        let is_short = |cascade: &&BlockedSum<'k>| {
             start
                 .as_integer()
                 .zip(end.as_integer())
                 .is_some_and(|(start, end)| end.saturating_sub(start) <= cascade.block.into())
         };
         let Some(cascade) = cascade.filter(|cascade| !is_short(cascade)) else { return run(self, start, end) };
-        let (next, last, unsigned) = (k.var("block", start), end.max(start), start.scalar().unsigned());
-        k.repeat(|| {
+        let (next, last, unsigned) = (builder.var("block", start), end.max(start), start.scalar().unsigned());
+        builder.repeat(|| {
             let from = next.get();
             let length = (last.to(unsigned) - from.to(unsigned)).min(cascade.block);
             let to = (from.to(unsigned) + length).to(from.ty());
             self.leaving_on_failure(|emitter| run(emitter, from, to));
-            k.break_if(to.equals(last));
+            builder.break_if(to.equals(last));
             self.flush(cascade);
             next.set(to);
         });

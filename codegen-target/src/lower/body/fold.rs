@@ -1,8 +1,8 @@
 //! Combines values with an operator, in order.
 
-use super::{Copies, Emitter, Vars};
+use super::{Emitter, Unrolled, UnrolledVar};
 use crate::ir::Combiner;
-use crate::tree::{Alignment, Buffer, Storage, Var, X};
+use crate::kernel::{Alignment, Buffer, Reg, Storage, Var};
 use crate::{Prim, ScalarType};
 
 /// A float accumulator takes this many steps before it is set aside, so that its error stays near a tree sum's.
@@ -11,13 +11,13 @@ pub(crate) const BLOCK: u32 = 256;
 const MANY_ACCUMULATORS: usize = 16;
 
 /// One value for each member of an operator's operand.
-pub(crate) type Members<'k> = Vec<Copies<'k>>;
+pub(crate) type Members<'k> = Vec<Unrolled<'k>>;
 
 /// The running result of an operator in each copy and lane.
 #[derive(Clone)]
 pub(crate) struct Accumulator<'k> {
     combiner: &'k Combiner,
-    vars: Vec<Vars<'k>>,
+    vars: Vec<UnrolledVar<'k>>,
     neutral: Members<'k>,
     copies: usize,
     width: u32,
@@ -25,13 +25,13 @@ pub(crate) struct Accumulator<'k> {
 
 #[derive(Clone)]
 enum Aside<'k> {
-    Registers(Vars<'k>),
+    Registers(UnrolledVar<'k>),
     Memory(Buffer<'k>),
 }
 
 /// Two further levels above an accumulator, each holding up to [`BLOCK`] results of the one below.
 #[derive(Clone)]
-pub(crate) struct Cascade<'k> {
+pub(crate) struct BlockedSum<'k> {
     /// The steps between flushes.
     pub block: u32,
     first: Accumulator<'k>,
@@ -41,38 +41,40 @@ pub(crate) struct Cascade<'k> {
 
 impl<'k> Accumulator<'k> {
     pub fn get(&self) -> Members<'k> {
-        self.vars.iter().map(Vars::get).collect()
+        self.vars.iter().map(UnrolledVar::get).collect()
     }
 
-    pub fn set(&self, values: &[Copies<'k>]) {
+    pub fn set(&self, values: &[Unrolled<'k>]) {
         self.vars.iter().zip(values).for_each(|(vars, value)| vars.set(value));
     }
 }
 
-impl<'k> Cascade<'k> {
+impl<'k> BlockedSum<'k> {
     /// The same, for a loop whose turns each take `steps` steps.
     pub fn every(self, steps: u32) -> Self {
         Self { block: (self.block / steps).max(1), ..self }
     }
 
     fn get(&self, level: usize) -> Members<'k> {
-        let k = self.first.neutral[0].at(0).k;
+        let builder = self.first.neutral[0].at(0).builder;
         let get = |aside: &Aside<'k>| match aside {
             Aside::Registers(vars) => vars.get(),
             Aside::Memory(buffer) => (0..self.first.copies as u32)
-                .map(|copy| buffer.load_vector(k.index(copy * self.first.width), self.first.width, Alignment::Vector))
+                .map(|copy| {
+                    buffer.load_vector(builder.index(copy * self.first.width), self.first.width, Alignment::Vector)
+                })
                 .collect(),
         };
         self.levels[level].iter().map(get).collect()
     }
 
-    fn set(&self, level: usize, values: &[Copies<'k>]) {
+    fn set(&self, level: usize, values: &[Unrolled<'k>]) {
         for (aside, value) in self.levels[level].iter().zip(values) {
             match aside {
                 Aside::Registers(vars) => vars.set(value),
                 Aside::Memory(buffer) => (0..self.first.copies).for_each(|copy| {
                     buffer.store_vector(
-                        value.at(0).k.index(copy as u32 * self.first.width),
+                        value.at(0).builder.index(copy as u32 * self.first.width),
                         value.at(copy).splat(self.first.width),
                         Alignment::Vector,
                     )
@@ -92,7 +94,7 @@ impl<'k> Emitter<'k> {
         values.iter().zip(&combiner.block.params).map(|(value, &param)| value.to(self.held_as(param))).collect()
     }
 
-    pub fn combine(&mut self, combiner: &'k Combiner, left: &[Copies<'k>], right: &[Copies<'k>]) -> Members<'k> {
+    pub fn combine(&mut self, combiner: &'k Combiner, left: &[Unrolled<'k>], right: &[Unrolled<'k>]) -> Members<'k> {
         if let Some(prims) = combiner.primitives() {
             let members = prims.into_iter().zip(left.iter().zip(right));
             return members
@@ -104,7 +106,7 @@ impl<'k> Emitter<'k> {
         self.as_operand(combiner, self.get_all(&combiner.block.results))
     }
 
-    fn combine_with(&self, prim: Prim, a: X<'k>, b: X<'k>) -> X<'k> {
+    fn combine_with(&self, prim: Prim, a: Reg<'k>, b: Reg<'k>) -> Reg<'k> {
         match b.as_product().filter(|_| prim == Prim::Add && a.scalar().is_float()) {
             Some([x, y]) => self.multiply_add(x, y, a),
             None => a.binary(prim, b),
@@ -133,16 +135,16 @@ impl<'k> Emitter<'k> {
     /// An accumulator of the present shape, at the neutral element.
     pub fn accumulator(&self, combiner: &'k Combiner) -> Accumulator<'k> {
         let neutral = self.neutral(combiner);
-        let vars = neutral.iter().map(|value| Vars::new("total", value, self.copies, self.width)).collect();
-        Accumulator { combiner, vars, neutral, copies: self.copies, width: self.width }
+        let vars = neutral.iter().map(|value| UnrolledVar::new("total", value, self.instances, self.width)).collect();
+        Accumulator { combiner, vars, neutral, copies: self.instances, width: self.width }
     }
 
     /// Takes in a step's values, in the lanes of `mask` if there is one.
-    pub fn accumulate(&mut self, accumulator: &Accumulator<'k>, values: Vec<Members<'k>>, mask: Option<&Copies<'k>>) {
+    pub fn accumulate(&mut self, accumulator: &Accumulator<'k>, values: Vec<Members<'k>>, mask: Option<&Unrolled<'k>>) {
         let (combiner, old) = (accumulator.combiner, accumulator.get());
-        let is_extreme = |(prim, neutral): (&Prim, &Copies<'k>)| {
+        let is_extreme = |(prim, neutral): (&Prim, &Unrolled<'k>)| {
             let is_number =
-                neutral.uniform().and_then(X::as_constant).is_some_and(|neutral| !neutral.to_float().is_nan());
+                neutral.uniform().and_then(Reg::as_constant).is_some_and(|neutral| !neutral.to_float().is_nan());
             matches!(prim, Prim::Min | Prim::Max) && neutral.ty().scalar.is_float() && is_number
         };
         let prims = combiner.primitives().filter(|prims| prims.iter().zip(&accumulator.neutral).all(is_extreme));
@@ -150,7 +152,7 @@ impl<'k> Emitter<'k> {
             // The accumulator is never NaN, so a bare comparison ignores NaNs, and a CPU has that as one instruction.
             Some(prims) => values.iter().fold(old.clone(), |best, value| {
                 let better =
-                    |prim: Prim, a: X<'k>, b: X<'k>| if prim == Prim::Min { b.lt(a) } else { a.lt(b) }.select(b, a);
+                    |prim: Prim, a: Reg<'k>, b: Reg<'k>| if prim == Prim::Min { b.lt(a) } else { a.lt(b) }.select(b, a);
                 (0..prims.len()).map(|at| best[at].zip(&value[at], |a, b| better(prims[at], a, b))).collect()
             }),
             // The step is combined first, so that only one operation waits for the step before.
@@ -166,28 +168,28 @@ impl<'k> Emitter<'k> {
     }
 
     /// The levels above an accumulator, if its operator rounds.
-    pub fn cascade(&self, first: &Accumulator<'k>) -> Option<Cascade<'k>> {
-        let k = self.k;
+    pub fn cascade(&self, first: &Accumulator<'k>) -> Option<BlockedSum<'k>> {
+        let builder = self.builder;
         if !first.combiner.rounds(self.source.function) {
             return None;
         }
         let is_crowded = first.copies * first.vars.len() >= if self.job.machine.is_cpu { 6 } else { MANY_ACCUMULATORS };
-        let aside = |neutral: &Copies<'k>| match is_crowded {
-            true => Aside::Memory(k.buffer(
+        let aside = |neutral: &Unrolled<'k>| match is_crowded {
+            true => Aside::Memory(builder.buffer(
                 "aside",
                 neutral.ty(),
                 Storage::Cold(first.copies as u64 * u64::from(first.width)),
                 true,
                 None,
             )),
-            false => Aside::Registers(Vars::new("aside", neutral, first.copies, first.width)),
+            false => Aside::Registers(UnrolledVar::new("aside", neutral, first.copies, first.width)),
         };
         let levels = [(); 2].map(|()| first.neutral.iter().map(aside).collect());
-        Some(Cascade {
+        Some(BlockedSum {
             block: BLOCK,
             first: first.clone(),
             levels,
-            flushes: k.var("flushes", k.number(ScalarType::U32, 0)),
+            flushes: builder.var("flushes", builder.number(ScalarType::U32, 0)),
         })
     }
 
@@ -195,12 +197,12 @@ impl<'k> Emitter<'k> {
     pub fn fold_range(
         &mut self,
         combiner: &'k Combiner,
-        count: X<'k>,
-        read: &mut dyn FnMut(&mut Self, X<'k>) -> Members<'k>,
+        count: Reg<'k>,
+        read: &mut dyn FnMut(&mut Self, Reg<'k>) -> Members<'k>,
     ) -> Members<'k> {
         let accumulator = self.accumulator(combiner);
         let cascade = self.cascade(&accumulator);
-        self.counted(self.k.index(0), count, cascade.as_ref(), &mut |emitter, at| {
+        self.counted(self.builder.index(0), count, cascade.as_ref(), &mut |emitter, at| {
             let values = read(emitter, at);
             emitter.accumulate(&accumulator, vec![values], None);
         });
@@ -208,17 +210,17 @@ impl<'k> Emitter<'k> {
     }
 
     /// Moves an accumulator's value up a level.
-    pub(super) fn flush(&mut self, cascade: &Cascade<'k>) {
-        let (k, Accumulator { combiner, neutral, copies, width, .. }) = (self.k, &cascade.first);
+    pub(super) fn flush(&mut self, cascade: &BlockedSum<'k>) {
+        let (builder, Accumulator { combiner, neutral, copies, width, .. }) = (self.builder, &cascade.first);
         let flushes = cascade.flushes.get();
         if matches!(cascade.levels[0][0], Aside::Memory(_)) {
-            k.when(flushes.equals(0), || (0..2).for_each(|level| cascade.set(level, neutral)));
+            builder.when(flushes.equals(0), || (0..2).for_each(|level| cascade.set(level, neutral)));
         }
         self.shaped(*copies, *width, |emitter| {
             cascade.set(0, &emitter.combine(combiner, &cascade.get(0), &cascade.first.get()));
             cascade.first.set(neutral);
             cascade.flushes.set(flushes + 1);
-            k.when((flushes & (BLOCK - 1)).equals(BLOCK - 1), || {
+            builder.when((flushes & (BLOCK - 1)).equals(BLOCK - 1), || {
                 cascade.set(1, &emitter.combine(combiner, &cascade.get(1), &cascade.get(0)));
                 cascade.set(0, neutral);
             });
@@ -226,40 +228,40 @@ impl<'k> Emitter<'k> {
     }
 
     /// All that an accumulator has taken in.
-    pub fn total(&mut self, accumulator: &Accumulator<'k>, cascade: Option<&Cascade<'k>>) -> Members<'k> {
+    pub fn total(&mut self, accumulator: &Accumulator<'k>, cascade: Option<&BlockedSum<'k>>) -> Members<'k> {
         let Some(cascade) = cascade else { return accumulator.get() };
         let hot = accumulator.get();
-        let vars: Vec<Vars<'k>> =
-            hot.iter().map(|value| Vars::new("sum", value, accumulator.copies, accumulator.width)).collect();
-        self.k.when(!cascade.flushes.get().equals(0), || {
+        let vars: Vec<UnrolledVar<'k>> =
+            hot.iter().map(|value| UnrolledVar::new("sum", value, accumulator.copies, accumulator.width)).collect();
+        self.builder.when(!cascade.flushes.get().equals(0), || {
             let all = self.combine_all(accumulator.combiner, [cascade.get(1), cascade.get(0), hot]);
             vars.iter().zip(all.iter().flatten()).for_each(|(vars, value)| vars.set(value));
         });
-        vars.iter().map(Vars::get).collect()
+        vars.iter().map(UnrolledVar::get).collect()
     }
 
     /// Combines neighbouring lanes of `left` and then of `right`, which halves their number and keeps their order.
     fn combine_pairs(
         &mut self,
         combiner: &'k Combiner,
-        left: &[Copies<'k>],
-        right: &[Copies<'k>],
+        left: &[Unrolled<'k>],
+        right: &[Unrolled<'k>],
         width: u32,
     ) -> Members<'k> {
-        let k = self.k;
+        let builder = self.builder;
         let [even, odd] = [0, 1].map(|parity| {
-            let pick = |a: X<'k>, b: X<'k>| {
+            let pick = |a: Reg<'k>, b: Reg<'k>| {
                 let lanes = a.splat(self.width).lanes().chain(b.splat(self.width).lanes());
-                k.pack(&lanes.skip(parity).step_by(2).take(width as usize).collect::<Vec<_>>())
+                builder.pack(&lanes.skip(parity).step_by(2).take(width as usize).collect::<Vec<_>>())
             };
             left.iter().zip(right).map(|(a, b)| a.zip(b, pick)).collect::<Members<'k>>()
         });
-        self.shaped(self.copies, width, |emitter| emitter.combine(combiner, &even, &odd))
+        self.shaped(self.instances, width, |emitter| emitter.combine(combiner, &even, &odd))
     }
 
     /// Combines the lanes of successive vectors, in order, into a scalar. Their number is a power of two.
     pub fn combine_lanes(&mut self, combiner: &'k Combiner, mut vectors: Vec<Members<'k>>) -> Members<'k> {
-        let (k, mut width) = (self.k, self.width);
+        let (builder, mut width) = (self.builder, self.width);
         while vectors.len() > 1 {
             vectors = vectors.chunks(2).map(|pair| self.combine_pairs(combiner, &pair[0], &pair[1], width)).collect();
         }
@@ -267,14 +269,16 @@ impl<'k> Emitter<'k> {
         while width > 1 {
             width /= 2;
             values = if combiner.commutative {
-                let half = |value: X<'k>, first| {
-                    k.pack(&(first..first + width).map(|lane| value.lane(lane)).collect::<Vec<_>>())
+                let half = |value: Reg<'k>, first| {
+                    builder.pack(&(first..first + width).map(|lane| value.lane(lane)).collect::<Vec<_>>())
                 };
                 let [low, high] = [0, width]
                     .map(|first| values.iter().map(|value| value.map(|x| half(x, first))).collect::<Members<'k>>());
-                self.shaped(self.copies, width, |emitter| emitter.combine(combiner, &low, &high))
+                self.shaped(self.instances, width, |emitter| emitter.combine(combiner, &low, &high))
             } else {
-                self.shaped(self.copies, 2 * width, |emitter| emitter.combine_pairs(combiner, &values, &values, width))
+                self.shaped(self.instances, 2 * width, |emitter| {
+                    emitter.combine_pairs(combiner, &values, &values, width)
+                })
             };
         }
         values

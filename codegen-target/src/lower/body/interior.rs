@@ -5,7 +5,7 @@
 
 use super::Emitter;
 use crate::Prim;
-use crate::tree::{Builder, Fragment, Id, Poly, X};
+use crate::kernel::{Builder, Fragment, Id, Poly, Reg};
 
 /// A comparison with a constant this far from an end is not about the edge.
 const WIDEST_EDGE: i64 = 64;
@@ -14,10 +14,10 @@ const WIDEST_EDGE: i64 = 64;
 #[derive(Clone, Copy)]
 pub(crate) struct Axis<'k> {
     /// The index is `scale * atom`, plus offsets within the tile.
-    pub atom: X<'k>,
+    pub atom: Reg<'k>,
     pub scale: i64,
-    pub start: X<'k>,
-    pub end: X<'k>,
+    pub start: Reg<'k>,
+    pub end: Reg<'k>,
     /// Whether a tile holds several of its indices, so that comparisons along it are worth guessing.
     pub is_tiled: bool,
 }
@@ -48,17 +48,17 @@ impl Conditions {
     }
 
     /// Whether all hold that do not depend on one of `atoms`.
-    pub fn hold_apart_from<'k>(&self, k: &'k Builder, atoms: &[X<'k>]) -> X<'k> {
+    pub fn hold_apart_from<'k>(&self, builder: &'k Builder, atoms: &[Reg<'k>]) -> Reg<'k> {
         let others = self.0.iter().filter(|condition| atoms.iter().all(|atom| condition.coefficient(atom.id) == 0));
-        others.fold(k.constant(true), |all, condition| all & k.sum(condition.clone()).ge(0))
+        others.fold(builder.constant(true), |all, condition| all & builder.sum(condition.clone()).ge(0))
     }
 
     /// The part of `start..end` that tiles of `tile` indices may cover, where `atom` is a tile's first index.
-    pub fn narrow<'k>(&self, atom: X<'k>, tile: u32, [mut start, end]: [X<'k>; 2]) -> [X<'k>; 2] {
+    pub fn narrow<'k>(&self, atom: Reg<'k>, tile: u32, [mut start, end]: [Reg<'k>; 2]) -> [Reg<'k>; 2] {
         let mut last = end;
         for condition in &self.0 {
             let slope = condition.coefficient(atom.id);
-            let rest = || atom.k.sum(condition.clone().substitute(atom.id, &Poly::default()));
+            let rest = || atom.builder.sum(condition.clone().substitute(atom.id, &Poly::default()));
             match slope.signum() {
                 1 => start = start.max(-floor_div(rest(), slope)),
                 -1 => last = last.min(floor_div(rest(), -slope) + tile),
@@ -70,21 +70,25 @@ impl Conditions {
     }
 }
 
-fn floor_div(value: X<'_>, divisor: i64) -> X<'_> {
-    if divisor == 1 { value } else { (value - value.lt(0).select(value.k.index(divisor - 1), 0)) / divisor }
+fn floor_div(value: Reg<'_>, divisor: i64) -> Reg<'_> {
+    if divisor == 1 { value } else { (value - value.lt(0).select(value.builder.index(divisor - 1), 0)) / divisor }
 }
 
 impl<'k> Emitter<'k> {
     /// Emits code for the interior of `axes`, and gives the conditions under which it is right.
     pub fn interior(&mut self, axes: Vec<Axis<'k>>, emit: impl FnOnce(&mut Self)) -> (Fragment, Conditions) {
-        let k = self.k;
+        let builder = self.builder;
         // An interior around this one already guesses for it.
         if self.interior.is_some() || axes.is_empty() {
-            return (k.fragment(|| emit(self)).0, Conditions::default());
+            return (builder.fragment(|| emit(self)).0, Conditions::default());
         }
-        self.interior =
-            Some(Guesses { axes, scope: k.next_scope(), conditions: Conditions::default(), is_conditional: false });
-        let (fragment, ()) = k.fragment(|| emit(self));
+        self.interior = Some(Guesses {
+            axes,
+            scope: builder.next_scope(),
+            conditions: Conditions::default(),
+            is_conditional: false,
+        });
+        let (fragment, ()) = builder.fragment(|| emit(self));
         (fragment, self.interior.take().map(|guesses| guesses.conditions).unwrap_or_default())
     }
 
@@ -98,16 +102,16 @@ impl<'k> Emitter<'k> {
 
     /// A condition on the tile under which `value` is not negative in any lane or turn of an inner loop.
     fn condition_for(&self, mut value: Poly) -> Option<(Poly, Option<Axis<'k>>)> {
-        let (k, guesses) = (self.k, self.interior.as_ref()?);
+        let (builder, guesses) = (self.builder, self.interior.as_ref()?);
         let is_axis = |atom: Id| guesses.axes.iter().any(|axis| axis.atom.id == atom);
-        let is_inside = |atom: Id| k.value(atom).width() > 1 || !k.predates(atom, guesses.scope);
+        let is_inside = |atom: Id| builder.value(atom).width() > 1 || !builder.predates(atom, guesses.scope);
         while let Some(&(atom, coefficient)) = value.terms.iter().rfind(|term| is_inside(term.0)) {
-            let (least, greatest) = k.bounds(atom)?;
+            let (least, greatest) = builder.bounds(atom)?;
             value = value.substitute(atom, if coefficient > 0 { &least } else { &greatest });
         }
         let unbounded = self.shared.unbounded.borrow();
         let is_plain =
-            |atom: Id| is_axis(atom) || k.factors(atom).iter().all(|&f| !is_axis(f) && !unbounded.contains(&f));
+            |atom: Id| is_axis(atom) || builder.factors(atom).iter().all(|&f| !is_axis(f) && !unbounded.contains(&f));
         let mut axes = guesses.axes.iter().filter(|axis| value.coefficient(axis.atom.id) != 0).copied();
         let axis = axes.next();
         (axes.next().is_none() && value.terms.iter().all(|term| is_plain(term.0))).then_some((value, axis))
@@ -118,7 +122,7 @@ impl<'k> Emitter<'k> {
         let inner_ends: Vec<Id> = value
             .terms
             .iter()
-            .filter_map(|term| self.k.bounds(term.0))
+            .filter_map(|term| self.builder.bounds(term.0))
             .flat_map(|(_, last)| last.terms)
             .map(|term| term.0)
             .collect();
@@ -132,12 +136,12 @@ impl<'k> Emitter<'k> {
         let is_size = |atom: Id| self.shared.sizes.borrow().contains(&atom) && !inner_ends.contains(&atom);
         let weight = |&(atom, c): &(Id, i64)| if is_extent(atom) || (c > 0 && is_size(atom)) { c } else { 0 };
         let tendency: i64 = margin.terms.iter().map(weight).sum();
-        let reach = WIDEST_EDGE + slope.abs() * i64::from(self.width) * self.copies as i64;
+        let reach = WIDEST_EDGE + slope.abs() * i64::from(self.width) * self.instances as i64;
         (tendency > 0 || (tendency == 0 && margin.constant >= -reach)).then_some(condition)
     }
 
     /// Guesses which of two values is not negative.
-    fn guess_either(&mut self, values: [X<'k>; 2]) -> Option<usize> {
+    fn guess_either(&mut self, values: [Reg<'k>; 2]) -> Option<usize> {
         let axes = &self.interior.as_ref()?.axes;
         let first = values[0].poly();
         // An upper bound is tried first, as the size in it would pass for a small value in a lower one.
@@ -150,17 +154,19 @@ impl<'k> Emitter<'k> {
     }
 
     /// The result in the interior of a primitive on indices, if it is one that depends on an edge.
-    pub(super) fn guess_prim(&mut self, prim: Prim, a: X<'k>, b: X<'k>) -> Option<X<'k>> {
-        let k = self.k;
+    pub(super) fn guess_prim(&mut self, prim: Prim, a: Reg<'k>, b: Reg<'k>) -> Option<Reg<'k>> {
+        let builder = self.builder;
         self.interior.as_ref()?;
         // A difference with a constant that only just fits an index may not fit.
         if [a, b].iter().filter_map(|x| x.as_integer()).any(|constant| constant.unsigned_abs() > 1 << 28) {
             return None;
         }
         Some(match prim {
-            Prim::Lt => k.constant(self.guess_either([b - a - 1, a - b])? == 0),
-            Prim::Le => k.constant(self.guess_either([b - a, a - b - 1])? == 0),
-            Prim::Eq | Prim::Ne => self.guess_either([b - a - 1, a - b - 1]).map(|_| k.constant(prim == Prim::Ne))?,
+            Prim::Lt => builder.constant(self.guess_either([b - a - 1, a - b])? == 0),
+            Prim::Le => builder.constant(self.guess_either([b - a, a - b - 1])? == 0),
+            Prim::Eq | Prim::Ne => {
+                self.guess_either([b - a - 1, a - b - 1]).map(|_| builder.constant(prim == Prim::Ne))?
+            }
             Prim::Min => self.guess_unclamped(a, b, -1)?,
             Prim::Max => self.guess_unclamped(a, b, 1)?,
             Prim::Abs => [a, -a][self.guess_either([a, -a])?],
@@ -176,9 +182,10 @@ impl<'k> Emitter<'k> {
     }
 
     /// The operand of a minimum (`sign` -1) or maximum that moves along a tiled axis, as a clamp seldom takes the other.
-    fn guess_unclamped(&mut self, a: X<'k>, b: X<'k>, sign: i64) -> Option<X<'k>> {
+    fn guess_unclamped(&mut self, a: Reg<'k>, b: Reg<'k>, sign: i64) -> Option<Reg<'k>> {
         let axes = &self.interior.as_ref()?.axes;
-        let moves = |value: X<'k>| axes.iter().any(|axis| axis.is_tiled && value.poly().coefficient(axis.atom.id) != 0);
+        let moves =
+            |value: Reg<'k>| axes.iter().any(|axis| axis.is_tiled && value.poly().coefficient(axis.atom.id) != 0);
         let (moving, limit) = [(a, b), (b, a)].into_iter().find(|&(moving, limit)| moves(moving) && !moves(limit))?;
         let (condition, _) = self.condition_for(((moving - limit) * sign).poly())?;
         self.interior.as_mut()?.conditions.add(condition);
@@ -199,7 +206,7 @@ impl<'k> Emitter<'k> {
     }
 
     /// Whether an index is in bounds throughout the interior.
-    pub(super) fn guess_within(&mut self, index: X<'k>, size: X<'k>) -> bool {
+    pub(super) fn guess_within(&mut self, index: Reg<'k>, size: Reg<'k>) -> bool {
         if self.interior.as_ref().is_none_or(|guesses| guesses.is_conditional)
             || !self.loops.iter().all(|frame| frame.runs_whole())
         {

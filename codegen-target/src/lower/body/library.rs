@@ -12,8 +12,8 @@
 //! ```
 
 use super::math::{float, is_positive_normal};
-use super::{Copies, Vars};
-use crate::tree::{Alignment, Buffer, X};
+use super::{Unrolled, UnrolledVar};
+use crate::kernel::{Alignment, Buffer, Reg};
 use crate::{Prim, ScalarType};
 
 /// From 2^23 on, PoCL reduces the `f32` angles of all lanes by a method that is wrong for small ones.
@@ -26,7 +26,7 @@ pub(super) fn is_routine(prim: Prim, operands: ScalarType) -> bool {
     operands.is_float() && (prim == Prim::Rem || (prim.is_approximate() && prim != Prim::Rsqrt))
 }
 
-fn is_ordinary(prim: Prim, arg: X<'_>) -> X<'_> {
+fn is_ordinary(prim: Prim, arg: Reg<'_>) -> Reg<'_> {
     let size = arg.unary(Prim::Abs);
     if matches!(prim, Prim::Sin | Prim::Cos | Prim::Tan) && arg.scalar() == ScalarType::F32 {
         return is_positive_normal(size) & size.lt(float(arg, LARGE_ANGLE));
@@ -35,7 +35,7 @@ fn is_ordinary(prim: Prim, arg: X<'_>) -> X<'_> {
 }
 
 /// Where the first argument is a zero that is also the result. Data is often full of zeros, which then need no call.
-fn keeps_zero<'k>(prim: Prim, args: &[X<'k>]) -> X<'k> {
+fn keeps_zero<'k>(prim: Prim, args: &[Reg<'k>]) -> Reg<'k> {
     use Prim::*;
     let first = args[0];
     match prim {
@@ -44,7 +44,7 @@ fn keeps_zero<'k>(prim: Prim, args: &[X<'k>]) -> X<'k> {
         Pow => first.bits_as(first.scalar().unsigned()).equals(0) & args[1].gt(0),
         Atan2 => first.equals(0) & args[1].gt(0),
         Rem => first.equals(0) & args[1].unary(Abs).gt(0),
-        _ => first.k.constant(false),
+        _ => first.builder.constant(false),
     }
 }
 
@@ -52,37 +52,37 @@ fn keeps_zero<'k>(prim: Prim, args: &[X<'k>]) -> X<'k> {
 ///
 /// One branch serves all copies, so that their work can still overlap.
 pub(super) fn with_rare_lanes<'k>(
-    values: Copies<'k>,
-    is_rare: &Copies<'k>,
-    compute: impl FnOnce() -> Copies<'k>,
-) -> Copies<'k> {
+    values: Unrolled<'k>,
+    is_rare: &Unrolled<'k>,
+    compute: impl FnOnce() -> Unrolled<'k>,
+) -> Unrolled<'k> {
     let any = is_rare.any();
     if any.as_bool() == Some(false) {
         return values;
     }
-    let results = Vars::new("value", &values, values.len().max(is_rare.len()), values.width());
-    any.k.when(any, || results.set(&is_rare.select(&compute(), &values)));
+    let results = UnrolledVar::new("value", &values, values.len().max(is_rare.len()), values.width());
+    any.builder.when(any, || results.set(&is_rare.select(&compute(), &values)));
     results.get()
 }
 
 /// Calls a routine of the driver.
-pub(super) fn call<'k>(prim: Prim, args: &[Copies<'k>]) -> Copies<'k> {
-    let k = args[0].at(0).k;
-    let width = args.iter().map(Copies::width).max().unwrap_or(1);
+pub(super) fn call<'k>(prim: Prim, args: &[Unrolled<'k>]) -> Unrolled<'k> {
+    let builder = args[0].at(0).builder;
+    let width = args.iter().map(Unrolled::width).max().unwrap_or(1);
     if width == 1 {
-        return Copies::across(args, |args| k.prim(prim, args));
+        return Unrolled::across(args, |args| builder.prim(prim, args));
     }
-    let values = Copies::across(args, |args| {
-        let ordinary: Vec<X<'k>> =
+    let values = Unrolled::across(args, |args| {
+        let ordinary: Vec<Reg<'k>> =
             args.iter().map(|&arg| is_ordinary(prim, arg).select(arg, float(arg, STAND_IN))).collect();
-        keeps_zero(prim, args).select(args[0], k.prim(prim, &ordinary)).splat(width)
+        keeps_zero(prim, args).select(args[0], builder.prim(prim, &ordinary)).splat(width)
     });
-    let is_rare = Copies::across(args, |args| is_rare(prim, args));
+    let is_rare = Unrolled::across(args, |args| is_rare(prim, args));
     with_rare_lanes(values, &is_rare, || call_for_rare_lanes(prim, args, width))
 }
 
-fn is_rare<'k>(prim: Prim, args: &[X<'k>]) -> X<'k> {
-    let mut all_ordinary = args[0].k.constant(true);
+fn is_rare<'k>(prim: Prim, args: &[Reg<'k>]) -> Reg<'k> {
+    let mut all_ordinary = args[0].builder.constant(true);
     for &arg in args {
         all_ordinary = all_ordinary & is_ordinary(prim, arg);
     }
@@ -90,21 +90,21 @@ fn is_rare<'k>(prim: Prim, args: &[X<'k>]) -> X<'k> {
 }
 
 /// Calls the scalar routine for each rare lane. It is a loop over memory, since drivers inline every call.
-fn call_for_rare_lanes<'k>(prim: Prim, args: &[Copies<'k>], width: u32) -> Copies<'k> {
-    let k = args[0].at(0).k;
-    let copies = args.iter().map(Copies::len).max().unwrap_or(1) as u32;
+fn call_for_rare_lanes<'k>(prim: Prim, args: &[Unrolled<'k>], width: u32) -> Unrolled<'k> {
+    let builder = args[0].at(0).builder;
+    let copies = args.iter().map(Unrolled::len).max().unwrap_or(1) as u32;
     let mut arrays: Vec<Buffer<'k>> = Vec::new();
     for arg in args {
-        let array = k.private("lanes", arg.ty().scalar, copies * width);
+        let array = builder.private("lanes", arg.ty().scalar, copies * width);
         for copy in 0..copies {
-            array.store_vector(k.index(copy * width), arg.at(copy as usize).splat(width), Alignment::Element);
+            array.store_vector(builder.index(copy * width), arg.at(copy as usize).splat(width), Alignment::Element);
         }
         arrays.push(array);
     }
     let results = arrays[0];
-    k.for_unrolled(k.index(0), k.index(copies * width), Some(1), |lane| {
-        let scalars: Vec<X<'k>> = arrays.iter().map(|array| array.load(lane)).collect();
-        k.when(is_rare(prim, &scalars), || results.store(lane, k.prim(prim, &scalars)));
+    builder.for_unrolled(builder.index(0), builder.index(copies * width), Some(1), |lane| {
+        let scalars: Vec<Reg<'k>> = arrays.iter().map(|array| array.load(lane)).collect();
+        builder.when(is_rare(prim, &scalars), || results.store(lane, builder.prim(prim, &scalars)));
     });
-    (0..copies).map(|copy| results.load_vector(k.index(copy * width), width, Alignment::Element)).collect()
+    (0..copies).map(|copy| results.load_vector(builder.index(copy * width), width, Alignment::Element)).collect()
 }

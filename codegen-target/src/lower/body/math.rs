@@ -3,9 +3,9 @@
 //! Drivers' own are held to one unit in the last place, or not vectorized at all, and take several times as long.
 //! The polynomials are Chebyshev fits on the reduced ranges, highest power first.
 
-use super::{Copies, library};
+use super::{Unrolled, library};
 use crate::ScalarType::{self, F32, F64};
-use crate::tree::X;
+use crate::kernel::Reg;
 use crate::{Prim, Scalar};
 
 /// `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`.
@@ -55,7 +55,7 @@ struct Format {
 }
 
 impl Format {
-    fn of(x: X<'_>) -> Self {
+    fn of(x: Reg<'_>) -> Self {
         match x.scalar() {
             F32 => Self { scalar: F32, fraction_bits: 23, bias: 127, ln2_tail: -1.9046542121259336e-9 },
             _ => Self { scalar: F64, fraction_bits: 52, bias: 1023, ln2_tail: 2.3190468138462996e-17 },
@@ -72,41 +72,41 @@ impl Format {
     }
 }
 
-pub(super) fn float(like: X<'_>, value: f64) -> X<'_> {
-    like.k.constant(Scalar::from_float(like.scalar(), value))
+pub(super) fn float(like: Reg<'_>, value: f64) -> Reg<'_> {
+    like.builder.constant(Scalar::from_float(like.scalar(), value))
 }
 
-fn fma<'k>(a: X<'k>, b: X<'k>, c: X<'k>) -> X<'k> {
-    a.k.prim(Prim::Fma, &[a, b, c])
+fn fma<'k>(a: Reg<'k>, b: Reg<'k>, c: Reg<'k>) -> Reg<'k> {
+    a.builder.prim(Prim::Fma, &[a, b, c])
 }
 
-fn polynomial<'k>(x: X<'k>, coefficients: &[f64]) -> X<'k> {
+fn polynomial<'k>(x: Reg<'k>, coefficients: &[f64]) -> Reg<'k> {
     coefficients[1..].iter().fold(float(x, coefficients[0]), |sum, &next| fma(sum, x, float(x, next)))
 }
 
-fn bits(x: X<'_>) -> X<'_> {
+fn bits(x: Reg<'_>) -> Reg<'_> {
     x.bits_as(x.scalar().unsigned())
 }
 
 /// `x` within `-limit..=limit`. A NaN stays one.
-fn bounded(x: X<'_>, limit: f64) -> X<'_> {
+fn bounded(x: Reg<'_>, limit: f64) -> Reg<'_> {
     let (low, high) = (float(x, -limit), float(x, limit));
     let above = x.lt(low).select(low, x);
     above.gt(high).select(high, above)
 }
 
 /// `exp(rest) * 2^n`, where `rounded` is `n` plus the rounder.
-fn scaled_exp<'k>(rest: X<'k>, rounded: X<'k>) -> X<'k> {
+fn scaled_exp<'k>(rest: Reg<'k>, rounded: Reg<'k>) -> Reg<'k> {
     let format = Format::of(rest);
     let series = polynomial(rest, if format.scalar == F32 { &EXP_F32 } else { &EXP_F64 });
     let value = fma(series, rest * rest, rest) + 1;
     // Two factors reach the subnormals and infinity, which one exponent field cannot.
     let both = bits(rounded) + (2 * i64::from(format.bias) - format.bits(format.rounder()));
-    let power = |biased: X<'k>| (biased << format.fraction_bits).bits_as(format.scalar);
+    let power = |biased: Reg<'k>| (biased << format.fraction_bits).bits_as(format.scalar);
     value * power(both >> 1) * power(both - (both >> 1))
 }
 
-fn exp(x: X<'_>) -> X<'_> {
+fn exp(x: Reg<'_>) -> Reg<'_> {
     let format = Format::of(x);
     let x = bounded(x, f64::from(format.bias));
     let rounded = fma(x, float(x, std::f64::consts::LOG2_E), float(x, format.rounder()));
@@ -114,7 +114,7 @@ fn exp(x: X<'_>) -> X<'_> {
     scaled_exp(fma(n, float(x, -format.ln2_tail), fma(n, float(x, -std::f64::consts::LN_2), x)), rounded)
 }
 
-fn exp2(x: X<'_>) -> X<'_> {
+fn exp2(x: Reg<'_>) -> Reg<'_> {
     let format = Format::of(x);
     let x = bounded(x, 1.5 * f64::from(format.bias));
     let rounded = x + float(x, format.rounder());
@@ -122,7 +122,7 @@ fn exp2(x: X<'_>) -> X<'_> {
 }
 
 /// A positive normal number as `n` and `ln(m)`, where it is `m * 2^n`.
-fn split_log(x: X<'_>) -> (X<'_>, X<'_>) {
+fn split_log(x: Reg<'_>) -> (Reg<'_>, Reg<'_>) {
     let format = Format::of(x);
     let (least, whole) = (format.bits(std::f64::consts::FRAC_1_SQRT_2), (1u64 << format.fraction_bits) as f64);
     let shifted = bits(x) + (format.bits(1.0) - least);
@@ -136,29 +136,29 @@ fn split_log(x: X<'_>) -> (X<'_>, X<'_>) {
     (n, fma(s, fma(polynomial(s * s, &LOG_F64), s * s, -f), f))
 }
 
-fn log(x: X<'_>) -> X<'_> {
+fn log(x: Reg<'_>) -> Reg<'_> {
     let (n, rest) = split_log(x);
     fma(n, float(x, std::f64::consts::LN_2), fma(n, float(x, Format::of(x).ln2_tail), rest))
 }
 
-fn log2(x: X<'_>) -> X<'_> {
+fn log2(x: Reg<'_>) -> Reg<'_> {
     let (n, rest) = split_log(x);
     fma(rest, float(x, std::f64::consts::LOG2_E), n)
 }
 
-pub(super) fn is_positive_normal(x: X<'_>) -> X<'_> {
+pub(super) fn is_positive_normal(x: Reg<'_>) -> Reg<'_> {
     let least = if x.scalar() == F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
     x.ge(float(x, least)) & x.lt(float(x, f64::INFINITY))
 }
 
 /// The logarithm of what is not a positive normal number, given that of what is.
-fn rare_log<'k>(x: X<'k>, normal: fn(X<'k>) -> X<'k>, of_two: f64) -> X<'k> {
+fn rare_log<'k>(x: Reg<'k>, normal: fn(Reg<'k>) -> Reg<'k>, of_two: f64) -> Reg<'k> {
     let small = normal(x * float(x, 2f64.powi(64))) - float(x, 64.0 * of_two);
     let rest = x.equals(0).select(float(x, f64::NEG_INFINITY), x.gt(0).select(x, float(x, f64::NAN)));
     (x.gt(0) & x.lt(1)).select(small, rest)
 }
 
-fn pow<'k>(x: X<'k>, y: X<'k>) -> X<'k> {
+fn pow<'k>(x: Reg<'k>, y: Reg<'k>) -> Reg<'k> {
     // The product needs more digits than the result has, but its whole part does not.
     let (power, rounder) = (bounded(log2(x.to(F64)) * y.to(F64), 190.0), float(x, Format::of(x).rounder()));
     let rounded = power.to(F32) + rounder;
@@ -166,7 +166,7 @@ fn pow<'k>(x: X<'k>, y: X<'k>) -> X<'k> {
 }
 
 /// `sin(x + turn * pi)`, for a turn of 0 or a half.
-fn sine(x: X<'_>, turn: f64) -> X<'_> {
+fn sine(x: Reg<'_>, turn: f64) -> Reg<'_> {
     let rounder = float(x, Format::of(x).rounder());
     let rounded = fma(x, float(x, std::f64::consts::FRAC_1_PI), float(x, turn)) + rounder;
     let n = rounded - rounder - float(x, turn);
@@ -177,7 +177,7 @@ fn sine(x: X<'_>, turn: f64) -> X<'_> {
     if turn == 0.0 { x.equals(0).select(x, signed) } else { signed }
 }
 
-fn tanh(x: X<'_>) -> X<'_> {
+fn tanh(x: Reg<'_>) -> Reg<'_> {
     let size = x.unary(Prim::Abs);
     let (near, far) = (
         fma(polynomial(x * x, &TANH_F32) * (x * x), size, size),
@@ -187,9 +187,9 @@ fn tanh(x: X<'_>) -> X<'_> {
 }
 
 /// A function's value for the usual arguments, and where the arguments are such.
-fn usual<'k>(prim: Prim, args: &[X<'k>], has_fp64: bool) -> Option<(X<'k>, X<'k>)> {
-    let (x, always) = (args[0], args[0].k.constant(true));
-    let is_below = |x: X<'k>, limit| x.unary(Prim::Abs).lt(float(x, limit));
+fn usual<'k>(prim: Prim, args: &[Reg<'k>], has_fp64: bool) -> Option<(Reg<'k>, Reg<'k>)> {
+    let (x, always) = (args[0], args[0].builder.constant(true));
+    let is_below = |x: Reg<'k>, limit| x.unary(Prim::Abs).lt(float(x, limit));
     Some(match (prim, x.scalar()) {
         (Prim::Exp, _) => (exp(x), always),
         (Prim::Exp2, _) => (exp2(x), always),
@@ -204,10 +204,10 @@ fn usual<'k>(prim: Prim, args: &[X<'k>], has_fp64: bool) -> Option<(X<'k>, X<'k>
 }
 
 /// A function of floats, if it is one of those here. It needs a fused multiply-add.
-pub(super) fn elementary<'k>(prim: Prim, args: &[Copies<'k>], has_fp64: bool) -> Option<Copies<'k>> {
+pub(super) fn elementary<'k>(prim: Prim, args: &[Unrolled<'k>], has_fp64: bool) -> Option<Unrolled<'k>> {
     let of_copy = |copy| args.iter().map(|arg| arg.at(copy)).collect::<Vec<_>>();
-    let copies = args.iter().map(Copies::len).max()?;
-    let found: Vec<(X<'k>, X<'k>)> =
+    let copies = args.iter().map(Unrolled::len).max()?;
+    let found: Vec<(Reg<'k>, Reg<'k>)> =
         (0..copies).map(|copy| usual(prim, &of_copy(copy), has_fp64)).collect::<Option<_>>()?;
     let values = found.iter().map(|&(value, _)| value).collect();
     let is_rare = found.iter().map(|&(_, is_usual)| !is_usual).collect();

@@ -8,7 +8,6 @@ mod arithmetic;
 mod arrays;
 mod call;
 mod control;
-mod copies;
 mod fold;
 mod interior;
 mod lanes;
@@ -20,6 +19,7 @@ mod sample;
 mod stage;
 mod sweep;
 mod transfer;
+mod unrolled;
 mod warps;
 
 use std::rc::Rc;
@@ -27,20 +27,22 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 pub(crate) use arrays::{Array, Region};
-pub(crate) use copies::{Copies, Vars};
 pub(crate) use fold::{BLOCK, Members};
 pub(crate) use interior::{Axis, Conditions};
 pub(crate) use parallel::{Parts, Team};
 pub(crate) use prefix::{Batch, Operator, Scanner};
 pub(crate) use stage::Panel;
 pub(crate) use transfer::Write;
+pub(crate) use unrolled::{Unrolled, UnrolledVar};
 pub(crate) use warps::Running;
 
 use super::job::Job;
-use crate::form::{Facts, Home, Magnitudes};
+use crate::analysis::{Facts, IndexRanges};
+use crate::host_ir::Argument;
+use crate::ir::FaultKind;
 use crate::ir::{Block, Failure, Function, Op, Stmt, Value};
-use crate::plan::{Argument, FaultKind};
-use crate::tree::{Builder, Intrinsic, Ty, Var, X};
+use crate::kernel::{Builder, Intrinsic, Reg, Ty, Var};
+use crate::spec::Location;
 use crate::{Origin, ScalarType};
 
 /// A function and what is known of it.
@@ -48,21 +50,21 @@ use crate::{Origin, ScalarType};
 pub(crate) struct Source<'k> {
     pub function: &'k Function,
     pub facts: &'k Facts<'k>,
-    pub magnitudes: &'k Magnitudes,
+    pub index_ranges: &'k IndexRanges,
 }
 
 pub(crate) struct Emitter<'k> {
-    pub k: &'k Builder,
+    pub builder: &'k Builder,
     pub job: &'k Job<'k>,
     source: Source<'k>,
-    scalars: FxHashMap<Value, Copies<'k>>,
+    scalars: FxHashMap<Value, Unrolled<'k>>,
     arrays: FxHashMap<Value, Array<'k>>,
     /// Where arrays that are yet to be computed should go.
     destinations: FxHashMap<Value, Region<'k>>,
-    pub copies: usize,
+    pub instances: usize,
     pub width: u32,
     /// The lanes that are running. At least one lane of one copy always is.
-    pub mask: Option<Copies<'k>>,
+    pub mask: Option<Unrolled<'k>>,
     /// Whether this work-item has failed, so that it leaves its loops.
     failed: Var<'k>,
     /// Whether it has taken values from work-items that may have failed.
@@ -79,20 +81,20 @@ pub(crate) struct Emitter<'k> {
 }
 
 impl<'k> Emitter<'k> {
-    fn of(k: &'k Builder, job: &'k Job<'k>, source: Source<'k>, shared: Rc<call::Shared<'k>>) -> Self {
+    fn of(builder: &'k Builder, job: &'k Job<'k>, source: Source<'k>, shared: Rc<call::Shared<'k>>) -> Self {
         Self {
-            k,
+            builder,
             job,
             source,
             scalars: FxHashMap::default(),
             arrays: FxHashMap::default(),
             destinations: FxHashMap::default(),
-            copies: 1,
+            instances: 1,
             width: 1,
             mask: None,
-            failed: k.var("failed", k.constant(false)),
+            failed: builder.var("failed", builder.constant(false)),
             has_doubts: false,
-            team: Team::alone(k),
+            team: Team::alone(builder),
             panels: Vec::new(),
             interior: None,
             loops: Vec::new(),
@@ -102,22 +104,24 @@ impl<'k> Emitter<'k> {
     }
 
     /// Starts a kernel: binds what it reads of the host program, and emits its prologue.
-    pub fn new(k: &'k Builder, job: &'k Job<'k>) -> Self {
-        let source = Source { function: job.form.function, facts: job.facts, magnitudes: job.magnitudes };
-        let mut emitter = Self::of(k, job, source, Rc::default());
+    pub fn new(builder: &'k Builder, job: &'k Job<'k>) -> Self {
+        let source = Source { function: &job.spec.function, facts: job.facts, index_ranges: job.index_ranges };
+        let mut emitter = Self::of(builder, job, source, Rc::default());
         if job.follows_failure() && job.structure.has_open_loop {
             // A failure of this dispatch itself is seen by only some of a group, which must all reach its barriers.
-            let failed = k.collective(Intrinsic::FailedDispatch, &[], ScalarType::U32.into());
-            k.return_if(!failed.equals(0) & !failed.equals(k.argument("sequence", Argument::Sequence, failed.ty())));
+            let failed = builder.collective(Intrinsic::FailedDispatch, &[], ScalarType::U32.into());
+            builder.return_if(
+                !failed.equals(0) & !failed.equals(builder.argument("sequence", Argument::Sequence, failed.ty())),
+            );
         }
         // Scalars come first, so that sizes are passed under their own names.
         let (hosts, others): (Vec<_>, Vec<_>) =
-            job.form.captures.iter().partition(|(_, home)| matches!(home, Home::Host(_)));
+            job.spec.captures.iter().partition(|(_, home)| matches!(home, Location::Host(_)));
         for (value, home) in hosts.into_iter().chain(others) {
             let (name, ty) = (emitter.name(*value), emitter.held_as(*value));
             match home {
-                Home::Host(expr) => emitter.bind(*value, k.host(name, expr, ty).into()),
-                Home::Memory(array) if !array.shape.is_empty() => {
+                Location::Host(expr) => emitter.bind(*value, builder.host(name, expr, ty).into()),
+                Location::Memory(array) if !array.shape.is_empty() => {
                     let region = emitter.global(name, array, source.function.type_of(*value).scalar, false);
                     emitter.arrays.insert(*value, Array::stored(region, emitter.dims(*value)));
                 }
@@ -127,7 +131,7 @@ impl<'k> Emitter<'k> {
                 }
             }
         }
-        job.form.prologue.iter().for_each(|stmt| emitter.statement(stmt));
+        job.spec.prologue.iter().for_each(|stmt| emitter.statement(stmt));
         emitter
     }
 
@@ -137,8 +141,8 @@ impl<'k> Emitter<'k> {
 
     /// The type that holds a scalar in the kernel.
     pub fn held_as(&self, value: Value) -> Ty {
-        if self.source.magnitudes.fits(value) {
-            self.k.index_ty()
+        if self.source.index_ranges.fits(value) {
+            self.builder.index_ty()
         } else {
             self.source.function.type_of(value).scalar.into()
         }
@@ -148,37 +152,37 @@ impl<'k> Emitter<'k> {
         self.source.function.type_of(value).is_array()
     }
 
-    pub fn get(&self, value: Value) -> Copies<'k> {
+    pub fn get(&self, value: Value) -> Unrolled<'k> {
         self.scalars[&value].clone()
     }
 
-    pub fn get_all(&self, values: &[Value]) -> Vec<Copies<'k>> {
+    pub fn get_all(&self, values: &[Value]) -> Vec<Unrolled<'k>> {
         values.iter().map(|&value| self.get(value)).collect()
     }
 
-    pub fn bind(&mut self, value: Value, copies: Copies<'k>) {
+    pub fn bind(&mut self, value: Value, copies: Unrolled<'k>) {
         let ty = self.held_as(value);
         let copies = if copies.at(0).ty().with_width(1) == ty { copies } else { copies.to(ty) };
-        if ty.index && !self.source.magnitudes.is_small(value) {
+        if ty.index && !self.source.index_ranges.is_small(value) {
             self.shared.unbounded.borrow_mut().extend(copies.iter().map(|value| value.id));
         }
         self.scalars.insert(value, copies);
     }
 
-    pub fn bind_all(&mut self, values: &[Value], copies: impl IntoIterator<Item = Copies<'k>>) {
+    pub fn bind_all(&mut self, values: &[Value], copies: impl IntoIterator<Item = Unrolled<'k>>) {
         values.iter().zip(copies).for_each(|(&value, copies)| self.bind(value, copies));
     }
 
     /// Emits with another shape of copies and lanes.
     pub fn shaped<T>(&mut self, copies: usize, width: u32, emit: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = (self.copies, self.width);
-        (self.copies, self.width) = (copies, width);
+        let outer = (self.instances, self.width);
+        (self.instances, self.width) = (copies, width);
         let result = emit(self);
-        (self.copies, self.width) = outer;
+        (self.instances, self.width) = outer;
         result
     }
 
-    pub fn masked<T>(&mut self, mask: Option<Copies<'k>>, emit: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn masked<T>(&mut self, mask: Option<Unrolled<'k>>, emit: impl FnOnce(&mut Self) -> T) -> T {
         let outer = std::mem::replace(&mut self.mask, mask);
         let result = emit(self);
         self.mask = outer;
@@ -201,7 +205,7 @@ impl<'k> Emitter<'k> {
     fn statement(&mut self, stmt: &'k Stmt) {
         let result = stmt.results.first().copied();
         let value = match &stmt.op {
-            Op::Const(value) => self.k.constant(*value).into(),
+            Op::Const(value) => self.builder.constant(*value).into(),
             Op::Prim(prim, args) => self.prim(*prim, args, stmt),
             Op::Dim { array, axis } => self.arrays[array].dims[*axis].into(),
             Op::Load(_) if self.panels.iter().any(|panel| Some(panel.value) == result) => return,
@@ -224,40 +228,40 @@ impl<'k> Emitter<'k> {
     }
 
     /// Records a fault in the running lanes where `ok` does not hold.
-    fn fail_unless(&mut self, ok: &Copies<'k>, kind: FaultKind, origin: &Origin, details: Option<[Copies<'k>; 2]>) {
-        let k = self.k;
+    fn fail_unless(&mut self, ok: &Unrolled<'k>, kind: FaultKind, origin: &Origin, details: Option<[Unrolled<'k>; 2]>) {
+        let builder = self.builder;
         let bad = ok.map(|ok| !ok).and(self.mask.as_ref());
         if bad.iter().all(|bad| bad.as_bool() == Some(false)) {
             return;
         }
         let site = self.job.site(kind, origin);
-        let [a, b] = details.unwrap_or_else(|| [k.index(0).into(), k.index(0).into()]);
-        let ty = if a.ty().index && b.ty().index { k.index_ty() } else { ScalarType::I64.into() };
-        k.when(bad.any(), || {
+        let [a, b] = details.unwrap_or_else(|| [builder.index(0).into(), builder.index(0).into()]);
+        let ty = if a.ty().index && b.ty().index { builder.index_ty() } else { ScalarType::I64.into() };
+        builder.when(bad.any(), || {
             // The details of one failing copy are enough.
             let copies = bad.len().max(a.len()).max(b.len());
-            let pick = |values: &Copies<'k>| {
+            let pick = |values: &Unrolled<'k>| {
                 (1..copies)
                     .fold(values.at(0).to(ty), |chosen, copy| bad.at(copy).select(values.at(copy).to(ty), chosen))
             };
             let when = (1..copies).fold(bad.at(0), |any, copy| any | bad.at(copy));
-            k.fail(site, when, [pick(&a), pick(&b)]);
-            self.failed.set(k.constant(true));
+            builder.fail(site, when, [pick(&a), pick(&b)]);
+            self.failed.set(builder.constant(true));
         });
     }
 
     /// Whether this work-item's values may be garbage, so that they must not steer a loop.
-    fn has_failed(&self) -> X<'k> {
-        let anyone = || !self.k.collective(Intrinsic::FailedDispatch, &[], ScalarType::U32.into()).equals(0);
+    fn has_failed(&self) -> Reg<'k> {
+        let anyone = || !self.builder.collective(Intrinsic::FailedDispatch, &[], ScalarType::U32.into()).equals(0);
         if self.has_doubts { self.failed.get() | anyone() } else { self.failed.get() }
     }
 
     /// Emits a loop's body, and leaves the loop if that can fail and has.
     fn leaving_on_failure(&mut self, emit: impl FnOnce(&mut Self)) {
-        let before = self.k.failures();
+        let before = self.builder.failures();
         emit(self);
-        if self.k.failures() > before {
-            self.k.break_if(self.failed.get());
+        if self.builder.failures() > before {
+            self.builder.break_if(self.failed.get());
         }
     }
 }

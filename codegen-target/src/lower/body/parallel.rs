@@ -2,12 +2,12 @@
 
 use super::fold::Members;
 use super::sweep::Sweep;
-use super::{Array, Copies, Emitter, Operator, Region, Scanner, Write};
-use crate::form::Inner;
+use super::{Array, Emitter, Operator, Region, Scanner, Unrolled, Write};
+use crate::analysis::Inner;
 use crate::ir::{Combiner, Parallel, Sink, Stmt};
+use crate::kernel::{Builder, Reg};
 use crate::lower::partials::Tree;
 use crate::schedule::Factors;
-use crate::tree::{Builder, X};
 
 /// What an earlier kernel left of a reduction whose range is split over the grid.
 #[derive(Clone)]
@@ -20,26 +20,26 @@ pub(crate) struct Parts<'k> {
 /// A work-item's place among those that share the inner operations.
 #[derive(Clone)]
 pub(crate) struct Team<'k> {
-    pub lane: X<'k>,
+    pub lane: Reg<'k>,
     /// Which of how many parts of the inner ranges it has.
-    pub part: X<'k>,
-    pub parts: X<'k>,
+    pub part: Reg<'k>,
+    pub parts: Reg<'k>,
     /// Whether it is inside an element that it has to itself.
     is_apart: bool,
     /// The first of the split reductions, whose parts are there to be combined.
     pub finished: Vec<Parts<'k>>,
     /// For each axis, where the group's tile starts and where each copy lies in it. Staging needs them.
-    pub tile: Vec<(X<'k>, Copies<'k>)>,
+    pub tile: Vec<(Reg<'k>, Unrolled<'k>)>,
     /// The copies that are elements of the inner range, where others repeat one and must not store it again.
-    pub in_range: Option<Copies<'k>>,
+    pub in_range: Option<Unrolled<'k>>,
 }
 
 impl<'k> Team<'k> {
-    pub(super) fn alone(k: &'k Builder) -> Self {
+    pub(super) fn alone(builder: &'k Builder) -> Self {
         Self {
-            lane: k.index(0),
-            part: k.index(0),
-            parts: k.index(1),
+            lane: builder.index(0),
+            part: builder.index(0),
+            parts: builder.index(1),
             is_apart: false,
             finished: Vec::new(),
             tile: Vec::new(),
@@ -86,7 +86,7 @@ impl<'k> Emitter<'k> {
     }
 
     /// Combines the parts before number `end`. The whole team must call it.
-    pub fn combine_parts(&mut self, combiner: &'k Combiner, parts: &Parts<'k>, end: X<'k>) -> Members<'k> {
+    pub fn combine_parts(&mut self, combiner: &'k Combiner, parts: &Parts<'k>, end: Reg<'k>) -> Members<'k> {
         let count = parts.tree.count_before(end);
         let factors = Factors {
             vector: if self.job.machine.is_cpu { self.job.table.inner.vector } else { 1 },
@@ -94,9 +94,9 @@ impl<'k> Emitter<'k> {
             ..self.job.table.inner
         };
         let sweep = Sweep {
-            start: self.k.index(0),
+            start: self.builder.index(0),
             end: count,
-            edges: [self.k.index(0), count],
+            edges: [self.builder.index(0), count],
             factors,
             is_ordered: !combiner.commutative,
             is_whole_vectors: false,
@@ -122,7 +122,7 @@ impl<'k> Emitter<'k> {
 
     /// The results' memory. Work-items that all compute the same leave the writing to the first.
     fn results_of(&mut self, nest: Nest<'k>) -> Vec<Region<'k>> {
-        let leads = Copies::from(self.team.lane.equals(0) & self.team.part.equals(0));
+        let leads = Unrolled::from(self.team.lane.equals(0) & self.team.part.equals(0));
         let region = |&result| {
             let array: Array<'k> = self.destination(result);
             let region = array.region.clone().expect("a destination has memory");
@@ -134,9 +134,9 @@ impl<'k> Emitter<'k> {
     }
 
     /// The number of the element that the operation's indices name.
-    fn position(&self, parallel: &Parallel) -> Copies<'k> {
-        let index = self.k.index_ty();
-        parallel.body.params.iter().zip(&parallel.ranges).fold(self.k.index(0).into(), |outer, (&own, range)| {
+    fn position(&self, parallel: &Parallel) -> Unrolled<'k> {
+        let index = self.builder.index_ty();
+        parallel.body.params.iter().zip(&parallel.ranges).fold(self.builder.index(0).into(), |outer, (&own, range)| {
             let size = self.get(range.end).at(0).to(index);
             outer.zip(&self.get(own), |outer, own| outer * size + own.to(index))
         })
@@ -196,13 +196,13 @@ impl<'k> Emitter<'k> {
             carry.add(self, &before);
         }
         let share = self.sweep_of(nest, 0).share(self.team.part, self.team.parts, table.inner.span());
-        let bounds = [share.start, share.end].map(|bound| bound.to(self.k.index_ty()));
+        let bounds = [share.start, share.end].map(|bound| bound.to(self.builder.index_ty()));
         Scanner {
             operator,
             factors: table.inner,
             lane: self.team.lane,
             stride,
-            len: share.edges[1].to(self.k.index_ty()),
+            len: share.edges[1].to(self.builder.index_ty()),
         }
         .walk(
             self,
@@ -231,7 +231,7 @@ impl<'k> Emitter<'k> {
         if mapped.is_none() && level + self.source.facts.unrolled(nest.stmt) >= nest.parallel.ranges.len() {
             let range = self.constant_range(range);
             let unrolled = |at: i64| {
-                self.bind(index, self.k.constant(at).into());
+                self.bind(index, self.builder.constant(at).into());
                 self.nest(nest, level + 1, element)
             };
             let values: Vec<Members<'k>> = range.map(unrolled).collect();
@@ -239,7 +239,7 @@ impl<'k> Emitter<'k> {
         }
         let accumulator = nest.combiner.map(|combiner| self.accumulator(combiner));
         let cascade = accumulator.as_ref().and_then(|accumulator| self.cascade(accumulator));
-        let mut turn = |emitter: &mut Self, mask: Option<&Copies<'k>>| {
+        let mut turn = |emitter: &mut Self, mask: Option<&Unrolled<'k>>| {
             let values = emitter.nest(nest, level + 1, element);
             accumulator.as_ref().inspect(|accumulator| emitter.accumulate(accumulator, vec![values], mask));
         };
@@ -270,18 +270,18 @@ impl<'k> Emitter<'k> {
         level: usize,
         element: Element<'_, 'k>,
     ) -> Members<'k> {
-        let (k, indices) = (self.k, &nest.parallel.body.params[level..=inner.range]);
+        let (builder, indices) = (self.builder, &nest.parallel.body.params[level..=inner.range]);
         let ranges: Vec<Sweep<'k>> = (level..=inner.range).map(|level| self.sweep_of(nest, level)).collect();
         let count = |range: &Sweep<'k>| (range.end - range.start).max(0);
         let mut sweep = match ranges[..] {
             [only] => only,
             _ => Sweep {
-                start: k.index(0),
-                end: ranges.iter().fold(k.index(1), |all, range| all * count(range)),
+                start: builder.index(0),
+                end: ranges.iter().fold(builder.index(1), |all, range| all * count(range)),
                 ..ranges[0]
             },
         };
-        if !self.job.machine.is_cpu && self.source.magnitudes.is_small(indices[0]) {
+        if !self.job.machine.is_cpu && self.source.index_ranges.is_small(indices[0]) {
             sweep.is_whole_vectors = self.is_multiple(&(sweep.end - sweep.start).poly(), sweep.factors.vector);
         }
         let whole = sweep;
@@ -290,7 +290,7 @@ impl<'k> Emitter<'k> {
         } else if self.job.table.split {
             sweep.factors.serial = 0;
         }
-        let mut step = |emitter: &mut Self, mut at: Copies<'k>| {
+        let mut step = |emitter: &mut Self, mut at: Unrolled<'k>| {
             for (&index, range) in indices.iter().zip(&ranges).skip(1).rev() {
                 emitter.bind(index, at.map(|at| range.start + at.div_rem(count(range)).1));
                 at = at.map(|at| at.div_rem(count(range)).0);
@@ -309,13 +309,13 @@ impl<'k> Emitter<'k> {
         &mut self,
         sweep: Sweep<'k>,
         combiner: Option<&'k Combiner>,
-        element: &mut dyn FnMut(&mut Self, Copies<'k>) -> Members<'k>,
+        element: &mut dyn FnMut(&mut Self, Unrolled<'k>) -> Members<'k>,
     ) -> Members<'k> {
         let Some(combiner) = combiner else {
             self.sweep(sweep, None, &mut |emitter, indices, _, _| drop(element(emitter, indices)));
             return Vec::new();
         };
-        let (outer, outer_width) = (self.copies, self.width);
+        let (outer, outer_width) = (self.instances, self.width);
         let vector = if self.job.machine.is_cpu && sweep.start.ty().index { sweep.factors.vector } else { 1 };
         // Lanes may keep totals of their own only if the operands may be swapped.
         let lanes_apart = vector > 1 && combiner.commutative;

@@ -1,11 +1,11 @@
 //! Takes prefixes along a range, a batch at a time, with a carry from each batch to the next.
 
-use super::fold::{Accumulator, Cascade, Members};
+use super::fold::{Accumulator, BlockedSum, Members};
 use super::sweep::Sweep;
-use super::{Copies, Emitter, Region, Write};
+use super::{Emitter, Region, Unrolled, Write};
 use crate::ir::Combiner;
+use crate::kernel::{Reg, Ty, Var};
 use crate::schedule::Factors;
-use crate::tree::{Ty, Var, X};
 
 /// What prefixes are taken under.
 #[derive(Clone, Copy)]
@@ -18,7 +18,7 @@ pub(crate) enum Operator<'k> {
 /// The combination of all batches so far.
 pub(crate) enum Carry<'k> {
     Count(Var<'k>),
-    Of(Accumulator<'k>, Option<(Box<Cascade<'k>>, Var<'k>)>),
+    Of(Accumulator<'k>, Option<(Box<BlockedSum<'k>>, Var<'k>)>),
 }
 
 /// How a work-item takes part in a scan.
@@ -27,16 +27,16 @@ pub(crate) struct Scanner<'k> {
     pub operator: Operator<'k>,
     pub factors: Factors,
     /// Its number among the lanes.
-    pub lane: X<'k>,
+    pub lane: Reg<'k>,
     /// How far apart in the group neighbouring lanes are.
     pub stride: u32,
     /// The length of the whole range.
-    pub len: X<'k>,
+    pub len: Reg<'k>,
 }
 
 /// A work-item's share of adjacent elements. Each of its copies is one element, or on a CPU one vector.
 pub(crate) struct Batch<'k> {
-    pub indices: Copies<'k>,
+    pub indices: Unrolled<'k>,
     /// The operator's operands, and then whatever else the elements gave.
     pub values: Members<'k>,
     /// Inclusive, from the start of the batch.
@@ -44,16 +44,16 @@ pub(crate) struct Batch<'k> {
     /// Of all lanes' shares.
     pub total: Members<'k>,
     /// Whether all copies are elements, and the end of the range. On a CPU the emitter's mask says which are.
-    pub(super) bounds: Option<(X<'k>, X<'k>)>,
+    pub(super) bounds: Option<(Reg<'k>, Reg<'k>)>,
 }
 
 /// Emits the elements with these indices.
-pub(crate) type Elements<'a, 'k> = &'a mut dyn FnMut(&mut Emitter<'k>, &Copies<'k>) -> Members<'k>;
+pub(crate) type Elements<'a, 'k> = &'a mut dyn FnMut(&mut Emitter<'k>, &Unrolled<'k>) -> Members<'k>;
 /// Takes a batch, and the combination of all before it.
 pub(crate) type Drain<'a, 'k> = &'a mut dyn FnMut(&mut Emitter<'k>, &Batch<'k>, &Members<'k>);
 
 /// The values of each of `count` steps, which have `outer` copies each.
-pub(super) fn steps<'k>(values: &[Copies<'k>], count: usize, outer: usize) -> Vec<Members<'k>> {
+pub(super) fn steps<'k>(values: &[Unrolled<'k>], count: usize, outer: usize) -> Vec<Members<'k>> {
     (0..count).map(|at| values.iter().map(|value| value.slice(at * outer, outer)).collect()).collect()
 }
 
@@ -63,24 +63,24 @@ pub(super) fn joined<'k>(steps: &[Members<'k>], outer: usize) -> Members<'k> {
     (0..steps[0].len()).map(member).collect()
 }
 
-pub(crate) fn each<'k>(values: &[Copies<'k>], mut change: impl FnMut(X<'k>) -> X<'k>) -> Members<'k> {
+pub(crate) fn each<'k>(values: &[Unrolled<'k>], mut change: impl FnMut(Reg<'k>) -> Reg<'k>) -> Members<'k> {
     values.iter().map(|value| value.map(&mut change)).collect()
 }
 
 impl<'k> Operator<'k> {
     pub fn neutral(self, emitter: &Emitter<'k>) -> Members<'k> {
         match self {
-            Self::Count => vec![emitter.k.index(0).into()],
+            Self::Count => vec![emitter.builder.index(0).into()],
             Self::Of(combiner) => emitter.neutral(combiner),
         }
     }
 
     pub fn types(self, emitter: &Emitter<'k>) -> Vec<Ty> {
-        self.neutral(emitter).iter().map(Copies::ty).collect()
+        self.neutral(emitter).iter().map(Unrolled::ty).collect()
     }
 
     /// Combines in every lane, running or not, so operands outside the range must be neutral.
-    pub fn combine(self, emitter: &mut Emitter<'k>, left: &[Copies<'k>], right: &[Copies<'k>]) -> Members<'k> {
+    pub fn combine(self, emitter: &mut Emitter<'k>, left: &[Unrolled<'k>], right: &[Unrolled<'k>]) -> Members<'k> {
         match self {
             Self::Count => vec![left[0].zip(&right[0], |a, b| (a + b).opaque())],
             Self::Of(combiner) => emitter.masked(None, |emitter| emitter.combine(combiner, left, right)),
@@ -88,17 +88,18 @@ impl<'k> Operator<'k> {
     }
 
     /// The values, with neutral operands where `mask` is not set.
-    pub fn only_where(self, emitter: &Emitter<'k>, mask: &Copies<'k>, values: &[Copies<'k>]) -> Members<'k> {
+    pub fn only_where(self, emitter: &Emitter<'k>, mask: &Unrolled<'k>, values: &[Unrolled<'k>]) -> Members<'k> {
         let mut neutral = self.neutral(emitter).into_iter();
         values.iter().map(|value| neutral.next().map_or(value.clone(), |other| mask.select(value, &other))).collect()
     }
 
     /// A carry of the emitter's present shape, at the neutral element.
     pub fn carry(self, emitter: &Emitter<'k>) -> Carry<'k> {
-        let k = emitter.k;
-        let Self::Of(combiner) = self else { return Carry::Count(k.var("kept", k.index(0))) };
+        let builder = emitter.builder;
+        let Self::Of(combiner) = self else { return Carry::Count(builder.var("kept", builder.index(0))) };
         let accumulator = emitter.accumulator(combiner);
-        let cascade = emitter.cascade(&accumulator).map(|cascade| (Box::new(cascade), k.var("batches", k.index(0))));
+        let cascade =
+            emitter.cascade(&accumulator).map(|cascade| (Box::new(cascade), builder.var("batches", builder.index(0))));
         Carry::Of(accumulator, cascade)
     }
 }
@@ -113,7 +114,7 @@ impl<'k> Carry<'k> {
         }
     }
 
-    pub fn add(&self, emitter: &mut Emitter<'k>, total: &[Copies<'k>]) {
+    pub fn add(&self, emitter: &mut Emitter<'k>, total: &[Unrolled<'k>]) {
         match self {
             Self::Count(count) => count.set(count.get() + total[0].at(0)),
             Self::Of(accumulator, cascade) => emitter.masked(None, |emitter| {
@@ -121,7 +122,7 @@ impl<'k> Carry<'k> {
                 if let Some((cascade, batches)) = cascade {
                     let count = batches.get() + 1;
                     batches.set(count);
-                    emitter.k.when((count & (cascade.block - 1)).equals(0), || emitter.flush(cascade));
+                    emitter.builder.when((count & (cascade.block - 1)).equals(0), || emitter.flush(cascade));
                 }
             }),
         }
@@ -130,19 +131,19 @@ impl<'k> Carry<'k> {
 
 impl<'k> Batch<'k> {
     /// Writes for those copies that are elements.
-    pub fn write(&self, emitter: &mut Emitter<'k>, regions: &[Region<'k>], values: &[Copies<'k>]) {
-        let k = emitter.k;
-        let mut write = |guard: Option<&Copies<'k>>| {
-            let place = |(region, value): (&Region<'k>, &Copies<'k>)| Write {
+    pub fn write(&self, emitter: &mut Emitter<'k>, regions: &[Region<'k>], values: &[Unrolled<'k>]) {
+        let builder = emitter.builder;
+        let mut write = |guard: Option<&Unrolled<'k>>| {
+            let place = |(region, value): (&Region<'k>, &Unrolled<'k>)| Write {
                 region: region.from(&self.indices).guarded(guard),
                 value: value.clone(),
             };
             emitter.write(regions.iter().zip(values).map(place).collect())
         };
         let Some((is_whole, end)) = self.bounds else { return write(None) };
-        let (whole, ()) = k.fragment(|| write(None));
-        let edge = || k.fragment(|| write(Some(&self.indices.map(|index| index.lt(end))))).0;
-        k.branch(is_whole, whole, (self.indices.len() > 1).then(edge));
+        let (whole, ()) = builder.fragment(|| write(None));
+        let edge = || builder.fragment(|| write(Some(&self.indices.map(|index| index.lt(end))))).0;
+        builder.branch(is_whole, whole, (self.indices.len() > 1).then(edge));
     }
 }
 
@@ -151,12 +152,12 @@ impl<'k> Scanner<'k> {
     pub fn walk(
         self,
         emitter: &mut Emitter<'k>,
-        [start, end]: [X<'k>; 2],
+        [start, end]: [Reg<'k>; 2],
         carry: &Carry<'k>,
         elements: Elements<'_, 'k>,
         drain: Drain<'_, 'k>,
     ) {
-        let (k, outer, outer_width) = (emitter.k, emitter.copies, emitter.width);
+        let (builder, outer, outer_width) = (emitter.builder, emitter.instances, emitter.width);
         let mut finish = |emitter: &mut Emitter<'k>, batch: Batch<'k>| {
             let before = emitter.shaped(outer, outer_width, |emitter| carry.get(emitter));
             drain(emitter, &batch, &before);
@@ -173,7 +174,7 @@ impl<'k> Scanner<'k> {
             });
         }
         let span = self.factors.span();
-        k.times((end - start).max(0).div_ceil(span), |at| {
+        builder.times((end - start).max(0).div_ceil(span), |at| {
             let batch = self.batch(emitter, start + at * span, end, elements);
             emitter.shaped(outer * self.factors.tile() as usize, 1, |emitter| finish(emitter, batch));
         });
@@ -185,13 +186,13 @@ impl<'k> Scanner<'k> {
         self,
         emitter: &mut Emitter<'k>,
         totals: &[Region<'k>],
-        count: X<'k>,
-        slot: impl Fn(X<'k>) -> X<'k>,
+        count: Reg<'k>,
+        slot: impl Fn(Reg<'k>) -> Reg<'k>,
     ) -> Carry<'k> {
         let carry = self.operator.carry(emitter);
         Self { factors: Factors::new(1, self.factors.lanes, 1), ..self }.walk(
             emitter,
-            [emitter.k.index(0), count],
+            [emitter.builder.index(0), count],
             &carry,
             &mut |emitter, at| totals.iter().map(|region| emitter.read(region, &at.map(&slot), None)).collect(),
             &mut |_, _, _| (),
@@ -200,11 +201,11 @@ impl<'k> Scanner<'k> {
     }
 
     /// Steps through `start..end` in order, with a CPU's vectors.
-    pub fn vectors(self, emitter: &mut Emitter<'k>, [start, end]: [X<'k>; 2], step: super::sweep::Step<'_, 'k>) {
+    pub fn vectors(self, emitter: &mut Emitter<'k>, [start, end]: [Reg<'k>; 2], step: super::sweep::Step<'_, 'k>) {
         let sweep = Sweep {
             start,
             end,
-            edges: [start.k.index(0), self.len],
+            edges: [start.builder.index(0), self.len],
             factors: self.factors,
             is_ordered: true,
             is_whole_vectors: false,
@@ -213,8 +214,13 @@ impl<'k> Scanner<'k> {
     }
 
     /// The prefixes and the total of successive vectors.
-    fn scan_vectors(self, emitter: &mut Emitter<'k>, values: &[Copies<'k>], count: u32) -> (Members<'k>, Members<'k>) {
-        let (k, outer, vector) = (emitter.k, emitter.copies, self.factors.vector);
+    fn scan_vectors(
+        self,
+        emitter: &mut Emitter<'k>,
+        values: &[Unrolled<'k>],
+        count: u32,
+    ) -> (Members<'k>, Members<'k>) {
+        let (builder, outer, vector) = (emitter.builder, emitter.instances, self.factors.vector);
         let neutral = self.operator.neutral(emitter);
         let last =
             |values: &Members<'k>| if vector > 1 { each(values, |x| x.lane(vector - 1)) } else { values.clone() };
@@ -222,9 +228,9 @@ impl<'k> Scanner<'k> {
         for mut own in steps(&values[..neutral.len()], count as usize, outer) {
             // The upper half of each run takes the end of the lower half, so most shuffles stay within 16 bytes.
             for half in (0..vector.ilog2()).map(|bit| 1 << bit) {
-                let lower = |x: X<'k>, neutral: X<'k>| {
+                let lower = |x: Reg<'k>, neutral: Reg<'k>| {
                     let lane = |lane: u32| if lane & half == 0 { neutral } else { x.lane(lane / half * half - 1) };
-                    k.pack(&(0..vector).map(lane).collect::<Vec<_>>())
+                    builder.pack(&(0..vector).map(lane).collect::<Vec<_>>())
                 };
                 let left: Members<'k> =
                     own.iter().zip(&neutral).map(|(own, neutral)| own.zip(neutral, lower)).collect();

@@ -2,10 +2,10 @@
 
 use super::fold::Members;
 use super::sweep::Sweep;
-use super::{Copies, Emitter, Region, Vars, Write};
-use crate::form::{Inner, Reused};
+use super::{Emitter, Region, Unrolled, UnrolledVar, Write};
+use crate::analysis::{Inner, Reused};
 use crate::ir::{Combiner, Value};
-use crate::tree::X;
+use crate::kernel::Reg;
 
 /// The staged values of one load: a row of the tile's indices along one axis, for each step of the inner range.
 #[derive(Clone)]
@@ -21,14 +21,14 @@ struct Fetch<'k> {
     reused: Reused,
     panel: Panel<'k>,
     /// The step and the place in the row of each vector that it moves.
-    firsts: Vec<(X<'k>, X<'k>)>,
+    firsts: Vec<(Reg<'k>, Reg<'k>)>,
     vector: u32,
-    held: Vars<'k>,
+    held: UnrolledVar<'k>,
 }
 
 impl<'k> Emitter<'k> {
     /// Computes a simple value for other indices than the running ones.
-    fn recompute(&mut self, value: Value, indices: &[(Value, Copies<'k>)]) -> Copies<'k> {
+    fn recompute(&mut self, value: Value, indices: &[(Value, Unrolled<'k>)]) -> Unrolled<'k> {
         let (outer, panels) = (self.scalars.clone(), std::mem::take(&mut self.panels));
         indices.iter().for_each(|(index, copies)| self.bind(*index, copies.clone()));
         self.compute(value);
@@ -44,7 +44,7 @@ impl<'k> Emitter<'k> {
         }
     }
 
-    fn read_panels(&mut self, step: &Copies<'k>) {
+    fn read_panels(&mut self, step: &Unrolled<'k>) {
         for Panel { value, axis, region, pitch } in self.panels.clone() {
             let element = step.zip(&self.team.tile[axis].1, |step, place| step * pitch + place);
             let loaded = self.read(&region, &region.address(&element), None);
@@ -52,14 +52,14 @@ impl<'k> Emitter<'k> {
         }
     }
 
-    /// Copies what the tile at `indices` of the last axis loads over the whole inner range into contiguous memory.
-    pub fn pack(&mut self, indices: &Copies<'k>) -> Vec<Panel<'k>> {
-        let (k, job) = (self.k, self.job);
+    /// Unrolled what the tile at `indices` of the last axis loads over the whole inner range into contiguous memory.
+    pub fn pack(&mut self, indices: &Unrolled<'k>) -> Vec<Panel<'k>> {
+        let (builder, job) = (self.builder, self.job);
         let (axis, inner) =
-            (job.form.axes.len() - 1, job.structure.mapped(false).next().expect("staging has a reduction"));
+            (job.spec.stage().axes.len() - 1, job.structure.mapped(false).next().expect("staging has a reduction"));
         let (factors, count) = (job.table.axes[axis], inner.count.as_ref().expect("the host knows a staged range"));
         let [start, end] = [inner.parallel.ranges[0].start, inner.parallel.ranges[0].end]
-            .map(|bound| k.size("bound", &job.facts.host[&bound]));
+            .map(|bound| builder.size("bound", &job.facts.host[&bound]));
         let panel = |reused: &Reused| {
             let region = self.scratch(self.held_as(reused.value), &count.times(factors.tile()));
             Panel { value: reused.value, axis, region, pitch: factors.tile() }
@@ -67,10 +67,12 @@ impl<'k> Emitter<'k> {
         let panels: Vec<Panel<'k>> =
             job.structure.reused.iter().filter(|reused| reused.axis == axis).map(panel).collect();
         self.shaped(factors.unroll as usize, factors.vector, |emitter| {
-            k.for_range(start, end, |at| {
+            builder.for_range(start, end, |at| {
                 for Panel { value, region, pitch, .. } in &panels {
-                    let value = emitter
-                        .recompute(*value, &[(job.form.axes[axis].0, indices.clone()), (inner.index(), at.into())]);
+                    let value = emitter.recompute(
+                        *value,
+                        &[(job.spec.stage().axes[axis].0, indices.clone()), (inner.index(), at.into())],
+                    );
                     let element = indices.map(|index| index - indices.at(0).lane(0) + (at - start) * *pitch);
                     emitter.write(vec![Write { region: region.from(&element), value }]);
                 }
@@ -80,26 +82,27 @@ impl<'k> Emitter<'k> {
     }
 
     fn plan_fetch(&self, reused: Reused) -> Fetch<'k> {
-        let (k, table) = (self.k, self.job.table);
+        let (builder, table) = (self.builder, self.job.table);
         let (row, steps, element) = (table.axes[reused.axis].span(), table.stage, self.held_as(reused.value));
         let widest = (16 / element.scalar.bytes() as u32).min(4);
         let share = row * steps / table.group;
         let vector = if table.aligned { widest.min(share) } else { 1 };
         // The padding spreads a transposing store over the memory's banks.
         let pitch = row + if reused.is_along_inner { widest } else { 0 };
-        let region = Region::whole(k.local("panel", element, 2 * pitch * steps), k.index(2 * pitch * steps));
+        let region =
+            Region::whole(builder.local("panel", element, 2 * pitch * steps), builder.index(2 * pitch * steps));
         let first = |turn: u32| {
-            let (slow, fast) =
-                (k.local_id() + turn * table.group).div_rem(if reused.is_along_inner { steps } else { row } / vector);
+            let (slow, fast) = (builder.local_id() + turn * table.group)
+                .div_rem(if reused.is_along_inner { steps } else { row } / vector);
             if reused.is_along_inner { (fast * vector, slow) } else { (slow, fast * vector) }
         };
         let (firsts, held) =
-            ((0..share / vector).map(first).collect(), Vars::unset(k, "fetched", element, share as usize));
+            ((0..share / vector).map(first).collect(), UnrolledVar::unset(builder, "fetched", element, share as usize));
         Fetch { reused, panel: Panel { value: reused.value, axis: reused.axis, region, pitch }, firsts, vector, held }
     }
 
     /// `count` indices from `first` on, with those past `end` moved back inside.
-    pub fn clamped(&self, first: X<'k>, count: u32, end: X<'k>) -> Vec<X<'k>> {
+    pub fn clamped(&self, first: Reg<'k>, count: u32, end: Reg<'k>) -> Vec<Reg<'k>> {
         if count > 1 && self.is_multiple(&first.poly(), count) && self.is_multiple(&end.poly(), count) {
             let inside = (first / count).min(end / count - 1) * count;
             return (0..count).map(|at| inside + at).collect();
@@ -108,10 +111,10 @@ impl<'k> Emitter<'k> {
     }
 
     /// Loads a work-item's share of the steps from `first` on into its registers.
-    fn fetch(&mut self, fetch: &Fetch<'k>, inner: &Inner<'k>, first: X<'k>, end: X<'k>) {
+    fn fetch(&mut self, fetch: &Fetch<'k>, inner: &Inner<'k>, first: Reg<'k>, end: Reg<'k>) {
         let Reused { value, axis, is_along_inner } = fetch.reused;
-        let (index, extent) = &self.job.form.axes[axis];
-        let (extent, origin) = (self.k.size("extent", extent), self.team.tile[axis].0);
+        let (index, extent) = &self.job.spec.stage().axes[axis];
+        let (extent, origin) = (self.builder.size("extent", extent), self.team.tile[axis].0);
         let (mut steps, mut places) = (Vec::new(), Vec::new());
         for &(step, place) in &fetch.firsts {
             let counts = if is_along_inner { [fetch.vector, 1] } else { [1, fetch.vector] };
@@ -141,9 +144,9 @@ impl<'k> Emitter<'k> {
         combiner: &'k Combiner,
         whole: Sweep<'k>,
         part: Sweep<'k>,
-        element: &mut dyn FnMut(&mut Self, Copies<'k>) -> Members<'k>,
+        element: &mut dyn FnMut(&mut Self, Unrolled<'k>) -> Members<'k>,
     ) -> Members<'k> {
-        let (k, steps) = (self.k, self.job.table.stage);
+        let (builder, steps) = (self.builder, self.job.table.stage);
         if self.job.machine.is_cpu {
             return self.fold_sweep(part, Some(combiner), &mut |emitter, at| {
                 emitter.read_panels(&at.map(|at| at - whole.start));
@@ -153,18 +156,18 @@ impl<'k> Emitter<'k> {
         let fetches: Vec<Fetch<'k>> = self.job.structure.reused.iter().map(|&reused| self.plan_fetch(reused)).collect();
         let accumulator = self.accumulator(combiner);
         let cascade = self.cascade(&accumulator).map(|cascade| cascade.every(steps));
-        let fetch_all = |emitter: &mut Self, first: X<'k>| {
-            k.when(first.lt(part.end), || {
+        let fetch_all = |emitter: &mut Self, first: Reg<'k>| {
+            builder.when(first.lt(part.end), || {
                 fetches.iter().for_each(|fetch| emitter.fetch(fetch, inner, first, whole.end))
             })
         };
         fetch_all(self, part.start);
         if self.job.repeats_groups() {
-            k.barrier();
+            builder.barrier();
         }
         let rounds = (part.end - part.start).max(0).div_ceil(steps);
-        self.counted(k.index(0), rounds, cascade.as_ref(), &mut |emitter, round| {
-            let (first, failures) = (part.start + round * steps, k.failures());
+        self.counted(builder.index(0), rounds, cascade.as_ref(), &mut |emitter, round| {
+            let (first, failures) = (part.start + round * steps, builder.failures());
             // Two panels take turns, so that one may be filled while slower work-items still read the other.
             let turn = |Fetch { panel, .. }: &Fetch<'k>| Panel {
                 region: panel.region.from(&((round & 1) * (panel.pitch * steps)).into()),
@@ -172,21 +175,22 @@ impl<'k> Emitter<'k> {
             };
             emitter.panels = fetches.iter().map(turn).collect();
             fetches.iter().zip(emitter.panels.clone()).for_each(|(fetch, panel)| emitter.put(fetch, &panel));
-            k.barrier();
+            builder.barrier();
             // The next loads are under way while this round computes.
             fetch_all(emitter, first + steps);
-            let mut run = |count: X<'k>, unroll: u32| {
-                k.for_unrolled(k.index(0), count, Some(unroll), |step| {
+            let mut run = |count: Reg<'k>, unroll: u32| {
+                builder.for_unrolled(builder.index(0), count, Some(unroll), |step| {
                     emitter.read_panels(&step.into());
                     let values = element(emitter, (first + step).into());
                     emitter.accumulate(&accumulator, vec![values], None);
                 })
             };
             let left = part.end - first;
-            let (full, rest) = (k.fragment(|| run(k.index(steps), steps)).0, k.fragment(|| run(left, 1)).0);
-            k.branch(left.ge(steps), full, Some(rest));
+            let (full, rest) =
+                (builder.fragment(|| run(builder.index(steps), steps)).0, builder.fragment(|| run(left, 1)).0);
+            builder.branch(left.ge(steps), full, Some(rest));
             // A work-item that fails must still reach the barriers.
-            k.forget_failures_since(failures);
+            builder.forget_failures_since(failures);
         });
         self.panels.clear();
         self.total(&accumulator, cascade.as_ref())

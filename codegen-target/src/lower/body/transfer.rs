@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Copies, Emitter, Region};
+use super::{Emitter, Region, Unrolled};
 use crate::ScalarType::{self, U32};
-use crate::plan::{Argument, Expr};
-use crate::tree::{Alignment, Buffer, Id, Poly, X};
+use crate::host_ir::{Argument, Expr};
+use crate::kernel::{Alignment, Buffer, Id, Poly, Reg};
 
 /// The longest stride between lanes that is moved as whole vectors and shuffled.
 const SHUFFLED_STRIDE: i64 = 4;
@@ -15,22 +15,22 @@ const WIDE_BYTES: i64 = 16;
 /// A value for the first element of a region.
 pub(crate) struct Write<'k> {
     pub region: Region<'k>,
-    pub value: Copies<'k>,
+    pub value: Unrolled<'k>,
 }
 
 /// One copy of a write.
 #[derive(Clone, Copy)]
 struct Store<'k> {
-    address: X<'k>,
-    value: X<'k>,
-    guard: X<'k>,
+    address: Reg<'k>,
+    value: Reg<'k>,
+    guard: Reg<'k>,
 }
 
 /// Items whose addresses differ only by a constant, each with that constant.
 type Family<T> = Vec<(i64, T)>;
 
 /// Groups items by their address without its constant, in the order of first appearance.
-fn families<'k, T>(items: impl Iterator<Item = (X<'k>, T)>) -> Vec<(Poly, Family<T>)> {
+fn families<'k, T>(items: impl Iterator<Item = (Reg<'k>, T)>) -> Vec<(Poly, Family<T>)> {
     let (mut families, mut numbers) = (Vec::<(Poly, Family<T>)>::new(), FxHashMap::default());
     for (address, item) in items {
         let mut base = address.poly();
@@ -54,14 +54,14 @@ fn starts_run<T>(family: &[(i64, T)], len: i64) -> bool {
 }
 
 /// Swaps the rows and columns of a square, in steps that each are one or two cheap shuffles.
-fn transpose<'k>(mut rows: Vec<X<'k>>) -> Vec<X<'k>> {
-    let (k, width) = (rows[0].k, rows.len() as u32);
+fn transpose<'k>(mut rows: Vec<Reg<'k>>) -> Vec<Reg<'k>> {
+    let (builder, width) = (rows[0].builder, rows.len() as u32);
     if rows[0].scalar().bytes() as u32 * width <= 16 {
         let half = width as usize / 2;
         for _ in 0..width.ilog2() {
             let zip = |row: usize| {
                 let lane = |lane: usize| rows[row / 2 + lane % 2 * half].lane((row % 2 * half + lane / 2) as u32);
-                k.pack(&(0..2 * half).map(lane).collect::<Vec<_>>()).opaque()
+                builder.pack(&(0..2 * half).map(lane).collect::<Vec<_>>()).opaque()
             };
             rows = (0..2 * half).map(zip).collect();
         }
@@ -75,7 +75,7 @@ fn transpose<'k>(mut rows: Vec<X<'k>>) -> Vec<X<'k>> {
                 let lane = |lane: u32| {
                     if lane & distance == 0 { a.lane(lane + shift) } else { b.lane(lane - distance + shift) }
                 };
-                rows[to as usize] = k.pack(&(0..width).map(lane).collect::<Vec<_>>()).opaque();
+                rows[to as usize] = builder.pack(&(0..width).map(lane).collect::<Vec<_>>()).opaque();
             }
         }
     }
@@ -84,13 +84,18 @@ fn transpose<'k>(mut rows: Vec<X<'k>>) -> Vec<X<'k>> {
 
 impl<'k> Emitter<'k> {
     /// Loads in the running lanes where `wanted` holds. The others get any value, and their addresses may be wild.
-    pub fn read(&mut self, region: &Region<'k>, addresses: &Copies<'k>, wanted: Option<&Copies<'k>>) -> Copies<'k> {
+    pub fn read(
+        &mut self,
+        region: &Region<'k>,
+        addresses: &Unrolled<'k>,
+        wanted: Option<&Unrolled<'k>>,
+    ) -> Unrolled<'k> {
         // Some lane is running, so an address that all share is good.
         let running = self.mask.as_ref().filter(|_| addresses.uniform().is_none());
         if let Some(mask) = wanted.map(|wanted| wanted.and(running)).or(running.cloned()) {
             return addresses.zip(&mask, |address, mask| self.read_masked(region, address, mask));
         }
-        let mut loaded: FxHashMap<Id, X<'k>> = FxHashMap::default();
+        let mut loaded: FxHashMap<Id, Reg<'k>> = FxHashMap::default();
         for (base, family) in families(addresses.iter().map(|address| (address, address))) {
             let values = self.read_family(region.buffer, &base, &family);
             loaded.extend(family.iter().map(|member| member.1.id).zip(values));
@@ -98,8 +103,8 @@ impl<'k> Emitter<'k> {
         addresses.map(|address| loaded[&address.id])
     }
 
-    fn read_masked(&mut self, region: &Region<'k>, address: X<'k>, mask: X<'k>) -> X<'k> {
-        let (k, buffer) = (self.k, region.buffer);
+    fn read_masked(&mut self, region: &Region<'k>, address: Reg<'k>, mask: Reg<'k>) -> Reg<'k> {
+        let (builder, buffer) = (self.builder, region.buffer);
         if address.width() == 1 {
             let is_safe = if mask.width() == 1 { mask } else { address.is_within(region.capacity) };
             return buffer.load(is_safe.select(address, 0));
@@ -111,20 +116,20 @@ impl<'k> Emitter<'k> {
             }
             Some((first, _)) => {
                 let is_inside = first.is_within((region.capacity - (address.width() - 1)).max(0));
-                k.choose(is_inside, || buffer.load_vector(first, address.width(), Alignment::Element), gather)
+                builder.choose(is_inside, || buffer.load_vector(first, address.width(), Alignment::Element), gather)
             }
             None => gather(),
         }
     }
 
-    fn read_family(&mut self, buffer: Buffer<'k>, base: &Poly, family: &[(i64, X<'k>)]) -> Vec<X<'k>> {
-        let (k, width) = (self.k, family[0].1.width());
+    fn read_family(&mut self, buffer: Buffer<'k>, base: &Poly, family: &[(i64, Reg<'k>)]) -> Vec<Reg<'k>> {
+        let (builder, width) = (self.builder, family[0].1.width());
         if width == 1 {
             let chunk = self.chunk_for(buffer, base, family);
-            let mut chunks: FxHashMap<i64, Vec<X<'k>>> = FxHashMap::default();
-            let element = |&(constant, _): &(i64, X<'k>)| {
+            let mut chunks: FxHashMap<i64, Vec<Reg<'k>>> = FxHashMap::default();
+            let element = |&(constant, _): &(i64, Reg<'k>)| {
                 let first = constant - constant.rem_euclid(chunk);
-                let load = || self.read_chunk(buffer, k.sum(base.clone()) + first, chunk as u32);
+                let load = || self.read_chunk(buffer, builder.sum(base.clone()) + first, chunk as u32);
                 chunks.entry(first).or_insert_with(load)[(constant - first) as usize]
             };
             return family.iter().map(element).collect();
@@ -141,17 +146,19 @@ impl<'k> Emitter<'k> {
                 }
                 (None, _) if self.is_steady(address) => {
                     let first = address.lane(0);
-                    let is_contiguous = address.equals(k.iota(width) + first).all();
-                    values.push(k.choose(
+                    let is_contiguous = address.equals(builder.iota(width) + first).all();
+                    values.push(builder.choose(
                         is_contiguous,
                         || buffer.load_vector(first, width, Alignment::Element),
                         || buffer.load(address),
                     ));
                 }
                 _ if starts_run(&family[values.len()..], 2) && buffer.element.scalar.bytes() == 4 => {
-                    let pairs: Vec<X<'k>> =
+                    let pairs: Vec<Reg<'k>> =
                         address.lanes().map(|first| buffer.load_vector(first, 2, Alignment::Element)).collect();
-                    values.extend([0, 1].map(|at| k.pack(&pairs.iter().map(|pair| pair.lane(at)).collect::<Vec<_>>())));
+                    values.extend(
+                        [0, 1].map(|at| builder.pack(&pairs.iter().map(|pair| pair.lane(at)).collect::<Vec<_>>())),
+                    );
                 }
                 _ => values.push(buffer.load(address)),
             }
@@ -188,7 +195,7 @@ impl<'k> Emitter<'k> {
         let mut guards = Vec::new();
         for &(atom, coefficient) in &poly.terms {
             let missing = factor >> coefficient.trailing_zeros().min(factor.ilog2());
-            let row = self.k.factors(atom).iter().find_map(|factor| rows.get(factor));
+            let row = self.builder.factors(atom).iter().find_map(|factor| rows.get(factor));
             match row {
                 _ if missing == 1 => {}
                 Some(row) if self.job.table.aligned => guards.push(row.is_multiple_of(missing)),
@@ -208,7 +215,7 @@ impl<'k> Emitter<'k> {
     }
 
     /// Loads adjacent scalars with one aligned access.
-    pub fn read_chunk(&self, buffer: Buffer<'k>, first: X<'k>, count: u32) -> Vec<X<'k>> {
+    pub fn read_chunk(&self, buffer: Buffer<'k>, first: Reg<'k>, count: u32) -> Vec<Reg<'k>> {
         let scalar = buffer.element.scalar;
         let Some(shifts) = self.word_shifts(scalar, count) else {
             return buffer.load_vector(first, count, Alignment::Vector).lanes().collect();
@@ -220,16 +227,17 @@ impl<'k> Emitter<'k> {
     }
 
     /// Stores adjacent scalars with one aligned access.
-    pub fn write_chunk(&self, buffer: Buffer<'k>, first: X<'k>, values: &[X<'k>]) {
-        let (k, scalar) = (self.k, buffer.element.scalar);
+    pub fn write_chunk(&self, buffer: Buffer<'k>, first: Reg<'k>, values: &[Reg<'k>]) {
+        let (builder, scalar) = (self.builder, buffer.element.scalar);
         let Some(shifts) = self.word_shifts(scalar, values.len() as u32) else {
-            return buffer.store_vector(first, k.pack(values), Alignment::Vector);
+            return buffer.store_vector(first, builder.pack(values), Alignment::Vector);
         };
         let bits =
-            |value: X<'k>| if scalar == ScalarType::Bool { value } else { value.bits_as(scalar.unsigned()) }.to(U32);
-        let word =
-            |part: &[X<'k>]| part.iter().zip(&shifts).map(|(&value, &shift)| bits(value) << shift).reduce(|a, b| a | b);
-        buffer.store_words(first, k.pack(&values.chunks(shifts.len()).filter_map(word).collect::<Vec<_>>()));
+            |value: Reg<'k>| if scalar == ScalarType::Bool { value } else { value.bits_as(scalar.unsigned()) }.to(U32);
+        let word = |part: &[Reg<'k>]| {
+            part.iter().zip(&shifts).map(|(&value, &shift)| bits(value) << shift).reduce(|a, b| a | b)
+        };
+        buffer.store_words(first, builder.pack(&values.chunks(shifts.len()).filter_map(word).collect::<Vec<_>>()));
     }
 
     /// Stores in the running lanes. Writes to one buffer are merged, so they must be to different elements.
@@ -237,7 +245,8 @@ impl<'k> Emitter<'k> {
         while let Some(region) = writes.first().map(|write| write.region.clone()) {
             let mut stores = Vec::new();
             for Write { region, value } in writes.extract_if(.., |write| write.region.is_same(&region)) {
-                let guard = Copies::from(self.k.constant(true)).and(region.guard.as_ref()).and(self.mask.as_ref());
+                let guard =
+                    Unrolled::from(self.builder.constant(true)).and(region.guard.as_ref()).and(self.mask.as_ref());
                 let copies = 0..region.origin.len().max(value.len()).max(guard.len());
                 let value = value.to(region.buffer.element);
                 stores.extend(copies.map(|at| Store {
@@ -252,7 +261,7 @@ impl<'k> Emitter<'k> {
                     same.into_iter().for_each(|store| self.write_masked(&region, store));
                     continue;
                 }
-                self.k.when(guard, || {
+                self.builder.when(guard, || {
                     for (base, family) in families(same.into_iter().map(|store| (store.address, store))) {
                         let mut done = 0;
                         while done < family.len() {
@@ -265,25 +274,26 @@ impl<'k> Emitter<'k> {
     }
 
     fn write_masked(&self, region: &Region<'k>, Store { address, value, guard }: Store<'k>) {
-        let (k, buffer, width) = (self.k, region.buffer, guard.width());
-        let each_lane =
-            || (0..width).for_each(|at| k.when(guard.lane(at), || buffer.store(address.lane(at), value.lane(at))));
+        let (builder, buffer, width) = (self.builder, region.buffer, guard.width());
+        let each_lane = || {
+            (0..width).for_each(|at| builder.when(guard.lane(at), || buffer.store(address.lane(at), value.lane(at))))
+        };
         match address.affine().filter(|(_, step)| step.as_integer() == Some(1)) {
             // Where each lane has an array of its own, the other lanes' elements are there to be written back.
             Some((first, _)) if region.is_private && region.step.as_integer() == Some(width.into()) => {
-                k.when(guard.any(), || {
+                builder.when(guard.any(), || {
                     let old = buffer.load_vector(first, width, Alignment::Element);
                     buffer.store(first, guard.select(value, old).splat(width));
                 })
             }
-            Some((first, _)) => k.if_else(guard.all(), || buffer.store(first, value.splat(width)), each_lane),
+            Some((first, _)) => builder.if_else(guard.all(), || buffer.store(first, value.splat(width)), each_lane),
             None => each_lane(),
         }
     }
 
     /// Stores the first members of a family, and says how many.
     fn write_some(&self, region: &Region<'k>, base: &Poly, family: &[(i64, Store<'k>)]) -> usize {
-        let (k, buffer, (constant, Store { address, value, .. })) = (self.k, region.buffer, family[0]);
+        let (builder, buffer, (constant, Store { address, value, .. })) = (self.builder, region.buffer, family[0]);
         let width = address.width();
         let values =
             |count: i64| family[..count as usize].iter().map(|member| member.1.value.splat(width)).collect::<Vec<_>>();
@@ -307,12 +317,12 @@ impl<'k> Emitter<'k> {
             }
             Some((first, Some(step @ 2..=16))) if starts_run(family, step) => {
                 let fields = values(step);
-                let elements: Vec<X<'k>> =
+                let elements: Vec<Reg<'k>> =
                     (0..width).flat_map(|lane| fields.iter().map(move |field| field.lane(lane))).collect();
                 self.write_vectors(
                     region,
                     first,
-                    &elements.chunks(width as usize).map(|lanes| k.pack(lanes)).collect::<Vec<_>>(),
+                    &elements.chunks(width as usize).map(|lanes| builder.pack(lanes)).collect::<Vec<_>>(),
                 );
                 step as usize
             }
@@ -324,7 +334,7 @@ impl<'k> Emitter<'k> {
     }
 
     /// Stores adjacent vectors, past the cache if the results are too large for it and they fill whole lines.
-    pub fn write_vectors(&self, region: &Region<'k>, first: X<'k>, vectors: &[X<'k>]) {
+    pub fn write_vectors(&self, region: &Region<'k>, first: Reg<'k>, vectors: &[Reg<'k>]) {
         let (buffer, width) = (region.buffer, vectors[0].width());
         let store = |alignment| {
             (0..).zip(vectors).for_each(|(at, &vector)| buffer.store_vector(first + at * width, vector, alignment))
@@ -337,8 +347,8 @@ impl<'k> Emitter<'k> {
             .filter(|_| fills_lines && !region.is_private && buffer.is_global() && !buffer.has_offset())
         {
             Some(streams) => {
-                let streams = self.k.host("streams", &streams, ScalarType::Bool.into());
-                self.k.if_else(
+                let streams = self.builder.host("streams", &streams, ScalarType::Bool.into());
+                self.builder.if_else(
                     streams & (first & (line.max(width) - 1)).equals(0),
                     || store(Alignment::Streaming),
                     || store(Alignment::Element),
@@ -350,15 +360,15 @@ impl<'k> Emitter<'k> {
 }
 
 /// Loads evenly spaced lanes from whole vectors that reach no further than the lanes do.
-fn read_strided<'k>(buffer: Buffer<'k>, first: X<'k>, step: i64, width: u32) -> X<'k> {
+fn read_strided<'k>(buffer: Buffer<'k>, first: Reg<'k>, step: i64, width: u32) -> Reg<'k> {
     let (lanes, reach) = (i64::from(width), step * i64::from(width - 1));
     let (least, greatest) = (reach.min(0), reach.max(0));
-    let mut vectors: FxHashMap<i64, X<'k>> = FxHashMap::default();
+    let mut vectors: FxHashMap<i64, Reg<'k>> = FxHashMap::default();
     let lane = |lane: i64| {
         let start = (least + (lane * step - least) / lanes * lanes).min(greatest + 1 - lanes);
         let vector =
             vectors.entry(start).or_insert_with(|| buffer.load_vector(first + start, width, Alignment::Element));
         vector.lane((lane * step - start) as u32)
     };
-    first.k.pack(&(0..lanes).map(lane).collect::<Vec<_>>())
+    first.builder.pack(&(0..lanes).map(lane).collect::<Vec<_>>())
 }

@@ -5,9 +5,9 @@
 
 use super::fold::Members;
 use super::prefix::{Batch, Elements, Scanner, each, joined, steps};
-use super::{Axis, Copies, Emitter, Vars};
+use super::{Axis, Emitter, Unrolled, UnrolledVar};
+use crate::kernel::Reg;
 use crate::schedule::Factors;
-use crate::tree::X;
 
 /// The most totals that every work-item combines for itself.
 const FEW_TOTALS: u32 = 16;
@@ -16,16 +16,22 @@ impl<'k> Scanner<'k> {
     /// The lanes of a warp.
     pub fn warp(self, emitter: &Emitter<'k>) -> u32 {
         let (machine, group) = (emitter.job.machine, emitter.job.table.group);
-        let exchanges = machine.exchange.is_some() && group.is_multiple_of(machine.lane_width) && self.stride == 1;
+        let exchanges = machine.shuffle.is_some() && group.is_multiple_of(machine.lane_width) && self.stride == 1;
         if exchanges { self.factors.lanes.min(machine.lane_width) } else { 1 }
     }
 
     /// Scans the elements from `first` on, which is before `end`. All the group must call it.
-    pub fn batch(self, emitter: &mut Emitter<'k>, first: X<'k>, end: X<'k>, elements: Elements<'_, 'k>) -> Batch<'k> {
+    pub fn batch(
+        self,
+        emitter: &mut Emitter<'k>,
+        first: Reg<'k>,
+        end: Reg<'k>,
+        elements: Elements<'_, 'k>,
+    ) -> Batch<'k> {
         // A work-item that fails must not leave a loop that has barriers.
-        let failures = emitter.k.failures();
+        let failures = emitter.builder.failures();
         let mut batch = self.evaluate(emitter, first, end, elements);
-        let (outer, operator) = (emitter.copies, self.operator);
+        let (outer, operator) = (emitter.instances, self.operator);
         let operands = &batch.values[..operator.neutral(emitter).len()];
         let mut own = steps(operands, self.factors.tile() as usize, outer);
         let (mut starts, mut total) = (Vec::new(), None::<Members<'k>>);
@@ -50,18 +56,24 @@ impl<'k> Scanner<'k> {
             }
         }
         (batch.prefixes, batch.total) = (joined(&own, outer), total);
-        emitter.k.forget_failures_since(failures);
+        emitter.builder.forget_failures_since(failures);
         batch
     }
 
     /// The values of this work-item's elements. Those past the end repeat the last one, and count as neutral.
-    fn evaluate(self, emitter: &mut Emitter<'k>, first: X<'k>, end: X<'k>, elements: Elements<'_, 'k>) -> Batch<'k> {
-        let (k, outer, warp) = (emitter.k, emitter.copies, self.warp(emitter));
+    fn evaluate(
+        self,
+        emitter: &mut Emitter<'k>,
+        first: Reg<'k>,
+        end: Reg<'k>,
+        elements: Elements<'_, 'k>,
+    ) -> Batch<'k> {
+        let (builder, outer, warp) = (emitter.builder, emitter.instances, self.warp(emitter));
         let Factors { vector, unroll, .. } = self.factors;
         let (number, within) = self.lane.div_rem(warp);
         let atom = (first / vector + number * (warp * unroll) + within).opaque();
         let index = |at: u32| atom * vector + (at / vector * warp * vector + at % vector);
-        let indices: Copies<'k> = (0..vector * unroll).flat_map(|at| std::iter::repeat_n(index(at), outer)).collect();
+        let indices: Unrolled<'k> = (0..vector * unroll).flat_map(|at| std::iter::repeat_n(index(at), outer)).collect();
         let (copies, is_whole) = (outer * (vector * unroll) as usize, index(vector * unroll - 1).lt(end));
         let mut at_edge = |emitter: &mut Emitter<'k>| {
             let values =
@@ -71,16 +83,16 @@ impl<'k> Scanner<'k> {
         let values = if vector * unroll == 1 {
             at_edge(emitter)
         } else {
-            let (mut edge, values) = k.fragment(|| at_edge(emitter));
-            let vars: Vec<Vars<'k>> =
-                values.iter().map(|value| Vars::unset(k, "element", value.ty(), copies)).collect();
-            let set = |values: &[Copies<'k>]| vars.iter().zip(values).for_each(|(vars, value)| vars.set(value));
-            k.extend(&mut edge, || set(&values));
-            let axis = Axis { atom, scale: vector.into(), start: k.index(0), end: self.len, is_tiled: true };
+            let (mut edge, values) = builder.fragment(|| at_edge(emitter));
+            let vars: Vec<UnrolledVar<'k>> =
+                values.iter().map(|value| UnrolledVar::unset(builder, "element", value.ty(), copies)).collect();
+            let set = |values: &[Unrolled<'k>]| vars.iter().zip(values).for_each(|(vars, value)| vars.set(value));
+            builder.extend(&mut edge, || set(&values));
+            let axis = Axis { atom, scale: vector.into(), start: builder.index(0), end: self.len, is_tiled: true };
             let (whole, conditions) = emitter
                 .interior(vec![axis], |emitter| emitter.shaped(copies, 1, |emitter| set(&elements(emitter, &indices))));
-            k.branch(is_whole & conditions.hold_apart_from(k, &[]), whole, Some(edge));
-            vars.iter().map(Vars::get).collect()
+            builder.branch(is_whole & conditions.hold_apart_from(builder, &[]), whole, Some(edge));
+            vars.iter().map(UnrolledVar::get).collect()
         };
         Batch { indices, values, prefixes: Vec::new(), total: Vec::new(), bounds: Some((is_whole, end)) }
     }
@@ -91,51 +103,51 @@ impl<'k> Scanner<'k> {
         if warp == 1 {
             return (None, own);
         }
-        let lane = emitter.k.local_id() & (width - 1);
+        let lane = emitter.builder.local_id() & (width - 1);
         let from_below = |emitter: &Emitter<'k>, values: &Members<'k>, distance: u32| {
-            let moved = each(values, |x| emitter.exchange(x, (lane - distance) & (width - 1)));
+            let moved = each(values, |x| emitter.shuffle(x, (lane - distance) & (width - 1)));
             self.operator.only_where(emitter, &(lane & (warp - 1)).ge(distance).into(), &moved)
         };
         for distance in (0..warp.ilog2()).map(|bit| 1 << bit) {
             let left = from_below(emitter, &own, distance);
             own = self.operator.combine(emitter, &left, &own);
         }
-        (Some(from_below(emitter, &own, 1)), each(&own, |x| emitter.exchange(x, lane | (warp - 1))))
+        (Some(from_below(emitter, &own, 1)), each(&own, |x| emitter.shuffle(x, lane | (warp - 1))))
     }
 
     /// The same for the totals of the warps, through local memory.
     fn scan_totals(self, emitter: &mut Emitter<'k>, own: Members<'k>) -> (Option<Members<'k>>, Members<'k>) {
-        let (k, warp, stride) = (emitter.k, self.warp(emitter), self.stride);
+        let (builder, warp, stride) = (emitter.builder, self.warp(emitter), self.stride);
         let (count, places) = (self.factors.lanes / warp, emitter.job.table.group / warp);
         if count == 1 {
             return (None, own);
         }
-        let ((number, within), place) = (self.lane.div_rem(warp), k.local_id().div_rem(warp).0);
+        let ((number, within), place) = (self.lane.div_rem(warp), builder.local_id().div_rem(warp).0);
         let (board, origin) = (emitter.board(&own, places), place - number * stride);
         // A group that has been here before must have finished reading.
-        k.barrier();
-        k.when(within.equals(0), || board.put(place, &own));
-        k.barrier();
+        builder.barrier();
+        builder.when(within.equals(0), || board.put(place, &own));
+        builder.barrier();
         // Many totals are first scanned in runs, by one work-item for each.
         let run = if count > FEW_TOTALS { 1 << count.ilog2().div_ceil(2) } else { 1 };
         let (own_run, in_run) = number.div_rem(run);
         if run > 1 {
-            k.when(number.lt(count / run) & within.equals(0), || {
+            builder.when(number.lt(count / run) & within.equals(0), || {
                 let first = origin + number * (run * stride);
                 let so_far = Running::new(emitter, &board.get(first));
-                k.for_range(k.index(1), k.index(run), |at| {
+                builder.for_range(builder.index(1), builder.index(run), |at| {
                     let next = self.operator.combine(emitter, &so_far.get(), &board.get(first + at * stride));
                     so_far.set(&next);
                     board.put(first + at * stride, &next);
                 });
             });
-            k.barrier();
+            builder.barrier();
         }
         let neutral = self.operator.neutral(emitter);
         let [before, total] = [(); 2].map(|()| Running::new(emitter, &neutral));
-        k.times(k.index(count / run), |at| {
+        builder.times(builder.index(count / run), |at| {
             let so_far = total.get();
-            k.when(at.equals(own_run), || before.set(&so_far));
+            builder.when(at.equals(own_run), || before.set(&so_far));
             total.set(&self.operator.combine(emitter, &so_far, &board.get(origin + (at * run + (run - 1)) * stride)));
         });
         let mut before = before.get();
@@ -149,18 +161,18 @@ impl<'k> Scanner<'k> {
 }
 
 /// A variable for each member and copy.
-pub(crate) struct Running<'k>(Vec<Vars<'k>>);
+pub(crate) struct Running<'k>(Vec<UnrolledVar<'k>>);
 
 impl<'k> Running<'k> {
-    pub fn new(emitter: &Emitter<'k>, values: &[Copies<'k>]) -> Self {
-        Self(values.iter().map(|value| Vars::new("total", value, emitter.copies, 1)).collect())
+    pub fn new(emitter: &Emitter<'k>, values: &[Unrolled<'k>]) -> Self {
+        Self(values.iter().map(|value| UnrolledVar::new("total", value, emitter.instances, 1)).collect())
     }
 
     pub fn get(&self) -> Members<'k> {
-        self.0.iter().map(Vars::get).collect()
+        self.0.iter().map(UnrolledVar::get).collect()
     }
 
-    pub fn set(&self, values: &[Copies<'k>]) {
+    pub fn set(&self, values: &[Unrolled<'k>]) {
         self.0.iter().zip(values).for_each(|(vars, value)| vars.set(value));
     }
 }

@@ -1,11 +1,11 @@
 //! Records that are kept as one array for each member, and the order of their keys.
 
 use crate::ScalarType::{self, U32, U64};
-use crate::form::{Home, Resident};
-use crate::lower::body::{Copies, Emitter, Region, Write};
+use crate::host_ir::{Expr, Step};
+use crate::kernel::{Buffer, Reg};
+use crate::lower::body::{Emitter, Region, Unrolled, Write};
 use crate::lower::job::Job;
-use crate::plan::{Expr, Step};
-use crate::tree::{Buffer, X};
+use crate::spec::{DeviceArray, Location};
 
 /// The type of a key. In a column it is kept as its bits, so that a column of keys can be a result.
 #[derive(Clone, Copy)]
@@ -26,9 +26,9 @@ impl Key {
     }
 
     /// An unsigned number that is ordered as the key with these bits.
-    pub fn ordered(self, bits: X<'_>) -> X<'_> {
+    pub fn ordered(self, bits: Reg<'_>) -> Reg<'_> {
         let (word, top) = (bits.to(self.word()), self.bits() - 1);
-        let sign = bits.k.number(self.word(), 1u64 << top);
+        let sign = bits.builder.number(self.word(), 1u64 << top);
         if self.0.is_float() {
             word ^ ((bits.bits_as(self.0.signed()) >> top).bits_as(self.stored()).to(self.word()) | sign)
         } else if self.0.is_signed() {
@@ -46,7 +46,7 @@ impl Key {
 
 /// Arrays of the host program, of one length.
 #[derive(Clone)]
-pub(super) struct Columns(pub Vec<(ScalarType, Resident)>);
+pub(super) struct Columns(pub Vec<(ScalarType, DeviceArray)>);
 
 impl Columns {
     pub fn temporary(job: &Job<'_>, types: impl IntoIterator<Item = ScalarType>, len: &Expr) -> Self {
@@ -55,11 +55,11 @@ impl Columns {
 
     /// The sink's results.
     pub fn outputs(job: &Job<'_>) -> Self {
-        let column = |(&value, home): (_, &Home)| match home {
-            Home::Memory(array) => (job.form.function.type_of(value).scalar, array.clone()),
+        let column = |(&value, home): (_, &Location)| match home {
+            Location::Memory(array) => (job.spec.function.type_of(value).scalar, array.clone()),
             _ => unreachable!("these sinks give arrays"),
         };
-        Self(job.form.results[1..].iter().zip(&job.form.outputs).map(column).collect())
+        Self(job.spec.stage().results[1..].iter().zip(&job.spec.stage().outputs).map(column).collect())
     }
 
     pub fn types(&self) -> impl Iterator<Item = ScalarType> {
@@ -105,40 +105,40 @@ impl Rotation {
 pub(super) struct Records<'k>(pub Vec<Buffer<'k>>);
 
 impl<'k> Records<'k> {
-    pub fn key(&self, at: X<'k>) -> X<'k> {
+    pub fn key(&self, at: Reg<'k>) -> Reg<'k> {
         self.0[0].load(at)
     }
 
-    pub fn get(&self, at: X<'k>) -> Vec<X<'k>> {
+    pub fn get(&self, at: Reg<'k>) -> Vec<Reg<'k>> {
         self.0.iter().map(|column| column.load(at)).collect()
     }
 
-    pub fn put(&self, at: X<'k>, members: &[X<'k>]) {
+    pub fn put(&self, at: Reg<'k>, members: &[Reg<'k>]) {
         self.0.iter().zip(members).for_each(|(column, &member)| column.store(at, member));
     }
 
     /// Asks for the memory that lies `bytes` past a record.
-    pub fn prefetch(&self, at: X<'k>, bytes: u32) {
+    pub fn prefetch(&self, at: Reg<'k>, bytes: u32) {
         self.0.iter().for_each(|column| column.prefetch(at + bytes / column.element.scalar.bytes() as u32));
     }
 
     /// Stores a tile's elements.
-    pub fn write(&self, emitter: &mut Emitter<'k>, index: &Copies<'k>, members: Vec<Copies<'k>>) {
-        let len = emitter.k.size("extent", &emitter.job.form.elements());
+    pub fn write(&self, emitter: &mut Emitter<'k>, index: &Unrolled<'k>, members: Vec<Unrolled<'k>>) {
+        let len = emitter.builder.size("extent", &emitter.job.spec.stage().elements());
         let write = |(&buffer, value)| Write { region: Region::whole(buffer, len).from(index), value };
         emitter.write(self.0.iter().zip(members).map(write).collect());
     }
 }
 
 /// A scalar as an unsigned number of at least 32 bits.
-pub(super) fn to_word(value: X<'_>) -> X<'_> {
+pub(super) fn to_word(value: Reg<'_>) -> Reg<'_> {
     let scalar = value.scalar();
     let bits = if scalar == ScalarType::Bool { value } else { value.bits_as(scalar.unsigned()) };
     bits.to(if scalar.bytes() == 8 { U64 } else { U32 })
 }
 
 /// The scalar in the low bits of a word.
-pub(super) fn from_word(word: X<'_>, scalar: ScalarType) -> X<'_> {
+pub(super) fn from_word(word: Reg<'_>, scalar: ScalarType) -> Reg<'_> {
     match scalar {
         ScalarType::Bool => (word & 1).to(scalar),
         _ => word.to(scalar.unsigned()).bits_as(scalar),

@@ -2,10 +2,10 @@
 
 use crate::Prim;
 use crate::ScalarType::U32;
+use crate::kernel::{Atomic, Buffer, Intrinsic, Reg};
 use crate::lower::body::Emitter;
 use crate::lower::job::Job;
-use crate::schedule::LaneExchange;
-use crate::tree::{Atomic, Buffer, Intrinsic, X};
+use crate::machine::ShuffleKind;
 
 /// A group has a work-item for each value of a digit.
 pub(super) fn digit_bits(job: &Job<'_>) -> u32 {
@@ -17,8 +17,8 @@ pub(super) struct Ranker<'k> {
     bits: u32,
     pub lanes: u32,
     teams: u32,
-    pub team: X<'k>,
-    pub lane: X<'k>,
+    pub team: Reg<'k>,
+    pub lane: Reg<'k>,
     /// For each team and digit: the keys so far, and in the end the place of the first.
     counts: Buffer<'k>,
     /// Where lanes cannot vote, those that have each digit in this round.
@@ -28,66 +28,66 @@ pub(super) struct Ranker<'k> {
 
 impl<'k> Ranker<'k> {
     pub fn new(emitter: &Emitter<'k>) -> Self {
-        let (k, job) = (emitter.k, emitter.job);
+        let (builder, job) = (emitter.builder, emitter.job);
         let (bits, lanes) = (digit_bits(job), job.table.group.min(32));
-        let (teams, (team, lane)) = (job.table.group / lanes, k.local_id().div_rem(lanes));
-        let votes = job.machine.exchange == Some(LaneExchange::Ptx) && lanes == job.machine.lane_width;
-        let table = |hint| k.local(hint, U32, teams << bits);
-        let sums = k.local("sums", U32, job.table.group);
+        let (teams, (team, lane)) = (job.table.group / lanes, builder.local_id().div_rem(lanes));
+        let votes = job.machine.shuffle == Some(ShuffleKind::Ptx) && lanes == job.machine.lane_width;
+        let table = |hint| builder.local(hint, U32, teams << bits);
+        let sums = builder.local("sums", U32, job.table.group);
         Self { bits, lanes, teams, team, lane, counts: table("counts"), masks: (!votes).then(|| table("masks")), sums }
     }
 
     /// Runs `each` in the work-item of each digit.
-    pub fn for_digit(&self, each: impl FnOnce(X<'k>)) {
-        let (k, id) = (self.lane.k, self.lane.k.local_id());
+    pub fn for_digit(&self, each: impl FnOnce(Reg<'k>)) {
+        let (builder, id) = (self.lane.builder, self.lane.builder.local_id());
         let is_all = self.lanes * self.teams == 1 << self.bits;
-        k.when(if is_all { k.constant(true) } else { id.lt(1 << self.bits) }, || each(id));
+        builder.when(if is_all { builder.constant(true) } else { id.lt(1 << self.bits) }, || each(id));
     }
 
     /// Starts a tile. A barrier must follow.
     pub fn clear(&self) {
         self.for_digit(|digit| {
             for table in self.masks.iter().chain([&self.counts]) {
-                (0..self.teams).for_each(|team| table.store(digit + (team << self.bits), digit.k.number(U32, 0)));
+                (0..self.teams).for_each(|team| table.store(digit + (team << self.bits), digit.builder.number(U32, 0)));
             }
         });
     }
 
-    fn slot(&self, digit: X<'k>) -> X<'k> {
-        self.team * (1u32 << self.bits) + digit.to(digit.k.index_ty())
+    fn slot(&self, digit: Reg<'k>) -> Reg<'k> {
+        self.team * (1u32 << self.bits) + digit.to(digit.builder.index_ty())
     }
 
     /// Takes a round of keys, and gives the number of the team's earlier keys with the same digit.
-    pub fn rank(&self, emitter: &Emitter<'k>, digit: X<'k>) -> X<'k> {
-        let (k, slot) = (emitter.k, self.slot(digit));
-        let own = k.number(U32, 1) << self.lane.to(U32);
+    pub fn rank(&self, emitter: &Emitter<'k>, digit: Reg<'k>) -> Reg<'k> {
+        let (builder, slot) = (emitter.builder, self.slot(digit));
+        let own = builder.number(U32, 1) << self.lane.to(U32);
         let Some(masks) = self.masks else {
-            let agree = |bit: u32| k.collective(Intrinsic::Agree, &[digit & (1u32 << bit)], U32.into());
+            let agree = |bit: u32| builder.collective(Intrinsic::Ballot, &[digit & (1u32 << bit)], U32.into());
             let peers = (1..self.bits).fold(agree(0), |peers, bit| peers & agree(bit));
-            let (last, before) = (peers.unary(Prim::Clz) ^ 31, k.var("before", k.number(U32, 0)));
-            k.when(self.lane.to(U32).equals(last), || {
+            let (last, before) = (peers.unary(Prim::Clz) ^ 31, builder.var("before", builder.number(U32, 0)));
+            builder.when(self.lane.to(U32).equals(last), || {
                 before.set(self.counts.atomic(Atomic::Combine(Prim::Add), slot, &[peers.unary(Prim::Popcount)]));
             });
-            return emitter.exchange(before.get(), last) + (peers & (own - 1)).unary(Prim::Popcount);
+            return emitter.shuffle(before.get(), last) + (peers & (own - 1)).unary(Prim::Popcount);
         };
         masks.atomic(Atomic::Combine(Prim::Or), slot, &[own]);
-        k.barrier();
+        builder.barrier();
         let (peers, before) = (masks.load(slot), self.counts.load(slot));
         let earlier = (peers & (own - 1)).unary(Prim::Popcount);
-        k.barrier();
-        k.when(earlier.equals(0), || {
-            masks.store(slot, k.number(U32, 0));
+        builder.barrier();
+        builder.when(earlier.equals(0), || {
+            masks.store(slot, builder.number(U32, 0));
             self.counts.store(slot, before + peers.unary(Prim::Popcount));
         });
-        k.barrier();
+        builder.barrier();
         before + earlier
     }
 
     /// After the last round, the tile's number of keys with this work-item's digit.
-    pub fn total(&self) -> X<'k> {
-        let k = self.lane.k;
-        k.barrier();
-        let total = k.var("total", k.number(U32, 0));
+    pub fn total(&self) -> Reg<'k> {
+        let builder = self.lane.builder;
+        builder.barrier();
+        let total = builder.var("total", builder.number(U32, 0));
         self.for_digit(|digit| {
             total.set(
                 (0..self.teams).fold(total.get(), |sum, team| sum + self.counts.load(digit + (team << self.bits))),
@@ -97,7 +97,7 @@ impl<'k> Ranker<'k> {
     }
 
     /// Lays the digits out in order, and gives the place of the first key with this work-item's digit.
-    pub fn settle(&self, emitter: &Emitter<'k>, total: X<'k>) -> X<'k> {
+    pub fn settle(&self, emitter: &Emitter<'k>, total: Reg<'k>) -> Reg<'k> {
         let first = self.sum_before(emitter, total);
         self.for_digit(|digit| {
             let mut place = first;
@@ -107,43 +107,43 @@ impl<'k> Ranker<'k> {
                 place = place + count;
             }
         });
-        emitter.k.barrier();
+        emitter.builder.barrier();
         first
     }
 
     /// Once settled, the place in the tile of a key with this digit and rank.
-    pub fn place(&self, digit: X<'k>, rank: X<'k>) -> X<'k> {
-        (self.counts.load(self.slot(digit)) + rank).to(digit.k.index_ty())
+    pub fn place(&self, digit: Reg<'k>, rank: Reg<'k>) -> Reg<'k> {
+        (self.counts.load(self.slot(digit)) + rank).to(digit.builder.index_ty())
     }
 
     /// The sum of a `u32` over the work-items before this one. A barrier must lie between two calls.
-    pub fn sum_before(&self, emitter: &Emitter<'k>, value: X<'k>) -> X<'k> {
-        let k = emitter.k;
+    pub fn sum_before(&self, emitter: &Emitter<'k>, value: Reg<'k>) -> Reg<'k> {
+        let builder = emitter.builder;
         if self.masks.is_some() {
             return sum_before(self.sums, self.lanes * self.teams, value);
         }
-        let step = |sum: X<'k>, distance: u32| {
-            sum + self.lane.ge(distance).select(emitter.exchange(sum, (self.lane - distance) & (self.lanes - 1)), 0)
+        let step = |sum: Reg<'k>, distance: u32| {
+            sum + self.lane.ge(distance).select(emitter.shuffle(sum, (self.lane - distance) & (self.lanes - 1)), 0)
         };
         let sum = (0..self.lanes.ilog2()).map(|bit| 1 << bit).fold(value, step);
-        k.when(self.lane.equals(self.lanes - 1), || self.sums.store(self.team, sum));
-        k.barrier();
+        builder.when(self.lane.equals(self.lanes - 1), || self.sums.store(self.team, sum));
+        builder.barrier();
         (0..self.teams - 1)
-            .fold(sum - value, |sum, team| sum + self.team.gt(team).select(self.sums.load(k.index(team)), 0))
+            .fold(sum - value, |sum, team| sum + self.team.gt(team).select(self.sums.load(builder.index(team)), 0))
     }
 }
 
 /// The sum of a value over the work-items before this one, through local memory with a place for each.
-pub(super) fn sum_before<'k>(sums: Buffer<'k>, group: u32, value: X<'k>) -> X<'k> {
-    let (k, id) = (value.k, value.k.local_id());
+pub(super) fn sum_before<'k>(sums: Buffer<'k>, group: u32, value: Reg<'k>) -> Reg<'k> {
+    let (builder, id) = (value.builder, value.builder.local_id());
     let side = 1u32 << group.ilog2().div_ceil(2);
     let (row, column) = id.div_rem(side);
-    let add = |sum: X<'k>, at: X<'k>, counts: X<'k>| sum + counts.select(sums.load(at), 0);
+    let add = |sum: Reg<'k>, at: Reg<'k>, counts: Reg<'k>| sum + counts.select(sums.load(at), 0);
     sums.store(id, value);
-    k.barrier();
-    let within = (0..side - 1).fold(k.number(value.ty(), 0), |sum, at| add(sum, row * side + at, column.gt(at)));
-    k.barrier();
-    k.when(column.equals(side - 1), || sums.store(row, within + value));
-    k.barrier();
-    (0..group / side - 1).fold(within, |sum, at| add(sum, k.index(at), row.gt(at)))
+    builder.barrier();
+    let within = (0..side - 1).fold(builder.number(value.ty(), 0), |sum, at| add(sum, row * side + at, column.gt(at)));
+    builder.barrier();
+    builder.when(column.equals(side - 1), || sums.store(row, within + value));
+    builder.barrier();
+    (0..group / side - 1).fold(within, |sum, at| add(sum, builder.index(at), row.gt(at)))
 }

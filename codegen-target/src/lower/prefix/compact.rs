@@ -7,8 +7,8 @@ use super::Prefix;
 use crate::Prim;
 use crate::Scalar;
 use crate::ScalarType::{Bool, F32, U32};
+use crate::kernel::{Buffer, Intrinsic, Reg, Storage};
 use crate::lower::body::{Emitter, Region};
-use crate::tree::{Buffer, Intrinsic, Storage, X};
 
 /// The lanes that one shuffle packs.
 const LANES: u32 = 8;
@@ -20,7 +20,7 @@ fn orders() -> Vec<Scalar> {
 }
 
 /// The lanes of `values` in the order that `order` names.
-fn shuffled<'k>(values: X<'k>, order: X<'k>) -> X<'k> {
+fn shuffled<'k>(values: Reg<'k>, order: Reg<'k>) -> Reg<'k> {
     let ty = values.ty();
     let words = if ty.scalar == Bool { values } else { values.bits_as(ty.scalar.unsigned()) }.to(U32).splat(LANES);
     let moved = words.bits_as(F32).permute(order).bits_as(U32);
@@ -31,14 +31,14 @@ fn shuffled<'k>(values: X<'k>, order: X<'k>) -> X<'k> {
 fn append<'k>(
     orders: Option<Buffer<'k>>,
     regions: &[Region<'k>],
-    keep: X<'k>,
-    values: &[X<'k>],
-    mut count: X<'k>,
-) -> X<'k> {
-    let (k, index) = (keep.k, count.ty());
-    let store = |region: &Region<'k>, at: X<'k>, value: X<'k>| region.buffer.store(region.origin.at(0) + at, value);
-    let is_shuffled = |value: X<'k>| orders.is_some() && value.scalar().bytes() <= 4;
-    let verdicts = orders.map(|_| k.intrinsic(Intrinsic::MaskBits, &[keep], U32.into()));
+    keep: Reg<'k>,
+    values: &[Reg<'k>],
+    mut count: Reg<'k>,
+) -> Reg<'k> {
+    let (builder, index) = (keep.builder, count.ty());
+    let store = |region: &Region<'k>, at: Reg<'k>, value: Reg<'k>| region.buffer.store(region.origin.at(0) + at, value);
+    let is_shuffled = |value: Reg<'k>| orders.is_some() && value.scalar().bytes() <= 4;
+    let verdicts = orders.map(|_| builder.intrinsic(Intrinsic::MaskBits, &[keep], U32.into()));
     let ones = keep.to(U32);
     let mut rank = count;
     for lane in 0..keep.width() {
@@ -47,12 +47,12 @@ fn append<'k>(
         rank = (rank + verdicts.map_or(ones.lane(lane), |bits| (bits >> lane) & 1).to(index)).opaque();
     }
     let Some((orders, verdicts)) = orders.zip(verdicts) else { return rank };
-    let nibbles = k.iota(LANES).to(U32) * 4;
+    let nibbles = builder.iota(LANES).to(U32) * 4;
     for first in (0..keep.width()).step_by(LANES as usize) {
         let set = (verdicts >> first) & ((1 << LANES) - 1);
         let order = (orders.load(set.to(index)) >> nibbles) & (LANES - 1);
         for (region, value) in regions.iter().zip(values).filter(|(_, value)| is_shuffled(**value)) {
-            let part = k.pack(&(first..first + LANES).map(|lane| value.lane(lane)).collect::<Vec<_>>());
+            let part = builder.pack(&(first..first + LANES).map(|lane| value.lane(lane)).collect::<Vec<_>>());
             store(region, count, shuffled(part, order));
         }
         count = (count + set.unary(Prim::Popcount).to(index)).opaque();
@@ -65,27 +65,27 @@ impl<'k> Prefix<'k> {
     pub(super) fn compact(
         &self,
         emitter: &mut Emitter<'k>,
-        bounds: [X<'k>; 2],
+        bounds: [Reg<'k>; 2],
         regions: &[Region<'k>],
         between: &mut dyn FnMut(&mut Emitter<'k>),
-    ) -> X<'k> {
-        let (k, vector) = (emitter.k, self.scanner.factors.vector);
+    ) -> Reg<'k> {
+        let (builder, vector) = (emitter.builder, self.scanner.factors.vector);
         let shuffles = vector >= LANES && emitter.job.machine.shuffles_eight_lanes();
-        let orders = shuffles.then(|| k.buffer("orders", U32, Storage::Constant(orders()), false, None));
-        let count = k.var("kept", k.index(0));
+        let orders = shuffles.then(|| builder.buffer("orders", U32, Storage::Constant(orders()), false, None));
+        let count = builder.var("kept", builder.index(0));
         self.scanner.vectors(emitter, bounds, &mut |emitter, positions, copies, in_range| {
             let results = Self::results(emitter, &positions);
             between(emitter);
             for copy in 0..copies as usize {
                 let keep = results[0].at(copy).splat(vector);
-                let values: Vec<X<'k>> = results[1..].iter().map(|value| value.at(copy)).collect();
+                let values: Vec<Reg<'k>> = results[1..].iter().map(|value| value.at(copy)).collect();
                 let Some(in_range) = &in_range else {
                     count.set(append(orders, regions, keep, &values, count.get()));
                     continue;
                 };
                 for lane in 0..vector {
-                    let values: Vec<X<'k>> = values.iter().map(|value| value.lane(lane)).collect();
-                    k.when(in_range.at(copy).lane(lane), || {
+                    let values: Vec<Reg<'k>> = values.iter().map(|value| value.lane(lane)).collect();
+                    builder.when(in_range.at(copy).lane(lane), || {
                         count.set(append(None, regions, keep.lane(lane), &values, count.get()))
                     });
                 }

@@ -6,68 +6,71 @@
 
 use super::mailbox::Slots;
 use super::{Prefix, factors};
+use crate::kernel::Reg;
 use crate::lower::body::Running;
 use crate::lower::job::Job;
-use crate::tree::X;
 
 /// Enough for a million batches with warps of 32.
 const LEVELS: u32 = 4;
 
 pub(super) fn lower(job: &Job<'_>) {
-    let (len, span, warp) = (job.form.elements(), factors(job).span(), job.machine.lane_width);
+    let (len, span, warp) = (job.spec.stage().elements(), factors(job).span(), job.machine.lane_width);
     let bits = warp.ilog2();
-    job.assume(len.reaches(1u32));
-    job.assume(len.over_up(span).is_below(1i64 << (LEVELS * bits).min(30)));
-    let batches = job.bind(len.over_up(span));
-    let parents = job.bind(batches.over_up(warp));
+    job.assume(len.ge(1u32));
+    job.assume(len.div_ceil(span).lt(1i64 << (LEVELS * bits).min(30)));
+    let batches = job.bind(len.div_ceil(span));
+    let parents = job.bind(batches.div_ceil(warp));
     let slots = Slots::new(job, job.bind(batches.plus(parents.times(LEVELS - 1))));
 
     job.dispatch("", job.table.group, &batches, |emitter, _| {
-        let (k, prefix) = (emitter.k, Prefix::new(emitter));
+        let (builder, prefix) = (emitter.builder, Prefix::new(emitter));
         let (scanner, operator, lane) = (prefix.scanner, prefix.scanner.operator, prefix.scanner.lane);
-        let (mailbox, ticket) = (slots.open(emitter, operator.types(emitter)), k.local("ticket", k.index_ty(), 1u32));
+        let (mailbox, ticket) =
+            (slots.open(emitter, operator.types(emitter)), builder.local("ticket", builder.index_ty(), 1u32));
         if job.repeats_groups() {
-            k.barrier();
+            builder.barrier();
         }
-        k.when(lane.equals(0), || ticket.store(k.index(0), mailbox.ticket()));
-        k.barrier();
-        let number = ticket.load(k.index(0));
+        builder.when(lane.equals(0), || ticket.store(builder.index(0), mailbox.ticket()));
+        builder.barrier();
+        let number = ticket.load(builder.index(0));
         let batch =
             scanner.batch(emitter, number * span, prefix.scanner.len, &mut |emitter, at| prefix.elements(emitter, at));
 
-        let (batches, parents) = (k.size("batches", &batches), k.size("parents", &parents));
-        let ancestor = |level: X<'_>| number >> (k.value(level.id) * bits);
-        let slot = |level: X<'_>| {
-            let level = k.value(level.id);
+        let (batches, parents) = (builder.size("batches", &batches), builder.size("parents", &parents));
+        let ancestor = |level: Reg<'_>| number >> (builder.value(level.id) * bits);
+        let slot = |level: Reg<'_>| {
+            let level = builder.value(level.id);
             level.min(1) * batches + (level - 1).max(0) * parents + ancestor(level)
         };
         let closes = |level: u32| ((number + 1) & ((1 << (level * bits).min(30)) - 1)).equals(0) & lane.equals(0);
-        k.when(lane.equals(0), || mailbox.post(number, &batch.total));
+        builder.when(lane.equals(0), || mailbox.post(number, &batch.total));
         let copies = scanner.factors.tile() as usize;
         let staged = (job.table.stage > 0).then(|| emitter.shaped(copies, 1, |e| prefix.stage_kept(e, &batch)));
 
         let ((level, sibling), gathered) = (lane.div_rem(warp), emitter.board(&batch.total, LEVELS));
-        k.when(level.lt(LEVELS), || {
+        builder.when(level.lt(LEVELS), || {
             let (rank, total) = (ancestor(level) & (warp - 1), Running::new(emitter, &operator.neutral(emitter)));
-            k.when(sibling.lt(rank), || {
-                k.repeat(|| {
+            builder.when(sibling.lt(rank), || {
+                builder.repeat(|| {
                     let (is_full, value) = mailbox.peek(slot(level) - rank + sibling);
                     total.set(&value);
-                    k.break_if(is_full);
+                    builder.break_if(is_full);
                 })
             });
             let (_, earlier) = scanner.scan_warp(emitter, total.get());
-            k.when(sibling.equals(0), || gathered.put(level, &earlier));
+            builder.when(sibling.equals(0), || gathered.put(level, &earlier));
             // The next batches need this at once, so it does not wait for the other levels.
-            k.when(closes(1), || mailbox.post(slot(k.index(1)), &operator.combine(emitter, &earlier, &batch.total)));
-        });
-        k.barrier();
-        let mut before = gathered.get(k.index(0));
-        for level in 1..LEVELS {
-            k.when(closes(level) & k.constant(level > 1), || {
-                mailbox.post(slot(k.index(level)), &operator.combine(emitter, &before, &batch.total))
+            builder.when(closes(1), || {
+                mailbox.post(slot(builder.index(1)), &operator.combine(emitter, &earlier, &batch.total))
             });
-            before = operator.combine(emitter, &gathered.get(k.index(level)), &before);
+        });
+        builder.barrier();
+        let mut before = gathered.get(builder.index(0));
+        for level in 1..LEVELS {
+            builder.when(closes(level) & builder.constant(level > 1), || {
+                mailbox.post(slot(builder.index(level)), &operator.combine(emitter, &before, &batch.total))
+            });
+            before = operator.combine(emitter, &gathered.get(builder.index(level)), &before);
         }
         match staged {
             Some(staged) => prefix.copy_kept(emitter, &staged, batch.total[0].at(0), before[0].at(0)),

@@ -6,24 +6,24 @@
 use super::operand_types;
 use crate::Prim;
 use crate::ScalarType::{self, Bool, U32, U64};
-use crate::form::Resident;
-use crate::lower::body::{Copies, Emitter, Members};
+use crate::host_ir::{Expr, Step};
+use crate::kernel::{Atomic, Buffer, Reg, Ty};
+use crate::lower::body::{Emitter, Members, Unrolled};
 use crate::lower::job::Job;
-use crate::plan::{Expr, Step};
-use crate::tree::{Atomic, Buffer, Ty, X};
+use crate::spec::DeviceArray;
 
 /// The counter of tickets has a cache line to itself, of at most this many words.
 const HEAD: u32 = 32;
 
 /// The memory of a [`Mailbox`].
 pub(super) struct Slots {
-    array: Resident,
+    array: DeviceArray,
     count: Expr,
 }
 
 pub(super) struct Mailbox<'k> {
     buffer: Buffer<'k>,
-    slots: X<'k>,
+    slots: Reg<'k>,
     types: Vec<Ty>,
     word: ScalarType,
 }
@@ -42,7 +42,7 @@ impl Slots {
     pub fn new(job: &Job<'_>, count: Expr) -> Self {
         let words: u32 = operand_types(job).into_iter().map(|scalar| words_in(scalar, word(job))).sum();
         let len = job.bind(count.times(words).plus(HEAD));
-        job.assume_narrow(&job.form.elements().over(super::factors(job).span()).times(2 * words));
+        job.assume_narrow(&job.spec.stage().elements().div(super::factors(job).span()).times(2 * words));
         let array = job.temporary(word(job), len.clone());
         job.step(Step::Clear { array: array.id, bytes: len.times(word(job).bytes() as i64) });
         Self { array, count }
@@ -50,14 +50,16 @@ impl Slots {
 
     pub fn open<'k>(&self, emitter: &Emitter<'k>, types: Vec<Ty>) -> Mailbox<'k> {
         let buffer = emitter.global("mailbox", &self.array, word(emitter.job), true).buffer;
-        Mailbox { buffer, slots: emitter.k.size("slots", &self.count), types, word: word(emitter.job) }
+        Mailbox { buffer, slots: emitter.builder.size("slots", &self.count), types, word: word(emitter.job) }
     }
 }
 
 impl<'k> Mailbox<'k> {
-    pub fn ticket(&self) -> X<'k> {
-        let k = self.slots.k;
-        self.buffer.atomic(Atomic::Combine(Prim::Add), k.index(0), &[k.number(self.word, 1)]).to(k.index_ty())
+    pub fn ticket(&self) -> Reg<'k> {
+        let builder = self.slots.builder;
+        self.buffer
+            .atomic(Atomic::Combine(Prim::Add), builder.index(0), &[builder.number(self.word, 1)])
+            .to(builder.index_ty())
     }
 
     fn payload_bits(&self) -> u32 {
@@ -65,7 +67,7 @@ impl<'k> Mailbox<'k> {
     }
 
     /// The address of each word of a slot.
-    fn places(&self, slot: X<'k>) -> impl FnMut() -> X<'k> {
+    fn places(&self, slot: Reg<'k>) -> impl FnMut() -> Reg<'k> {
         let (slots, mut number) = (self.slots, 0u32);
         move || {
             number += 1;
@@ -73,12 +75,12 @@ impl<'k> Mailbox<'k> {
         }
     }
 
-    pub fn post(&self, slot: X<'k>, total: &[Copies<'k>]) {
+    pub fn post(&self, slot: Reg<'k>, total: &[Unrolled<'k>]) {
         let (mut next, bits) = (self.places(slot), self.payload_bits());
         for value in total.iter().map(|member| member.at(0)) {
             let raw = if value.scalar() == Bool { value.to(U32) } else { value.bits_as(value.scalar().unsigned()) };
             for part in 0..words_in(value.scalar(), self.word) {
-                let flag = value.k.number(self.word, 1i64 << bits);
+                let flag = value.builder.number(self.word, 1i64 << bits);
                 let word = ((raw >> (part * bits)).to(self.word) & (flag - 1)) | flag;
                 self.buffer.atomic(Atomic::Store, next(), &[word]);
             }
@@ -86,9 +88,9 @@ impl<'k> Mailbox<'k> {
     }
 
     /// Whether a slot is full, and if so its total.
-    pub fn peek(&self, slot: X<'k>) -> (X<'k>, Members<'k>) {
-        let (k, mut next, bits) = (slot.k, self.places(slot), self.payload_bits());
-        let mut is_full = k.constant(true);
+    pub fn peek(&self, slot: Reg<'k>) -> (Reg<'k>, Members<'k>) {
+        let (builder, mut next, bits) = (slot.builder, self.places(slot), self.payload_bits());
+        let mut is_full = builder.constant(true);
         let mut member = |ty: Ty| {
             let unsigned = if ty.scalar == Bool { U32 } else { ty.scalar.unsigned() };
             let mut part = |part: u32| {
@@ -97,7 +99,7 @@ impl<'k> Mailbox<'k> {
                 (word & ((1i64 << bits) - 1)).to(unsigned) << (part * bits)
             };
             let raw = (1..words_in(ty.scalar, self.word)).fold(part(0), |raw, at| raw | part(at));
-            Copies::from(if ty.scalar == Bool { raw } else { raw.bits_as(ty.scalar) }.to(ty))
+            Unrolled::from(if ty.scalar == Bool { raw } else { raw.bits_as(ty.scalar) }.to(ty))
         };
         let total = self.types.iter().map(|&ty| member(ty)).collect();
         (is_full, total)

@@ -17,10 +17,10 @@ struct Gpu<'a> {
 
 pub(super) fn choices(problem: &Problem<'_>, notes: &mut Vec<String>) -> Vec<Choice> {
     let machine = problem.machine;
-    let touches = &problem.structure.touches;
-    let heaviest = touches.iter().map(|touch| touch.weight).fold(0.0, f64::max);
+    let accesses = &problem.structure.accesses;
+    let heaviest = accesses.iter().map(|access| access.weight).fold(0.0, f64::max);
     let widest =
-        touches.iter().filter(|touch| 8.0 * touch.weight >= heaviest).map(|touch| touch.bytes).max().unwrap_or(4);
+        accesses.iter().filter(|access| 8.0 * access.weight >= heaviest).map(|access| access.bytes).max().unwrap_or(4);
     let is_float = problem.structure.widest.is_none_or(ScalarType::is_float);
     let model = ScalarType::ALL
         .into_iter()
@@ -65,7 +65,7 @@ impl Gpu<'_> {
         unaligned(&mut other.table);
         let name = format!("{}, aligned", aligned.name);
         // One of the two is enough for huge arrays. Flat ones are all but always aligned.
-        let is_flat = self.problem.form.axes.len() + self.problem.structure.mapped(false).count() <= 1;
+        let is_flat = self.problem.spec.stage().axes.len() + self.problem.structure.mapped(false).count() <= 1;
         let aligned = Choice { scales: aligned.scales && is_flat, ..aligned };
         other.scales &= !is_flat;
         vec![Choice { name, table: Table { aligned: true, ..aligned.table }, ..aligned }, other]

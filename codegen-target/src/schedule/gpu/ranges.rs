@@ -2,9 +2,9 @@
 
 use super::Gpu;
 use crate::Prim;
-use crate::form::{Inner, Stride, Touch};
+use crate::analysis::{Inner, MemoryAccess, Stride};
+use crate::host_ir::Expr;
 use crate::ir::Value;
-use crate::plan::Expr;
 use crate::schedule::{Choice, Factors, Table};
 
 impl Gpu<'_> {
@@ -17,8 +17,9 @@ impl Gpu<'_> {
 
     /// How much memory traffic is wasted if neighbouring work-items differ in `index`.
     fn scattering(&self, index: Value) -> f64 {
-        let is_scattered = |touch: &&Touch| !touch.along(index).is_dense() && touch.along(index) != Stride::Known(0);
-        self.problem.structure.touches.iter().filter(is_scattered).map(|touch| touch.weight).sum()
+        let is_scattered =
+            |access: &&MemoryAccess| !access.along(index).is_dense() && access.along(index) != Stride::Known(0);
+        self.problem.structure.accesses.iter().filter(is_scattered).map(|access| access.weight).sum()
     }
 
     /// Whether lanes are better put along the inner ranges than along the axes.
@@ -32,7 +33,8 @@ impl Gpu<'_> {
     /// The vector for the inner ranges: whole if some access is contiguous along them.
     fn inner_vector(&self) -> u32 {
         let structure = self.problem.structure;
-        let is_dense = |inner: &Inner<'_>| structure.touches.iter().any(|touch| touch.along(inner.index()).is_dense());
+        let is_dense =
+            |inner: &Inner<'_>| structure.accesses.iter().any(|access| access.along(inner.index()).is_dense());
         let is_plain = structure.mapped(false).all(|inner| inner.count.is_some() && inner.range == 0 && inner.is_leaf);
         if is_plain && structure.mapped(false).any(is_dense) { self.problem.affordable(self.vector, 800) } else { 1 }
     }
@@ -40,7 +42,7 @@ impl Gpu<'_> {
     /// Lanes share each element's inner ranges, more of them the longer these are.
     pub(super) fn rows(&self, length: &Expr) -> Vec<Choice> {
         let (problem, machine) = (self.problem, self.problem.machine);
-        let (vector, group, elements) = (self.inner_vector(), machine.group, problem.form.elements());
+        let (vector, group, elements) = (self.inner_vector(), machine.group, problem.spec.stage().elements());
         let is_ragged = problem.structure.mapped(false).any(|inner| inner.count.is_none());
         let has_scan = problem.structure.mapped(false).any(Inner::is_scan);
         let has_passes = problem.structure.mapped(false).count() > 1;
@@ -58,24 +60,24 @@ impl Gpu<'_> {
             }
             self.choice(name, table, why)
         };
-        let is_few = elements.is_below(machine.full_load() / self.lanes / 2);
+        let is_few = elements.lt(machine.full_load() / self.lanes / 2);
         let mut choices =
             if is_ragged || shared.is_some() && !has_passes { Vec::new() } else { self.whole_rows(length, has_passes) };
         let mut split =
             way("split", group, 4, &format!("few long ranges are shared among compute_units = {}", machine.cores));
         split.table.split = true;
         let long = if has_passes {
-            length.reaches(2 * group * vector)
+            length.ge(2 * group * vector)
         } else if has_scan {
-            length.reaches(8 * group * vector).binary(Prim::And, is_few)
+            length.ge(8 * group * vector).binary(Prim::And, is_few)
         } else {
-            length.reaches(group * vector).binary(Prim::And, is_few)
+            length.ge(group * vector).binary(Prim::And, is_few)
         };
         let ways = [
-            split.when(elements.is_below(2 * machine.cores)).when(length.reaches(32 * group * vector)).scaling(),
+            split.when(elements.lt(2 * machine.cores)).when(length.ge(32 * group * vector)).scaling(),
             way("a group each", group, if has_passes { 1 } else { 4 }, "a group shares each long range").when(long),
             way("lanes each", self.lanes, 4, "the lanes of a compute unit share each range")
-                .when(length.reaches(self.lanes * vector.max(2)))
+                .when(length.ge(self.lanes * vector.max(2)))
                 .scaling(),
             way(
                 "a few lanes each",
@@ -83,7 +85,7 @@ impl Gpu<'_> {
                 if is_ragged { 1 } else { 2 },
                 "a few lanes share each short range",
             )
-            .when(length.reaches(4 * vector.max(2))),
+            .when(length.ge(4 * vector.max(2))),
         ];
         let unaligned = |table: &mut Table| {
             if !problem.structure.mapped(false).any(Inner::is_ordered) {
@@ -91,8 +93,8 @@ impl Gpu<'_> {
             }
         };
         let is_gathered =
-            |inner: &Inner<'_>| problem.loads().any(|touch| touch.along(inner.index()) == Stride::Irregular);
-        if is_ragged && !problem.form.axes.is_empty() && problem.structure.mapped(false).any(is_gathered) {
+            |inner: &Inner<'_>| problem.loads().any(|access| access.along(inner.index()) == Stride::Irregular);
+        if is_ragged && !problem.spec.stage().axes.is_empty() && problem.structure.mapped(false).any(is_gathered) {
             let mut runs = way(
                 "runs of short ranges",
                 4,
@@ -102,12 +104,10 @@ impl Gpu<'_> {
             runs.table.group = if problem.facts.size <= 40 { machine.largest_group() } else { group };
             runs.table.axes.last_mut().into_iter().for_each(|axis| axis.serial = 8);
             choices.push(
-                runs.when(length.reaches(4u32))
-                    .when(length.is_below(2 * self.lanes))
-                    .when(elements.reaches(4 * machine.full_load())),
+                runs.when(length.ge(4u32)).when(length.lt(2 * self.lanes)).when(elements.ge(4 * machine.full_load())),
             );
         }
-        if problem.form.axes.is_empty() && problem.facts.size <= 40 && !has_scan {
+        if problem.spec.stage().axes.is_empty() && problem.facts.size <= 40 && !has_scan {
             let mut one = way(
                 "one large group",
                 group,
@@ -115,7 +115,7 @@ impl Gpu<'_> {
                 "one group's loads are all in flight at once, and spare a second kernel",
             );
             (one.table.group, one.table.inner.lanes) = (machine.largest_group(), machine.largest_group());
-            let fits = [length.reaches(4 * group * vector), length.is_below(16 * machine.largest_group() * vector)];
+            let fits = [length.ge(4 * group * vector), length.lt(16 * machine.largest_group() * vector)];
             choices
                 .extend(self.both_alignments(fits.into_iter().fold(one, Choice::when), unaligned).into_iter().take(1));
         }
@@ -150,7 +150,7 @@ impl Gpu<'_> {
             table.axes[axis] = Factors::new(1, group / inner.lanes, problem.affordable(rows, 400 / vector as usize));
             let choice =
                 self.choice(&format!("rows up to {}", inner.span()), table, "the lanes hold a whole row in registers");
-            let choice = choice.when(length.is_below(inner.span() + 1)).when(length.reaches(held.max(3) + 1));
+            let choice = choice.when(length.lt(inner.span() + 1)).when(length.ge(held.max(3) + 1));
             choices.extend(
                 self.both_alignments(choice, |table| {
                     table.inner = Factors { vector: 1, unroll: inner.tile(), ..inner }
@@ -165,14 +165,14 @@ impl Gpu<'_> {
     pub(super) fn columns(&self, length: &Expr) -> Vec<Choice> {
         let (problem, machine) = (self.problem, self.problem.machine);
         let (elements, axis) =
-            (problem.form.elements(), problem.long_axes().next().expect("rows are read if there is no axis"));
-        let is_few = elements.is_below(machine.full_load());
-        let moves = |touch: &Touch| touch.weight > 1.0 && touch.moves_with(problem.index(axis));
+            (problem.spec.stage().elements(), problem.long_axes().next().expect("rows are read if there is no axis"));
+        let is_few = elements.lt(machine.full_load());
+        let moves = |access: &MemoryAccess| access.weight > 1.0 && access.moves_with(problem.index(axis));
         if !problem.loads().any(moves) {
             // Nothing in the loop is loaded along the axis, so either way is coalesced.
             return self.rows(length).into_iter().map(|choice| choice.when(is_few.clone())).collect();
         }
-        let is_dense = problem.loads().any(|touch| moves(touch) && touch.along(problem.index(axis)).is_dense());
+        let is_dense = problem.loads().any(|access| moves(access) && access.along(problem.index(axis)).is_dense());
         if !is_dense && !problem.structure.sampled.is_empty() {
             return Vec::new();
         }
@@ -184,16 +184,15 @@ impl Gpu<'_> {
             self.choice(name, table, "lanes lie along the columns, and the rest of a group along the rows")
                 .when(is_few.clone())
         };
-        let is_long = length.times(&elements).reaches(16 * machine.full_load());
+        let is_long = length.times(&elements).ge(16 * machine.full_load());
         let wide = way("split columns", vector, self.lanes, true)
             .when(is_long.clone())
-            .when(problem.extent(axis).reaches(self.lanes * vector / 2));
+            .when(problem.extent(axis).ge(self.lanes * vector / 2));
         let unaligned =
             |table: &mut Table| (table.axes[axis].vector, table.inner.unroll) = (1, problem.affordable(8, 400));
-        let mut choices = self.both_alignments(wide.when(length.reaches(64u32)).scaling(), unaligned);
-        choices
-            .push(way("split narrow columns", 1, self.lanes.min(4), true).when(is_long).when(length.reaches(1024u32)));
-        choices.push(way("columns", 1, self.lanes.min(16), false).when(length.reaches(32u32)));
+        let mut choices = self.both_alignments(wide.when(length.ge(64u32)).scaling(), unaligned);
+        choices.push(way("split narrow columns", 1, self.lanes.min(4), true).when(is_long).when(length.ge(1024u32)));
+        choices.push(way("columns", 1, self.lanes.min(16), false).when(length.ge(32u32)));
         choices
     }
 }

@@ -1,10 +1,11 @@
 //! Schedules in which each work-item has a tile of whole elements.
 
 use super::Gpu;
-use crate::form::{Home, Stride, Touch};
+use crate::analysis::{MemoryAccess, Stride};
+use crate::host_ir::Expr;
 use crate::ir::Sink;
-use crate::plan::Expr;
 use crate::schedule::{Choice, Factors, Table};
+use crate::spec::Location;
 
 /// An image pays for its copy once each element is sampled this often.
 const SAMPLES_PER_TEXEL: u32 = 4;
@@ -15,9 +16,11 @@ impl Gpu<'_> {
         if problem.structure.reused.is_empty() || !machine.target.has_dedicated_local_mem() || machine.group < 16 {
             return Vec::new();
         }
-        let (last, side) = (problem.form.axes.len() - 1, 1 << (machine.group.ilog2() / 2));
-        let (elements, length) =
-            (problem.form.elements(), problem.inner_length(false).expect("reuse is found only in a known range"));
+        let (last, side) = (problem.spec.stage().axes.len() - 1, 1 << (machine.group.ilog2() / 2));
+        let (elements, length) = (
+            problem.spec.stage().elements(),
+            problem.inner_length(false).expect("reuse is found only in a known range"),
+        );
         let words =
             problem.accumulators() * problem.structure.widest.map_or(4, |widest| widest.bytes().max(4) as u32) / 4;
         let mut choices = Vec::new();
@@ -36,16 +39,12 @@ impl Gpu<'_> {
                 machine.target.local_mem_bytes()
             );
             let fits = |choice: Choice| {
-                choice
-                    .when(problem.extent(last - 1).at_most(problem.extent(last)).reaches(span / 2))
-                    .when(length.reaches(steps))
+                choice.when(problem.extent(last - 1).min(problem.extent(last)).ge(span / 2)).when(length.ge(steps))
             };
-            let fills = elements.reaches(span * span * machine.cores);
+            let fills = elements.ge(span * span * machine.cores);
             if is_least {
                 let split = self.choice("split tiles", Table { split: true, ..table.clone() }, &why);
-                choices.push(
-                    fits(split).when(elements.is_below(span * span * machine.cores)).when(length.reaches(1024u32)),
-                );
+                choices.push(fits(split).when(elements.lt(span * span * machine.cores)).when(length.ge(1024u32)));
                 choices.push(fits(self.choice(&format!("tiles of {span}"), table, &why)));
             } else {
                 let choice = fits(self.choice(&format!("tiles of {span}"), table, &why)).when(fills);
@@ -74,8 +73,8 @@ impl Gpu<'_> {
         }
         let is_light = !structure.diverges && !structure.has_private && problem.facts.size <= 600;
         let is_staged = !self.staged().is_empty();
-        let is_apart = |touch: &Touch| {
-            touch.weight > 8.0 && matches!(touch.along(problem.index(axis)), Stride::Even | Stride::Known(5..))
+        let is_apart = |access: &MemoryAccess| {
+            access.weight > 8.0 && matches!(access.along(problem.index(axis)), Stride::Symbolic | Stride::Known(5..))
         };
         let tiles = (is_light && !problem.loads().any(is_apart) && !is_staged)
             .then(|| self.tiles(axis, square.map(|before| (before, &single))));
@@ -83,7 +82,7 @@ impl Gpu<'_> {
         let few = structure.has_loop.then(|| {
             let table = Table { group: (2 * self.lanes).min(single.table.group), ..single.table.clone() };
             let choice = self.choice("few elements", table, "smaller groups reach more compute units");
-            choice.when(problem.form.elements().is_below(problem.machine.full_load() / 2))
+            choice.when(problem.spec.stage().elements().lt(problem.machine.full_load() / 2))
         });
         tiles.into_iter().flatten().chain(few).chain([single]).collect()
     }
@@ -122,7 +121,7 @@ impl Gpu<'_> {
             (narrow.axes[axis], narrow.axes[before].vector) =
                 (Factors::new(1, self.lanes, 1), problem.affordable(4, 400));
             let why = "samples above each other share the work on their other coordinates";
-            let is_many = problem.form.elements().reaches(problem.machine.full_load() * narrow.tile() / 4);
+            let is_many = problem.spec.stage().elements().ge(problem.machine.full_load() * narrow.tile() / 4);
             return vec![self.choice("columns of samples", narrow, why).when(is_many)];
         } else if !structure.sampled.is_empty() {
             return Vec::new();
@@ -135,19 +134,20 @@ impl Gpu<'_> {
             ("vectors", "each access is as wide as it can be", if structure.has_loop { 2 } else { 0 })
         };
         // A window that a loop slides is aligned only now and then.
-        let slides = structure.has_loop && problem.loads().any(|touch| touch.weight > 8.0 && touch.slides_along(index));
+        let slides =
+            structure.has_loop && problem.loads().any(|access| access.weight > 8.0 && access.slides_along(index));
         if slides {
             narrow.axes[axis].unroll = 4;
             table = narrow.clone();
         }
-        let is_many = problem.form.elements().reaches(problem.machine.full_load() * table.tile() * least / 4);
+        let is_many = problem.spec.stage().elements().ge(problem.machine.full_load() * table.tile() * least / 4);
         let mut choices =
             self.both_alignments(self.choice(name, table, why).when(is_many).scaling(), |table| *table = narrow);
         for choice in &mut choices {
             let tiled = choice.table.axes.iter().enumerate().filter(|(_, factors)| factors.tile() > 1);
             let fits: Vec<Expr> = tiled
                 .map(|(axis, factors)| {
-                    problem.extent(axis).reaches(if factors.unroll > 1 { factors.span() } else { factors.vector })
+                    problem.extent(axis).ge(if factors.unroll > 1 { factors.span() } else { factors.vector })
                 })
                 .collect();
             choice.guards.extend(fits);
@@ -158,20 +158,22 @@ impl Gpu<'_> {
     /// A cheap scatter that fills much of a base a few times larger than the cache.
     pub(super) fn with_windows(&self, plain: &Choice) -> Option<Choice> {
         let (problem, cache) = (self.problem, self.problem.machine.target.cache_bytes());
-        let ([Home::Memory(base)], Sink::Scatter { .. }) = (&problem.form.outputs[..], problem.form.sink) else {
+        let ([Location::Memory(base)], Sink::Scatter { .. }) =
+            (&problem.spec.stage().outputs[..], &problem.spec.stage().sink)
+        else {
             return None;
         };
         // Drivers report the compute units' own caches, and the one that they share is several times larger.
         let window = ((4 * cache) >> 20).min(64) as u32;
-        let bytes = base.len().times(problem.form.function.type_of(problem.form.results[1]).scalar.bytes() as i64);
+        let bytes =
+            base.len().times(problem.spec.function.type_of(problem.spec.stage().results[1]).scalar.bytes() as i64);
         let mut table = Table { window, ..plain.table.clone() };
         table.axes[0].serial = 4;
         let why = format!("stores to {window} MiB at a time meet in the cache, judging by cache_bytes = {cache}");
         let choice =
             Choice { guards: plain.guards.clone(), ..Choice::new(&format!("windows of {}", plain.name), table, why) };
-        let is_dense = problem.form.elements().times(2u32).reaches(base.len());
-        let choice =
-            choice.when(bytes.reaches((2 * window) << 20)).when(bytes.is_below((16 * window) << 20)).when(is_dense);
+        let is_dense = problem.spec.stage().elements().times(2u32).ge(base.len());
+        let choice = choice.when(bytes.ge((2 * window) << 20)).when(bytes.lt((16 * window) << 20)).when(is_dense);
         (window >= 4 && plain.table.aligned && problem.structure.cost <= 24.0).then_some(choice)
     }
 
@@ -180,10 +182,10 @@ impl Gpu<'_> {
         problem.image_guards().inspect_err(|why| notes.push(format!("samples from a buffer: {why}"))).ok()?;
         let limits = problem.machine.target.image_limits()?;
         let texels = Expr::sum(problem.images().map(|(_, shape)| Expr::product(shape)));
-        let samples = problem
-            .form
-            .elements()
-            .times(problem.inner_length(false).unwrap_or(if problem.structure.has_loop { 64u32 } else { 1 }.into()));
+        let samples =
+            problem.spec.stage().elements().times(
+                problem.inner_length(false).unwrap_or(if problem.structure.has_loop { 64u32 } else { 1 }.into()),
+            );
         let filter = if problem.machine.filters_images() { "filtered by the hardware" } else { "interpolated exactly" };
         let why = format!(
             "samples, {filter}, come from images up to max_2d = {:?} and max_3d = {:?}, and past them from a buffer",
@@ -200,6 +202,6 @@ impl Gpu<'_> {
             let why = format!("{}; with {cache} a buffer is faster, so this is left to the tuner", choice.why);
             return Some(Choice { why, is_spare: true, ..choice });
         }
-        Some(choice.when(samples.reaches(texels.times(SAMPLES_PER_TEXEL))))
+        Some(choice.when(samples.ge(texels.times(SAMPLES_PER_TEXEL))))
     }
 }

@@ -3,10 +3,10 @@
 use super::{Members, combine, neutral};
 use crate::Prim;
 use crate::ScalarType::{F32, U32, U64};
-use crate::form::{Cell, Update};
+use crate::analysis::{Cell, Update};
+use crate::kernel::{Atomic, Buffer, Builder, Reg};
 use crate::lower::body::Emitter;
 use crate::lower::keyed::columns::{Records, from_word, to_word};
-use crate::tree::{Atomic, Buffer, Builder, X};
 
 /// One word of a cell, for every bin.
 #[derive(Clone, Copy)]
@@ -17,11 +17,11 @@ struct Plane<'k> {
 }
 
 impl<'k> Plane<'k> {
-    fn index(self, bin: X<'k>) -> X<'k> {
+    fn index(self, bin: Reg<'k>) -> Reg<'k> {
         bin * self.step + self.offset
     }
 
-    fn atomic(self, atomic: Atomic, bin: X<'k>, args: &[X<'k>]) -> X<'k> {
+    fn atomic(self, atomic: Atomic, bin: Reg<'k>, args: &[Reg<'k>]) -> Reg<'k> {
         self.buffer.atomic(atomic, self.index(bin), args)
     }
 }
@@ -30,7 +30,7 @@ impl<'k> Plane<'k> {
 pub(super) struct Cells<'a, 'k>(Vec<(&'a Cell, Vec<Plane<'k>>)>);
 
 /// The words of a cell that holds these of the operator's members.
-fn pack<'k>(cell: &Cell, members: &[X<'k>]) -> Vec<X<'k>> {
+fn pack<'k>(cell: &Cell, members: &[Reg<'k>]) -> Vec<Reg<'k>> {
     let first = members[cell.members[0].0];
     match cell.update {
         Update::Native(_) => vec![first.to(cell.word)],
@@ -43,14 +43,14 @@ fn pack<'k>(cell: &Cell, members: &[X<'k>]) -> Vec<X<'k>> {
     }
 }
 
-fn unpack<'k>(cell: &Cell, words: &[X<'k>]) -> Members<'k> {
+fn unpack<'k>(cell: &Cell, words: &[Reg<'k>]) -> Members<'k> {
     let whole = words.get(1).map_or(words[0], |high| words[0].to(U64) | (high.to(U64) << 32));
     cell.members.iter().map(|&(_, scalar, lowest)| from_word(whole >> lowest, scalar)).collect()
 }
 
 impl<'a, 'k> Cells<'a, 'k> {
-    pub fn local(k: &'k Builder, cells: &'a [Cell], slots: u32) -> Self {
-        let plane = |cell: &Cell| Plane { buffer: k.local("table", cell.word, slots), step: 1, offset: 0 };
+    pub fn local(builder: &'k Builder, cells: &'a [Cell], slots: u32) -> Self {
+        let plane = |cell: &Cell| Plane { buffer: builder.local("table", cell.word, slots), step: 1, offset: 0 };
         Self(cells.iter().map(|cell| (cell, (0..cell.words()[0]).map(|_| plane(cell)).collect())).collect())
     }
 
@@ -65,14 +65,14 @@ impl<'a, 'k> Cells<'a, 'k> {
     }
 
     /// Sets a bin that no other work-item is using.
-    pub fn put(&self, bin: X<'k>, members: &[X<'k>]) {
+    pub fn put(&self, bin: Reg<'k>, members: &[Reg<'k>]) {
         for (cell, planes) in &self.0 {
             planes.iter().zip(pack(cell, members)).for_each(|(plane, word)| plane.buffer.store(plane.index(bin), word));
         }
     }
 
     /// Reads a bin that no other work-item is changing.
-    pub fn get(&self, bin: X<'k>) -> Members<'k> {
+    pub fn get(&self, bin: Reg<'k>) -> Members<'k> {
         let words =
             |planes: &[Plane<'k>]| planes.iter().map(|plane| plane.buffer.load(plane.index(bin))).collect::<Vec<_>>();
         self.0.iter().flat_map(|(cell, planes)| unpack(cell, &words(planes))).collect()
@@ -80,7 +80,7 @@ impl<'a, 'k> Cells<'a, 'k> {
 
     /// Empties a bin that others may be updating, and combines what it held into a bin of another table.
     /// Cells that one native atomic updates are exact, and stay where they are.
-    pub fn move_to(&self, emitter: &mut Emitter<'k>, at: X<'k>, to: &Cells<'_, 'k>, bin: X<'k>) {
+    pub fn move_to(&self, emitter: &mut Emitter<'k>, at: Reg<'k>, to: &Cells<'_, 'k>, bin: Reg<'k>) {
         let empty = neutral(emitter);
         let mut taken = empty.clone();
         for (cell, planes) in self.0.iter().filter(|(cell, _)| cell.retries()) {
@@ -92,8 +92,8 @@ impl<'a, 'k> Cells<'a, 'k> {
         to.update(emitter, bin, &taken);
     }
 
-    pub fn update(&self, emitter: &mut Emitter<'k>, bin: X<'k>, members: &[X<'k>]) {
-        let k = emitter.k;
+    pub fn update(&self, emitter: &mut Emitter<'k>, bin: Reg<'k>, members: &[Reg<'k>]) {
+        let builder = emitter.builder;
         for (cell, planes) in &self.0 {
             let (words, own) = (pack(cell, members), members[cell.members[0].0]);
             let apply = |word: usize, prim, value| planes[word].atomic(Atomic::Combine(prim), bin, &[value]);
@@ -103,12 +103,12 @@ impl<'a, 'k> Cells<'a, 'k> {
                 Update::Count if planes.len() == 1 => _ = apply(0, Prim::Add, words[0]),
                 Update::Count | Update::Halves(Prim::Add) => {
                     let high = words[1] + (apply(0, Prim::Add, words[0]) + words[0]).lt(words[0]).to(U32);
-                    k.when(high.gt(0), || _ = apply(1, Prim::Add, high));
+                    builder.when(high.gt(0), || _ = apply(1, Prim::Add, high));
                 }
                 Update::Halves(prim) => (0..2).for_each(|word| _ = apply(word, prim, words[word])),
                 // The 32-bit sum flushes subnormals, which neither matter beside an addend this large nor come of it.
-                Update::Swap(Some(Prim::Add)) if has_float_sum && own.scalar() == F32 => k.if_else(
-                    own.unary(Prim::Abs).ge(k.constant(2f32.powi(-100))),
+                Update::Swap(Some(Prim::Add)) if has_float_sum && own.scalar() == F32 => builder.if_else(
+                    own.unary(Prim::Abs).ge(builder.constant(2f32.powi(-100))),
                     || _ = planes[0].atomic(Atomic::AddFloat, bin, &[own]),
                     || swap(emitter, cell, planes[0], bin, members),
                 ),
@@ -120,18 +120,18 @@ impl<'a, 'k> Cells<'a, 'k> {
 }
 
 /// Updates a word by compare-and-swap. A failed try means that another succeeded, so no work-item waits for another.
-fn swap<'k>(emitter: &mut Emitter<'k>, cell: &Cell, plane: Plane<'k>, bin: X<'k>, members: &[X<'k>]) {
-    let k = emitter.k;
-    let seen = k.var("seen", plane.atomic(Atomic::Load, bin, &[]));
-    k.repeat(|| {
+fn swap<'k>(emitter: &mut Emitter<'k>, cell: &Cell, plane: Plane<'k>, bin: Reg<'k>, members: &[Reg<'k>]) {
+    let builder = emitter.builder;
+    let seen = builder.var("seen", plane.atomic(Atomic::Load, bin, &[]));
+    builder.repeat(|| {
         let (old, member) = (seen.get(), cell.members[0].0);
         let held = unpack(cell, &[old]);
         let new = match cell.update {
             Update::Swap(Some(prim)) => to_word(held[0].binary(prim, members[member])),
             _ => pack(cell, &combine(emitter, &held, members))[0],
         };
-        k.break_if(new.equals(old));
+        builder.break_if(new.equals(old));
         seen.set(plane.atomic(Atomic::Swap, bin, &[old, new]));
-        k.break_if(seen.get().equals(old));
+        builder.break_if(seen.get().equals(old));
     });
 }

@@ -6,12 +6,12 @@
 
 use super::{Members, add_to, combine, neutral, rounds};
 use crate::ScalarType::{U16, U32};
-use crate::form::Resident;
+use crate::host_ir::Expr;
+use crate::kernel::{Buffer, Reg};
 use crate::lower::body::{BLOCK, Emitter, Running};
 use crate::lower::job::Job;
 use crate::lower::keyed::columns::{Columns, Records};
-use crate::plan::Expr;
-use crate::tree::{Buffer, X};
+use crate::spec::DeviceArray;
 
 /// The tables above the first, as in a `reduce`.
 pub(super) const UPPER_LEVELS: u32 = 2;
@@ -19,7 +19,7 @@ pub(super) const UPPER_LEVELS: u32 = 2;
 pub(super) struct Tables {
     pub totals: Columns,
     /// The counts of the bins, and the tables that their totals move up to.
-    above: Option<(Resident, Box<Tables>)>,
+    above: Option<(DeviceArray, Box<Tables>)>,
 }
 
 impl Tables {
@@ -34,8 +34,8 @@ impl Tables {
         if upper_levels == 0 {
             return Self { totals, above: None };
         }
-        let moves = most_values.over(BLOCK);
-        let upper = Self::with_levels(job, &job.bind(len.times(moves.at_most(1u32))), &moves, upper_levels - 1);
+        let moves = most_values.div(BLOCK);
+        let upper = Self::with_levels(job, &job.bind(len.times(moves.min(1u32))), &moves, upper_levels - 1);
         Self { totals, above: Some((job.temporary(U16, len.clone()), Box::new(upper))) }
     }
 
@@ -59,34 +59,34 @@ pub(super) struct Bins<'k> {
 
 impl<'k> Bins<'k> {
     /// Makes a bin hold these members and nothing else.
-    pub fn set(&self, at: X<'k>, members: &[X<'k>]) {
+    pub fn set(&self, at: Reg<'k>, members: &[Reg<'k>]) {
         self.totals.put(at, members);
         if let Some((counts, _)) = &self.above {
-            counts.store(at, at.k.number(U16, 0));
+            counts.store(at, at.builder.number(U16, 0));
         }
     }
 
-    pub fn add(&self, emitter: &mut Emitter<'k>, at: X<'k>, members: &[X<'k>]) {
-        let k = emitter.k;
+    pub fn add(&self, emitter: &mut Emitter<'k>, at: Reg<'k>, members: &[Reg<'k>]) {
+        let builder = emitter.builder;
         add_to(emitter, &self.totals, at, members);
         let Some((counts, upper)) = &self.above else { return };
         let count = counts.load(at).to(U32) + 1;
         counts.store(at, count);
-        k.when((count & (BLOCK - 1)).equals(0), || {
+        builder.when((count & (BLOCK - 1)).equals(0), || {
             let empty = neutral(emitter);
-            k.when(count.equals(BLOCK), || upper.set(at, &empty));
+            builder.when(count.equals(BLOCK), || upper.set(at, &empty));
             upper.add(emitter, at, &self.totals.get(at));
             self.totals.put(at, &empty);
-            counts.store(at, k.number(U16, BLOCK));
+            counts.store(at, builder.number(U16, BLOCK));
         });
     }
 
     /// All that a bin has taken.
-    pub fn total(&self, emitter: &mut Emitter<'k>, at: X<'k>) -> Members<'k> {
+    pub fn total(&self, emitter: &mut Emitter<'k>, at: Reg<'k>) -> Members<'k> {
         let own = self.totals.get(at);
         let Some((counts, upper)) = &self.above else { return own };
         let total = Running::new(emitter, &super::as_copies(&own));
-        emitter.k.when(counts.load(at).ge(BLOCK), || {
+        emitter.builder.when(counts.load(at).ge(BLOCK), || {
             let earlier = upper.total(emitter, at);
             total.set(&super::as_copies(&combine(emitter, &earlier, &own)));
         });
@@ -94,9 +94,9 @@ impl<'k> Bins<'k> {
     }
 
     /// Brings all that a bin has taken down to the first table.
-    pub fn settle(&self, emitter: &mut Emitter<'k>, at: X<'k>) {
+    pub fn settle(&self, emitter: &mut Emitter<'k>, at: Reg<'k>) {
         if let Some((counts, _)) = &self.above {
-            emitter.k.when(counts.load(at).ge(BLOCK), || self.set(at, &self.total(emitter, at)));
+            emitter.builder.when(counts.load(at).ge(BLOCK), || self.set(at, &self.total(emitter, at)));
         }
     }
 }

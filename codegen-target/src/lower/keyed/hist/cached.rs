@@ -7,12 +7,12 @@ use super::atomic::Cells;
 use super::lottery::{Lot, SPREAD};
 use super::{combine, for_kept, neutral, rounds};
 use crate::ScalarType::U32;
-use crate::form::Cell;
+use crate::analysis::Cell;
+use crate::kernel::{Atomic, Reg};
 use crate::lower::body::Emitter;
 use crate::lower::job::Job;
 use crate::lower::keyed::columns::Columns;
 use crate::lower::keyed::walk::{self, Walk, across_group, busy_groups};
-use crate::tree::{Atomic, X};
 
 const FREE: u32 = u32::MAX;
 
@@ -40,7 +40,7 @@ impl Words {
         let table = |may_be_result: bool| {
             let mut columns = Vec::new();
             for cell in &cells {
-                let len = job.form.bins().times(cell.words()[1]);
+                let len = job.spec.stage().bins().times(cell.words()[1]);
                 job.assume_narrow(&len);
                 let array = if may_be_result && is_in_place(cell) {
                     outputs.0[cell.members[0].0].1.clone()
@@ -65,12 +65,12 @@ impl Words {
 
 impl<'k> Global<'_, 'k> {
     /// If the lot says so, moves what `table` holds at `at` up to the bin's place in the upper tables.
-    fn move_up(&self, emitter: &mut Emitter<'k>, lot: Lot<'k>, table: &Cells<'_, 'k>, at: X<'k>, bin: X<'k>) {
-        let k = emitter.k;
+    fn move_up(&self, emitter: &mut Emitter<'k>, lot: Lot<'k>, table: &Cells<'_, 'k>, at: Reg<'k>, bin: Reg<'k>) {
+        let builder = emitter.builder;
         let Some([second, third]) = &self.upper else { return };
-        k.when(lot.moves_first(), || {
+        builder.when(lot.moves_first(), || {
             table.move_to(emitter, at, second, bin);
-            k.when(lot.moves_second(), || second.move_to(emitter, bin, third, bin));
+            builder.when(lot.moves_second(), || second.move_to(emitter, bin, third, bin));
         });
     }
 }
@@ -78,7 +78,7 @@ impl<'k> Global<'_, 'k> {
 pub(super) fn lower(job: &Job<'_>) {
     let outputs = Columns::outputs(job);
     let words = Words::new(job, &outputs);
-    walk::for_each(job, "fill", &job.form.bins(), |emitter, bin| {
+    walk::for_each(job, "fill", &job.spec.stage().bins(), |emitter, bin| {
         let global = words.open(emitter);
         for table in [&global.first].into_iter().chain(global.upper.iter().flatten()) {
             table.put(bin, &neutral(emitter));
@@ -90,51 +90,53 @@ pub(super) fn lower(job: &Job<'_>) {
 
 fn count(job: &Job<'_>, words: &Words) {
     let slots = job.table.binning.slots;
-    let elements = job.form.elements();
-    let most = elements.over(slots).at_most(2 * busy_groups(job)).at_least(elements.over_up(1u32 << 30));
+    let elements = job.spec.stage().elements();
+    let most = elements.div(slots).min(2 * busy_groups(job)).max(elements.div_ceil(1u32 << 30));
     let walk = Walk::new(job, most);
     walk.dispatch(job, "", |emitter, share| {
-        let k = emitter.k;
+        let builder = emitter.builder;
         let global = words.open(emitter);
         let empty = neutral(emitter);
-        let local = Cells::local(k, &words.cells, slots);
-        let owners = k.local("owners", U32, slots);
-        across_group(job, k.index(slots), |slot| {
-            owners.store(slot, k.number(U32, FREE));
+        let local = Cells::local(builder, &words.cells, slots);
+        let owners = builder.local("owners", U32, slots);
+        across_group(job, builder.index(slots), |slot| {
+            owners.store(slot, builder.number(U32, FREE));
             local.put(slot, &empty);
         });
-        k.barrier();
+        builder.barrier();
         share.visit(emitter, &mut |emitter, index, results| {
             for_kept(emitter, index, &results, |emitter, element| {
                 let name = element.bin.to(U32);
-                let slot = ((name * SPREAD) >> (32 - slots.ilog2())).to(k.index_ty());
+                let slot = ((name * SPREAD) >> (32 - slots.ilog2())).to(builder.index_ty());
                 let seen = owners.atomic(Atomic::Load, slot, &[]);
-                let owner = k.choose(seen.equals(FREE), || owners.atomic(Atomic::Swap, slot, &[seen, name]), || seen);
+                let owner =
+                    builder.choose(seen.equals(FREE), || owners.atomic(Atomic::Swap, slot, &[seen, name]), || seen);
                 let lot = Lot::of(element.index);
                 let mut update = |table, at| {
-                    k.fragment(|| {
-                        Cells::update(table, emitter, at, element.members);
-                        global.move_up(emitter, lot, table, at, element.bin);
-                    })
-                    .0
+                    builder
+                        .fragment(|| {
+                            Cells::update(table, emitter, at, element.members);
+                            global.move_up(emitter, lot, table, at, element.bin);
+                        })
+                        .0
                 };
                 let near = update(&local, slot);
                 let far = update(&global.first, element.bin);
-                k.branch(owner.equals(name) | owner.equals(FREE), near, Some(far));
+                builder.branch(owner.equals(name) | owner.equals(FREE), near, Some(far));
             });
         });
-        k.barrier();
-        across_group(job, k.index(slots), |slot| {
+        builder.barrier();
+        across_group(job, builder.index(slots), |slot| {
             let owner = owners.load(slot);
-            k.when(!owner.equals(FREE), || {
-                let bin = owner.to(k.index_ty());
+            builder.when(!owner.equals(FREE), || {
+                let bin = owner.to(builder.index_ty());
                 global.first.update(emitter, bin, &local.get(slot));
                 // A frequent bin gets a total from every group of every round.
-                let giver = share.round.to(U32) * k.size("groups", &walk.groups).to(U32) + share.group.to(U32);
+                let giver = share.round.to(U32) * builder.size("groups", &walk.groups).to(U32) + share.group.to(U32);
                 global.move_up(emitter, Lot::of(giver * slots + slot.to(U32)), &global.first, bin, bin);
             });
         });
-        job.end_turn(k);
+        job.end_turn(builder);
     });
 }
 
@@ -145,7 +147,7 @@ fn finish(job: &Job<'_>, words: &Words, outputs: &Columns) {
     if moved.is_empty() && words.upper.is_none() {
         return;
     }
-    walk::for_each(job, "unpack", &job.form.bins(), |emitter, bin| {
+    walk::for_each(job, "unpack", &job.spec.stage().bins(), |emitter, bin| {
         let global = words.open(emitter);
         let mut total = global.first.get(bin);
         if let Some(upper) = &global.upper {

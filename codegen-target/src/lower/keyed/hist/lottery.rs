@@ -6,7 +6,7 @@
 //! the chance that it takes a thousand is below one in a million.
 
 use crate::ScalarType::U32;
-use crate::tree::X;
+use crate::kernel::Reg;
 
 /// An odd number near 2^32 over the golden ratio, whose multiples spread any stride evenly.
 pub(super) const SPREAD: u32 = 0x9e37_79b1;
@@ -18,10 +18,10 @@ const SECOND_BITS: u32 = 10;
 
 /// The hash of a number.
 #[derive(Clone, Copy)]
-pub(super) struct Lot<'k>(X<'k>);
+pub(super) struct Lot<'k>(Reg<'k>);
 
 impl<'k> Lot<'k> {
-    pub fn of(number: X<'k>) -> Self {
+    pub fn of(number: Reg<'k>) -> Self {
         // One product alone would keep step with bins that repeat at some periods.
         let mut hash = number.to(U32) * SPREAD;
         for _ in 0..2 {
@@ -30,11 +30,11 @@ impl<'k> Lot<'k> {
         Self(hash)
     }
 
-    pub fn moves_first(self) -> X<'k> {
+    pub fn moves_first(self) -> Reg<'k> {
         (self.0 >> (u32::BITS - FIRST_BITS)).equals(0)
     }
 
-    pub fn moves_second(self) -> X<'k> {
+    pub fn moves_second(self) -> Reg<'k> {
         (self.0 >> (u32::BITS - FIRST_BITS - SECOND_BITS)).equals(0)
     }
 }

@@ -5,17 +5,17 @@ use std::ops::Range;
 use super::blocked::Bins;
 use super::{as_stored, bins_of, combiner, for_kept};
 use crate::ScalarType::F32;
-use crate::lower::body::{BLOCK, Copies, Emitter};
+use crate::kernel::{Alignment, Reg};
+use crate::lower::body::{BLOCK, Emitter, Unrolled};
 use crate::lower::keyed::walk::{Share, scalars, visit_range};
-use crate::tree::{Alignment, X};
 
 /// Tables that lie one after another. The first are replicas, which the elements use in turn.
 #[derive(Clone, Copy)]
 pub(super) struct Own<'a, 'k> {
     pub tables: &'a Bins<'k>,
-    pub first: X<'k>,
+    pub first: Reg<'k>,
     /// The distance between two tables: a multiple of the widest vector, and more than the bins.
-    pub len: X<'k>,
+    pub len: Reg<'k>,
     pub replicas: u32,
 }
 
@@ -25,7 +25,7 @@ impl<'k> Own<'_, 'k> {
     }
 
     /// Combines a tile's elements into the replicas from the one at `first` on.
-    fn take(self, emitter: &mut Emitter<'k>, first: X<'k>, indices: &Copies<'k>, results: &[Copies<'k>]) {
+    fn take(self, emitter: &mut Emitter<'k>, first: Reg<'k>, indices: &Unrolled<'k>, results: &[Unrolled<'k>]) {
         let mut turns = (0..self.replicas).cycle();
         let mut add = |emitter: &mut _, bin, members: &[_]| {
             self.tables.add(emitter, first + self.len * turns.next().unwrap_or(0) + bin, members);
@@ -53,22 +53,22 @@ impl<'k> Own<'_, 'k> {
     ///     after 256 blocks, empty the second level into the third
     /// }
     /// ```
-    pub fn fill_and_flush(self, emitter: &mut Emitter<'k>, [start, end]: [X<'k>; 2]) {
-        let k = emitter.k;
+    pub fn fill_and_flush(self, emitter: &mut Emitter<'k>, [start, end]: [Reg<'k>; 2]) {
+        let builder = emitter.builder;
         let tile = emitter.job.table.tile();
         let used = self.replicas.min(tile);
         let block = (BLOCK * used).next_multiple_of(tile);
-        k.for_unrolled(k.index(0), (end - start).div_ceil(block), Some(1), |number| {
+        builder.for_unrolled(builder.index(0), (end - start).div_ceil(block), Some(1), |number| {
             let from = (start + number * block).opaque();
             let to = (from + (end - from).min(block)).opaque();
             visit_range(emitter, [from, to], &mut |emitter, indices, results| {
                 // Elements at an edge come one at a time, and would all take the first replica.
-                let is_single = emitter.copies == 1 && emitter.width == 1;
-                let skipped = if is_single { indices.at(0).div_rem(used).1 } else { k.index(0) };
+                let is_single = emitter.instances == 1 && emitter.width == 1;
+                let skipped = if is_single { indices.at(0).div_rem(used).1 } else { builder.index(0) };
                 self.take(emitter, self.first + self.len * skipped, indices, &results);
             });
-            k.when(to.lt(end), || self.flush(emitter, 0..used, self.replicas));
-            k.when((number & (BLOCK - 1)).equals(BLOCK - 1), || {
+            builder.when(to.lt(end), || self.flush(emitter, 0..used, self.replicas));
+            builder.when((number & (BLOCK - 1)).equals(BLOCK - 1), || {
                 self.flush(emitter, self.replicas..self.replicas + 1, self.replicas + 1)
             });
         });
@@ -76,13 +76,13 @@ impl<'k> Own<'_, 'k> {
 
     /// Empties some tables into another, a vector of bins at a time.
     fn flush(self, emitter: &mut Emitter<'k>, from: Range<u32>, to: u32) {
-        let k = emitter.k;
+        let builder = emitter.builder;
         let combiner = combiner(emitter);
         let columns = &self.tables.totals.0;
         let width = emitter.job.machine.vector(F32).0;
-        k.for_unrolled(k.index(0), self.len.div_rem(width).0, Some(1), |vector| {
+        builder.for_unrolled(builder.index(0), self.len.div_rem(width).0, Some(1), |vector| {
             let place = |table: u32| self.first + self.len * table + vector * width;
-            let store = |table: u32, members: &[Copies<'k>]| {
+            let store = |table: u32, members: &[Unrolled<'k>]| {
                 for (column, member) in columns.iter().zip(members) {
                     column.store(place(table), member.at(0).splat(width));
                 }

@@ -5,25 +5,25 @@
 //! far more work than a radix sort, so it is only the last resort.
 
 use crate::Prim;
+use crate::host_ir::Expr;
+use crate::kernel::Reg;
 use crate::lower::job::Job;
 use crate::lower::keyed::columns::{Columns, Key, Records, Rotation};
 use crate::lower::keyed::walk;
-use crate::plan::Expr;
-use crate::tree::X;
 
 /// Sorts `source` into `home`. The source may share memory with `spare`.
 pub(super) fn sort(job: &Job<'_>, key: Key, source: &Columns, home: &Columns, spare: &Columns) {
-    let len = job.form.elements();
+    let len = job.spec.stage().elements();
     // An odd number of passes ends at home. One pass too many only copies.
     let bits = Expr::from(i64::BITS).binary(Prim::Sub, Expr::prim(Prim::Clz, vec![len.clone()]));
     let passes = job.bind(bits.binary(Prim::Or, 1u32));
     let rotation = Rotation::new(job, source, [home, spare]);
     job.count_up(&passes, |pass| {
-        let width = job.bind(Expr::from(1u32).binary(Prim::Shl, pass).at_most(&len));
+        let width = job.bind(Expr::from(1u32).binary(Prim::Shl, pass).min(&len));
         walk::for_each(job, "merge", &len, |emitter, at| {
-            let k = emitter.k;
+            let builder = emitter.builder;
             let from = rotation.from.open(emitter, "from", false);
-            let place = merged_place(key, &from, at, k.size("width", &width), k.size("len", &len));
+            let place = merged_place(key, &from, at, builder.size("width", &width), builder.size("len", &len));
             rotation.to.open(emitter, "to", true).put(place, &from.get(at));
         });
         rotation.advance(job);
@@ -31,19 +31,19 @@ pub(super) fn sort(job: &Job<'_>, key: Key, source: &Columns, home: &Columns, sp
 }
 
 /// Where the record at `at` goes when runs of `width` are merged in pairs.
-fn merged_place<'k>(key: Key, records: &Records<'k>, at: X<'k>, width: X<'k>, len: X<'k>) -> X<'k> {
-    let k = at.k;
+fn merged_place<'k>(key: Key, records: &Records<'k>, at: Reg<'k>, width: Reg<'k>, len: Reg<'k>) -> Reg<'k> {
+    let builder = at.builder;
     let (run, in_run) = at.div_rem(width);
     let start = (at - in_run).opaque();
     let is_left = (run & 1).equals(0);
     let other = is_left.select(start + width.min(len - start), start - width);
     let own = key.ordered(records.key(at));
-    let before = k.var("before", k.index(0));
-    let limit = k.var("limit", width.min(len - other));
-    k.repeat(|| {
+    let before = builder.var("before", builder.index(0));
+    let limit = builder.var("limit", width.min(len - other));
+    builder.repeat(|| {
         let low = before.get();
         let high = limit.get();
-        k.break_if(low.ge(high));
+        builder.break_if(low.ge(high));
         let middle = low + ((high - low) >> 1);
         let seen = key.ordered(records.key(other + middle));
         // Of equal keys, those of the left run stay first.

@@ -9,12 +9,12 @@ use super::radix::{self, Producer, Radix};
 use super::walk::{self, Walk, across_group, body_at};
 use crate::Prim;
 use crate::ScalarType::{self, U32};
-use crate::form::{Home, Resident};
 use crate::ir::{Op, Value};
-use crate::lower::body::{Copies, Emitter};
+use crate::kernel::Atomic;
+use crate::lower::body::{Emitter, Unrolled};
 use crate::lower::job::Job;
 use crate::schedule::Method;
-use crate::tree::Atomic;
+use crate::spec::{DeviceArray, Location};
 use segment::Sorter;
 
 /// Past this many bytes, values are computed at the sorted indices and not moved in each pass.
@@ -26,7 +26,7 @@ struct Column {
     result: Option<usize>,
     scalar: ScalarType,
     /// The array that has it already.
-    input: Option<Resident>,
+    input: Option<DeviceArray>,
     /// Which of the sink's results it ends as.
     output: Option<usize>,
 }
@@ -39,10 +39,10 @@ struct Layout<'a> {
 }
 
 /// The array of which a value is the element at the body's index.
-fn input_of(job: &Job<'_>, value: Value) -> Option<Resident> {
+fn input_of(job: &Job<'_>, value: Value) -> Option<DeviceArray> {
     let Op::Load(access) = &job.facts.definitions.get(&value)?.op else { return None };
-    match job.form.captures.iter().find(|capture| capture.0 == access.array)? {
-        (_, Home::Memory(array)) if access.indices == [job.form.axes[0].0] && access.checked == 0 => {
+    match job.spec.captures.iter().find(|capture| capture.0 == access.array)? {
+        (_, Location::Memory(array)) if access.indices == [job.spec.stage().axes[0].0] && access.checked == 0 => {
             Some(array.clone())
         }
         _ => None,
@@ -51,10 +51,10 @@ fn input_of(job: &Job<'_>, value: Value) -> Option<Resident> {
 
 impl<'a> Layout<'a> {
     fn new(job: &'a Job<'a>) -> Self {
-        let (results, index) = (&job.form.results, job.form.axes[0].0);
-        let scalar = |value: Value| job.form.function.type_of(value).scalar;
+        let (results, index) = (&job.spec.stage().results, job.spec.stage().axes[0].0);
+        let scalar = |value: Value| job.spec.function.type_of(value).scalar;
         let output = results[1..].iter().position(|&value| value == results[0]);
-        let is_narrowed = output.is_none() && job.magnitudes.fits(results[0]);
+        let is_narrowed = output.is_none() && job.index_ranges.fits(results[0]);
         let key = Key(if is_narrowed { job.index_scalar() } else { scalar(results[0]) });
         let input = |value| input_of(job, value).filter(|_| job.table.binning.method != Method::Serial);
         let keys =
@@ -79,7 +79,7 @@ impl<'a> Layout<'a> {
 
     /// Where the sorted columns end, and spare memory of the same kind.
     fn places(&self) -> [Columns; 2] {
-        let (job, len) = (self.job, self.job.form.elements());
+        let (job, len) = (self.job, self.job.spec.stage().elements());
         let home = |column: &Column| {
             let output = column.output.map(|at| self.outputs.0[at].1.clone());
             (column.scalar, output.unwrap_or_else(|| job.temporary(column.scalar, len.clone())))
@@ -91,7 +91,7 @@ impl<'a> Layout<'a> {
 
     /// The unsorted columns, with those that are not in memory yet made in `place`.
     fn source(&self, place: &Columns) -> Source<'_> {
-        let column = |(column, own): (&Column, &(ScalarType, Resident))| {
+        let column = |(column, own): (&Column, &(ScalarType, DeviceArray))| {
             column.input.clone().map_or_else(|| own.clone(), |input| (column.scalar, input))
         };
         Source { layout: self, columns: Columns(self.columns.iter().zip(&place.0).map(column).collect()) }
@@ -100,8 +100,8 @@ impl<'a> Layout<'a> {
     /// Computes the values that did not travel, if there are any, at their sorted indices.
     fn gather(&self, home: &Columns) {
         let Some(order) = self.columns.iter().position(|column| column.result.is_none()) else { return };
-        walk::for_each(self.job, "values", &self.job.form.elements(), |emitter, at| {
-            let index = emitter.global("order", &home.0[order].1, emitter.k.index_ty(), false).buffer.load(at);
+        walk::for_each(self.job, "values", &self.job.spec.stage().elements(), |emitter, at| {
+            let index = emitter.global("order", &home.0[order].1, emitter.builder.index_ty(), false).buffer.load(at);
             let (results, outputs) = (body_at(emitter, &index.into()), self.outputs.open(emitter, "result", true));
             for output in (0..outputs.0.len()).filter(|&output| Some(output) != self.columns[0].output) {
                 outputs.0[output].store(at, results[output + 1].at(0));
@@ -109,40 +109,41 @@ impl<'a> Layout<'a> {
         });
     }
 
-    fn key_bits<'k>(&self, results: &[Copies<'k>]) -> Copies<'k> {
+    fn key_bits<'k>(&self, results: &[Unrolled<'k>]) -> Unrolled<'k> {
         results[0].map(|key| key.to(self.key.0).bits_as(self.key.stored()))
     }
 
     /// One kernel, in which each group has all keys, and counts those before a few elements of its own.
     fn compare(&self) {
-        let (job, len, group) = (self.job, self.job.form.elements(), self.job.table.group);
+        let (job, len, group) = (self.job, self.job.spec.stage().elements(), self.job.table.group);
         let owned = group.min(32);
-        job.dispatch("", group, &len.over_up(owned), |emitter, number| {
-            let (k, len, (team, lane)) = (emitter.k, emitter.k.size("len", &len), emitter.k.local_id().div_rem(owned));
+        job.dispatch("", group, &len.div_ceil(owned), |emitter, number| {
+            let (builder, len, (team, lane)) =
+                (emitter.builder, emitter.builder.size("len", &len), emitter.builder.local_id().div_rem(owned));
             let (keys, ranks) =
-                (k.local("keys", self.key.word(), job.table.binning.slots), k.local("ranks", U32, owned));
+                (builder.local("keys", self.key.word(), job.table.binning.slots), builder.local("ranks", U32, owned));
             across_group(job, len, |at| {
                 let results = body_at(emitter, &at.into());
                 keys.store(at, self.key.ordered(self.key_bits(&results).at(0)));
             });
-            k.when(team.equals(0), || ranks.store(lane, k.number(U32, 0)));
-            k.barrier();
+            builder.when(team.equals(0), || ranks.store(lane, builder.number(U32, 0)));
+            builder.barrier();
             let own = (number * owned + lane).opaque();
-            let (key, rank) = (keys.load(own.min(len - 1)), k.var("rank", k.number(U32, 0)));
-            let [start, end] = walk::share(len, team, k.index(group / owned));
+            let (key, rank) = (keys.load(own.min(len - 1)), builder.var("rank", builder.number(U32, 0)));
+            let [start, end] = walk::share(len, team, builder.index(group / owned));
             let middle = own.max(start).min(end);
             for (start, end, is_before) in [(start, middle, Prim::Le), (middle, end, Prim::Lt)] {
-                k.for_unrolled(start, end, Some(16), |at| {
+                builder.for_unrolled(start, end, Some(16), |at| {
                     rank.set(rank.get() + keys.load(at).binary(is_before, key).to(U32))
                 });
             }
             ranks.atomic(Atomic::Combine(Prim::Add), lane, &[rank.get()]);
-            k.barrier();
-            k.when(team.equals(0) & own.lt(len), || {
+            builder.barrier();
+            builder.when(team.equals(0) & own.lt(len), || {
                 let values: Vec<_> = body_at(emitter, &own.into())[1..].iter().map(|value| value.at(0)).collect();
-                self.outputs.open(emitter, "result", true).put(ranks.load(lane).to(k.index_ty()), &values);
+                self.outputs.open(emitter, "result", true).put(ranks.load(lane).to(builder.index_ty()), &values);
             });
-            job.end_turn(k);
+            job.end_turn(builder);
         });
     }
 
@@ -151,12 +152,12 @@ impl<'a> Layout<'a> {
         let (job, source, walk) = (self.job, self.source(home), Walk::in_one_round(self.job, 1u32));
         let counters = Sorter::counters(job, &1u32.into());
         walk.dispatch(job, "", |emitter, share| {
-            let (k, home) = (emitter.k, source.open(emitter));
+            let (builder, home) = (emitter.builder, source.open(emitter));
             share.visit(emitter, &mut |emitter, index, results| {
                 source.produce(emitter, &home, index, results);
             });
-            let sorter = Sorter::new(emitter, self.key, home, spare, &counters, k.index(0));
-            sorter.sort([k.index(0), k.size("len", &job.form.elements())], k.index(0));
+            let sorter = Sorter::new(emitter, self.key, home, spare, &counters, builder.index(0));
+            sorter.sort([builder.index(0), builder.size("len", &job.spec.stage().elements())], builder.index(0));
         });
     }
 }
@@ -171,7 +172,7 @@ impl Producer for Source<'_> {
         let Layout { job, columns, .. } = self.layout;
         let is_input =
             |stmt: &crate::ir::Stmt| stmt.results.first().is_some_and(|&value| input_of(job, value).is_some());
-        columns.iter().any(|column| column.input.is_none()) || !job.form.body.iter().all(is_input)
+        columns.iter().any(|column| column.input.is_none()) || !job.spec.stage().body.iter().all(is_input)
     }
 
     fn open<'k>(&self, emitter: &Emitter<'k>) -> Records<'k> {
@@ -183,9 +184,9 @@ impl Producer for Source<'_> {
         &self,
         emitter: &mut Emitter<'k>,
         to: &Records<'k>,
-        index: &Copies<'k>,
-        mut results: Vec<Copies<'k>>,
-    ) -> Copies<'k> {
+        index: &Unrolled<'k>,
+        mut results: Vec<Unrolled<'k>>,
+    ) -> Unrolled<'k> {
         results[0] = self.layout.key_bits(&results);
         let made = self.layout.columns.iter().filter(|column| column.input.is_none());
         to.write(emitter, index, made.map(|column| column.result.map_or(index, |at| &results[at]).clone()).collect());

@@ -1,0 +1,20 @@
+//! The language of host programs.
+//!
+//! A host program works on numbered scalars and arrays. An array is a shared reference to a buffer and a byte offset,
+//! and the program itself keeps track of shapes. `host` writes the steps of an entry in this language, `lower` writes
+//! those of each variant, and the runtime interprets both.
+
+mod arithmetic;
+mod code;
+mod purpose;
+pub mod status;
+mod step;
+mod variables;
+mod work;
+
+pub use code::{Code, Kernel};
+pub use purpose::Purpose;
+pub(crate) use purpose::Purposes;
+pub use step::{Argument, Dispatch, Expr, LaunchId, Packed, PackedArray, Step};
+pub use variables::{ArrayId, Output, Place, ScalarId, Variables};
+pub use work::{Predictability, Work};

@@ -1,0 +1,236 @@
+//! Arithmetic on values, folded where the operands allow.
+
+use smallvec::SmallVec;
+
+use super::{Builder, Node, Reg, Ty};
+use crate::{Prim, Scalar, ScalarType};
+
+impl Builder {
+    /// Applies a primitive. Scalars are spread to the width of the widest operand.
+    pub fn prim<'k>(&'k self, prim: Prim, args: &[Reg<'k>]) -> Reg<'k> {
+        let scalar = prim.result_type(|at| args[at].scalar());
+        let model = args[usize::from(prim == Prim::Select)].ty();
+        let converts = matches!(prim, Prim::Convert(_) | Prim::Reinterpret(_));
+        self.typed_prim(prim, args, Ty { scalar, width: 1, index: model.index && model.scalar == scalar && !converts })
+    }
+
+    fn typed_prim<'k>(&'k self, prim: Prim, args: &[Reg<'k>], ty: Ty) -> Reg<'k> {
+        let width = args.iter().map(|arg| arg.width()).max().unwrap_or(1);
+        if let Some(constants) = args.iter().map(|arg| arg.as_constant()).collect::<Option<SmallVec<[Scalar; 3]>>>() {
+            return self.pure(Node::Const(prim.apply(&constants)), ty.with_width(width));
+        }
+        let folded = if args[0].ty().index { self.index_prim(prim, args) } else { identity(prim, args) };
+        if let Some(folded) = folded {
+            return folded;
+        }
+        // A scalar condition may choose between vectors.
+        let keeps_width = |at: usize| prim == Prim::Select && at == 0;
+        let ids = args.iter().enumerate().map(|(at, arg)| if keeps_width(at) { arg.id } else { arg.splat(width).id });
+        self.pure(Node::Prim(prim, ids.collect()), ty.with_width(width))
+    }
+}
+
+/// The result of a primitive that has nothing to compute.
+fn identity<'k>(prim: Prim, args: &[Reg<'k>]) -> Option<Reg<'k>> {
+    let is_bool = args[0].scalar() == ScalarType::Bool;
+    match (prim, args) {
+        (Prim::Select, &[_, a, b]) if a == b => Some(a),
+        (Prim::Select, &[condition, a, b]) => condition.as_bool().map(|holds| if holds { a } else { b }),
+        (Prim::And | Prim::Or, &[a, b]) if a == b => Some(a),
+        (Prim::And | Prim::Or, &[a, b]) if is_bool => [(a, b), (b, a)].into_iter().find_map(|(known, other)| {
+            known.as_bool().map(|holds| if holds == (prim == Prim::And) { other } else { known })
+        }),
+        (Prim::Shl | Prim::Shr, &[a, b]) if b.as_integer() == Some(0) => Some(a),
+        (Prim::Mul | Prim::Div, &[a, b]) if a.scalar().is_integer() && b.as_integer() == Some(1) => Some(a),
+        (Prim::Rem, &[a, b]) if a.scalar().is_integer() && b.as_integer() == Some(1) => {
+            Some(a.builder.number(a.ty(), 0))
+        }
+        (Prim::Add | Prim::Sub, &[a, b]) if a.scalar().is_integer() && b.as_integer() == Some(0) => Some(a),
+        (Prim::Not, &[a]) => match a.node() {
+            Node::Prim(Prim::Not, inner) => Some(a.builder.value(inner[0])),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// The right operand of an operator: a value, or a number that takes the left one's type.
+pub(crate) trait Operand<'k> {
+    fn beside(self, other: Reg<'k>) -> Reg<'k>;
+}
+
+impl<'k> Operand<'k> for Reg<'k> {
+    fn beside(self, _: Reg<'k>) -> Reg<'k> {
+        self
+    }
+}
+
+macro_rules! number_operands {
+    ($($number:ty),*) => {$(
+        impl<'k> Operand<'k> for $number {
+            fn beside(self, other: Reg<'k>) -> Reg<'k> {
+                other.builder.number(other.ty().with_width(1), self)
+            }
+        }
+    )*};
+}
+
+number_operands!(i32, u32, i64);
+
+macro_rules! operators {
+    ($($name:ident $method:ident $prim:ident,)*) => {$(
+        impl<'k, T: Operand<'k>> std::ops::$name<T> for Reg<'k> {
+            type Output = Self;
+
+            fn $method(self, other: T) -> Self {
+                self.binary(Prim::$prim, other)
+            }
+        }
+    )*};
+}
+
+operators! {
+    Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Rem rem Rem,
+    BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor, Shl shl Shl, Shr shr Shr,
+}
+
+impl std::ops::Not for Reg<'_> {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        self.unary(Prim::Not)
+    }
+}
+
+impl std::ops::Neg for Reg<'_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.unary(Prim::Neg)
+    }
+}
+
+impl<'k> Reg<'k> {
+    pub fn unary(self, prim: Prim) -> Self {
+        self.builder.prim(prim, &[self])
+    }
+
+    pub fn binary(self, prim: Prim, other: impl Operand<'k>) -> Self {
+        self.builder.prim(prim, &[self, other.beside(self)])
+    }
+
+    pub fn equals(self, other: impl Operand<'k>) -> Self {
+        self.binary(Prim::Eq, other)
+    }
+
+    pub fn lt(self, other: impl Operand<'k>) -> Self {
+        self.binary(Prim::Lt, other)
+    }
+
+    pub fn le(self, other: impl Operand<'k>) -> Self {
+        self.binary(Prim::Le, other)
+    }
+
+    pub fn gt(self, other: impl Operand<'k>) -> Self {
+        other.beside(self).lt(self)
+    }
+
+    pub fn ge(self, other: impl Operand<'k>) -> Self {
+        other.beside(self).le(self)
+    }
+
+    pub fn min(self, other: impl Operand<'k>) -> Self {
+        self.binary(Prim::Min, other)
+    }
+
+    pub fn max(self, other: impl Operand<'k>) -> Self {
+        self.binary(Prim::Max, other)
+    }
+
+    /// Marks an ordering that the program asks for, or any other comparison by which one of its operands may be chosen.
+    /// The printer hides those from a driver that gets `min` and `max` wrong.
+    pub fn may_choose(self) -> Self {
+        self.builder.state.borrow_mut().choosing.insert(self.id);
+        self
+    }
+
+    /// `if_true` where this condition holds.
+    pub fn select(self, if_true: Self, if_false: impl Operand<'k>) -> Self {
+        self.builder.prim(Prim::Select, &[self, if_true, if_false.beside(if_true)])
+    }
+
+    /// Converts, keeping the width. A float that becomes an integer must be in range.
+    pub fn to(self, ty: impl Into<Ty>) -> Self {
+        let (from, ty) = (self.ty(), ty.into().with_width(1));
+        if from.with_width(1) == ty {
+            return self;
+        }
+        // Going through a wider integer changes nothing, and on vectors it is dear.
+        if let Node::Prim(Prim::Convert(_), inner) = self.node()
+            && let inner = self.builder.value(inner[0])
+            && inner.ty() != from
+            && inner.scalar().is_integer()
+            && from.scalar.is_integer()
+            && from.scalar.limits().0 <= inner.scalar().limits().0
+            && from.scalar.limits().1 >= inner.scalar().limits().1
+        {
+            return inner.to(ty);
+        }
+        self.builder.typed_prim(Prim::Convert(ty.scalar), &[self], ty).splat(from.width)
+    }
+
+    /// The narrower integer type that this was converted from, if any.
+    pub fn widened_from(self) -> Option<ScalarType> {
+        let Node::Prim(Prim::Convert(to), inner) = self.node() else { return None };
+        Some(self.builder.value(inner[0]).scalar()).filter(|from| from.is_integer() && from.bytes() < to.bytes())
+    }
+
+    /// The same bits as another type.
+    pub fn bits_as(self, scalar: ScalarType) -> Self {
+        if self.ty() == Ty::from(scalar).with_width(self.width()) {
+            self
+        } else {
+            self.unary(Prim::Reinterpret(scalar))
+        }
+    }
+
+    fn unsigned(self, prim: Prim, other: impl Operand<'k>) -> Self {
+        let (other, unsigned) = (other.beside(self), self.scalar().unsigned());
+        self.to(unsigned).binary(prim, other.to(unsigned))
+    }
+
+    /// Whether `0 <= self < size`, for a size that is not negative.
+    pub fn is_within(self, size: impl Operand<'k>) -> Self {
+        self.unsigned(Prim::Lt, size)
+    }
+
+    /// Quotient and remainder of an index that is not negative.
+    pub fn div_rem(self, divisor: impl Operand<'k>) -> (Self, Self) {
+        let divisor = divisor.beside(self);
+        if divisor.as_integer() == Some(1) {
+            return (self, self.builder.index(0));
+        }
+        let quotient = self.unsigned(Prim::Div, divisor).to(self.ty());
+        let remainder = match divisor.as_integer() {
+            Some(_) => self.unsigned(Prim::Rem, divisor).to(self.ty()),
+            None => (self - quotient * divisor).opaque(),
+        };
+        (quotient, remainder)
+    }
+
+    /// The quotient of an index that is not negative, rounded up.
+    pub fn div_ceil(self, divisor: impl Operand<'k>) -> Self {
+        let divisor = divisor.beside(self);
+        (self + divisor - 1).div_rem(divisor).0
+    }
+
+    /// The same value, but one that folding does not look inside.
+    pub fn opaque(self) -> Self {
+        match self.node() {
+            Node::Poly(_) | Node::Product(_) | Node::Pack(_) => {
+                self.builder.pure(Node::Prim(Prim::Convert(self.scalar()), [self.id].into_iter().collect()), self.ty())
+            }
+            _ => self,
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Kernel specs: what each launch computes, apart from how.
+//!
+//! A spec owns its statements, so that code can be generated from it long after the entry was optimized. It is a list of
+//! stages. A stage runs a body for each point of its axes, and gives the body's values to a sink that stores, scatters,
+//! scans, bins or sorts them. A flat `reduce` has no axes, and is the one statement of its body. So a flat sum, row sums
+//! and a matrix product differ only in their axes.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::Origin;
+use crate::host_ir::{ArrayId, Expr};
+use crate::ir::{FaultSite, Function, Sink, Stmt, Value};
+
+/// An array of the host program.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct DeviceArray {
+    pub id: ArrayId,
+    pub shape: Vec<Expr>,
+    /// Whether it is known to start its buffer.
+    pub at_start: bool,
+}
+
+impl DeviceArray {
+    pub fn len(&self) -> Expr {
+        Expr::product(&self.shape)
+    }
+}
+
+/// Where a value that crosses a kernel's boundary lives.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Location {
+    Host(Expr),
+    /// A slot of the status block.
+    Slot(u32),
+    /// An array, or with no axes a scalar in memory of its own.
+    Memory(DeviceArray),
+}
+
+/// What one launch computes.
+#[derive(Clone, Debug)]
+pub(crate) struct KernelSpec {
+    pub name: String,
+    pub origin: Origin,
+    /// The entry that its statements come from, which has the types and names of their values.
+    pub function: Arc<Function>,
+    /// What the kernel reads of the host program, in a fixed order.
+    pub captures: Vec<(Value, Location)>,
+    /// Cheap statements of the host program that are repeated here to save a launch or a wait.
+    pub prologue: Vec<Stmt>,
+    /// Producers before their consumers. The grid covers the axes of the last.
+    pub stages: Vec<Stage>,
+    /// Whether an earlier kernel of the call may have failed and left garbage.
+    pub follows_failure: bool,
+    /// Each place where it can fail, with its number among the plan's. The numbers are consecutive.
+    pub fault_sites: FxHashMap<FaultSite, u32>,
+}
+
+/// One parallel operation of a kernel.
+#[derive(Clone, Debug)]
+pub(crate) struct Stage {
+    /// Each index, and how many values it takes from zero.
+    pub axes: Vec<(Value, Expr)>,
+    pub body: Vec<Stmt>,
+    /// What the body gives to the sink.
+    pub results: Vec<Value>,
+    pub sink: Sink,
+    /// Where the sink's results go. A filter's are followed by their count.
+    pub outputs: Vec<Location>,
+}
+
+impl KernelSpec {
+    /// The stage whose axes the grid covers.
+    pub fn stage(&self) -> &Stage {
+        self.stages.last().expect("a kernel has a stage")
+    }
+
+    pub fn stage_mut(&mut self) -> &mut Stage {
+        self.stages.last_mut().expect("a kernel has a stage")
+    }
+
+    pub fn statements(&self) -> impl Iterator<Item = &Stmt> {
+        self.prologue.iter().chain(self.stages.iter().flat_map(|stage| &stage.body))
+    }
+
+    /// The captured scalars that the host knows.
+    pub fn host_values(&self) -> FxHashMap<Value, Expr> {
+        let mut values = FxHashMap::default();
+        for (value, location) in &self.captures {
+            if let Location::Host(expr) = location {
+                values.insert(*value, expr.clone());
+            }
+        }
+        values
+    }
+
+    /// The size of the arrays that the kernel reads and writes.
+    pub fn bytes(&self) -> Expr {
+        let stage = self.stage();
+        let inputs = self.captures.iter().map(|(value, home)| (home, self.function.type_of(*value).scalar.bytes()));
+        let is_packed = matches!(stage.sink, Sink::Pack { .. });
+        let sizes =
+            stage.values().iter().map(|&value| if is_packed { 1 } else { self.function.type_of(value).scalar.bytes() });
+        Expr::sum(inputs.chain(stage.outputs.iter().zip(sizes)).filter_map(|(home, bytes)| match home {
+            Location::Memory(array) => Some(array.len().times(bytes as i64)),
+            _ => None,
+        }))
+    }
+
+    /// The size of what one element gives beside its key.
+    pub fn value_bytes(&self) -> i64 {
+        self.stage().values().iter().map(|&value| self.function.type_of(value).scalar.bytes() as i64).sum()
+    }
+}
+
+impl Stage {
+    /// The number of elements that the axes span.
+    pub fn elements(&self) -> Expr {
+        Expr::product(self.axes.iter().map(|(_, extent)| extent))
+    }
+
+    /// The number of bins of a `hist`.
+    pub fn bins(&self) -> Expr {
+        match &self.outputs[0] {
+            Location::Memory(array) => array.len(),
+            _ => unreachable!("a `hist` gives arrays"),
+        }
+    }
+
+    /// Whether the first result steers the sink instead of being kept.
+    pub fn has_key(&self) -> bool {
+        matches!(self.sink, Sink::Filter | Sink::Hist { .. } | Sink::Scatter { .. } | Sink::Sort)
+    }
+
+    /// The results that the sink keeps: all but the key.
+    pub fn values(&self) -> &[Value] {
+        &self.results[usize::from(self.has_key())..]
+    }
+}
