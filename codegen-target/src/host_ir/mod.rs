@@ -6,13 +6,15 @@
 
 mod arithmetic;
 mod code;
+mod kernel;
 mod purpose;
 pub mod status;
 mod step;
 mod variables;
 mod work;
 
-pub use code::{Code, Kernel};
+pub use code::Code;
+pub use kernel::{Kernel, ParameterName};
 pub use purpose::Purpose;
 pub(crate) use purpose::Purposes;
 pub use step::{Argument, Dispatch, Expr, LaunchId, Packed, PackedArray, Step};

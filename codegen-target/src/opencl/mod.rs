@@ -147,12 +147,16 @@ impl Builder {
             _ => "-w",
         };
         let (can_fail, reads_status) = (printer.live.fails, printer.live.reads_status);
-        let source = printer.prelude() + &printer.out;
+        let prelude = printer.prelude();
+        let source = prelude.concat() + &printer.out;
         // Kernels that differ need different names, to stand in one file.
         let name = format!("kernel_{:08x}", xxhash_rust::xxh3::xxh3_64(source.as_bytes()) as u32);
         let kernel = Kernel {
-            source: source.replace(&self.name, &name),
+            source: prelude.concat() + &printer.out.replace(&self.name, &name),
             name,
+            prelude_lengths: prelude.iter().map(String::len).collect(),
+            legend: Vec::new(),
+            can_idle: false,
             options: options.into(),
             group,
             local_bytes,

@@ -227,10 +227,10 @@ impl Printer<'_> {
         snippet.name()
     }
 
-    pub(super) fn prelude(&self) -> String {
-        let mut text = String::from("#pragma OPENCL FP_CONTRACT OFF\n\n");
+    pub(super) fn prelude(&self) -> Vec<String> {
+        let mut text = vec![String::from("#pragma OPENCL FP_CONTRACT OFF\n\n")];
         if self.live.doubles {
-            text += "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n\n";
+            text.push("#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n\n".into());
         }
         text.extend(self.snippets.iter().map(|snippet| snippet.definition(self.dialect) + "\n"));
         text

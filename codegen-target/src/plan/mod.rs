@@ -17,8 +17,8 @@ pub use launch::{Launch, PassedOver, Variant};
 
 use crate::Signature;
 pub use crate::host_ir::{
-    Argument, ArrayId, Code, Dispatch, Expr, Kernel, LaunchId, Output, Packed, PackedArray, Place, Predictability,
-    Purpose, ScalarId, Step, Variables, Work, status,
+    Argument, ArrayId, Code, Dispatch, Expr, Kernel, LaunchId, Output, Packed, PackedArray, ParameterName, Place,
+    Predictability, Purpose, ScalarId, Step, Variables, Work, status,
 };
 pub use crate::ir::{Fault, FaultKind, FaultSite, Note};
 

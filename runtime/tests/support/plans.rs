@@ -41,13 +41,10 @@ pub fn kernel(name: &str, group: u32, body: &str) -> Kernel {
     Kernel {
         name: name.into(),
         source,
-        options: String::new(),
         group,
-        local_bytes: 0,
-        private_bytes: 0,
-        tables: Default::default(),
         can_fail: body.contains("cmpxchg"),
         reads_status: true,
+        ..Kernel::default()
     }
 }
 
