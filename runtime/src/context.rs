@@ -8,8 +8,10 @@ use opencl_sys::{CL_CONTEXT_TERMINATED_KHR, CL_DEVICE_NOT_AVAILABLE};
 use parking_lot::Mutex;
 
 use crate::build::Builder;
-use crate::memory::{Pool, Staging};
+use crate::memory::Pool;
 use crate::profile::{Profiler, Tick};
+use crate::raw::system::check_process;
+use crate::raw::{Staging, works_in_place};
 use crate::stream::{Probe, Unchecked};
 use crate::{Error, OpenOptions, Result, TuningFile, cl};
 
@@ -88,7 +90,7 @@ impl Context {
         let (traits, device) = (Traits::new(info.target(), options), cl::DeviceId(info.id()));
         let may_share = traits.is_cpu && !traits.is_discrete && !traits.is_swapped();
         Ok(Self {
-            in_place: may_share && crate::memory::works_in_place(&handle, device)?,
+            in_place: may_share && works_in_place(&handle, device)?,
             strict: options.strict,
             order: Mutex::default(),
             unchecked: Unchecked::default(),
@@ -128,7 +130,7 @@ impl Context {
 
     /// Fails if the device can no longer be used.
     pub fn check(&self) -> Result<()> {
-        cl::check_process()?;
+        check_process()?;
         self.lost.get().cloned().map_or(Ok(()), Err)
     }
 

@@ -8,6 +8,7 @@ use cltailor_clinfo::{self as clinfo, Choice, Requirements, Selector, Target};
 use cltailor_codegen_target::Program;
 
 use crate::context::Context;
+use crate::raw::system::watch_for_fork;
 use crate::stream::Stream;
 use crate::{BuildCache, BuildStats, Error, PoolStats, Profile, Result, TuningFile, cl};
 
@@ -46,7 +47,7 @@ impl OpenOptions {
     /// Opens the device that a selector or `CLTAILOR_DEVICE` names, or else the best enabled one that meets the
     /// requirements. It is an error if the machine has no OpenCL device.
     pub fn open(&self, selector: Option<&Selector>, requirements: &Requirements) -> Result<Device> {
-        cl::enter()?;
+        watch_for_fork()?;
         let choice = clinfo::choose(selector, requirements)?;
         if choice.is_fallback { Err(Error::NoDevice(choice.reason)) } else { self.open_choice(&choice) }
     }
@@ -58,7 +59,7 @@ impl OpenOptions {
 
     /// Opens one device of an inventory.
     pub fn open_device(&self, device: &clinfo::Device) -> Result<Device> {
-        cl::enter()?;
+        watch_for_fork()?;
         self.open_in(device, || cl::Context::new(cl::DeviceId(device.id())), None)
     }
 

@@ -8,10 +8,11 @@ use cltailor_codegen_target::{Element, ScalarType};
 use opencl_sys::*;
 
 use crate::array::item::element_of;
-use crate::cl::{Command, HostSpan, ImageLayout};
+use crate::cl::{Command, ImageLayout};
 use crate::context::Context;
 use crate::error::require;
-use crate::memory::{Buffer, reserve, swap_bytes};
+use crate::memory::{Buffer, swap_bytes};
+use crate::raw::reserve;
 use crate::stream::Stream;
 use crate::{AnyArray, Device, Error, Item, Result};
 
@@ -237,26 +238,21 @@ impl Image {
     }
 
     /// Replaces its pixels, and waits until they have arrived.
-    #[allow(unsafe_code)]
     pub fn write<T: Item>(&self, pixels: &[T]) -> Result<()> {
         self.check_data(&element_of::<T>()?, size_of_val(pixels))?;
         let mut bytes = std::borrow::Cow::from(bytemuck::cast_slice::<_, u8>(pixels));
         if self.stream.context.traits.is_swapped() {
             self.swap_if_needed(bytes.to_mut());
         }
-        // SAFETY: the command only reads them, and has ended before they go.
-        let from = unsafe { HostSpan::new(bytes.as_ptr(), bytes.len()) };
-        self.stream.complete(Command::WriteImage { from, to: (&self.buffer, self.origin), extent: self.extent })
+        self.stream.write_image(&bytes, &self.buffer, self.origin, self.extent)
     }
 
     /// Waits for its pixels and copies them to a slice.
-    #[allow(unsafe_code)]
     pub fn read<T: Item + Pod>(&self, pixels: &mut [T]) -> Result<()> {
         self.check_data(&element_of::<T>()?, size_of_val(pixels))?;
-        // SAFETY: the command has ended before the borrow does.
-        let to = unsafe { HostSpan::new(pixels.as_mut_ptr().cast(), size_of_val(pixels)) };
-        self.stream.complete(Command::ReadImage { from: (&self.buffer, self.origin), to, extent: self.extent })?;
-        self.swap_if_needed(bytemuck::cast_slice_mut(pixels));
+        let bytes = bytemuck::cast_slice_mut(pixels);
+        self.stream.read_image(&self.buffer, self.origin, self.extent, bytes)?;
+        self.swap_if_needed(bytes);
         Ok(())
     }
 

@@ -12,23 +12,38 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Any thread may use any handle. The account of why that is sound is at the top of `memory/lock.rs`.
+//! Any thread may use any handle. The account of why that is sound is at the top of `raw/mod.rs`.
+#![deny(clippy::undocumented_unsafe_blocks)]
 
+#[forbid(unsafe_code)]
 mod array;
+#[forbid(unsafe_code)]
 mod build;
+#[forbid(unsafe_code)]
 mod bundle;
-mod cl;
+#[forbid(unsafe_code)]
 mod context;
+#[forbid(unsafe_code)]
 mod device;
+#[forbid(unsafe_code)]
 mod entry;
+#[forbid(unsafe_code)]
 mod error;
+#[forbid(unsafe_code)]
 mod handwritten;
+#[forbid(unsafe_code)]
 mod image;
-mod interop;
+#[forbid(unsafe_code)]
 mod memory;
+#[forbid(unsafe_code)]
 mod profile;
+#[allow(unsafe_code)]
+mod raw;
+#[forbid(unsafe_code)]
 mod score;
+#[forbid(unsafe_code)]
 mod stream;
+#[forbid(unsafe_code)]
 mod tune;
 
 pub use array::{AnyArray, Array, Item, Transfer, Vector3};
@@ -39,9 +54,10 @@ pub use error::{Error, Result};
 pub use half::f16;
 pub use handwritten::{Kernel, KernelArgument, Module};
 pub use image::{ChannelType, Channels, Image, ImageFormat};
-pub use interop::RawDevice;
 pub use memory::PoolStats;
 pub use profile::{CommandKind, CommandRecord, CommandStats, Profile, Subject, Times};
+pub use raw::RawDevice;
+use raw::cl;
 pub use score::Score;
 pub use tune::{Progress, Trial, TuneOptions, Tuning, TuningFile};
 

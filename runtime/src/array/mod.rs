@@ -18,7 +18,8 @@ pub(crate) use typed::check_shape;
 
 use crate::entry::Upstream;
 use crate::error::require;
-use crate::memory::{Access, Buffer, Locks, MemoryLock, reserve};
+use crate::memory::{Access, Buffer, Locks, MemoryLock};
+use crate::raw::reserve;
 use crate::stream::Stream;
 use crate::{Device, Result};
 

@@ -1,5 +1,4 @@
 //! Moving arrays' elements between the host and a device.
-#![allow(unsafe_code)]
 
 use std::borrow::Cow;
 use std::mem::MaybeUninit;
@@ -10,10 +9,10 @@ use cltailor_codegen_target::{Element, HostArray, ScalarType};
 
 use super::item::element_of;
 use super::{AnyArray, Array, Item, Storage};
-use crate::cl::{Command, HostSpan};
 use crate::error::require;
-use crate::memory::{Locks, Reservation, Shared, reserve, swap_bytes};
-use crate::stream::{Mark, Stream};
+use crate::memory::{Buffer, Locks, swap_bytes};
+use crate::raw::{Destination, QueuedTransfer, Shared, read_to_vec};
+use crate::stream::Stream;
 use crate::{Device, Result};
 
 impl AnyArray {
@@ -35,42 +34,28 @@ impl AnyArray {
 
     pub(super) fn write_locked(&self, bytes: &[u8], _: &Locks) -> Result<()> {
         match &self.storage {
-            Storage::Device(stream, buffer) => stream.write_bytes(&self.in_device_order(bytes), buffer, self.offset)?,
+            Storage::Device(stream, buffer) => stream.write(&self.in_device_order(bytes), buffer, self.offset)?,
             Storage::Host(memory) => memory.bytes.lock()[self.offset..][..bytes.len()].copy_from_slice(bytes),
         }
         Ok(())
     }
 
-    /// Fills `bytes`, which must be as long as the array.
-    fn read_bytes(&self, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
-        self.read_locked(bytes, &self.lock_to_read())
-    }
-
-    fn read_locked(&self, bytes: &mut [MaybeUninit<u8>], _: &Locks) -> Result<()> {
+    /// Fills a destination that is as long as the array, and gives its bytes.
+    fn read_locked<'a>(&self, destination: Destination<'a>, _: &Locks) -> Result<&'a mut [u8]> {
         self.upstream.settle()?;
-        match &self.storage {
-            Storage::Device(stream, buffer) => {
-                // SAFETY: the read has ended when it returns.
-                stream.read(buffer, self.offset, unsafe { HostSpan::new(bytes.as_mut_ptr().cast(), bytes.len()) })?
-            }
-            Storage::Host(memory) => _ = bytes.write_copy_of_slice(&memory.bytes.lock()[self.offset..][..bytes.len()]),
-        }
+        let bytes = match &self.storage {
+            Storage::Device(stream, buffer) => stream.read(buffer, self.offset, destination)?,
+            Storage::Host(memory) => destination.copy_from(&memory.bytes.lock()[self.offset..][..self.bytes()]),
+        };
         if self.is_swapped() {
-            // SAFETY: they were just written.
-            swap_bytes(&self.element, unsafe { bytes.assume_init_mut() });
+            swap_bytes(&self.element, bytes);
         }
-        Ok(())
+        Ok(bytes)
     }
 
-    /// Its bytes as items of any type whose size divides theirs. `read` must fill what it is given, or fail.
-    fn read_items<T: Item>(&self, read: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>) -> Result<Vec<T>> {
-        let count = self.bytes() / size_of::<T>().max(1);
-        let mut items = reserve::<T>(count)?;
-        // SAFETY: this is the vector's spare room, all of which the read then fills.
-        unsafe {
-            read(std::slice::from_raw_parts_mut(items.as_mut_ptr().cast(), count * size_of::<T>()))?;
-            assume_filled(items, count)
-        }
+    fn read_to(&self, destination: Destination) -> Result<()> {
+        self.read_locked(destination, &self.lock_to_read())?;
+        Ok(())
     }
 
     /// Waits for its elements and copies them to the host.
@@ -79,13 +64,14 @@ impl AnyArray {
     }
 
     pub(crate) fn to_host_locked(&self, locks: &Locks) -> Result<HostArray> {
-        let bytes = self.read_items(|bytes| self.read_locked(bytes, locks))?;
+        let bytes = read_to_vec(self.bytes(), |destination| self.read_locked(destination, locks))?;
         Ok(HostArray::new(self.element.clone(), self.shape.to_vec(), bytes)?)
     }
 
     /// Waits for its elements and copies them to as many bytes.
     pub fn read_to_bytes(&self, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
-        check_bytes(&self.element, &self.shape, bytes.len()).and_then(|()| self.read_bytes(bytes))
+        check_bytes(&self.element, &self.shape, bytes.len())?;
+        self.read_to(Destination::uninitialized(bytes))
     }
 
     /// Replaces its elements, and waits until they have arrived. Any byte but 0 is a true `bool`.
@@ -98,9 +84,8 @@ impl AnyArray {
     }
 
     /// The queue for a transfer that needs no work from the host afterwards.
-    fn for_async(&self) -> Option<(&Arc<Stream>, &crate::memory::Block)> {
-        let (stream, buffer) = self.on_opencl().ok().filter(|_| self.bytes() > 0 && !self.is_swapped())?;
-        Some((stream, buffer))
+    fn for_async(&self) -> Option<(&Arc<Stream>, &Arc<Buffer>)> {
+        if self.bytes() == 0 || self.is_swapped() { None } else { self.on_opencl().ok() }
     }
 }
 
@@ -119,20 +104,11 @@ fn check_bytes(element: &Element, shape: &[usize], given: usize) -> Result<()> {
     Ok(())
 }
 
-/// Gives a vector the first `count` items of its memory, whose bytes must all be written, if they are valid.
-unsafe fn assume_filled<T: Item>(mut items: Vec<T>, count: usize) -> Result<Vec<T>> {
-    // SAFETY: `Bits` has the layout of `T`, and takes any bytes.
-    let bits = unsafe { std::slice::from_raw_parts(items.as_ptr().cast::<T::Bits>(), count) };
-    require!(bits.iter().all(T::is_valid_bit_pattern), "the array holds bytes that are no {}", T::element());
-    // SAFETY: they were just checked.
-    unsafe { items.set_len(count) };
-    Ok(items)
-}
-
 impl<T: Item> Array<T> {
     /// Waits for its elements and copies them to the host.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        self.read_items(|bytes| self.read_bytes(bytes))
+        let count = self.bytes() / size_of::<T>().max(1);
+        read_to_vec(count, |destination| self.read_locked(destination, &self.lock_to_read()))
     }
 
     /// Waits for its elements and copies them to a slice of the same length.
@@ -141,8 +117,7 @@ impl<T: Item> Array<T> {
         T: Pod,
     {
         self.check_len(items.len())?;
-        // SAFETY: only whole bytes are written, and any make a `T`.
-        self.read_bytes(unsafe { std::slice::from_raw_parts_mut(items.as_mut_ptr().cast(), size_of_val(items)) })
+        self.read_to(Destination::initialized(bytemuck::cast_slice_mut(items)))
     }
 
     /// Waits for its elements and lends them to a function, which may change them.
@@ -153,19 +128,12 @@ impl<T: Item> Array<T> {
         T: Pod,
     {
         self.upstream.settle()?;
-        let (offset, bytes) = (self.offset, self.bytes());
+        let range = self.offset..self.offset + self.bytes();
         if let Storage::Device(stream, buffer) = &mut self.0.storage
             && let Some(buffer) = Arc::get_mut(buffer)
-            && let Some(span) = buffer.host()
+            && let Some(lent) = stream.lend_to_host(buffer, range)?
         {
-            stream.wait_for_block(buffer, true)?;
-            // SAFETY: no command uses the memory, and no other handle can start one.
-            let memory = unsafe { std::slice::from_raw_parts_mut(span.part(offset, bytes).start(), bytes) };
-            if let Ok(items) = bytemuck::try_cast_slice_mut(memory) {
-                // The function may pass the slice to a call, which must not make a second buffer over it.
-                let _reservation = Reservation::new(span.part(offset, bytes));
-                return Ok(function(items));
-            }
+            return Ok(function(lent.items));
         }
         let mut items = self.to_vec()?;
         let result = function(&mut items);
@@ -175,11 +143,9 @@ impl<T: Item> Array<T> {
     /// Queues a read of its elements.
     pub fn read_async(&self) -> Result<Transfer<T>> {
         let Some((stream, block)) = self.for_async() else { return self.to_vec().map(Transfer::ended) };
-        let mut items = reserve::<T>(self.len())?;
-        // SAFETY: the transfer keeps the vector until the command has ended.
-        let to = unsafe { HostSpan::new(items.as_mut_ptr().cast(), self.bytes()) };
         let _locks = self.lock_to_read();
-        self.start(stream, Command::Read { from: (block, self.offset), to }, items)
+        let transfer = QueuedTransfer::read(stream, block, self.offset, self.len())?;
+        Ok(Transfer(State::Queued { transfer, array: self.0.clone() }))
     }
 
     /// Queues the replacement of its elements. The wait gives the vector back.
@@ -188,50 +154,44 @@ impl<T: Item> Array<T> {
         let Some((stream, block)) = self.for_async() else {
             return self.write(&items).map(|()| Transfer::ended(items));
         };
-        // SAFETY: the transfer keeps the vector until the command has ended.
-        let from = unsafe { HostSpan::new(items.as_ptr().cast(), self.bytes()) };
         let _locks = self.lock_to_write();
-        self.start(stream, Command::Write { from, to: (block, self.offset) }, items)
-    }
-
-    fn start(&self, stream: &Arc<Stream>, command: Command, items: Vec<T>) -> Result<Transfer<T>> {
-        stream.submit(command)?;
-        Ok(Transfer { moving: Some((stream.clone(), stream.mark()?, self.0.clone())), items })
+        let transfer = QueuedTransfer::write(stream, items, block, self.offset)?;
+        Ok(Transfer(State::Queued { transfer, array: self.0.clone() }))
     }
 }
 
 /// A queued read or write. It owns the host's side of the memory; dropping it waits.
 #[must_use = "dropping a transfer waits for it"]
-pub struct Transfer<T> {
-    moving: Option<(Arc<Stream>, Mark, AnyArray)>,
-    items: Vec<T>,
+pub struct Transfer<T>(State<T>);
+
+enum State<T> {
+    Queued { transfer: QueuedTransfer<T>, array: AnyArray },
+    Ended(Vec<T>),
 }
 
 impl<T: Item> Transfer<T> {
     fn ended(items: Vec<T>) -> Self {
-        Self { moving: None, items }
+        Self(State::Ended(items))
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
     pub fn is_done(&self) -> bool {
-        self.moving.as_ref().is_none_or(|(_, mark, _)| mark.is_reached())
+        match &self.0 {
+            State::Queued { transfer, .. } => transfer.is_done(),
+            State::Ended(_) => true,
+        }
     }
 
     /// Waits, and gives the elements that were read or written.
-    pub fn wait(mut self) -> Result<Vec<T>> {
-        let items = std::mem::take(&mut self.items);
-        let Some((stream, mark, array)) = self.moving.take() else { return Ok(items) };
-        stream.wait_for_mark(&mark)?;
-        array.upstream.settle()?;
-        // SAFETY: they were either all read or all there to be written.
-        unsafe { assume_filled(items, array.len()) }
-    }
-}
-
-impl<T> Drop for Transfer<T> {
-    fn drop(&mut self) {
-        if let Some((stream, mark, _)) = &self.moving {
-            _ = stream.wait_for_mark(mark);
+    pub fn wait(self) -> Result<Vec<T>> {
+        match self.0 {
+            State::Queued { transfer, array } => {
+                let items = transfer.wait();
+                // A failed call explains any bytes that are not valid items, so it is reported first.
+                array.upstream.settle()?;
+                items
+            }
+            State::Ended(items) => Ok(items),
         }
     }
 }

@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 use crate::array::item::element_of;
 use crate::array::{Shape, alignment_of, check_shape};
 use crate::error::require;
-use crate::memory::{Locks, Slice};
+use crate::memory::Locks;
+use crate::raw::Slice;
 use crate::{AnyArray, Array, Error, Item, Result};
 
 /// One argument of a call: a scalar, an array on the device, or a slice or struct on the host.

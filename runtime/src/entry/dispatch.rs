@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cltailor_codegen_target::plan::{Argument, Dispatch, Packed};
 use smallvec::SmallVec;
 
-use super::packing::{Access, Banks};
+use super::packing::{Banks, KernelBuffer};
 use super::run::Run;
 use super::split::Load;
 use crate::build::KernelValue;
@@ -52,7 +52,7 @@ impl Run<'_> {
         let mut extras = Extras::default();
         for arg in &dispatch.args {
             match arg {
-                Argument::Status => self.status()?.hand_over(stream)?,
+                Argument::Status => self.status()?.memory.hand_over(stream)?,
                 Argument::Packed(packed) => extras.banks = Some(self.pack(packed)?),
                 Argument::Tables => extras.tables = Some(slot.tables(stream)?),
                 Argument::Spill { bytes } => extras.spill = Some(self.spill(*bytes as usize * group, groups)?),
@@ -99,7 +99,7 @@ impl Run<'_> {
                 Argument::Input(id) => KernelValue::Memory { block: &self.memory(*id)?.0, written: false },
                 Argument::Output(id) => KernelValue::Memory { block: &self.memory(*id)?.0, written: true },
                 Argument::Status => {
-                    KernelValue::Memory { block: &self.status.as_ref().expect(PREPARED).block, written: true }
+                    KernelValue::Memory { block: self.status.as_ref().expect(PREPARED).memory.block(), written: true }
                 }
                 Argument::Sequence => KernelValue::Scalar(self.sequence.into()),
                 Argument::FirstGroup => {
@@ -126,7 +126,7 @@ impl Run<'_> {
         let scalars: Vec<_> = packed.scalars.iter().map(|expr| self.value(expr)).collect();
         let mut arrays = Vec::new();
         for array in &packed.arrays {
-            arrays.push(Access { buffer: self.memory(array.array)?.0.clone(), is_written: array.is_written });
+            arrays.push(KernelBuffer { buffer: self.memory(array.array)?.0.clone(), is_written: array.is_written });
         }
         Banks::fill(self.stream, &scalars, &arrays, packed.banks as usize)
     }

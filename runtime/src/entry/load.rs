@@ -83,15 +83,6 @@ impl Device {
         Ok(options)
     }
 
-    /// Loads a ready plan.
-    ///
-    /// # Safety
-    /// A plan holds OpenCL C, which can do anything. It must be as [`specialize`] made it, or as careful.
-    #[allow(unsafe_code)]
-    pub unsafe fn load_plan(&self, plan: Plan) -> Result<Entry> {
-        self.entry(plan)
-    }
-
     pub(crate) fn entry(&self, plan: Plan) -> Result<Entry> {
         let context = &self.opencl("a plan")?.context;
         check_byte_order(plan.big_endian, context.info.target())?;

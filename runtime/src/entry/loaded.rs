@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 use super::refusal::Refusal;
 use super::results::Names;
 use super::split::Splitter;
-use super::stack;
 use super::status::Status;
 use crate::build::{BuiltKernel, Source};
 use crate::context::Context;
 use crate::memory::Buffer;
 use crate::profile::Site;
+use crate::raw::system::default_thread_stack;
 use crate::stream::{Pace, Stream};
 use crate::{Error, Result};
 
@@ -214,7 +214,9 @@ fn past_limits(kernel: &Kernel, context: &Context) -> Option<String> {
         return Some(format!("`{name}` needs groups of {}, and the limit is {}", kernel.group, traits.max_group));
     }
     let on_stack = kernel.private_bytes * u64::from(kernel.group);
-    if traits.is_cpu && on_stack > stack::room_for_arrays() {
+    // A CPU's driver runs a group on one thread, and overflowing its stack ends the process. Half of it is left for the
+    // driver and for spilled registers.
+    if traits.is_cpu && on_stack > default_thread_stack() as u64 / 2 {
         return Some(format!("`{name}` needs {on_stack} bytes of a thread's stack, which is more than half of it"));
     }
     let (needed, limit) = (kernel.local_bytes, traits.local_bytes);

@@ -10,7 +10,6 @@ mod refusal;
 mod results;
 mod run;
 mod split;
-mod stack;
 mod status;
 mod tuning;
 mod variants;
@@ -32,7 +31,8 @@ pub use results::{ResultKey, Results, Value};
 use run::{Memory, Run};
 
 use crate::error::require;
-use crate::memory::{Loan, Shared};
+use crate::raw::system::check_process;
+use crate::raw::{Loan, Shared};
 use crate::stream::Stream;
 use crate::{AnyArray, Device, Error, Result};
 
@@ -91,25 +91,16 @@ impl Entry {
     /// Runs it, and waits until its results are complete and checked.
     ///
     /// It sees its arguments unchanged throughout: another thread that writes one goes wholly before or after it.
-    #[allow(unsafe_code)]
     pub fn call(&self, args: &[Argument]) -> Result<Results> {
         let bound = self.bind(args)?;
         let (Code::Plan(loaded), Some(stream)) = (&self.code, &self.device.stream) else {
             return self.evaluate(&bound);
         };
-        // SAFETY: plans never write to an argument, results never share one's memory, and the loan ends with the call.
-        let loan = unsafe { Loan::new(stream, bound.args.iter().filter_map(|given| given.slice()))? };
-        let mut run = Run::new(loaded, stream);
-        let outcome = self.start(&mut run, &bound, &loan).and_then(|mut results| {
-            if needs_status(&run, &loaded.plan) {
-                results.fill_slots(pending::read_slots(&loaded.plan, run.read_status()?));
-            } else {
-                stream.finish_paced(&loaded.pace)?;
-            }
-            run.status.take().into_iter().for_each(|status| loaded.return_status(status));
-            Ok(results)
-        });
-        let results = outcome.or_else(|error| abandon(stream, &bound, error))?;
+        let slices = bound.args.iter().filter_map(|given| given.slice());
+        let results = Loan::during(stream, slices, |loan| {
+            let mut run = Run::new(loaded, stream);
+            self.run_to_end(&mut run, &bound, loan).or_else(|error| abandon(stream, &bound, error))
+        })?;
         bound.upstream.settle().map(|()| results)
     }
 
@@ -122,7 +113,7 @@ impl Entry {
         let mut run = Run::new(loaded, stream);
         let outcome = self.start(&mut run, &bound, &Loan::empty(stream)).and_then(|results| {
             if needs_status(&run, &loaded.plan) {
-                run.status()?.fetch(stream)?;
+                run.status()?.memory.fetch(stream)?;
             } else if let Some(status) = run.status.take() {
                 loaded.return_status(status);
             }
@@ -133,7 +124,7 @@ impl Entry {
     }
 
     fn bind<'a>(&self, args: &'a [Argument<'a>]) -> Result<Bound<'a>> {
-        crate::cl::check_process()?;
+        check_process()?;
         let signature = self.signature();
         let args = argument::order(signature, args)?;
         let mut shapes = SmallVec::<[ArgumentShape; 12]>::new();
@@ -157,6 +148,21 @@ impl Entry {
             Code::Reference(reference) => bound.check_fixed(signature, &reference.fixed)?,
         }
         Ok(bound)
+    }
+
+    /// Queues the whole plan, waits for it, and reads its scalar results.
+    fn run_to_end(&self, run: &mut Run, bound: &Bound, loan: &Loan) -> Result<Results> {
+        let loaded = run.loaded;
+        let mut results = self.start(run, bound, loan)?;
+        if needs_status(run, &loaded.plan) {
+            results.fill_slots(pending::read_slots(&loaded.plan, run.read_status()?));
+        } else {
+            run.stream.finish_paced(&loaded.pace)?;
+        }
+        if let Some(status) = run.status.take() {
+            loaded.return_status(status);
+        }
+        Ok(results)
     }
 
     /// Queues the whole plan.

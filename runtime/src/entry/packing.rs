@@ -14,7 +14,7 @@ use crate::stream::Stream;
 
 /// A buffer that a kernel uses.
 #[derive(Clone)]
-pub(super) struct Access {
+pub(super) struct KernelBuffer {
     pub buffer: Arc<Buffer>,
     pub is_written: bool,
 }
@@ -29,7 +29,7 @@ struct Position {
 /// The buffers that stand for one dispatch's packed arguments.
 pub(super) struct Banks {
     cells: Arc<Buffer>,
-    banks: Vec<Access>,
+    banks: Vec<KernelBuffer>,
     bank_parameters: usize,
     /// The buffers that the kernel writes a copy of.
     stale: Vec<(Arc<Buffer>, Position)>,
@@ -37,9 +37,9 @@ pub(super) struct Banks {
 
 impl Banks {
     /// Queues the copies that put the arrays into banks, and uploads the cells.
-    pub fn fill(stream: &Stream, scalars: &[Scalar], arrays: &[Access], bank_parameters: usize) -> Result<Self> {
+    pub fn fill(stream: &Stream, scalars: &[Scalar], arrays: &[KernelBuffer], bank_parameters: usize) -> Result<Self> {
         let buffers = distinct_by_size(arrays);
-        let sizes: Vec<usize> = buffers.iter().map(|access| access.buffer.bytes()).collect();
+        let sizes: Vec<usize> = buffers.iter().map(|used| used.buffer.bytes()).collect();
         let limit = stream.context.traits.max_allocation;
         let Some(positions) = assign(&sizes, bank_parameters, limit) else {
             let reason = format!("a kernel's arrays must fit {bank_parameters} allocations of {limit} bytes");
@@ -48,7 +48,7 @@ impl Banks {
 
         let mut banks = Vec::new();
         let mut stale = Vec::new();
-        let placed: Vec<(&Access, Position)> = buffers.iter().zip(positions).collect();
+        let placed: Vec<(&KernelBuffer, Position)> = buffers.iter().zip(positions).collect();
         for members in placed.chunk_by(|a, b| a.1.bank == b.1.bank) {
             let (last, last_position) = members[members.len() - 1];
             if members.len() == 1 {
@@ -56,25 +56,25 @@ impl Banks {
                 continue;
             }
             let bank = stream.allocate(last_position.offset + last.buffer.bytes())?;
-            for &(Access { buffer, is_written }, position) in members {
+            for &(KernelBuffer { buffer, is_written }, position) in members {
                 // Even a result is copied in, since the kernel may write only a part of it.
                 stream.copy((buffer, 0), (&bank, position.offset), buffer.bytes())?;
                 if *is_written {
                     stale.push((buffer.clone(), position));
                 }
             }
-            banks.push(Access { buffer: bank, is_written: true });
+            banks.push(KernelBuffer { buffer: bank, is_written: true });
         }
 
-        let by_id: FxHashMap<u64, Position> = placed.iter().map(|(access, at)| (access.buffer.id, *at)).collect();
+        let by_id: FxHashMap<u64, Position> = placed.iter().map(|(used, at)| (used.buffer.id, *at)).collect();
         let big_endian = stream.context.traits.big_endian;
         let mut bytes = Vec::new();
         for scalar in scalars {
             scalar.append_to(&mut bytes, big_endian);
             bytes.resize(bytes.len().next_multiple_of(Packed::CELL_BYTES), 0);
         }
-        for access in arrays {
-            let Position { bank, offset } = by_id[&access.buffer.id];
+        for used in arrays {
+            let Position { bank, offset } = by_id[&used.buffer.id];
             for word in [bank, offset / Packed::UNIT_BYTES] {
                 Scalar::from(word as u32).append_to(&mut bytes, big_endian);
             }
@@ -99,10 +99,10 @@ impl Banks {
 }
 
 /// Each buffer once, largest first. Views of one buffer so stay views of one memory.
-fn distinct_by_size(arrays: &[Access]) -> Vec<Access> {
+fn distinct_by_size(arrays: &[KernelBuffer]) -> Vec<KernelBuffer> {
     let mut sorted = arrays.to_vec();
-    sorted.sort_by_key(|access| (Reverse(access.buffer.bytes()), access.buffer.id, Reverse(access.is_written)));
-    sorted.dedup_by_key(|access| access.buffer.id);
+    sorted.sort_by_key(|used| (Reverse(used.buffer.bytes()), used.buffer.id, Reverse(used.is_written)));
+    sorted.dedup_by_key(|used| used.buffer.id);
     sorted
 }
 

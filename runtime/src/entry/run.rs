@@ -109,7 +109,7 @@ impl<'a> Run<'a> {
     /// Waits for what is queued, and stops at a fault.
     pub fn read_status(&mut self) -> Result<&Status> {
         let (loaded, stream) = (self.loaded, self.stream);
-        self.status()?.fetch(stream)?;
+        self.status()?.memory.fetch(stream)?;
         stream.finish_paced(&loaded.pace)?;
         self.may_have_failed = false;
         let status = self.status()?;

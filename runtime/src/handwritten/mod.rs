@@ -118,30 +118,18 @@ impl Kernel {
         self.built.group_limit
     }
 
-    /// Queues one work-item for each point of a 1-, 2- or 3-D extent, in groups shaped for the target.
-    ///
-    /// # Safety
-    /// As for [`launch_grouped`](Self::launch_grouped). The kernel must ignore the work-items past the extent.
-    #[allow(unsafe_code)]
-    pub unsafe fn launch(&self, extent: &[usize], args: &[KernelArgument]) -> Result<()> {
-        self.check_dimensions(extent)?;
+    /// Queues it over an extent, in groups of a given size or else in ones shaped for the target.
+    pub(crate) fn enqueue(&self, extent: &[usize], group: Option<&[usize]>, args: &[KernelArgument]) -> Result<()> {
+        require!((1..=3).contains(&extent.len()), "`{}` needs one to three sizes, not {extent:?}", self.built.name);
+        if let Some(group) = group {
+            require!(group.len() == extent.len() && !group.contains(&0), "groups of {group:?} cannot cover {extent:?}");
+            return self.run(extent, group, args);
+        }
         let group = match self.interface.required_group {
             Some(group) => group,
             None => self.choose_group(extent)?,
         };
         self.run(extent, &group[..extent.len()], args)
-    }
-
-    /// The same in groups of a given size. The extent is rounded up to whole groups.
-    ///
-    /// # Safety
-    /// The kernel must stay within its arguments' memory, not write through `const` parameters, and leave each `bool`
-    /// 0 or 1. Arguments of types that the driver does not name, such as structs, must have the right layout.
-    #[allow(unsafe_code)]
-    pub unsafe fn launch_grouped(&self, extent: &[usize], group: &[usize], args: &[KernelArgument]) -> Result<()> {
-        self.check_dimensions(extent)?;
-        require!(group.len() == extent.len() && !group.contains(&0), "groups of {group:?} cannot cover {extent:?}");
-        self.run(extent, group, args)
     }
 
     fn choose_group(&self, extent: &[usize]) -> Result<[usize; 3]> {
@@ -151,11 +139,6 @@ impl Kernel {
             Geometry::cover_within(&sizes[..extent.len()], self.group_limit().try_into().unwrap_or(u32::MAX), target)
                 .map_err(|error| Error::Unsupported(format!("`{}` cannot run: {error}", self.built.name)))?;
         Ok([0, 1, 2].map(|axis| geometry.local.get(axis).map_or(1, |&size| size as usize)))
-    }
-
-    fn check_dimensions(&self, extent: &[usize]) -> Result<()> {
-        require!((1..=3).contains(&extent.len()), "`{}` needs one to three sizes, not {extent:?}", self.built.name);
-        Ok(())
     }
 
     fn check_group(&self, target: &cltailor_clinfo::Target, group: &[usize]) -> Result<()> {

@@ -1,24 +1,7 @@
-//! Keeping operations on one array apart. This is the account of why safe code cannot race on a device's memory.
+//! Keeping operations on one array apart, which is rule 2 of the [account of soundness](crate::raw).
 //!
-//! Generated kernels are safe for any arguments, but only for arguments that stay the same: a sort counts keys in one
-//! kernel and stores by those counts in the next. Arrays are shared handles that any thread may write, so the borrow
-//! checker cannot give that guarantee. Three rules do.
-//!
-//! 1. **An operation locks the arrays that it uses while it queues its commands.** An operation is one public method,
-//!    such as a call, a transfer, a fill or a copy. It holds each buffer's [`MemoryLock`] from before its first command
-//!    until after its last is queued, and while the host itself copies to or from the memory. Readers share the lock,
-//!    and a writer has it alone. So two operations that conflict are queued one wholly before the other. Views and
-//!    clones have the lock of their buffer, whichever queue they use.
-//! 2. **Commands that conflict run in the order they were queued.** Each block remembers its last readers and writer
-//!    (`stream::Uses`). A later command on another queue is held behind them, and the host waits for them before it
-//!    touches the memory in place. That is why a lock need not be held while the device works.
-//! 3. **Host memory outlives the commands that use it.** A blocking transfer waits before it returns, after a failure
-//!    too. A [`Transfer`](crate::Transfer) owns its vector and waits when it is dropped, so forgetting one only leaks.
-//!    A buffer over a vector owns it until the driver lets go. A slice is used in place only by a blocking call, which
-//!    waits even if it unwinds, and memory is lent to `with_slice` only through the sole handle to it.
-//!
-//! A call's temporaries and results need no lock, since nothing else can reach them until its last command is queued.
-//! Nor do images: the host never touches them in place, and no call takes one.
+//! Readers share a buffer's lock, and a writer has it alone. Views and clones have the lock of their buffer, whichever
+//! queue they use.
 //!
 //! There is no deadlock. An operation takes all its locks at once, in the order of their addresses, and each only once.
 //! While it holds them it runs no code of the caller's, and waits only for the device and for locks whose holders take

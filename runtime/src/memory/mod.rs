@@ -1,26 +1,24 @@
-//! Device memory: where it comes from, and how it reaches the host.
+//! Device memory: its blocks, their pool and their locks.
 
-mod host;
+mod byte_order;
+mod copy;
 mod lock;
 mod pool;
-mod share;
-mod staging;
-mod transfer;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-pub(crate) use host::{copy_bytes, reserve, swap_bytes, works_in_place};
+pub(crate) use byte_order::swap_bytes;
 pub(crate) use lock::{Access, Locks, MemoryLock};
 pub(crate) use pool::Pool;
 pub use pool::PoolStats;
-pub(crate) use share::{Loan, Reservation, Shared, Slice};
-pub(crate) use staging::Staging;
 
-use crate::cl::{self, HostSpan, ImageLayout};
+use crate::cl::{self, ImageLayout};
 use crate::context::Context;
+use crate::raw::HostSpan;
+use crate::raw::system::check_process;
 use crate::stream::Uses;
 
 /// Every buffer starts and ends at a multiple of this.
@@ -75,7 +73,7 @@ impl Block {
 
     /// Its memory, if the host can use it in place.
     pub fn host(&self) -> Option<HostSpan> {
-        self.host.filter(|_| !self.exposed.load(Relaxed))
+        if self.exposed.load(Relaxed) { None } else { self.host }
     }
 
     /// Gives the handle away. The block will not be pooled.
@@ -110,7 +108,10 @@ impl std::ops::Deref for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if let Some(block) = self.block.take().filter(|_| self.pooled && cl::check_process().is_ok()) {
+        if let Some(block) = self.block.take()
+            && self.pooled
+            && check_process().is_ok()
+        {
             self.context.pool.give_back(block);
         }
     }

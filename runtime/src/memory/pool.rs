@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use opencl_sys::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES};
 use parking_lot::Mutex;
 
-use super::{ALIGNMENT, Block, Buffer, Layout, MemoryLock, host};
+use super::{ALIGNMENT, Block, Buffer, Layout, MemoryLock};
 use crate::cl::ImageLayout;
+use crate::raw::block_in_host_memory;
 use crate::stream::{Queue, Stream};
 use crate::{Error, Result};
 
@@ -172,7 +173,7 @@ impl Stream {
     pub fn create_block(&self, layout: Layout) -> Result<Block> {
         let handle = &self.context.handle;
         match layout {
-            Layout::Buffer(bytes) if self.context.in_place => host::block(handle, bytes),
+            Layout::Buffer(bytes) if self.context.in_place => block_in_host_memory(handle, bytes),
             Layout::Buffer(bytes) => Ok(Block::new(handle.buffer(bytes)?, layout, None)),
             Layout::Image(image) => Ok(Block::new(handle.image(&image)?, layout, None)),
         }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::Queue;
+use crate::raw::system;
 
 /// A kernel that never ends must not keep the process alive.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -20,15 +21,13 @@ pub(super) fn watch(queue: &Arc<Queue>) {
 }
 
 /// Call it after a kernel has run: exit handlers run last to first, so this one then precedes the compiler's.
-#[allow(unsafe_code)]
 pub(crate) fn drain_at_exit() {
     static REGISTER: Once = Once::new();
-    // SAFETY: the handler does not unwind or call `exit`.
-    REGISTER.call_once(|| _ = unsafe { libc::atexit(drain) });
+    REGISTER.call_once(|| system::at_exit(drain));
 }
 
 extern "C" fn drain() {
-    if crate::cl::check_process().is_err() {
+    if system::check_process().is_err() {
         return;
     }
     let deadline = Instant::now() + PATIENCE;

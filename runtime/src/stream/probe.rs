@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use opencl_sys::CL_DEVICE_NOT_AVAILABLE;
 
-use crate::cl::{self, Command, HostSpan};
+use crate::cl::{self, Command};
 use crate::context::Context;
 use crate::memory::{ALIGNMENT, Block, Layout};
 use crate::profile::Tick;
@@ -41,15 +41,11 @@ impl Probe {
         self.queue.enqueue(&Command::Fill { pattern, to: (&self.block, 0), bytes: pattern.len() }, with_event)
     }
 
-    #[allow(unsafe_code)]
     fn check_alive(&mut self, context: &Context) -> Result<()> {
         self.write_next(false)?;
-        let mut read_back = !self.word;
-        // SAFETY: the command is waited for while the variable lasts.
-        let to = unsafe { HostSpan::new((&raw mut read_back).cast(), size_of::<u32>()) };
-        self.queue.enqueue(&Command::Read { from: (&self.block, 0), to }, false)?;
-        context.finish(&self.queue)?;
-        if read_back != self.word {
+        let mut read_back = (!self.word).to_ne_bytes();
+        context.read_on(&self.queue, &self.block, &mut read_back)?;
+        if read_back != self.word.to_ne_bytes() {
             return Err(Error::Driver { call: "a test of the device after a wait", code: CL_DEVICE_NOT_AVAILABLE });
         }
         Ok(())

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Queue, Stream, Ticket};
 use crate::memory::Block;
+use crate::raw::system::check_process;
 use crate::{Result, cl};
 
 /// On a CPU device, waking a sleeping host costs more than a small kernel, but polling takes a core from a larger one.
@@ -61,7 +62,7 @@ impl Stream {
     }
 
     fn wait_for(&self, queue: &Queue, poll: bool) -> Result<()> {
-        cl::check_process()?;
+        check_process()?;
         let (handle, submitted, last) = {
             let mut state = queue.state.lock();
             (state.handle.clone(), state.submitted, state.last.take())
@@ -102,7 +103,7 @@ impl Stream {
 
     /// Marks the end of what is queued, and sets the device going. If that fails, it waits instead.
     pub fn mark(&self) -> Result<Mark> {
-        cl::check_process()?;
+        check_process()?;
         let marked = {
             let state = self.queue.state.lock();
             state.handle.mark().map(|event| Mark { event, ticket: Ticket(self.queue.clone(), state.submitted) })

@@ -1,16 +1,16 @@
-//! Sharing OpenCL objects with the host program.
-#![allow(unsafe_code)]
+//! The public `unsafe` functions: sharing OpenCL objects with the host program, and running kernels that it wrote.
 
 use std::sync::Arc;
 
 use cltailor_codegen_target::Element;
+use cltailor_codegen_target::plan::Plan;
 use opencl_sys::{cl_command_queue, cl_context, cl_device_id, cl_mem};
 
 use crate::array::item::element_of;
 use crate::array::{Storage, bytes_of};
 use crate::error::require;
 use crate::memory::{Block, Buffer, Layout};
-use crate::{AnyArray, Array, Device, Error, Image, Item, OpenOptions, Result, cl};
+use crate::{AnyArray, Array, Device, Entry, Error, Image, Item, Kernel, KernelArgument, OpenOptions, Result, cl};
 
 /// The OpenCL objects behind a [`Device`]. They are not retained for the caller.
 #[derive(Clone, Copy, Debug)]
@@ -32,11 +32,15 @@ impl OpenOptions {
     /// `queue` must be a valid command queue, or null.
     pub unsafe fn adopt(&self, queue: cl_command_queue) -> Result<Device> {
         require!(!queue.is_null(), "the queue to adopt is null");
-        cl::enter()?;
+        super::system::watch_for_fork()?;
         // SAFETY: as the caller promises.
         let queue = unsafe { cl::Queue::retain(queue)? };
-        let (context, device, is_in_order) = queue.describe()?;
-        require!(is_in_order, "the queue to adopt runs commands out of order; make one that runs them in order");
+        let context = queue.context()?;
+        let device = queue.device()?;
+        require!(
+            queue.is_in_order()?,
+            "the queue to adopt runs commands out of order; make one that runs them in order"
+        );
         // SAFETY: the context, which the device keeps, holds a reference to it.
         let info = unsafe { cltailor_clinfo::Device::from_raw(device.0) };
         self.open_in(&info.map_err(|error| Error::NoDevice(error.to_string()))?, || Ok(context), Some(queue))
@@ -51,6 +55,14 @@ impl Device {
     pub unsafe fn adopt(queue: cl_command_queue) -> Result<Self> {
         // SAFETY: as the caller promises.
         unsafe { OpenOptions::default().adopt(queue) }
+    }
+
+    /// Loads a ready plan.
+    ///
+    /// # Safety
+    /// A plan holds OpenCL C, which can do anything. It must be as [`specialize`](cltailor_codegen_target::specialize) made it, or as careful.
+    pub unsafe fn load_plan(&self, plan: Plan) -> Result<Entry> {
+        self.entry(plan)
     }
 
     /// Its OpenCL objects.
@@ -93,7 +105,8 @@ impl Device {
         let Some(size) = memory.buffer_bytes(&stream.context.handle)? else {
             return Err(Error::Invalid(format!("the object to adopt is no buffer in the context of {}", self.name())));
         };
-        let (bytes, alignment) = (bytes_of(&element, shape), crate::array::alignment_of(&element));
+        let bytes = bytes_of(&element, shape);
+        let alignment = crate::array::alignment_of(&element);
         require!(
             offset.saturating_add(bytes) <= size,
             "{element}{shape:?} at byte {offset} is past a buffer of {size} bytes"
@@ -104,6 +117,25 @@ impl Device {
         );
         let buffer = Buffer::foreign(Block::new(memory, Layout::Buffer(size), None), stream.context.clone());
         Ok(AnyArray::new(element, shape, Storage::Device(stream.clone(), Arc::new(buffer)), offset))
+    }
+}
+
+impl Kernel {
+    /// Queues one work-item for each point of a 1-, 2- or 3-D extent, in groups shaped for the target.
+    ///
+    /// # Safety
+    /// As for [`launch_grouped`](Self::launch_grouped). The kernel must ignore the work-items past the extent.
+    pub unsafe fn launch(&self, extent: &[usize], args: &[KernelArgument]) -> Result<()> {
+        self.enqueue(extent, None, args)
+    }
+
+    /// The same in groups of a given size. The extent is rounded up to whole groups.
+    ///
+    /// # Safety
+    /// The kernel must stay within its arguments' memory, not write through `const` parameters, and leave each `bool`
+    /// 0 or 1. Arguments of types that the driver does not name, such as structs, must have the right layout.
+    pub unsafe fn launch_grouped(&self, extent: &[usize], group: &[usize], args: &[KernelArgument]) -> Result<()> {
+        self.enqueue(extent, Some(group), args)
     }
 }
 

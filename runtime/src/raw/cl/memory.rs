@@ -1,14 +1,14 @@
 //! Creating buffers and images.
 
 use std::any::Any;
-use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use opencl_sys::*;
 
-use super::{Context, HostSpan, Memory, Queue, call, create, query, value};
+use super::{Context, Memory, Queue, call, create, query, value};
 use crate::Result;
+use crate::raw::HostSpan;
 
 /// All that tells one image's memory from another's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,63 +29,38 @@ impl Context {
         create!(clCreateBuffer(self.0, CL_MEM_READ_WRITE, bytes, null_mut())).map(Memory)
     }
 
-    /// A buffer that an NVIDIA device reaches across the bus, by `cl_nv_create_buffer`.
-    pub fn buffer_on_host(&self, platform: cl_platform_id, bytes: usize) -> Result<Memory> {
-        type Create =
-            unsafe extern "system" fn(cl_context, cl_mem_flags, cl_bitfield, usize, *mut c_void, *mut cl_int) -> cl_mem;
-        const LOCATION_HOST: cl_bitfield = 1;
-        let call = "clCreateBufferNV";
-        let address = super::invoke(call, |table| {
-            table
-                .clGetExtensionFunctionAddressForPlatform(platform, c"clCreateBufferNV".as_ptr())
-                .filter(|address| !address.is_null())
-        })?;
-        let mut code = 0;
-        // SAFETY: the extension gives the function this signature.
-        let memory = unsafe {
-            std::mem::transmute::<*mut c_void, Create>(address)(
-                self.0,
-                CL_MEM_READ_WRITE,
-                LOCATION_HOST,
-                bytes,
-                null_mut(),
-                &mut code,
-            )
-        };
-        super::check(call, code).map(|()| Memory(memory))
-    }
-
     /// A buffer that lives in host memory. The memory's `owner` is dropped when the driver has done with it.
-    pub fn buffer_in(&self, span: HostSpan, owner: Option<Box<dyn Any + Send>>) -> Result<Memory> {
-        unsafe extern "C" fn release(_: cl_mem, owner: *mut c_void) {
-            // SAFETY: it is the box below, and a driver calls this once.
-            drop(unsafe { Box::<Box<dyn Any + Send>>::from_raw(owner.cast()) });
-        }
+    pub(in crate::raw) fn buffer_in(&self, span: HostSpan, owner: Option<Box<dyn Any + Send>>) -> Result<Memory> {
         let flags = CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR;
-        let memory = Memory(create!(clCreateBuffer(self.0, flags, span.bytes, span.start.cast()))?);
-        let Some(owner) = owner else { return Ok(memory) };
-        let owner = Box::into_raw(Box::new(owner)).cast();
-        if let Err(error) = call!(clSetMemObjectDestructorCallback(memory.0, Some(release), owner)) {
-            drop(memory);
-            // SAFETY: the driver did not take the box, and no command has used the buffer.
-            unsafe { release(null_mut(), owner) };
-            return Err(error);
+        let memory = Memory(create!(clCreateBuffer(self.0, flags, span.bytes(), span.start().cast()))?);
+        match owner {
+            Some(owner) => memory.keeping(owner),
+            None => Ok(memory),
         }
-        Ok(memory)
     }
 
     pub fn image(&self, layout: &ImageLayout) -> Result<Memory> {
         let [image_channel_order, image_channel_data_type] = layout.format;
         let format = cl_image_format { image_channel_order, image_channel_data_type };
-        // SAFETY: it holds integers and a raw pointer.
-        let mut description: cl_image_desc = unsafe { std::mem::zeroed() };
-        description.image_type = image_type(layout.is_3d);
-        [description.image_width, description.image_height, description.image_depth] = layout.extent;
+        let [image_width, image_height, image_depth] = layout.extent;
+        let description = cl_image_desc {
+            image_type: image_type(layout.is_3d),
+            image_width,
+            image_height,
+            image_depth,
+            image_array_size: 0,
+            image_row_pitch: 0,
+            image_slice_pitch: 0,
+            num_mip_levels: 0,
+            num_samples: 0,
+            buffer: null_mut(),
+        };
         create!(clCreateImage(self.0, CL_MEM_READ_WRITE, &format, &description, null_mut())).map(Memory)
     }
 
     pub fn image_formats(&self, is_3d: bool) -> Result<Vec<[cl_uint; 2]>> {
-        let (kind, mut count) = (image_type(is_3d), 0);
+        let kind = image_type(is_3d);
+        let mut count = 0;
         call!(clGetSupportedImageFormats(self.0, CL_MEM_READ_WRITE, kind, 0, null_mut(), &mut count))?;
         let mut formats = vec![[0; 2]; count as usize];
         if count > 0 {
@@ -102,14 +77,12 @@ impl Memory {
     }
 
     /// Queues a mapping of its first bytes, which may be read after the next wait.
-    pub fn map(&self, queue: &Queue, bytes: usize) -> Result<HostSpan> {
-        let start =
-            create!(clEnqueueMapBuffer(queue.0, self.0, CL_FALSE, CL_MAP_READ, 0, bytes, 0, null(), null_mut()))?;
-        Ok(HostSpan { start: start.cast(), bytes })
+    pub(in crate::raw) fn map(&self, queue: &Queue, bytes: usize) -> Result<HostSpan> {
+        self.map_with(queue, CL_FALSE, CL_MAP_READ, bytes)
     }
 
-    pub fn unmap(&self, queue: &Queue, span: HostSpan) -> Result<()> {
-        call!(clEnqueueUnmapMemObject(queue.0, self.0, span.start.cast(), 0, null(), null_mut()))
+    pub(in crate::raw) fn unmap(&self, queue: &Queue, span: HostSpan) -> Result<()> {
+        call!(clEnqueueUnmapMemObject(queue.0, self.0, span.start().cast(), 0, null(), null_mut()))
     }
 
     /// Its size, if it is a buffer of this context.
@@ -122,7 +95,7 @@ impl Memory {
 }
 
 /// Host memory that a device reaches by DMA: a buffer that the driver allocated, mapped for its whole life.
-pub(crate) struct Pinned {
+pub(in crate::raw) struct Pinned {
     span: HostSpan,
     memory: Memory,
     queue: Arc<Queue>,
@@ -132,9 +105,8 @@ impl Pinned {
     pub fn new(context: &Context, queue: Arc<Queue>, bytes: usize) -> Result<Self> {
         let flags = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR;
         let memory = Memory(create!(clCreateBuffer(context.0, flags, bytes, null_mut()))?);
-        let access = CL_MAP_READ | CL_MAP_WRITE;
-        let start = create!(clEnqueueMapBuffer(queue.0, memory.0, CL_TRUE, access, 0, bytes, 0, null(), null_mut()))?;
-        Ok(Self { span: HostSpan { start: start.cast(), bytes }, memory, queue })
+        let span = memory.map_with(&queue, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, bytes)?;
+        Ok(Self { span, memory, queue })
     }
 
     /// Its memory, which goes with it.

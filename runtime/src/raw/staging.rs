@@ -2,10 +2,11 @@
 
 use parking_lot::Mutex;
 
+use super::HostSpan;
+use super::cl::{Command, Pinned};
 use super::host::{MAX_THREADS, in_parallel};
-use super::{Block, copy_bytes};
 use crate::Result;
-use crate::cl::{Command, HostSpan, Pinned};
+use crate::memory::Block;
 use crate::stream::{Mark, Stream};
 
 const CHUNK: usize = 4 << 20;
@@ -19,7 +20,9 @@ impl Staging {
     pub const WORTHWHILE: usize = 8 << 20;
 
     pub fn release(&self) {
-        self.0.iter().for_each(|lane| *lane.lock() = None);
+        for chunks in &self.0 {
+            *chunks.lock() = None;
+        }
     }
 }
 
@@ -34,7 +37,7 @@ struct Piece {
 impl Stream {
     pub(super) fn write_staged(&self, from: HostSpan, block: &Block, offset: usize) -> Result<()> {
         let start = |piece: Piece| {
-            copy_bytes(piece.host, piece.pinned);
+            piece.host.copy_to(piece.pinned);
             self.submit(Command::Write { from: piece.pinned, to: (block, offset + piece.offset) })
         };
         self.stage(from, start, |_| ())
@@ -43,17 +46,18 @@ impl Stream {
     pub(super) fn read_staged(&self, block: &Block, offset: usize, to: HostSpan) -> Result<()> {
         let start =
             |piece: Piece| self.submit(Command::Read { from: (block, offset + piece.offset), to: piece.pinned });
-        self.stage(to, start, |piece| copy_bytes(piece.pinned, piece.host))
+        self.stage(to, start, |piece| piece.pinned.copy_to(piece.host))
     }
 
+    /// Moves `host` a chunk at a time. `start` queues a chunk's command, and `end` runs once that has ended.
     fn stage(
         &self,
         host: HostSpan,
         start: impl Fn(Piece) -> Result<()> + Sync,
         end: impl Fn(Piece) + Sync,
     ) -> Result<()> {
-        in_parallel(host.bytes(), |lane, first, bytes| {
-            let mut lane = self.context.staging.0[lane].lock();
+        in_parallel(host.bytes(), |part| {
+            let mut lane = self.context.staging.0[part.index].lock();
             let chunks = match &mut *lane {
                 Some(pinned) => pinned.span(),
                 none => none.insert(Pinned::new(&self.context.handle, self.handle(), 2 * CHUNK)?).span(),
@@ -62,8 +66,9 @@ impl Stream {
                 moving.map_or(Ok(()), |(piece, mark)| self.wait_for_mark(&mark).map(|()| end(piece)))
             };
             let mut moving = None;
-            let moved = (0..bytes).step_by(CHUNK).try_for_each(|done| {
-                let (offset, size) = (first + done, CHUNK.min(bytes - done));
+            let moved = (0..part.bytes).step_by(CHUNK).try_for_each(|done| {
+                let offset = part.offset + done;
+                let size = CHUNK.min(part.bytes - done);
                 let piece =
                     Piece { host: host.part(offset, size), pinned: chunks.part(done % (2 * CHUNK), size), offset };
                 start(piece)?;

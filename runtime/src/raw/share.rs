@@ -3,7 +3,6 @@
 //! OpenCL leaves commands undefined if the host memory of two `CL_MEM_USE_HOST_PTR` buffers overlaps. Slices do overlap:
 //! one may be passed twice, or by two threads. Neighbours can too, since a buffer starts at the aligned address before
 //! its slice. So the process keeps one record of the memory that buffers lie over, and what is taken is copied instead.
-#![allow(unsafe_code)]
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -11,11 +10,12 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use super::{ALIGNMENT, Block, Buffer, Layout};
+use super::HostSpan;
 use crate::Result;
-use crate::cl::HostSpan;
+use crate::memory::{ALIGNMENT, Block, Buffer, Layout};
 use crate::stream::Stream;
 
 /// Below this, a copy costs less than a new buffer.
@@ -25,13 +25,13 @@ const WORTH_SHARING: usize = 1 << 18;
 static RESERVED: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
 /// A range of addresses over which no other buffer is made while this lasts.
-pub(crate) struct Reservation {
+struct Reservation {
     start: usize,
 }
 
 impl Reservation {
     /// Gives `None` if any of the memory is reserved already.
-    pub fn new(span: HostSpan) -> Option<Self> {
+    fn new(span: HostSpan) -> Option<Self> {
         let Range { start, end } = buffer_range(span);
         let mut reserved = RESERVED.lock();
         let last_before_end = reserved.range(..end).next_back();
@@ -88,6 +88,24 @@ impl Stream {
         let owner = Box::new((reservation, std::mem::take(items)));
         Ok(Some(Shared { buffer: self.buffer_over(span, Some(owner))?, offset: span.start().addr() % ALIGNMENT }))
     }
+
+    /// Waits for a range of a buffer's bytes, and lends them to the host if they lie in its memory and are aligned.
+    pub fn lend_to_host<'a, T: Pod>(&self, buffer: &'a mut Buffer, range: Range<usize>) -> Result<Option<Lent<'a, T>>> {
+        let Some(whole) = buffer.host() else { return Ok(None) };
+        self.wait_for_block(buffer, true)?;
+        let span = whole.part(range.start, range.len());
+        // SAFETY: no command uses the memory, and nothing can queue one while the buffer is borrowed.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(span.start(), span.bytes()) };
+        let Ok(items) = bytemuck::try_cast_slice_mut(bytes) else { return Ok(None) };
+        Ok(Some(Lent { items, _reservation: Reservation::new(span) }))
+    }
+}
+
+/// A buffer's own memory, as a slice.
+pub(crate) struct Lent<'a, T> {
+    pub items: &'a mut [T],
+    /// The host may pass the slice to a call, which must not make a second buffer over it.
+    _reservation: Option<Reservation>,
 }
 
 /// A slice that a call would like to read in place, with the alignment that its scalars need.
@@ -121,11 +139,13 @@ impl<'a> Loan<'a> {
         Self { stream, ranges: Vec::new(), slices: PhantomData }
     }
 
-    /// Makes buffers over the slices that are worth it and are free. Those that overlap get one buffer between them.
-    ///
-    /// # Safety
-    /// The buffers must only be read, and only until the loan is dropped, which it must be.
-    pub unsafe fn new(stream: &'a Stream, slices: impl Iterator<Item = Slice<'a>>) -> Result<Self> {
+    /// Runs `call` with buffers over the slices that are worth it and are free. Those that overlap get one buffer
+    /// between them. The buffers are only for a plan's arguments, which no kernel writes and no result shares.
+    pub fn during<R>(
+        stream: &'a Stream,
+        slices: impl Iterator<Item = Slice<'a>>,
+        call: impl FnOnce(&Self) -> Result<R>,
+    ) -> Result<R> {
         let mut spans = Vec::new();
         for slice in slices {
             if stream.should_share(slice.span(), slice.alignment) {
@@ -155,7 +175,7 @@ impl<'a> Loan<'a> {
                 loan.ranges.push(LentRange { addresses: buffer_range(span), buffer, _reservation: reservation });
             }
         }
-        Ok(loan)
+        call(&loan)
     }
 
     /// Where a slice is on the device, if it was lent.

@@ -8,37 +8,7 @@ use super::{Event, Queue, call};
 use crate::Result;
 use crate::build::{BuiltKernel, KernelValue};
 use crate::memory::Block;
-
-/// Host memory for a command or a buffer to use.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct HostSpan {
-    pub(super) start: *mut u8,
-    pub(super) bytes: usize,
-}
-
-// SAFETY: whoever makes one answers for the memory.
-unsafe impl Send for HostSpan {}
-unsafe impl Sync for HostSpan {}
-
-impl HostSpan {
-    /// The memory must outlive every use of the span, queued commands included, and be writable if any writes to it.
-    pub unsafe fn new(start: *const u8, bytes: usize) -> Self {
-        Self { start: start.cast_mut(), bytes }
-    }
-
-    pub fn start(self) -> *mut u8 {
-        self.start
-    }
-
-    pub fn bytes(self) -> usize {
-        self.bytes
-    }
-
-    pub fn part(self, offset: usize, bytes: usize) -> Self {
-        assert!(offset <= self.bytes && bytes <= self.bytes - offset);
-        Self { start: self.start.wrapping_add(offset), bytes }
-    }
-}
+use crate::raw::HostSpan;
 
 /// A buffer and a byte offset.
 type InBuffer<'a> = (&'a Block, usize);
@@ -92,33 +62,34 @@ impl Queue {
         }
         let raw = |block: &Block| block.memory().0;
         match command {
-            Command::Read { from, to } => {
-                enqueue!(clEnqueueReadBuffer(raw(from.0), CL_FALSE, from.1, to.bytes, to.start.cast()))
+            Command::Read { from: (buffer, offset), to } => {
+                enqueue!(clEnqueueReadBuffer(raw(buffer), CL_FALSE, *offset, to.bytes(), to.start().cast()))
             }
-            Command::Write { from, to } => {
-                enqueue!(clEnqueueWriteBuffer(raw(to.0), CL_FALSE, to.1, from.bytes, from.start.cast()))
+            Command::Write { from, to: (buffer, offset) } => {
+                enqueue!(clEnqueueWriteBuffer(raw(buffer), CL_FALSE, *offset, from.bytes(), from.start().cast()))
             }
-            Command::Fill { pattern, to, bytes } => {
-                enqueue!(clEnqueueFillBuffer(raw(to.0), pattern.as_ptr().cast(), pattern.len(), to.1, *bytes))
+            Command::Fill { pattern, to: (buffer, offset), bytes } => {
+                enqueue!(clEnqueueFillBuffer(raw(buffer), pattern.as_ptr().cast(), pattern.len(), *offset, *bytes))
             }
-            Command::Copy { from, to, bytes } => {
-                enqueue!(clEnqueueCopyBuffer(raw(from.0), raw(to.0), from.1, to.1, *bytes))
+            Command::Copy { from: (from, from_offset), to: (to, to_offset), bytes } => {
+                enqueue!(clEnqueueCopyBuffer(raw(from), raw(to), *from_offset, *to_offset, *bytes))
             }
             Command::ReadImage { from: (image, at), to, extent } => {
-                enqueue!(clEnqueueReadImage(raw(image), CL_FALSE, at.as_ptr(), extent.as_ptr(), 0, 0, to.start.cast()))
+                let to = to.start().cast();
+                enqueue!(clEnqueueReadImage(raw(image), CL_FALSE, at.as_ptr(), extent.as_ptr(), 0, 0, to))
             }
             Command::WriteImage { from, to: (image, at), extent } => {
-                let from = from.start.cast();
+                let from = from.start().cast();
                 enqueue!(clEnqueueWriteImage(raw(image), CL_FALSE, at.as_ptr(), extent.as_ptr(), 0, 0, from))
             }
-            Command::CopyImage { from, to, extent } => {
-                enqueue!(clEnqueueCopyImage(raw(from.0), raw(to.0), from.1.as_ptr(), to.1.as_ptr(), extent.as_ptr()))
+            Command::CopyImage { from: (from, from_at), to: (to, to_at), extent } => {
+                enqueue!(clEnqueueCopyImage(raw(from), raw(to), from_at.as_ptr(), to_at.as_ptr(), extent.as_ptr()))
             }
-            Command::BufferToImage { from, to, extent } => {
-                enqueue!(clEnqueueCopyBufferToImage(raw(from.0), raw(to.0), from.1, to.1.as_ptr(), extent.as_ptr()))
+            Command::BufferToImage { from: (buffer, offset), to: (image, at), extent } => {
+                enqueue!(clEnqueueCopyBufferToImage(raw(buffer), raw(image), *offset, at.as_ptr(), extent.as_ptr()))
             }
-            Command::ImageToBuffer { from, to, extent } => {
-                enqueue!(clEnqueueCopyImageToBuffer(raw(from.0), raw(to.0), from.1.as_ptr(), extent.as_ptr(), to.1))
+            Command::ImageToBuffer { from: (image, at), to: (buffer, offset), extent } => {
+                enqueue!(clEnqueueCopyImageToBuffer(raw(image), raw(buffer), at.as_ptr(), extent.as_ptr(), *offset))
             }
             Command::Kernel { kernel, args, global, local } => kernel.with_arguments(args, |kernel| {
                 let local = local.as_ptr();
