@@ -328,7 +328,24 @@ defects! {
         symptom: "it compiles once more when asked for a binary, which lacks the code of later launches",
         evidence: "It makes machine code only at a kernel's first launch.",
         handling: WhereAffected,
-        remedy: "A build goes to the cache when it is dropped, and not at once.",
+        remedy: "Generated programs are cached as source, which PoCL then finds in its own cache. A hand-written one \
+            goes to the cache when it is dropped.",
+    }
+    CompilesEachLauncher = "compiles-each-launcher" {
+        devices: "PoCL on a CPU",
+        affects: |it| it.driver == Driver::Pocl && !it.is_gpu(),
+        symptom: "it copies a kernel into each function that launches it, and compiles every copy",
+        evidence: "PoCL 3.1 makes machine code for a kernel three times, and PoCL 5 twice.",
+        handling: WhereAffected,
+        remedy: "The body of a kernel that runs in groups of one is a function that is not inlined.",
+    }
+    ParsesWholeHeader = "parses-whole-header" {
+        devices: "PoCL 3 and later on a CPU",
+        affects: |it| it.driver == Driver::Pocl && !it.is_gpu() && !it.is_before(3, 0),
+        symptom: "it reads the declarations of all built-in functions for each program, even one that it has cached",
+        evidence: "On PoCL 3.1, 5 and 7 that takes ten times as long as the rest of a small kernel's build.",
+        handling: WhereAffected,
+        remedy: "The header is skipped, and a generated program declares the built-ins that it names.",
     }
     CacheIgnoresHeaders = "cache-ignores-headers" {
         devices: "Mesa",

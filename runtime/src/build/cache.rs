@@ -1,4 +1,7 @@
 //! Built programs, kept on disk between runs.
+//!
+//! The folder holds two kinds of file, each named by a digest. A program's file holds its key, and the driver's binary
+//! if there is one. A generated kernel's file holds only the digest of the program that it was built in.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -12,7 +15,8 @@ use xxhash_rust::xxh3::xxh3_128;
 use crate::{Error, Result};
 
 const MAGIC: &[u8] = b"cltailor build 1\n";
-const SUFFIX: &str = ".clbuild";
+const PROGRAM_SUFFIX: &str = ".clbuild";
+const KERNEL_SUFFIX: &str = ".clkernel";
 
 /// A folder of built programs. Any number of processes may share it.
 ///
@@ -24,7 +28,7 @@ pub struct BuildCache {
     limit_bytes: u64,
 }
 
-/// One file of a [`BuildCache`].
+/// One program of a [`BuildCache`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CacheEntry {
@@ -40,15 +44,47 @@ impl CacheEntry {
     /// The program's name and its device's, unless the file is damaged.
     pub fn title(&self) -> Option<String> {
         let file = fs::read(&self.path).ok()?;
-        decode(&file).map(|[title, ..]| String::from_utf8_lossy(title).into_owned())
+        let [title] = decode(&file)?;
+        Some(String::from_utf8_lossy(title).into_owned())
     }
 }
 
-/// What an entry holds besides its key.
-pub(super) struct Contents {
+/// All that a build depends on.
+#[derive(Clone)]
+pub(super) struct Key {
+    pub compiler: String,
+    pub options: String,
+    pub text: String,
+}
+
+/// A hash of a [`Key`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Digest(u128);
+
+impl Key {
+    fn encode(&self) -> String {
+        format!("{}\0{}\0{}", self.compiler, self.options, self.text)
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let (compiler, rest) = str::from_utf8(bytes).ok()?.split_once('\0')?;
+        let (options, text) = rest.split_once('\0')?;
+        Some(Self { compiler: compiler.into(), options: options.into(), text: text.into() })
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest(xxh3_128(self.encode().as_bytes()))
+    }
+}
+
+/// What a program's file holds.
+#[derive(Clone)]
+pub(super) struct StoredProgram {
     pub title: String,
-    /// What the driver tells only of a program built from source.
+    pub key: Key,
+    /// What the driver tells only of a program that is built from source.
     pub notes: Vec<u8>,
+    /// If it is empty, the program is loaded from the source in its key.
     pub binary: Vec<u8>,
 }
 
@@ -64,9 +100,10 @@ impl BuildCache {
     /// The folder that `CLTAILOR_CACHE` names, or else `cltailor/builds` in the user's cache folder.
     /// There is none if the variable is `off`, or the user has no such folder.
     pub fn user() -> Option<Self> {
-        match std::env::var_os("CLTAILOR_CACHE").filter(|value| !value.is_empty()) {
-            Some(value) => (value != "off").then(|| Self::at(value)),
-            None => dirs::cache_dir().map(|folder| Self::at(folder.join("cltailor").join("builds"))),
+        match std::env::var_os("CLTAILOR_CACHE") {
+            Some(value) if value == "off" => None,
+            Some(value) if !value.is_empty() => Some(Self::at(value)),
+            _ => Some(Self::at(dirs::cache_dir()?.join("cltailor").join("builds"))),
         }
     }
 
@@ -85,67 +122,123 @@ impl BuildCache {
         self.limit_bytes
     }
 
-    /// Its entries, most recently used first.
+    /// Its programs, most recently used first.
     pub fn entries(&self) -> Result<Vec<CacheEntry>> {
-        self.files().map_err(|error| failure(&self.folder, error))
+        self.files(&[PROGRAM_SUFFIX]).map_err(|error| failure(&self.folder, error))
     }
 
-    /// Removes its entries, and nothing else in the folder. Gives how many there were.
+    /// Removes its files, and nothing else in the folder. Gives how many programs there were.
     pub fn clear(&self) -> Result<usize> {
-        let entries = self.entries()?;
+        let programs = self.entries()?;
+        let kernels = self.files(&[KERNEL_SUFFIX]).map_err(|error| failure(&self.folder, error))?;
         Draft::remove_abandoned(&self.folder);
-        for entry in &entries {
-            unless_missing(fs::remove_file(&entry.path)).map_err(|error| failure(&entry.path, error))?;
+        for file in programs.iter().chain(&kernels) {
+            unless_missing(fs::remove_file(&file.path)).map_err(|error| failure(&file.path, error))?;
         }
-        Ok(entries.len())
+        Ok(programs.len())
     }
 
-    fn files(&self) -> io::Result<Vec<CacheEntry>> {
-        let describe = |file: fs::DirEntry| {
-            let about = file.metadata().ok().filter(fs::Metadata::is_file)?;
-            let entry = CacheEntry { path: file.path(), bytes: about.len(), used: about.modified().ok()? };
-            file.file_name().to_str()?.ends_with(SUFFIX).then_some(entry)
+    pub(super) fn load_program(&self, digest: Digest) -> Option<StoredProgram> {
+        let file = read_and_touch(&self.path(digest, PROGRAM_SUFFIX))?;
+        let [title, key, notes, binary] = decode(&file)?;
+        if Digest(xxh3_128(key)) != digest {
+            return None;
+        }
+        let title = String::from_utf8_lossy(title).into_owned();
+        Some(StoredProgram { title, key: Key::decode(key)?, notes: notes.to_vec(), binary: binary.to_vec() })
+    }
+
+    /// The program that a kernel was built in. It may have been removed since.
+    pub(super) fn program_of(&self, kernel: Digest) -> Option<Digest> {
+        let file = read_and_touch(&self.path(kernel, KERNEL_SUFFIX))?;
+        let [stored_kernel, program] = decode(&file)?;
+        if stored_kernel != kernel.0.to_le_bytes() {
+            return None;
+        }
+        Some(Digest(u128::from_le_bytes(program.try_into().ok()?)))
+    }
+
+    /// Writes a program's file. Its binary is asked for only once the file is open, since that may take long.
+    pub(super) fn store_program(&self, program: StoredProgram, binary: impl FnOnce() -> Result<Vec<u8>>) {
+        let store = || -> io::Result<()> {
+            let mut draft = self.begin(program.key.digest(), PROGRAM_SUFFIX)?;
+            let binary = binary().map_err(io::Error::other)?;
+            let key = program.key.encode();
+            draft.write_all(&encode([program.title.as_bytes(), key.as_bytes(), &program.notes, &binary]))?;
+            draft.commit()?;
+            self.trim()
         };
-        let listing = unless_missing(fs::read_dir(&self.folder))?;
-        let mut files: Vec<_> = listing.into_iter().flatten().flatten().filter_map(describe).collect();
-        files.sort_by_key(|entry| std::cmp::Reverse(entry.used));
-        Ok(files)
+        self.log_failure(store());
     }
 
-    fn path(&self, key: &str) -> PathBuf {
-        self.folder.join(format!("{:032x}{SUFFIX}", xxh3_128(key.as_bytes())))
+    /// Records that some kernels were built in a program.
+    pub(super) fn store_members(&self, program: Digest, kernels: &[Digest]) {
+        let store = || -> io::Result<()> {
+            for &kernel in kernels {
+                let mut draft = self.begin(kernel, KERNEL_SUFFIX)?;
+                draft.write_all(&encode([&kernel.0.to_le_bytes(), &program.0.to_le_bytes()]))?;
+                draft.commit()?;
+            }
+            Ok(())
+        };
+        self.log_failure(store());
     }
 
-    pub(super) fn load(&self, key: &str) -> Option<Contents> {
-        let path = self.path(key);
-        let file = fs::read(&path).ok()?;
-        let [title, _, notes, binary] = decode(&file).filter(|[_, stored, ..]| *stored == key.as_bytes())?;
-        _ = File::options().write(true).open(path).and_then(|file| file.set_modified(SystemTime::now()));
-        Some(Contents { title: String::from_utf8_lossy(title).into(), notes: notes.into(), binary: binary.into() })
+    fn log_failure(&self, outcome: io::Result<()>) {
+        if let Err(error) = outcome {
+            tracing::debug!("a build was not cached in {}: {error}", self.folder.display());
+        }
     }
 
-    /// Starts an entry. That comes first because it may fail, and a driver may take long to give a binary.
-    pub(super) fn begin(&self, key: &str) -> io::Result<Draft> {
+    fn path(&self, digest: Digest, suffix: &str) -> PathBuf {
+        self.folder.join(format!("{:032x}{suffix}", digest.0))
+    }
+
+    fn begin(&self, digest: Digest, suffix: &str) -> io::Result<Draft> {
         fs::create_dir_all(&self.folder)?;
-        let draft = Draft::new(&self.path(key))?;
+        let draft = Draft::new(&self.path(digest, suffix))?;
         // An entry holds its program's source, which other users have no need to read.
         #[cfg(unix)]
         draft.file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
         Ok(draft)
     }
 
-    pub(super) fn store(&self, mut draft: Draft, key: &str, contents: &Contents) -> io::Result<()> {
-        draft.write_all(&encode([contents.title.as_bytes(), key.as_bytes(), &contents.notes, &contents.binary]))?;
-        draft.commit()?;
+    /// Removes the least recently used files until the rest are within the bound.
+    fn trim(&self) -> io::Result<()> {
         let mut total = 0;
-        for entry in self.files()? {
-            total += entry.bytes;
+        for file in self.files(&[PROGRAM_SUFFIX, KERNEL_SUFFIX])? {
+            total += file.bytes;
             if total > self.limit_bytes {
-                unless_missing(fs::remove_file(entry.path))?;
+                unless_missing(fs::remove_file(file.path))?;
             }
         }
         Ok(())
     }
+
+    /// Its files of some kinds, most recently used first.
+    fn files(&self, suffixes: &[&str]) -> io::Result<Vec<CacheEntry>> {
+        let mut files = Vec::new();
+        let Some(listing) = unless_missing(fs::read_dir(&self.folder))? else { return Ok(files) };
+        for file in listing.flatten() {
+            let name = file.file_name();
+            if suffixes.iter().any(|suffix| name.to_string_lossy().ends_with(suffix))
+                && let Ok(metadata) = file.metadata()
+                && metadata.is_file()
+                && let Ok(used) = metadata.modified()
+            {
+                files.push(CacheEntry { path: file.path(), bytes: metadata.len(), used });
+            }
+        }
+        files.sort_by_key(|file| std::cmp::Reverse(file.used));
+        Ok(files)
+    }
+}
+
+/// Reads a file, and marks it as just used.
+fn read_and_touch(path: &Path) -> Option<Vec<u8>> {
+    let contents = fs::read(path).ok()?;
+    _ = File::options().write(true).open(path).and_then(|file| file.set_modified(SystemTime::now()));
+    Some(contents)
 }
 
 /// Another process may have removed a file, and the folder need not exist yet.
@@ -160,7 +253,8 @@ fn failure(path: &Path, error: io::Error) -> Error {
     Error::Cache { path: path.into(), error: Arc::new(error) }
 }
 
-fn encode(parts: [&[u8]; 4]) -> Vec<u8> {
+/// A file is [`MAGIC`], each part after its length, and a checksum of all that.
+fn encode<const PARTS: usize>(parts: [&[u8]; PARTS]) -> Vec<u8> {
     let mut file = MAGIC.to_vec();
     for part in parts {
         file.extend((part.len() as u64).to_le_bytes());
@@ -170,16 +264,18 @@ fn encode(parts: [&[u8]; 4]) -> Vec<u8> {
     file
 }
 
-fn decode(file: &[u8]) -> Option<[&[u8]; 4]> {
-    let (body, _) = file.split_last_chunk().filter(|(body, sum)| xxh3_128(body).to_le_bytes() == **sum)?;
+fn decode<const PARTS: usize>(file: &[u8]) -> Option<[&[u8]; PARTS]> {
+    let (body, checksum) = file.split_last_chunk()?;
+    if xxh3_128(body).to_le_bytes() != *checksum {
+        return None;
+    }
     let mut rest = body.strip_prefix(MAGIC)?;
-    let mut part = || {
+    let mut parts = [&[][..]; PARTS];
+    for part in &mut parts {
         let (length, after) = rest.split_first_chunk()?;
-        let part;
-        (part, rest) = after.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
-        Some(part)
-    };
-    Some([part()?, part()?, part()?, part()?])
+        (*part, rest) = after.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+    }
+    Some(parts)
 }
 
 #[cfg(test)]
@@ -192,11 +288,11 @@ mod tests {
         let file = encode(parts);
         assert_eq!(decode(&file), Some(parts));
         for index in 0..file.len() {
-            assert_eq!(decode(&file[..index]), None);
+            assert_eq!(decode::<4>(&file[..index]), None);
             for bit in 0..8 {
                 let mut flipped = file.clone();
                 flipped[index] ^= 1 << bit;
-                assert_eq!(decode(&flipped), None);
+                assert_eq!(decode::<4>(&flipped), None);
             }
         }
     }

@@ -1,21 +1,47 @@
-//! Building programs, through the cache.
+//! Building programs, as seldom as possible.
+//!
+//! | File | Its job |
+//! |---|---|
+//! | `program.rs` | One program: from source or from the cache, and back into the cache. |
+//! | `batch.rs` | Many generated kernels: finds those that are built already, and builds the rest as one program. |
+//! | `built_ins.rs` | The declarations that stand in for PoCL's header. |
+//! | `cache.rs` | The cache's files. |
+//! | `kernel.rs` | A kernel that is ready to launch. |
+//!
+//! # Where the time goes
+//!
+//! These are CPU times of PoCL 3.1 on an AMD EPYC. PoCL 5 and 7 are much the same.
+//!
+//! | Step | Paid | Time | What is done about it |
+//! |---|---|---|---|
+//! | Parsing its library of built-ins | For the first program of a context | 700 ms | Nothing can be. |
+//! | Preprocessing its header, to look in its own cache | For each program | 80 ms | The header is skipped. |
+//! | Parsing that header | For each new program | 170 ms | The same, and kernels share a program. |
+//! | Optimizing a kernel and making machine code | At its first launch | 10 ms for each KB | Equal kernels are built once. |
+//! | Running the linker | At its first launch | 25 ms | The same. |
+//! | The last two again, for any size of group | When asked for a binary | As much again | It is not asked. |
+//!
+//! Threads gain nothing there: PoCL holds a lock of the context while it builds, and one of the process while it makes
+//! machine code.
 
+mod batch;
+mod built_ins;
 mod cache;
 mod kernel;
+mod program;
 
 use std::ffi::CString;
-use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::Weak;
+use std::time::Duration;
 
-use cltailor_clinfo::Defect;
-use opencl_sys::{CL_BUILD_PROGRAM_FAILURE, CL_COMPILER_NOT_AVAILABLE, CL_INVALID_BUILD_OPTIONS};
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
-use cache::Contents;
+use cache::Digest;
 pub use cache::{BuildCache, CacheEntry};
 pub(crate) use kernel::{BuiltKernel, KernelValue};
+pub(crate) use program::{BuiltProgram, Source};
 
-use crate::context::Context;
 use crate::{Error, Result, cl};
 
 /// Variables through which drivers take build options.
@@ -38,125 +64,32 @@ const DRIVER_VARIABLES: [&str; 10] = [
 pub struct BuildStats {
     /// Programs built from source.
     pub from_source: u64,
+    /// The generated kernels in those programs.
+    pub kernels_from_source: u64,
     /// Programs loaded from the cache.
     pub from_cache: u64,
-    /// The time that both took.
+    /// The time that building and loading took.
     pub time: Duration,
 }
 
+/// What the builds of one open device share.
 pub(crate) struct Builder {
-    /// The start of every key.
+    /// All that tells this device's compiler from another. It is the start of every key.
     compiler: String,
-    pub cache: Option<BuildCache>,
+    cache: Option<BuildCache>,
+    /// The generated programs that some entry holds, by their own digests and by those of their kernels.
+    in_use: Mutex<FxHashMap<Digest, Weak<BuiltProgram>>>,
     pub stats: Mutex<BuildStats>,
 }
 
 impl Builder {
     pub fn new(device: cl::DeviceId, cache: Option<BuildCache>) -> Result<Self> {
         let variables = DRIVER_VARIABLES.map(std::env::var_os);
-        Ok(Self { compiler: format!("{}\n{variables:?}", device.compiler()?), cache, stats: Mutex::default() })
-    }
-}
-
-/// What to build.
-pub(crate) struct Source<'a> {
-    pub name: &'a str,
-    pub text: &'a str,
-    pub options: &'a str,
-}
-
-impl Source<'_> {
-    /// Whether the binary may depend on files, whose changes no key would see.
-    fn may_read_files(&self) -> bool {
-        let is_directive = |line: &str| line.contains("include") && (line.contains('#') || line.contains("%:"));
-        self.options.contains("-I") || self.options.contains("-include") || self.text.lines().any(is_directive)
-    }
-}
-
-pub(crate) struct BuiltProgram {
-    pub handle: cl::Program,
-    /// What was noted when it was built from source.
-    pub notes: Vec<u8>,
-    /// The cache, key and title of an entry that is still to be written.
-    unsaved: Mutex<Option<(BuildCache, String, String)>>,
-}
-
-impl BuiltProgram {
-    /// Writes the cache's entry, if that is still to do.
-    pub fn save(&self) {
-        let Some((cache, key, title)) = self.unsaved.lock().take() else { return };
-        let store = || -> Result<(), Box<dyn std::error::Error>> {
-            let file = cache.begin(&key)?;
-            let contents = Contents { title, notes: self.notes.clone(), binary: self.handle.binary()? };
-            Ok(if contents.binary.is_empty() { Ok(()) } else { cache.store(file, &key, &contents) }?)
-        };
-        if let Err(error) = store() {
-            tracing::debug!("a build was not cached in {}: {error}", cache.folder().display());
-        }
-    }
-}
-
-impl Drop for BuiltProgram {
-    fn drop(&mut self) {
-        self.save();
+        let compiler = format!("{}\n{variables:?}", device.compiler()?);
+        Ok(Self { compiler, cache, in_use: Mutex::default(), stats: Mutex::default() })
     }
 }
 
 pub(crate) fn c_string(text: &str, what: &str) -> Result<CString> {
     CString::new(text).map_err(|error| Error::Invalid(format!("byte {} of {what} is zero", error.nul_position())))
-}
-
-impl Context {
-    /// Loads or builds a program. `note` asks a fresh build for whatever must be cached beside the binary.
-    pub fn build(&self, source: &Source, note: impl Fn(&cl::Program) -> Result<Vec<u8>>) -> Result<Arc<BuiltProgram>> {
-        self.check()?;
-        let start = Instant::now();
-        let mut options = source.options.to_owned();
-        if self.has_defect(Defect::MisreadsOptimizedCode) {
-            options.push_str(" -cl-opt-disable");
-        }
-        let key = format!("{}\0{options}\0{}", self.builder.compiler, source.text);
-        let options = c_string(&options, "the build options")?;
-        let cache = self.builder.cache.as_ref().filter(|_| !source.may_read_files());
-        let cached = cache.and_then(|cache| cache.load(&key)).and_then(|contents| {
-            let handle = self.handle.program_from_binary(self.device, &contents.binary).ok()?;
-            handle.build(self.device, &options).ok()?;
-            Some(BuiltProgram { handle, notes: contents.notes, unsaved: None.into() })
-        });
-        let was_cached = cached.is_some();
-        let program = match cached {
-            Some(program) => program,
-            None => {
-                let handle = self.compile(source, &options)?;
-                let title = format!("{} for {}", source.name, self.traits.name);
-                let unsaved = cache.map(|cache| (cache.clone(), key, title)).into();
-                BuiltProgram { notes: note(&handle)?, handle, unsaved }
-            }
-        };
-        // Asking for the binary at the end keeps a second compilation out of the first call, and gets the launch's
-        // code into the entry.
-        if !self.has_defect(Defect::BinaryCompilesAgain) {
-            program.save();
-        }
-        let stats = &mut *self.builder.stats.lock();
-        *if was_cached { &mut stats.from_cache } else { &mut stats.from_source } += 1;
-        stats.time += start.elapsed();
-        Ok(Arc::new(program))
-    }
-
-    fn compile(&self, source: &Source, options: &std::ffi::CStr) -> Result<cl::Program> {
-        const REFUSALS: [i32; 3] = [CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS, CL_COMPILER_NOT_AVAILABLE];
-        // A driver's own cache may not see a header change either (`Defect::CacheIgnoresHeaders`).
-        let stamp = if source.may_read_files() { format!("\n// {:?}\n", SystemTime::now()) } else { String::new() };
-        let program = self.handle.program_from_source(&c_string(&[source.text, &stamp].concat(), "the source")?)?;
-        match program.build(self.device, options) {
-            Ok(()) => Ok(program),
-            Err(error @ Error::Driver { code, .. }) if REFUSALS.contains(&code) => {
-                let log = program.log(self.device).ok().filter(|log| !log.is_empty());
-                let log = log.unwrap_or_else(|| error.to_string());
-                Err(Error::Build { name: source.name.into(), device: self.traits.name.clone(), log })
-            }
-            Err(error) => Err(self.classify(error)),
-        }
-    }
 }

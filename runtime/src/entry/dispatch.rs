@@ -38,12 +38,15 @@ impl Run<'_> {
         if groups == 0 {
             return Ok(());
         }
-        let (kernels, stream) = (self.kernels, self.stream);
-        let (Some(slot), Some(mut label)) = (kernels.get(dispatch.kernel as usize), self.label) else {
-            return Err(self.malformed("dispatches a kernel outside a variant that has it".into()));
+        let stream = self.stream;
+        let index = dispatch.kernel as usize;
+        let (variant, mut label) = match (self.variant, self.label) {
+            (Some(variant), Some(label)) if index < variant.slots.len() => (variant, label),
+            _ => return Err(self.malformed("dispatches a kernel outside a variant that has it".into())),
         };
-        let source = &slot.source;
-        let Ok(kernel) = slot.built(&stream.context)? else { unreachable!("a variant runs only once it is built") };
+        let source = &variant.code.kernels[index];
+        let slot = &variant.slots[index];
+        let kernel = slot.built().expect("a variant runs only once it is built");
         self.label = Some(Label { bytes: 0, ..label });
         self.may_have_failed |= source.can_fail;
         self.sequence = self.sequence.checked_add(1).unwrap_or(1);
@@ -54,7 +57,7 @@ impl Run<'_> {
             match arg {
                 Argument::Status => self.status()?.memory.hand_over(stream)?,
                 Argument::Packed(packed) => extras.banks = Some(self.pack(packed)?),
-                Argument::Tables => extras.tables = Some(slot.tables(stream)?),
+                Argument::Tables => extras.tables = Some(slot.tables(source, stream)?),
                 Argument::Spill { bytes } => extras.spill = Some(self.spill(*bytes as usize * group, groups)?),
                 _ => {}
             }

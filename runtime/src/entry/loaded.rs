@@ -1,88 +1,28 @@
-//! A plan on a device: its kernels, built when first needed, and the choice among variants.
+//! A plan on a device. Each variant is generated, and its kernels are built, when a call first needs it.
 
 use std::sync::{Arc, OnceLock};
 
-use cltailor_clinfo::Defect;
-use cltailor_codegen_target::plan::{Code, Kernel, LaunchId, Plan};
-use opencl_sys::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY};
+use cltailor_codegen_target::plan::{Code, LaunchId, Plan};
 use parking_lot::Mutex;
 
+use super::kernel_slot::KernelSlot;
 use super::refusal::Refusal;
 use super::results::Names;
-use super::split::Splitter;
 use super::status::Status;
-use crate::build::{BuiltKernel, Source};
+use crate::Result;
 use crate::context::Context;
-use crate::memory::Buffer;
 use crate::profile::Site;
-use crate::raw::system::default_thread_stack;
 use crate::stream::{Pace, Stream};
-use crate::{Error, Result};
 
-pub(super) struct KernelSlot {
-    pub source: Kernel,
-    built: OnceLock<Result<BuiltKernel, Refusal>>,
+pub(super) struct Loaded {
+    pub plan: Arc<Plan>,
+    pub names: Arc<Names>,
+    pub launches: Vec<LaunchSlot>,
+    pub pace: Pace,
+    /// Held during a build, so that two threads do not build the same kernels.
     building: Mutex<()>,
-    /// Whether it belongs to the last variant of its launch.
-    is_last_resort: bool,
-    pub splitter: Splitter,
-    /// Its uploaded tables.
-    tables: OnceLock<Arc<Buffer>>,
-}
-
-impl KernelSlot {
-    fn new(source: &Kernel, is_last_resort: bool, context: &Context) -> Self {
-        Self {
-            source: source.clone(),
-            built: past_limits(source, context).map_or_else(OnceLock::new, |why| Err(Refusal::Limit(why)).into()),
-            building: Mutex::default(),
-            is_last_resort,
-            splitter: Splitter::default(),
-            tables: OnceLock::new(),
-        }
-    }
-
-    /// A refusal is remembered, since a build is slow. After an error the next call tries again.
-    pub fn built(&self, context: &Context) -> Result<&Result<BuiltKernel, Refusal>> {
-        if let Some(built) = self.built.get() {
-            return Ok(built);
-        }
-        let _one_build = self.building.lock();
-        if let Some(built) = self.built.get() {
-            return Ok(built);
-        }
-        let built = match build(&self.source, context).map_err(|error| context.classify(error)) {
-            Ok(built) => built,
-            Err(error) if self.is_final(&error) => {
-                let refusal = Refusal::of(error)?;
-                tracing::warn!("{refusal}");
-                Err(refusal)
-            }
-            Err(error) => return Err(error),
-        };
-        Ok(self.built.get_or_init(|| built))
-    }
-
-    /// Its tables on the device. They are uploaded once, and stay as long as the entry does.
-    pub fn tables(&self, stream: &Stream) -> Result<Arc<Buffer>> {
-        if let Some(tables) = self.tables.get() {
-            return Ok(tables.clone());
-        }
-        let uploaded = stream.upload_bytes(&self.source.tables)?;
-        Ok(self.tables.get_or_init(|| uploaded).clone())
-    }
-
-    /// Whether a failure to make the kernel is to be remembered.
-    fn is_final(&self, error: &Error) -> bool {
-        match error {
-            Error::Build { .. } => true,
-            // Memory may be freed by the next call.
-            Error::Driver { code: CL_OUT_OF_HOST_MEMORY | CL_MEM_OBJECT_ALLOCATION_FAILURE, .. } => false,
-            // Giving up on the last resort would make the entry fail for ever.
-            Error::Driver { .. } => !self.is_last_resort,
-            _ => false,
-        }
-    }
+    #[allow(clippy::vec_box, reason = "calls pass them around")]
+    statuses: Mutex<Vec<Box<Status>>>,
 }
 
 /// What the runtime keeps for one launch.
@@ -92,25 +32,22 @@ pub(super) struct LaunchSlot {
     variants: OnceLock<Vec<VariantSlot>>,
 }
 
-/// The kernels of a variant once it has been generated, or why it has none.
+/// A slot for each kernel of a variant once it has been generated, or why it was not.
 type VariantSlot = OnceLock<Result<Vec<KernelSlot>, Refusal>>;
 
-/// A variant whose kernels are all built.
+/// A variant's code, with a slot for each of its kernels.
 #[derive(Clone, Copy)]
-pub(super) struct Ready<'a> {
+pub(super) struct Generated<'a> {
     pub code: &'a Code,
-    pub kernels: &'a [KernelSlot],
+    pub slots: &'a [KernelSlot],
 }
 
-pub(super) struct Loaded {
-    pub plan: Arc<Plan>,
-    pub names: Arc<Names>,
-    pub launches: Vec<LaunchSlot>,
-    pub pace: Pace,
-    /// The reason to pass over variants that use images, if there is one.
-    no_images: OnceLock<Option<Refusal>>,
-    #[allow(clippy::vec_box, reason = "calls pass them around")]
-    statuses: Mutex<Vec<Box<Status>>>,
+/// Where a variant stands on the device.
+pub(super) enum Standing<'a> {
+    Built(Generated<'a>),
+    /// Some of its kernels are still to build, and none has been refused.
+    Unbuilt(Generated<'a>),
+    Refused(&'a Refusal),
 }
 
 impl Loaded {
@@ -122,78 +59,85 @@ impl Loaded {
             let site = Site { name: launch.name.as_str().into(), origin: launch.origin.0.clone() };
             launches.push(LaunchSlot { site, variants: OnceLock::new() });
         }
-        Self { plan, names, launches, pace: Pace::default(), no_images: OnceLock::new(), statuses: Mutex::default() }
+        Self { plan, names, launches, pace: Pace::default(), building: Mutex::default(), statuses: Mutex::default() }
     }
 
-    /// Generates a variant if that has not been done, and gives its kernels.
-    fn generate(&self, id: LaunchId, index: usize, context: &Context) -> &Result<Vec<KernelSlot>, Refusal> {
-        let variants = self.plan.launches[id.0 as usize].variants();
-        let slots =
-            self.launches[id.0 as usize].variants.get_or_init(|| variants.iter().map(|_| OnceLock::new()).collect());
-        slots[index].get_or_init(|| {
-            let code = variants[index].code().map_err(|excess| Refusal::Limit(excess.into()))?;
-            let is_last_resort = index + 1 == variants.len();
-            Ok(code.kernels.iter().map(|kernel| KernelSlot::new(kernel, is_last_resort, context)).collect())
-        })
-    }
-
-    /// Builds a variant's kernels, or says why it cannot run.
-    pub fn prepare(&self, id: LaunchId, index: usize, context: &Context) -> Result<Result<Ready<'_>, &Refusal>> {
-        let variant = &self.plan.launches[id.0 as usize].variants()[index];
-        if variant.uses_images {
-            if self.no_images.get().is_none() {
-                let has_them =
-                    context.has_image_format(crate::image::SAMPLED, false).map_err(|error| context.classify(error))?;
-                _ = self.no_images.set((!has_them).then(|| Refusal::Limit("it has no `float` images".into())));
+    /// Generates a variant if that has not been done, and tells where it stands.
+    pub fn standing(&self, launch: LaunchId, index: usize, context: &Context) -> Result<Standing<'_>> {
+        let variants = self.plan.launches[launch.0 as usize].variants();
+        let new_slots = || variants.iter().map(|_| OnceLock::new()).collect();
+        let slot = &self.launches[launch.0 as usize].variants.get_or_init(new_slots)[index];
+        let slots = match slot.get() {
+            Some(known) => known,
+            None => {
+                let generated = self.generate(launch, index, context)?;
+                slot.get_or_init(|| generated)
             }
-            if let Some(Some(refusal)) = self.no_images.get() {
-                return Ok(Err(refusal));
-            }
-        }
-        let kernels = match self.generate(id, index, context) {
-            Ok(kernels) => kernels,
-            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let slots = match slots {
+            Ok(slots) => slots,
+            Err(refusal) => return Ok(Standing::Refused(refusal)),
         };
         // One kernel that is known not to run saves building the others.
-        if let Some(known) = kernels.iter().find_map(|slot| slot.built.get()?.as_ref().err()) {
-            return Ok(Err(known));
+        if let Some(refusal) = slots.iter().find_map(KernelSlot::refusal) {
+            return Ok(Standing::Refused(refusal));
         }
-        for slot in kernels {
-            if let Err(refusal) = slot.built(context)? {
-                return Ok(Err(refusal));
+        let generated = Generated { code: variants[index].code().expect("it has slots for its kernels"), slots };
+        let is_built = slots.iter().all(|slot| slot.built().is_some());
+        Ok(if is_built { Standing::Built(generated) } else { Standing::Unbuilt(generated) })
+    }
+
+    #[cold]
+    fn generate(&self, launch: LaunchId, index: usize, context: &Context) -> Result<Result<Vec<KernelSlot>, Refusal>> {
+        let variants = self.plan.launches[launch.0 as usize].variants();
+        if variants[index].uses_images {
+            let has_them = context.has_image_format(crate::image::SAMPLED, false);
+            if !has_them.map_err(|error| context.classify(error))? {
+                return Ok(Err(Refusal::Limit("it has no `float` images".into())));
             }
         }
-        Ok(Ok(Ready { code: variant.code().expect("its kernels are built"), kernels }))
+        let code = match variants[index].code() {
+            Ok(code) => code,
+            Err(limit) => return Ok(Err(Refusal::Limit(limit.into()))),
+        };
+        let is_last_resort = index + 1 == variants.len();
+        Ok(Ok(code.kernels.iter().map(|kernel| KernelSlot::new(kernel, is_last_resort, context)).collect()))
     }
 
-    /// The kernels of the variants that have been generated so far.
-    fn kernels(&self) -> impl Iterator<Item = &KernelSlot> {
-        let variants = self.launches.iter().filter_map(|launch| launch.variants.get()).flatten();
-        variants.filter_map(|variant| variant.get()?.as_ref().ok()).flatten()
-    }
-
-    /// Takes over what another plan for the same entry has built.
-    pub fn share_builds(&self, other: &Self, context: &Context) -> Result<()> {
-        for (position, launch) in self.plan.launches.iter().enumerate() {
-            for index in 0..launch.variants().len() {
-                for slot in self.generate(LaunchId(position as u32), index, context).iter().flatten() {
-                    let same = other.kernels().find(|theirs| theirs.source == slot.source);
-                    if let Some(Ok(built)) = same.and_then(|theirs| theirs.built.get()) {
-                        _ = slot.built.set(Ok(BuiltKernel::new(
-                            built.program.clone(),
-                            &slot.source.name,
-                            context.device,
-                        )?));
-                    }
+    /// Builds the unbuilt kernels of some variants together. Each kernel of a `needed` variant is then built or refused,
+    /// unless that is an error. One of a `likely` variant may be left for the call that needs it.
+    #[cold]
+    pub fn build(&self, needed: &[Generated], likely: &[Generated], context: &Context) -> Result<()> {
+        let _one_build = self.building.lock();
+        let mut kernels = Vec::new();
+        let mut slots = Vec::new();
+        for (position, variant) in needed.iter().chain(likely).enumerate() {
+            let is_needed = position < needed.len();
+            for (kernel, slot) in variant.code.kernels.iter().zip(variant.slots) {
+                if slot.is_empty() {
+                    kernels.push(kernel);
+                    slots.push((slot, is_needed));
                 }
             }
         }
-        Ok(())
+
+        let programs = context.build_kernels(&self.plan.signature.name, &kernels);
+        let mut outcome = Ok(());
+        for ((kernel, program), (slot, is_needed)) in kernels.into_iter().zip(programs).zip(slots) {
+            let filled = slot.fill(kernel, program, context);
+            if is_needed && outcome.is_ok() {
+                outcome = filled;
+            }
+        }
+        outcome
     }
 
-    pub fn save_builds(&self) {
-        for kernel in self.kernels().filter_map(|slot| slot.built.get()).flatten() {
-            kernel.program.save();
+    pub fn save_binaries(&self) {
+        for variant in self.launches.iter().filter_map(|launch| launch.variants.get()).flatten() {
+            let Some(Ok(slots)) = variant.get() else { continue };
+            for kernel in slots.iter().filter_map(KernelSlot::built) {
+                kernel.program.save_binary();
+            }
         }
     }
 
@@ -206,31 +150,4 @@ impl Loaded {
     pub fn return_status(&self, status: Box<Status>) {
         self.statuses.lock().push(status);
     }
-}
-
-fn past_limits(kernel: &Kernel, context: &Context) -> Option<String> {
-    let (name, traits) = (&kernel.name, &context.traits);
-    if kernel.group as usize > traits.max_group {
-        return Some(format!("`{name}` needs groups of {}, and the limit is {}", kernel.group, traits.max_group));
-    }
-    let on_stack = kernel.private_bytes * u64::from(kernel.group);
-    // A CPU's driver runs a group on one thread, and overflowing its stack ends the process. Half of it is left for the
-    // driver and for spilled registers.
-    if traits.is_cpu && on_stack > default_thread_stack() as u64 / 2 {
-        return Some(format!("`{name}` needs {on_stack} bytes of a thread's stack, which is more than half of it"));
-    }
-    let (needed, limit) = (kernel.local_bytes, traits.local_bytes);
-    (needed > limit).then(|| format!("`{name}` needs {needed} bytes of local memory, and the limit is {limit}"))
-}
-
-fn build(kernel: &Kernel, context: &Context) -> Result<Result<BuiltKernel, Refusal>> {
-    let Kernel { name, group, .. } = kernel;
-    let source = Source { name, text: &kernel.source, options: &kernel.options };
-    let program = context.build(&source, |_| Ok(Vec::new()))?;
-    let built = BuiltKernel::new(program, name, context.device)?;
-    let limit = if context.has_defect(Defect::KernelGroupLimitTooLow) { usize::MAX } else { built.group_limit };
-    Ok(match *group as usize <= limit {
-        true => Ok(built),
-        false => Err(Refusal::Group(format!("`{name}` needs groups of {group}, and the driver allows it {limit}"))),
-    })
 }

@@ -2,6 +2,7 @@
 
 mod argument;
 mod dispatch;
+mod kernel_slot;
 mod load;
 mod loaded;
 mod packing;
@@ -81,10 +82,13 @@ impl Entry {
         Ok(Self { device: queue.clone(), code: self.code.clone() })
     }
 
-    /// Writes its kernels to the build cache now. On PoCL that otherwise waits until the last clone is dropped.
+    /// Makes the build cache hold the machine code of the kernels that it has built.
+    ///
+    /// That matters only on PoCL, where the cache otherwise holds their source and relies on PoCL's own cache for the
+    /// rest. It compiles each kernel once more, and is worth that if PoCL's cache does not last as long as cltailor's.
     pub fn save_builds(&self) {
         if let Code::Plan(loaded) = &self.code {
-            loaded.save_builds();
+            loaded.save_binaries();
         }
     }
 

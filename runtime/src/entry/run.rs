@@ -7,7 +7,7 @@ use cltailor_codegen_target::plan::{ArrayId, Expr, Output, Plan, Purpose, Step};
 use cltailor_codegen_target::{Element, Scalar, ScalarType};
 use smallvec::{SmallVec, smallvec};
 
-use super::loaded::{KernelSlot, Loaded};
+use super::loaded::{Generated, Loaded};
 use super::status::{Status, fault};
 use super::{Results, Value};
 use crate::array::{Shape, Storage};
@@ -32,8 +32,8 @@ pub(super) struct Run<'a> {
     pub sequence: u32,
     /// The launch under way, with the bytes that no kernel has been credited with yet.
     pub label: Option<Label<'a>>,
-    /// The kernels of the variant under way.
-    pub kernels: &'a [KernelSlot],
+    /// The variant under way.
+    pub variant: Option<Generated<'a>>,
     /// The last array that was allocated outside a variant.
     pub newest_result: Option<&'a Purpose>,
     pub ran: SmallVec<[(usize, usize); 4]>,
@@ -51,7 +51,7 @@ impl<'a> Run<'a> {
             may_have_failed: false,
             sequence: 0,
             label: None,
-            kernels: &[],
+            variant: None,
             newest_result: None,
             ran: SmallVec::new(),
             warnings: Vec::new(),

@@ -1,7 +1,7 @@
 //! What the tuner needs of an entry.
 
 use super::argument::{self, Given};
-use super::{Argument, Code, Entry, Value};
+use super::{Argument, Entry, Value};
 use crate::Result;
 
 impl Entry {
@@ -30,13 +30,5 @@ impl Entry {
             _ => None,
         });
         Ok(signature.sizes.iter().cloned().zip(bound.sizes).chain(params).collect())
-    }
-
-    /// Takes the kernels that another entry of its device has built, where their source is the same.
-    pub(crate) fn share_builds(&self, other: &Self) -> Result<()> {
-        match (&self.code, &other.code, &self.device.stream) {
-            (Code::Plan(own), Code::Plan(other), Some(stream)) => own.share_builds(other, &stream.context),
-            _ => Ok(()),
-        }
     }
 }

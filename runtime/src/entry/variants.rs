@@ -14,7 +14,7 @@ use std::ops::ControlFlow;
 use cltailor_codegen_target::plan::{Code, Launch, LaunchId, Purpose, Step};
 use smallvec::SmallVec;
 
-use super::loaded::Ready;
+use super::loaded::{Generated, Standing};
 use super::refusal::Refusal;
 use super::run::Run;
 use crate::profile::Label;
@@ -28,20 +28,19 @@ struct Refused<'a> {
 
 impl<'a> Run<'a> {
     pub(super) fn launch(&mut self, id: LaunchId) -> Result<ControlFlow<()>> {
-        let (loaded, context) = (self.loaded, &self.stream.context);
-        let launch = &loaded.plan.launches[id.0 as usize];
+        let launch = &self.plan().launches[id.0 as usize];
         let mut refused: SmallVec<[Refused; 2]> = SmallVec::new();
         for (index, variant) in launch.variants().iter().enumerate() {
             if !variant.guards.iter().all(|guard| self.holds(guard)) {
                 continue;
             }
-            let refusal = match loaded.prepare(id, index, context) {
+            let refusal = match self.build_variant(id, index) {
+                Ok(Ok(variant)) => match self.run_variant(id, index, variant) {
+                    Ok(flow) => return Ok(flow),
+                    Err(error) => Cow::Owned(self.give_up(launch, variant.code, error)?),
+                },
                 Ok(Err(refusal)) => Cow::Borrowed(refusal),
                 Err(error) => Cow::Owned(Refusal::of(error)?),
-                Ok(Ok(ready)) => match self.run_variant(id, index, ready) {
-                    Ok(flow) => return Ok(flow),
-                    Err(error) => Cow::Owned(self.give_up(launch, ready.code, error)?),
-                },
             };
             if let Refusal::Failed { warning, .. } = &*refusal
                 && !self.warnings.contains(warning)
@@ -50,23 +49,39 @@ impl<'a> Run<'a> {
             }
             let is_expected = matches!(*refusal, Refusal::Limit(_));
             refused.push(Refused { variant: &variant.name, refusal });
-            if context.strict && !is_expected {
+            if self.stream.context.strict && !is_expected {
                 break;
             }
         }
         Err(self.no_variant(launch, &refused))
     }
 
-    fn run_variant(&mut self, id: LaunchId, index: usize, ready: Ready<'a>) -> Result<ControlFlow<()>> {
+    /// Builds a variant's kernels if that has not been done, or says why it cannot run.
+    fn build_variant(&mut self, id: LaunchId, index: usize) -> Result<Result<Generated<'a>, &'a Refusal>> {
+        let context = &self.stream.context;
+        // A build that succeeds leaves the variant built or refused, so this goes round twice at most.
+        loop {
+            match self.loaded.standing(id, index, context)? {
+                Standing::Built(variant) => return Ok(Ok(variant)),
+                Standing::Refused(refusal) => return Ok(Err(refusal)),
+                Standing::Unbuilt(variant) => self.loaded.build(&[variant], &[], context)?,
+            }
+        }
+    }
+
+    fn run_variant(&mut self, id: LaunchId, index: usize, variant: Generated<'a>) -> Result<ControlFlow<()>> {
         let position = id.0 as usize;
-        let (launch, site) = (&self.loaded.plan.launches[position], &self.loaded.launches[position].site);
-        let bytes = if self.stream.context.profiler.is_on() { self.size(&launch.bytes) as u64 } else { 0 };
-        let needed = ready.code.variables;
+        let is_profiled = self.stream.context.profiler.is_on();
+        let bytes = if is_profiled { self.size(&self.plan().launches[position].bytes) as u64 } else { 0 };
+        let needed = variant.code.variables;
         self.scalars.resize(self.scalars.len().max(needed.scalars as usize), 0i64.into());
         self.arrays.resize(self.arrays.len().max(needed.arrays as usize), None);
-        (self.label, self.kernels) = (Some(Label { site, bytes }), ready.kernels);
-        let flow = self.steps(&ready.code.steps);
-        (self.label, self.kernels) = (None, &[]);
+
+        self.label = Some(Label { site: &self.loaded.launches[position].site, bytes });
+        self.variant = Some(variant);
+        let flow = self.steps(&variant.code.steps);
+        self.label = None;
+        self.variant = None;
         if flow.is_ok() && !self.ran.contains(&(position, index)) {
             self.ran.push((position, index));
         }

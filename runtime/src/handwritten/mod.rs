@@ -59,11 +59,13 @@ impl Device {
             ))
         };
         let unreadable = |error| Error::Invalid(format!("cannot describe the kernels of `{name}`: {error}"));
-        let program =
-            context.build(&Source { name, text, options: &format!("-cl-kernel-arg-info {options}") }, |program| {
+        let program = context.build_module(
+            &Source { name, text, options: &format!("-cl-kernel-arg-info {options}") },
+            |program| {
                 let kernels = program.kernel_names()?.into_iter().map(|name| describe(program, name));
                 serde_json::to_vec(&kernels.collect::<Result<BTreeMap<_, _>>>()?).map_err(unreadable)
-            })?;
+            },
+        )?;
         let kernels = serde_json::from_slice(&program.notes).map_err(unreadable)?;
         Ok(Module { device: self.clone(), name: name.into(), program, kernels })
     }
@@ -97,7 +99,7 @@ impl Module {
 
     /// Writes it to the build cache now. On PoCL that otherwise waits until it and its kernels are dropped.
     pub fn save_build(&self) {
-        self.program.save();
+        self.program.save_binary();
     }
 }
 

@@ -104,7 +104,7 @@ impl<'a> Search<'a> {
         let (workshop, plan) = (&self.workshop, self.subject.plan(stored)?);
         let mut schedules = stored.clone();
         schedules.retain(|launch, _| variants(&plan, launch).iter().any(|variant| variant.name == Tuned::VARIANT));
-        match workshop.admit(plan, &schedules, &workshop.default) {
+        match workshop.admit(plan, &schedules) {
             Ok(entry) if !schedules.is_empty() => {
                 self.best = Holder { schedules, entry };
                 self.found.discards_stored = self.confirm()? > 1.0;
@@ -198,7 +198,7 @@ impl<'a> Search<'a> {
     }
 
     fn challenge(&self, plan: Plan, schedules: Schedules) -> Result<(Holder, Race)> {
-        let entry = self.workshop.admit(plan, &schedules, &self.best.entry)?;
+        let entry = self.workshop.admit(plan, &schedules)?;
         let race = self.workshop.race(&self.best.entry, &entry, Length::SHORT)?;
         Ok((Holder { schedules, entry }, race))
     }
@@ -217,7 +217,6 @@ impl<'a> Search<'a> {
 
     fn restore(&mut self, schedules: Schedules) -> Result<()> {
         let entry = self.workshop.device().entry(self.subject.plan(&schedules)?)?;
-        entry.share_builds(&self.workshop.default)?;
         self.workshop.call(&entry)?;
         self.best = Holder { schedules, entry };
         Ok(())

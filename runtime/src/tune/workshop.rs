@@ -103,11 +103,8 @@ impl Workshop {
     }
 
     /// Loads a plan, and says what is wrong if it does not run these schedules to the default's results.
-    ///
-    /// The kernels that it has in common with `relative` are not built again.
-    pub fn admit(&self, plan: Plan, schedules: &Schedules, relative: &Entry) -> Result<Entry> {
+    pub fn admit(&self, plan: Plan, schedules: &Schedules) -> Result<Entry> {
         let entry = self.device().entry(plan)?;
-        entry.share_builds(relative)?;
         self.spoil_pool()?;
         let results = self.call(&entry)?;
         if !schedules.keys().all(|launch| results.variants().any(|ran| ran == (launch, Tuned::VARIANT))) {

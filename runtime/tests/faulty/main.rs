@@ -11,7 +11,7 @@ mod refusals;
 mod support;
 mod tuning;
 
-use cltailor_clinfo::Inventory;
+use cltailor_clinfo::{Defect, Inventory};
 use cltailor_runtime::{BuildCache, ChannelType, Channels, Device, Error, ImageFormat, OpenOptions, Result, args};
 use opencl_sys::*;
 
@@ -156,8 +156,9 @@ fn exhaustion_in_the_driver_empties_the_pool_and_is_tried_again() {
 }
 
 #[test]
-fn a_second_opening_builds_no_source_until_the_driver_changes() {
+fn a_second_opening_loads_binaries_until_the_driver_changes() {
     let (driver, folder) = (driver(), tempfile::tempdir().unwrap());
+    driver.pose_as("A platform whose binaries cost nothing");
     let sources_built = || {
         let before = driver.calls("clCreateProgramWithSource");
         calls(&support::open(cached(&folder))).unwrap();
@@ -166,6 +167,28 @@ fn a_second_opening_builds_no_source_until_the_driver_changes() {
     assert_eq!([sources_built(), sources_built()], [2, 0]);
     driver.answer(CL_DRIVER_VERSION, b"99.9\0");
     assert_eq!(sources_built(), 2);
+}
+
+#[test]
+fn a_driver_that_compiles_again_for_a_binary_gives_one_only_on_request() {
+    let (driver, folder) = (driver(), tempfile::tempdir().unwrap());
+    // Tells whether the driver was asked for a binary, and whether it was given one.
+    let run = |saves: bool| {
+        let device = support::open(cached(&folder));
+        driver.reset();
+        let entry = plans::load(&device, plans::increment());
+        assert_eq!(entry.call(args![&[1f32]]).unwrap().to_vec::<f32>(0).unwrap(), [2.0]);
+        if saves {
+            entry.save_builds();
+        }
+        drop(entry);
+        ["clGetProgramInfo", "clCreateProgramWithBinary"].map(|call| driver.calls(call) > 0)
+    };
+    let expected = match support::device().target().unwrap().has_defect(Defect::BinaryCompilesAgain) {
+        true => [[false, false], [false, false], [true, false], [false, true]],
+        false => [[true, false], [false, true], [false, true], [false, true]],
+    };
+    assert_eq!([false, false, true, false].map(run), expected);
 }
 
 #[test]

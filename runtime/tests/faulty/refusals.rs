@@ -107,7 +107,7 @@ fn temporaries_that_do_not_fit_fall_to_the_next_variant_and_are_released() {
     let too_many =
         [allocate(600_000), Step::Share(ArrayId(3), TEMPORARY), allocate(600_000), Step::Release(ArrayId(3))];
     let mut plan = fast_then_portable(too_many.into());
-    plan.arrays = 4;
+    plan.variables.arrays = 4;
     // There is room for this only once the first variant's memory is free.
     plan.steps.push(allocate(600_000));
     let results = plans::load(&device, plan).call(args![&[1f32; 4]]).unwrap();

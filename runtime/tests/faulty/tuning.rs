@@ -16,7 +16,7 @@ fn the_tuner_dismisses_a_candidate_that_goes_wrong_and_goes_on() {
     let (driver, folder) = (driver(), tempfile::tempdir().unwrap());
     let device = support::open(crate::cached(&folder));
     let faults = [
-        ("clBuildProgram", CL_BUILD_PROGRAM_FAILURE, "could not build"),
+        ("clBuildProgram", CL_OUT_OF_RESOURCES, "clBuildProgram failed"),
         ("clEnqueueNDRangeKernel", CL_INVALID_WORK_GROUP_SIZE, "CL_INVALID_WORK_GROUP_SIZE"),
         // The launch is dropped, so its result is whatever the memory held.
         ("clEnqueueNDRangeKernel", CL_SUCCESS, "4096 values of `y` differ"),
