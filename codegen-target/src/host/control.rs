@@ -3,8 +3,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Binding, Host, Lowered};
-use crate::Prim;
-use crate::host_ir::{ArrayId, Expr, Step};
+use crate::Origin;
+use crate::host_ir::{ArrayId, Branch, BranchCause, Counter, Expr, Loop, Step, Wait, WaitCause};
 use crate::ir::{self, Block, Op, Range, Sink, Stmt, Value};
 use crate::spec::{DeviceArray, Location};
 
@@ -110,6 +110,7 @@ impl<'a> Host<'a> {
     }
 
     pub(super) fn assign(&mut self, values: &[Value], variables: &[Location]) -> Lowered {
+        self.wait_cause = WaitCause::State;
         for (&value, variable) in values.iter().zip(variables) {
             let home = if let Location::Host(_) = variable {
                 Location::Host(self.on_host(value)?)
@@ -154,7 +155,14 @@ impl<'a> Host<'a> {
         };
         let variables: Vec<Location> = stmt.results.iter().enumerate().map(variable).collect();
         let [then, otherwise] = sides.map(|side| self.nested(|host| host.finish(side, dying, &variables)));
-        self.steps.push(Step::If(condition, then?, otherwise?));
+        let origin = stmt.origin.clone();
+        self.steps.push(Step::If(Branch {
+            origin,
+            cause: BranchCause::Source,
+            condition,
+            then: then?,
+            otherwise: otherwise?,
+        }));
         stmt.results.iter().zip(variables).for_each(|(&result, variable)| self.define(result, variable));
         Ok(())
     }
@@ -202,20 +210,14 @@ impl<'a> Host<'a> {
         let inside = body.free_values();
         self.release(&dying.iter().copied().filter(|value| !inside.contains(value)).collect::<Vec<_>>());
 
-        let counter = range.map(|range| (self.registry.borrow_mut().scalar(), range));
-        let end = counter.map(|(counter, range)| self.start_counter(counter, range)).transpose()?;
+        self.wait_cause = WaitCause::Bound;
+        let counter = range.map(|range| self.counter(range)).transpose()?;
         let earlier = self.registry.borrow().specs.len();
         // A kernel late in one turn comes before the early ones of the next.
         self.may_have_failed = true;
         let mut steps = self.nested(|host| {
-            if let Some(((counter, _), end)) = counter.zip(end) {
-                let index = host.registry.borrow_mut().scalar();
-                host.steps.push(Step::If(Expr::Scalar(counter).ge(end), vec![Step::Break], Vec::new()));
-                host.steps.extend([
-                    Step::Let(index, Expr::Scalar(counter)),
-                    Step::Let(counter, Expr::Scalar(index).binary(Prim::Add, 1u32)),
-                ]);
-                host.define(body.params[0], Location::Host(Expr::Scalar(index)));
+            if let Some(counter) = &counter {
+                host.define(body.params[0], Location::Host(Expr::Scalar(counter.index)));
             }
             for ((&param, current), next) in params.iter().zip(&current).zip(&next) {
                 host.transfer(next, current);
@@ -233,26 +235,25 @@ impl<'a> Host<'a> {
             Ok(())
         })?;
         if self.registry.borrow().specs[earlier..].iter().any(|spec| !spec.fault_sites.is_empty()) {
-            steps.extend(self.look_for_failures());
+            steps.extend(self.look_for_failures(&stmt.origin));
         }
-        self.steps.push(Step::Loop(steps));
+        self.steps.push(Step::Loop(Loop { origin: stmt.origin.clone(), counter, body: steps }));
         stmt.results.iter().zip(next).for_each(|(&result, variable)| self.define(result, variable));
         Ok(())
     }
 
     /// The steps that end a turn, so that a loop that reads nothing back still stops soon after a failure.
-    fn look_for_failures(&mut self) -> [Step; 2] {
+    fn look_for_failures(&mut self, origin: &Origin) -> [Step; 2] {
         let turns = self.registry.borrow_mut().scalar();
         self.steps.push(Step::Let(turns, 0u32.into()));
         let is_due = Expr::Scalar(turns).is_multiple_of(UNWATCHED_TURNS);
-        [Step::Let(turns, Expr::Scalar(turns).plus(1u32)), Step::If(is_due, vec![Step::Read(Vec::new())], Vec::new())]
+        let wait = Step::Read(Wait { origin: origin.clone(), cause: WaitCause::Failures, slots: Vec::new() });
+        [Step::Let(turns, Expr::Scalar(turns).plus(1u32)), Step::branch(is_due, vec![wait], Vec::new())]
     }
 
-    /// Sets a loop's counter, and gives its end.
-    fn start_counter(&mut self, counter: crate::host_ir::ScalarId, range: Range) -> Lowered<Expr> {
-        let start = self.on_host(range.start)?;
-        self.steps.push(Step::Let(counter, start));
-        self.on_host(range.end)
+    fn counter(&mut self, range: Range) -> Lowered<Counter> {
+        let index = self.registry.borrow_mut().scalar();
+        Ok(Counter { index, start: self.on_host(range.start)?, end: self.on_host(range.end)? })
     }
 
     pub(super) fn exit(&mut self, when: Value, state: &[Value]) -> Lowered {
@@ -261,7 +262,14 @@ impl<'a> Host<'a> {
         let (variables, locals) = (variables.clone(), locals.clone());
         let mut steps = self.nested(|host| host.assign(state, &variables))?;
         steps.extend(locals.into_iter().map(Step::Release).chain([Step::Break]));
-        self.steps.push(Step::If(when, steps, Vec::new()));
+        let origin = self.origin.clone();
+        self.steps.push(Step::If(Branch {
+            origin,
+            cause: BranchCause::Source,
+            condition: when,
+            then: steps,
+            otherwise: Vec::new(),
+        }));
         Ok(())
     }
 }

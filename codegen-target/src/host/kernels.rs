@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::whole::WHOLE_LOOP;
 use super::{Binding, Host, Lowered};
 use crate::analysis::Facts;
-use crate::host_ir::{Expr, Step};
+use crate::host_ir::{Expr, SlotRead, Step, Wait, WaitCause};
 use crate::ir::{Op, Parallel, Sink, Stmt, Value};
 use crate::spec::Stage;
 use crate::spec::{DeviceArray, KernelSpec, Location};
@@ -187,7 +187,8 @@ impl<'a> Host<'a> {
         let count = self.registry.borrow_mut().scalar();
         spec.stage_mut().outputs.push(Location::Slot(slot));
         self.launch_or_unfuse(spec)?;
-        self.steps.push(Step::Read(vec![(count, slot, ScalarType::I64)]));
+        let slots = vec![SlotRead { scalar: count, slot, of: ScalarType::I64 }];
+        self.steps.push(Step::Read(Wait { origin: stmt.origin.clone(), cause: WaitCause::Size, slots }));
         let kept = |array: DeviceArray| Location::Memory(DeviceArray { shape: vec![Expr::Scalar(count)], ..array });
         stmt.results.iter().zip(arrays).for_each(|(&result, array)| self.define(result, kept(array)));
         Ok(())

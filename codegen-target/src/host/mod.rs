@@ -16,7 +16,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use self::registry::Registry;
-use crate::host_ir::{Expr, Output, Place, Purposes, ScalarId, Step, Variables};
+use crate::host_ir::{Expr, Names, Output, Place, Purposes, ScalarId, SlotRead, Step, Variables, Wait, WaitCause};
 use crate::ir::FaultKind;
 use crate::ir::{Entry, FaultSite, Function, Input, Note, Op, Stmt, Value};
 use crate::machine::Machine;
@@ -59,6 +59,11 @@ struct Host<'a> {
     unfusings: &'a unfuse::Unfusings,
     may_have_failed: bool,
     loops: Vec<control::Frame>,
+    names: Names,
+    /// The place of the statement that is being lowered.
+    origin: Origin,
+    /// What that statement would wait for.
+    wait_cause: WaitCause,
 }
 
 /// An entry as steps for the host and a spec for each launch.
@@ -69,6 +74,7 @@ pub(crate) struct HostProgram {
     pub steps: Vec<Step>,
     pub results: Vec<Output>,
     pub variables: Variables,
+    pub names: Names,
     pub slots: u32,
     pub faults: Vec<FaultSite>,
     pub specs: Vec<KernelSpec>,
@@ -117,6 +123,9 @@ pub(crate) fn lower(
         unfusings: &unfusings,
         may_have_failed: false,
         loops,
+        names: Names::default(),
+        origin: Origin::default(),
+        wait_cause: WaitCause::Size,
     };
 
     let place = |port: &crate::Port| {
@@ -130,8 +139,9 @@ pub(crate) fn lower(
     let sizes: Vec<ScalarId> = signature.sizes.iter().map(|_| registry.borrow_mut().scalar()).collect();
     host.bind_inputs(&signature, &inputs, &params, &sizes, fixed);
     host.block(&function.body, &[])?;
+    host.wait_cause = WaitCause::Result;
     let results = host.outputs(&signature)?;
-    let (steps, launch_names) = (host.steps, host.launches);
+    let (steps, launch_names, names) = (host.steps, host.launches, host.names);
     let Registry { variables, slots, faults, specs } = registry.take();
     Ok(HostProgram {
         signature,
@@ -140,6 +150,7 @@ pub(crate) fn lower(
         steps,
         results,
         variables,
+        names,
         slots,
         faults,
         specs,
@@ -196,7 +207,7 @@ impl<'a> Host<'a> {
                 }
                 (expr, _) => Location::Host(expr.expect("a size is a scalar")),
             };
-            self.bindings.insert(value, Binding::At(home));
+            self.define(value, home);
         }
     }
 
@@ -222,6 +233,11 @@ impl<'a> Host<'a> {
     }
 
     fn define(&mut self, value: Value, home: Location) {
+        match (&home, self.function.names.get(&value)) {
+            (Location::Host(Expr::Scalar(id)), Some(name)) => self.names.name_scalar(*id, name),
+            (Location::Memory(array), Some(name)) => self.names.name_array(array.id, name),
+            _ => {}
+        }
         if let Some(old) = self.bindings.insert(value, Binding::At(home)) {
             self.replaced.push((value, old));
         }
@@ -273,11 +289,11 @@ impl<'a> Host<'a> {
         let read = |&(value, slot): &(Value, u32)| {
             let id = self.registry.borrow_mut().scalar();
             self.define(value, Location::Host(Expr::Scalar(id)));
-            (id, slot, self.function.type_of(value).scalar)
+            SlotRead { scalar: id, slot, of: self.function.type_of(value).scalar }
         };
         let reads: Vec<_> = slots.iter().map(read).collect();
         if !reads.is_empty() {
-            self.steps.push(Step::Read(reads));
+            self.steps.push(Step::Read(Wait { origin: self.origin.clone(), cause: self.wait_cause, slots: reads }));
             self.may_have_failed = !self.loops.is_empty() && self.may_have_failed;
         }
     }
@@ -377,6 +393,14 @@ impl<'a> Host<'a> {
 
     /// `dying` are the arrays that nothing after the statement uses.
     fn statement(&mut self, stmt: &'a Stmt, dying: &[Value]) -> Lowered {
+        self.origin = stmt.origin.clone();
+        self.wait_cause = match stmt.op {
+            Op::If { .. } => WaitCause::Condition,
+            Op::Exit { .. } => WaitCause::Exit,
+            Op::Check { .. } => WaitCause::Check,
+            Op::Prim(..) => WaitCause::Arithmetic,
+            _ => WaitCause::Size,
+        };
         match &stmt.op {
             Op::Const(value) => self.define(stmt.results[0], Location::Host(Expr::Const(*value))),
             Op::Prim(prim, args) => self.prim(stmt, *prim, args)?,

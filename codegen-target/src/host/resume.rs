@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Binding, Host, Lowered};
 use crate::ScalarType::{Bool, I64};
 use crate::analysis::{Facts, StmtKey};
-use crate::host_ir::{Expr, Predictability, Step};
+use crate::host_ir::{Expr, Loop, Predictability, SlotRead, Step, Wait, WaitCause};
 use crate::ir::{Block, Function, Op, Range, Stmt, Value};
 use crate::spec::Location;
 use crate::{Origin, Prim, Scalar};
@@ -198,7 +198,7 @@ impl<'a> Host<'a> {
             let count = Expr::Scalar(from).binary(Prim::Span, &end).min(length);
             host.steps.push(Step::Let(to, Expr::Scalar(from).binary(Prim::Add, count)));
             host.launch_stretch(stretch, &stmt.origin)?;
-            host.steps.push(Step::If(Expr::Scalar(to).ge(&end), vec![Step::Break], Vec::new()));
+            host.steps.push(Step::break_if(Expr::Scalar(to).ge(&end)));
             host.carry_on(stmt, stretch, &carried);
             host.steps.push(Step::Let(is_first, Expr::Const(false.into())));
             // A loop with no index counts each stretch from zero, so that the count always fits.
@@ -207,7 +207,7 @@ impl<'a> Host<'a> {
             }
             Ok(())
         })?;
-        self.steps.push(Step::Loop(steps));
+        self.steps.push(Step::Loop(Loop { origin: stmt.origin.clone(), counter: None, body: steps }));
         self.release(&stretch.carried);
         Ok(())
     }
@@ -248,7 +248,7 @@ impl<'a> Host<'a> {
         for (value, variable) in state.chain(broke.clone()) {
             match (&self.bindings[&value], variable) {
                 (Binding::At(Location::Slot(slot)), Location::Host(Expr::Scalar(id))) => {
-                    reads.push((id, *slot, self.function.type_of(value).scalar))
+                    reads.push(SlotRead { scalar: id, slot: *slot, of: self.function.type_of(value).scalar })
                 }
                 (Binding::At(Location::Memory(from)), Location::Memory(to)) => {
                     self.steps.push(Step::Share(to.id, from.id))
@@ -256,9 +256,9 @@ impl<'a> Host<'a> {
                 _ => unreachable!("a kernel leaves scalars in slots and arrays in memory"),
             }
         }
-        self.steps.push(Step::Read(reads));
+        self.steps.push(Step::Read(Wait { origin: stmt.origin.clone(), cause: WaitCause::Watchdog, slots: reads }));
         if let Some((_, Location::Host(broke))) = broke {
-            self.steps.push(Step::If(broke, vec![Step::Break], Vec::new()));
+            self.steps.push(Step::break_if(broke));
         }
     }
 }

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use super::{Host, Lowered};
 use crate::ScalarType::I64;
 use crate::analysis::Facts;
-use crate::host_ir::{Expr, Step};
+use crate::host_ir::{Branch, BranchCause, Expr, Step};
 use crate::ir::{Access, Block, Function, Op, Parallel, Range, Sink, Stmt, Type, Value};
 use crate::schedule::is_worth_splitting;
 use crate::spec::{KernelSpec, Location};
@@ -152,7 +152,9 @@ impl<'a> Host<'a> {
             Ok(())
         });
         self.sharing_number = outer;
-        self.steps.push(Step::If(is_long, apart?, fused));
+        let origin = unfused.consumer.origin.clone();
+        let cause = BranchCause::Watchdog;
+        self.steps.push(Step::If(Branch { origin, cause, condition: is_long, then: apart?, otherwise: fused }));
         Ok(())
     }
 }

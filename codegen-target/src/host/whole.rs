@@ -2,7 +2,7 @@
 
 use super::{Host, Lowered};
 use crate::Prim;
-use crate::host_ir::{Expr, Step};
+use crate::host_ir::{Branch, BranchCause, Expr, Step};
 use crate::ir::{Block, Op, Range, Sink, Stmt, Value};
 use crate::spec::Location;
 
@@ -78,7 +78,13 @@ impl<'a> Host<'a> {
             host.repeat(stmt, range, init, body, dying)?;
             finish(host)
         })?;
-        self.steps.push(Step::If(is_small, whole, stepwise));
+        self.steps.push(Step::If(Branch {
+            origin: stmt.origin.clone(),
+            cause: BranchCause::SmallLoop,
+            condition: is_small,
+            then: whole,
+            otherwise: stepwise,
+        }));
         stmt.results.iter().zip(variables).for_each(|(&result, variable)| self.define(result, variable));
         Ok(())
     }

@@ -6,7 +6,9 @@
 
 mod arithmetic;
 mod code;
+mod control;
 mod kernel;
+mod names;
 mod purpose;
 pub mod status;
 mod step;
@@ -14,7 +16,9 @@ mod variables;
 mod work;
 
 pub use code::Code;
+pub use control::{Branch, BranchCause, Counter, Loop, SlotRead, Wait, WaitCause};
 pub use kernel::{Kernel, ParameterName};
+pub use names::Names;
 pub use purpose::Purpose;
 pub(crate) use purpose::Purposes;
 pub use step::{Argument, Dispatch, Expr, LaunchId, Packed, PackedArray, Step};

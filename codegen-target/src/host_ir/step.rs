@@ -1,7 +1,7 @@
 //! The statements and expressions of a host program.
 
-use super::{ArrayId, Purpose, ScalarId, Work};
-use crate::{Prim, Scalar, ScalarType};
+use super::{ArrayId, Branch, Loop, Purpose, ScalarId, Wait, Work};
+use crate::{Prim, Scalar};
 
 /// The position of a launch among those of its plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -67,8 +67,8 @@ pub enum Step {
         /// Width, height and, for a 3-D image, depth.
         extent: Vec<Expr>,
     },
-    /// Waits, reads the status block, stops at a fault, and sets each scalar from its slot.
-    Read(Vec<(ScalarId, u32, ScalarType)>),
+    /// Waits for the device, and reads scalars from it.
+    Read(Wait),
     /// Stops with a fault unless a condition holds.
     Check {
         /// The condition.
@@ -78,10 +78,10 @@ pub enum Step {
         /// The values that its message shows.
         details: [Expr; 2],
     },
-    /// Runs the first steps if the condition holds, else the second.
-    If(Expr, Vec<Step>, Vec<Step>),
-    /// Repeats its steps until a [`Step::Break`].
-    Loop(Vec<Step>),
+    /// Runs one of two lists of steps.
+    If(Branch),
+    /// Repeats a list of steps.
+    Loop(Loop),
     /// Leaves the innermost loop.
     Break,
     /// Runs one parallel operation.

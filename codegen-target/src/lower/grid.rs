@@ -43,7 +43,10 @@ impl Grid {
         });
         let blocks = job.bind(tiles.times(&parts));
         if table.tile() > 1 {
-            job.assume_narrow(&blocks.times(table.block()));
+            // A guard is tested before the variant's steps run, so it cannot use what they bind.
+            let axes = job.spec.stage().axes.iter().zip(&table.axes);
+            let tiles = Expr::product(axes.map(|((_, extent), axis)| extent.div_ceil(axis.span())));
+            job.assume_narrow(&tiles.times(table.block()));
         }
         Self { counts, parts, groups: job.bind(blocks.div_ceil(table.group / table.block())), blocks }
     }

@@ -188,7 +188,7 @@ impl<'a> Job<'a> {
         let before = self.built.borrow().steps.len();
         add();
         let body = self.built.borrow_mut().steps.split_off(before);
-        self.step(Step::Loop(body));
+        self.step(Step::repeat(body));
     }
 
     /// Repeats the steps that `add` adds, for each number below `count`.
@@ -196,7 +196,7 @@ impl<'a> Job<'a> {
         let id = self.variable(0u32.into());
         let counter = Expr::Scalar(id);
         self.repeat(|| {
-            self.step(Step::If(counter.ge(count), vec![Step::Break], Vec::new()));
+            self.step(Step::break_if(counter.ge(count)));
             add(&counter);
             self.step(Step::Let(id, counter.plus(1u32)));
         });

@@ -59,6 +59,7 @@ pub(crate) fn assemble(
         steps,
         results,
         variables,
+        names: program.names,
         slots,
         launches,
         faults,

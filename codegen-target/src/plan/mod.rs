@@ -8,17 +8,20 @@
 
 mod assemble;
 mod describe;
+mod forecast;
 mod generate;
 mod launch;
 mod tuned;
 
 pub(crate) use assemble::assemble;
+pub use forecast::{ExpectedDispatch, ExpectedLaunch, ExpectedVariant, Forecast, KnownArgument, KnownCall, Likelihood};
 pub use launch::{Launch, PassedOver, Variant};
 
 use crate::Signature;
 pub use crate::host_ir::{
-    Argument, ArrayId, Code, Dispatch, Expr, Kernel, LaunchId, Output, Packed, PackedArray, ParameterName, Place,
-    Predictability, Purpose, ScalarId, Step, Variables, Work, status,
+    Argument, ArrayId, Branch, BranchCause, Code, Counter, Dispatch, Expr, Kernel, LaunchId, Loop, Names, Output,
+    Packed, PackedArray, ParameterName, Place, Predictability, Purpose, ScalarId, SlotRead, Step, Variables, Wait,
+    WaitCause, Work, status,
 };
 pub use crate::ir::{Fault, FaultKind, FaultSite, Note};
 
@@ -43,6 +46,8 @@ pub struct Plan {
     pub results: Vec<Output>,
     /// How many variables the steps use.
     pub variables: Variables,
+    /// What the source calls them.
+    pub names: Names,
     /// How many slots the call's [`status`] block has.
     pub slots: u32,
     /// The launches, in the order of the host program. [`Step::Launch`] refers to them.

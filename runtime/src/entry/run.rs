@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use cltailor_codegen_target::plan::{ArrayId, Expr, Output, Plan, Purpose, Step};
+use cltailor_codegen_target::plan::{ArrayId, Branch, Expr, Loop, Output, Plan, Purpose, Step};
 use cltailor_codegen_target::{Element, Scalar, ScalarType};
 use smallvec::{SmallVec, smallvec};
 
@@ -119,15 +119,12 @@ impl<'a> Run<'a> {
     pub fn steps(&mut self, steps: &'a [Step]) -> Result<ControlFlow<()>> {
         for step in steps {
             let flow = match step {
-                Step::If(condition, then, otherwise) => {
+                Step::If(Branch { condition, then, otherwise, .. }) => {
                     self.steps(if self.holds(condition) { then } else { otherwise })?
                 }
                 Step::Launch(launch) => self.launch(*launch)?,
                 Step::Break => ControlFlow::Break(()),
-                Step::Loop(body) => {
-                    while self.steps(body)?.is_continue() {}
-                    continue;
-                }
+                Step::Loop(repeated) => ControlFlow::Continue(self.repeat(repeated)?),
                 _ => ControlFlow::Continue(self.simple_step(step)?),
             };
             if flow.is_break() {
@@ -135,6 +132,20 @@ impl<'a> Run<'a> {
             }
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    fn repeat(&mut self, Loop { counter, body, .. }: &'a Loop) -> Result<()> {
+        let Some(counter) = counter else {
+            while self.steps(body)?.is_continue() {}
+            return Ok(());
+        };
+        for index in self.integer(&counter.start)..self.integer(&counter.end) {
+            self.scalars[counter.index.0 as usize] = index.into();
+            if self.steps(body)?.is_break() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn simple_step(&mut self, step: &'a Step) -> Result<()> {
@@ -170,10 +181,10 @@ impl<'a> Run<'a> {
                 self.stream.submit(Command::BufferToImage { from, to, extent: layout.extent })?;
                 self.arrays[image.0 as usize] = Some((made, 0));
             }
-            Step::Read(slots) => {
+            Step::Read(wait) => {
                 self.read_status()?;
-                for &(id, slot, of) in slots {
-                    self.scalars[id.0 as usize] = self.status()?.slot(slot, of);
+                for read in &wait.slots {
+                    self.scalars[read.scalar.0 as usize] = self.status()?.slot(read.slot, read.of);
                 }
             }
             Step::Check { ok, site, details } if !self.holds(ok) => {

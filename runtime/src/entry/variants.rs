@@ -103,17 +103,11 @@ impl<'a> Run<'a> {
     }
 
     fn release_temporaries(&mut self, steps: &[Step]) {
-        for step in steps {
-            match step {
-                Step::Release(array) => self.arrays[array.0 as usize] = None,
-                Step::If(_, then, otherwise) => {
-                    self.release_temporaries(then);
-                    self.release_temporaries(otherwise);
-                }
-                Step::Loop(body) => self.release_temporaries(body),
-                _ => {}
+        Step::walk(steps, &mut |step| {
+            if let Step::Release(array) = step {
+                self.arrays[array.0 as usize] = None;
             }
-        }
+        });
     }
 
     #[cold]

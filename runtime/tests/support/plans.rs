@@ -84,6 +84,7 @@ pub fn plan(variants: Vec<Variant>, steps: Vec<Step>) -> Plan {
         steps,
         results: vec![Output::Array { array: Y, shape: vec![Expr::Scalar(N)] }],
         variables: VARIABLES,
+        names: Names::default(),
         slots: 1,
         launches: vec![Launch::new("step", Origin(ORIGIN.into()), bytes, variants)],
         faults: vec![FaultSite {
@@ -131,7 +132,9 @@ pub fn count_to(limit: f32) -> Plan {
     let first = ScalarId(1);
     let is_done = prim(Prim::Le, [Expr::Const(limit.into()), Expr::Scalar(first)]);
     let mut turn = launching();
-    turn.extend([Step::Read(vec![(first, 0, ScalarType::F32)]), Step::If(is_done, vec![Step::Break], Vec::new())]);
+    let slots = vec![SlotRead { scalar: first, slot: 0, of: ScalarType::F32 }];
+    turn.push(Step::Read(Wait { origin: Origin(ORIGIN.into()), cause: WaitCause::Exit, slots }));
+    turn.push(Step::break_if(is_done));
     turn.extend([Step::Share(X, Y), Step::Release(Y)]);
-    plan(vec![variant("portable", kernel("count", 32, &body))], vec![Step::Loop(turn)])
+    plan(vec![variant("portable", kernel("count", 32, &body))], vec![Step::repeat(turn)])
 }

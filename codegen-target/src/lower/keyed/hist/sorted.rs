@@ -51,7 +51,7 @@ pub(super) fn lower(job: &Job<'_>) {
     let [heads, used] = [(); 2].map(|()| Columns::temporary(job, types(), &chunks));
     job.repeat(|| {
         combine_runs(job, &Expr::Scalar(len), &sorted, &heads, &outputs);
-        job.step(Step::If(chunks.lt(2u32), vec![Step::Break], Vec::new()));
+        job.step(Step::break_if(chunks.lt(2u32)));
         job.step(Step::Let(len, chunks.clone()));
         sorted.assign(job, &heads);
         heads.assign(job, &used);
