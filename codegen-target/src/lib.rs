@@ -24,6 +24,6 @@ pub use eval::{ArgumentShape, BindError, EvalError, HostArray, HostArrayError, H
 pub use front::{Diagnostic, EntryError, Program, SourceFile, builder};
 pub use ir::{Dimension, Element, Field, Origin, Port, Prim, Record, Scalar, ScalarType, Signature};
 pub use opt::TooLarge;
-pub use schedule::{Binning, Factors, Method, Table};
+pub use schedule::{Binning, Factors, Family, Method, Table};
 pub use specialize::{Options, SpecializeError, specialize};
 pub use tuned::{SizeClass, Tuned};

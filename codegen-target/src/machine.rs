@@ -127,6 +127,12 @@ impl<'a> Machine<'a> {
         self.shuffle == Some(ShuffleKind::Ptx) && (scalar == F32 || (scalar == F64 && has_double))
     }
 
+    /// Up to how many elements an iteration of a host loop takes about as long as a launch, where that is known.
+    #[allow(dead_code)]
+    pub fn small_loop_elements(&self) -> Option<u32> {
+        (self.is_cpu && self.int64).then_some(4096)
+    }
+
     /// The work-items that keep a GPU busy.
     pub fn full_load(&self) -> u32 {
         self.cores * 32 * self.lane_width.max(8)

@@ -7,7 +7,7 @@ use crate::analysis::{Facts, IndexRanges, IndexWidth};
 use crate::host_ir::{Code, Expr, Variables};
 use crate::ir::{Function, Op, Sink};
 use crate::machine::Machine;
-use crate::schedule::{Problem, Table};
+use crate::schedule::{Assumptions, Problem, Schedule, Table};
 
 /// A helper that would be this many operations with its own helpers inlined stays a function in the driver too.
 const HUGE_HELPER: usize = 5000;
@@ -57,6 +57,10 @@ pub(crate) struct Request<'a> {
     pub problem: Problem<'a>,
     pub helpers: &'a Helpers<'a>,
     pub table: &'a Table,
+    #[allow(dead_code)]
+    pub schedule: &'a Schedule,
+    #[allow(dead_code)]
+    pub assumptions: &'a Assumptions,
     pub index_ranges: &'a IndexRanges,
     pub index_width: IndexWidth,
     /// Whether an aligned table is kept to, but without wide accesses to arrays that may not start their buffers.

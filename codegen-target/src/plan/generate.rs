@@ -11,7 +11,7 @@ use crate::host_ir::{Expr, Step, Variables};
 use crate::ir::{Function, with_deep_stack};
 use crate::lower::{self, Helpers, Lowered, Request};
 use crate::machine::Machine;
-use crate::schedule::{Choice, Problem, Table};
+use crate::schedule::{Choice, Generality, Problem, Table};
 use crate::spec::KernelSpec;
 
 /// What all launches of a plan are generated from.
@@ -117,7 +117,12 @@ impl Variants<'_> {
         let is_unguarded = guards.iter().all(|guard| guard.as_integer() == Some(1)) && !choice.table.aligned;
         let portable = problem.machine.portable();
         let machine = if is_last_resort { &portable } else { problem.machine };
+        let schedule = problem.schedule_of_stored(&choice.table)?;
+        let generality = if is_last_resort { Generality::LastResort } else { Generality::Usual };
+        let assumptions = problem.assumptions(&schedule, index_width, generality);
         let request = Request {
+            schedule: &schedule,
+            assumptions: &assumptions,
             problem: Problem { machine, ..problem },
             helpers: self.helpers,
             table: &choice.table,
@@ -127,7 +132,8 @@ impl Variants<'_> {
             is_last_resort,
             variables: self.generator.context.variables,
         };
-        let Lowered { mut code, guards: assumed } = lower::lower(request)?;
+        let Lowered { mut code, guards: mut assumed } = lower::lower(request)?;
+        assumed.extend(assumptions.guards().into_iter().map(|guard| guard.condition));
         if is_last_resort {
             let ok = guards.into_iter().chain(assumed).reduce(|all, guard| all.binary(Prim::And, guard));
             if let (Some(ok), Some(site)) = (ok, self.generator.too_large_site) {
@@ -146,7 +152,9 @@ impl Variants<'_> {
         if choice.table.aligned && needs_alignment && problem.regroups_floats() {
             let name = format!("{}, at any offset", choice.name);
             let why = "a float sum's bits must not depend on where a view starts".into();
-            let twin = lower::lower(Request { takes_any_offset: true, ..request })?;
+            let assumptions = &problem.assumptions(&schedule, index_width, Generality::AnyOffset);
+            let twin = lower::lower(Request { takes_any_offset: true, assumptions, ..request })?;
+            guards.extend(assumptions.guards().into_iter().map(|guard| guard.condition));
             self.push(&Choice { name, why, ..choice.clone() }, [guards, twin.guards].concat(), Ok(twin.code));
         }
         Ok(is_unguarded)

@@ -1,7 +1,13 @@
 //! Chooses schedules. This is the only stage that reads a target's numbers.
 
+#![allow(dead_code, unused_imports)]
+
+mod assumptions;
 mod cpu;
+mod family;
 mod gpu;
+mod grid;
+mod guard;
 mod keyed;
 mod legal;
 mod neighbours;
@@ -9,6 +15,13 @@ mod prefix;
 mod table;
 mod watchdog;
 
+pub(crate) use assumptions::{
+    Assumptions, Generality, Multiple, STAGED_FETCH_ELEMENTS, SampledShape, WIDE_ACCESS_BYTES,
+};
+pub use family::Family;
+pub(crate) use family::*;
+pub(crate) use grid::{Bind, Boxes, SimdGrid, SimtGrid};
+pub use guard::{Guard, GuardKind};
 pub(crate) use keyed::AMPLE_REPLICAS;
 pub use table::{Binning, Factors, Method, Table};
 pub(crate) use watchdog::{MOST_PARTIALS, is_worth_splitting};

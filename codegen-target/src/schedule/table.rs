@@ -159,6 +159,23 @@ impl Table {
         toml::Value::Table(fields).to_string()
     }
 
+    /// The name of some field that does not have its default value.
+    pub(super) fn first_set_field(&self) -> Option<String> {
+        let first_key = |fields: toml::Table| fields.keys().next().cloned();
+        for (axis, factors) in self.axes.iter().enumerate() {
+            if let Some(key) = first_key(without_defaults(factors)) {
+                return Some(format!("axes[{axis}].{key}"));
+            }
+        }
+        if let Some(key) = first_key(without_defaults(&self.inner)) {
+            return Some(format!("inner.{key}"));
+        }
+        if let Some(key) = first_key(without_defaults(&self.binning)) {
+            return Some(format!("binning.{key}"));
+        }
+        first_key(without_defaults(&Self { axes: Vec::new(), ..self.clone() }))
+    }
+
     /// One element for each work-item.
     pub(crate) fn plain(axes: usize, group: u32) -> Self {
         Self {

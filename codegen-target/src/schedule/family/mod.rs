@@ -1,0 +1,182 @@
+//! A schedule: how one kernel spec is laid over a device.
+//!
+//! There are two kinds of device. On a *SIMD* device, a CPU, a group is one work-item, which is a thread that runs
+//! explicit vectors through a long contiguous chunk. On a *SIMT* device, a GPU, many work-items of a group run side by
+//! side, each on a few scalars. [`Schedule`] has a case for each family of code that lowering can write, and a case has
+//! only the fields that its family reads.
+//!
+//! Users and stored tuning have the flat [`Table`](super::Table) instead. `parse.rs` reads one as a schedule, and
+//! `print.rs` goes back.
+
+mod keyed;
+mod parse;
+mod print;
+mod scan;
+mod simd;
+mod simt;
+
+use std::fmt;
+
+pub(crate) use keyed::{Hist, HistAlgorithm, RadixSort, Replicas, Sort, SortAlgorithm, Traversal};
+pub(crate) use scan::{SimdScan, SimdScanAlgorithm, SimtScan, SimtScanAlgorithm};
+pub(crate) use simd::{Nesting, SimdAxis, SimdFactors, SimdInner, SimdTiles};
+pub(crate) use simt::{LaneOrder, SimtFactors, SimtInner, SimtTiles};
+
+/// How one kernel spec is laid over a device.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Schedule {
+    /// A `map`, `reduce` or `scatter` on a CPU.
+    SimdTiles(SimdTiles),
+    /// A `map`, `reduce` or `scatter` on a GPU.
+    SimtTiles(SimtTiles),
+    /// A `scan` or `filter` on a CPU.
+    SimdScan(SimdScan),
+    /// A `scan` or `filter` on a GPU.
+    SimtScan(SimtScan),
+    Hist(Hist),
+    Sort(Sort),
+}
+
+impl Schedule {
+    /// The work-items of a group.
+    pub fn group(&self) -> u32 {
+        match self {
+            Self::SimdTiles(_) | Self::SimdScan(_) => 1,
+            Self::SimtTiles(tiles) => tiles.group,
+            Self::SimtScan(scan) => scan.factors.lanes,
+            Self::Hist(Hist { traversal, .. }) | Self::Sort(Sort { traversal, .. }) => traversal.group(),
+        }
+    }
+
+    /// Whether it takes only calls whose rows and views are aligned, so that adjacent accesses can be merged.
+    pub fn is_aligned(&self) -> bool {
+        match self {
+            Self::SimdTiles(_) | Self::SimdScan(_) => false,
+            Self::SimtTiles(tiles) => tiles.aligned,
+            Self::SimtScan(scan) => scan.aligned,
+            Self::Hist(Hist { traversal, .. }) | Self::Sort(Sort { traversal, .. }) => traversal.is_aligned(),
+        }
+    }
+
+    pub fn uses_images(&self) -> bool {
+        matches!(self, Self::SimtTiles(tiles) if tiles.images)
+    }
+
+    /// The inner operations that the schedule applies to, unless all of them run as plain loops.
+    pub fn scheduled_nesting(&self) -> Option<Nesting> {
+        match self {
+            Self::SimdTiles(tiles) => tiles.inner.nesting(),
+            Self::SimtTiles(tiles) if tiles.inner != SimtInner::Loops => Some(Nesting::Outermost),
+            _ => None,
+        }
+    }
+
+    /// Whether inner ranges are cut into parts, which different groups take and a further kernel combines.
+    pub fn splits_inner(&self) -> bool {
+        match self {
+            Self::SimdTiles(tiles) => tiles.inner.is_split(),
+            Self::SimtTiles(tiles) => tiles.inner.is_split(),
+            _ => false,
+        }
+    }
+
+    /// For a `scatter` that makes a pass for each window of its base, the MiB of a window.
+    pub fn window_mib(&self) -> Option<u32> {
+        match self {
+            Self::SimdTiles(tiles) => tiles.window_mib,
+            Self::SimtTiles(tiles) => tiles.window_mib,
+            _ => None,
+        }
+    }
+
+    pub fn family(&self) -> Family {
+        match self {
+            Self::SimdTiles(tiles) => match tiles.inner {
+                SimdInner::Loops => Family::SimdTiles,
+                SimdInner::Vectors { .. } => Family::SimdInnerVectors,
+                SimdInner::Split { .. } => Family::SimdSplit,
+                SimdInner::Packed { .. } => Family::SimdPacked,
+            },
+            Self::SimtTiles(tiles) => match tiles.inner {
+                SimtInner::Loops => Family::SimtTiles,
+                SimtInner::Shared { .. } => Family::SimtShared,
+                SimtInner::InRegisters { .. } => Family::SimtInRegisters,
+                SimtInner::Staged { .. } => Family::SimtStaged,
+            },
+            Self::SimdScan(scan) => match scan.algorithm {
+                SimdScanAlgorithm::OneThread => Family::SimdScanOneThread,
+                SimdScanAlgorithm::TwoPasses => Family::SimdScanTwoPasses,
+                SimdScanAlgorithm::Relay { .. } => Family::SimdScanRelay,
+            },
+            Self::SimtScan(scan) => match scan.algorithm {
+                SimtScanAlgorithm::OneGroup => Family::SimtScanOneGroup,
+                SimtScanAlgorithm::TwoPasses => Family::SimtScanTwoPasses,
+                SimtScanAlgorithm::LookBack => Family::SimtScanLookBack,
+            },
+            Self::Hist(hist) => match hist.algorithm {
+                HistAlgorithm::Private { .. } => Family::HistPrivate,
+                HistAlgorithm::Local { .. } => Family::HistLocal,
+                HistAlgorithm::Cached { .. } => Family::HistCached,
+                HistAlgorithm::Sorted(_) => Family::HistSorted,
+            },
+            Self::Sort(sort) => match sort.algorithm {
+                SortAlgorithm::Serial => Family::SortSerial,
+                SortAlgorithm::Compare { .. } => Family::SortCompare,
+                SortAlgorithm::Buckets => Family::SortBuckets,
+                SortAlgorithm::Radix(RadixSort { looks_back: false, .. }) => Family::SortRadixPasses,
+                SortAlgorithm::Radix(RadixSort { looks_back: true, .. }) => Family::SortRadixSweep,
+            },
+        }
+    }
+}
+
+/// Declares [`Family`] from one list, so that no case can be missing from [`Family::ALL`].
+macro_rules! families {
+    ($($case:ident: $description:literal,)*) => {
+        /// The kind of code that a schedule stands for, whatever its numbers.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum Family {
+            $(#[doc = concat!("The family of ", $description, ".")] $case,)*
+        }
+
+        impl Family {
+            /// Every family.
+            pub const ALL: &[Self] = &[$(Self::$case),*];
+        }
+
+        impl fmt::Display for Family {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(match self {
+                    $(Self::$case => $description,)*
+                })
+            }
+        }
+    };
+}
+
+families! {
+    SimdTiles: "CPU tiles with plain inner loops",
+    SimdInnerVectors: "CPU tiles with vectors along the inner range",
+    SimdSplit: "CPU tiles whose inner range is split among threads",
+    SimdPacked: "CPU tiles that pack their reused loads",
+    SimtTiles: "GPU tiles with plain inner loops",
+    SimtShared: "GPU tiles whose work-items share the inner range",
+    SimtInRegisters: "GPU tiles that hold the inner range in registers",
+    SimtStaged: "GPU tiles that stage their reused loads in local memory",
+    SimdScanOneThread: "a scan or filter by one CPU thread",
+    SimdScanTwoPasses: "a scan or filter in two passes on a CPU",
+    SimdScanRelay: "a scan or filter in one pass on a CPU",
+    SimtScanOneGroup: "a scan or filter by one group of a GPU",
+    SimtScanTwoPasses: "a scan or filter in two passes on a GPU",
+    SimtScanLookBack: "a scan or filter in one pass on a GPU",
+    HistPrivate: "a histogram with bins for each work-item",
+    HistLocal: "a histogram in local memory",
+    HistCached: "a histogram in global memory with its frequent bins in local memory",
+    HistSorted: "a histogram by sorting",
+    SortSerial: "a sort by one work-item",
+    SortCompare: "a sort that compares all pairs of keys",
+    SortBuckets: "a sort by buckets",
+    SortRadixPasses: "a radix sort that counts before each pass",
+    SortRadixSweep: "a radix sort with one kernel for each pass",
+}
