@@ -5,6 +5,8 @@
 //! scans, bins or sorts them. A flat `reduce` has no axes, and is the one statement of its body. So a flat sum, row sums
 //! and a matrix product differ only in their axes.
 
+mod print;
+
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -130,7 +132,7 @@ impl Stage {
 
     /// Whether the first result steers the sink instead of being kept.
     pub fn has_key(&self) -> bool {
-        matches!(self.sink, Sink::Filter | Sink::Hist { .. } | Sink::Scatter { .. } | Sink::Sort)
+        self.sink.has_key()
     }
 
     /// The results that the sink keeps: all but the key.

@@ -10,7 +10,7 @@ use crate::ir::{Entry, Input, with_deep_stack};
 use crate::machine::Machine;
 use crate::opt::{Needs, Optimized, Strategy};
 use crate::plan::Plan;
-use crate::{Element, EntryError, Program, Scalar, ScalarType, Table, TooLarge, Tuned, host, opt, plan};
+use crate::{Dimension, Element, EntryError, Program, Scalar, ScalarType, Table, TooLarge, Tuned, host, opt, plan};
 
 /// What a caller may choose about specialization.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,12 +65,17 @@ pub fn specialize(
         Ok(plan)
     };
     with_deep_stack(|| {
-        let refusal = match lower(opt::optimize(program.module(), entry, &fixed)?) {
+        let optimized = opt::optimize(program.module(), entry, &fixed)?;
+        let mut fallbacks = vec![Strategy::InlinedAndUnfused];
+        if !optimized.helpers.is_empty() {
+            fallbacks.insert(0, Strategy::Inlined);
+        }
+        let refusal = match lower(optimized) {
             Err(refusal @ SpecializeError::Unsupported(_)) => refusal,
             outcome => return outcome,
         };
         // An optional rewrite must not be the reason, as it is where it hides that an `i64` fits 32 bits.
-        for strategy in [Strategy::Inlined, Strategy::InlinedAndUnfused] {
+        for strategy in fallbacks {
             if let Ok(Ok(plan)) = opt::optimize_by(strategy, program.module(), entry, &fixed).map(lower) {
                 return Ok(plan);
             }
@@ -93,13 +98,28 @@ impl Program {
         Ok(self.requirements_given(entry, &fixed_inputs(entry, options)?))
     }
 
+    /// The IR of an entry as the optimizer leaves it, with the helpers that were not inlined.
+    ///
+    /// The text is for reading. It cannot be parsed, and may change in any release.
+    pub fn optimized_ir(&self, entry: Option<&str>, options: &Options) -> Result<String, SpecializeError> {
+        let entry = self.entry(entry)?;
+        let fixed = fixed_inputs(entry, options)?;
+        with_deep_stack(|| Ok(opt::optimize(self.module(), entry, &fixed)?.to_string()))
+    }
+
     fn requirements_given(&self, entry: &Entry, fixed: &[(usize, Scalar)]) -> Requirements {
-        let needs = with_deep_stack(|| match opt::optimize(self.module(), entry, fixed) {
-            Ok(optimized) => Needs::of(&optimized.entry.function, &optimized.helpers),
-            // An entry that is too large for a device still runs on the host, so it is described as it is written.
-            Err(_) => Needs::of(&entry.function, &self.module().helpers),
-        });
-        needs.requirements()
+        with_deep_stack(|| {
+            let as_written = Needs::of(&entry.function, &self.module().helpers).requirements();
+            // Optimizing only takes needs away, and most programs have none.
+            if as_written == Requirements::default() {
+                return as_written;
+            }
+            match opt::optimize(self.module(), entry, fixed) {
+                Ok(optimized) => Needs::of(&optimized.entry.function, &optimized.helpers).requirements(),
+                // An entry that is too large for a device still runs on the host, so it is described as it is written.
+                Err(_) => as_written,
+            }
+        })
     }
 }
 
@@ -107,34 +127,48 @@ fn fixed_inputs(entry: &Entry, options: &Options) -> Result<Vec<(usize, Scalar)>
     options.fixed.iter().map(|(name, &value)| fixed_input(entry, name, value)).collect()
 }
 
-/// The position of the input that a name fixes.
+/// An input of an entry that [`Options::fixed`] can give a value.
+struct Fixable<'a> {
+    position: usize,
+    name: &'a str,
+    scalar: ScalarType,
+}
+
+fn fixable_inputs(entry: &Entry) -> Vec<Fixable<'_>> {
+    let mut fixable = Vec::new();
+    for (position, input) in entry.inputs.iter().enumerate() {
+        match *input {
+            Input::Size(size) => {
+                fixable.push(Fixable { position, name: &entry.signature.sizes[size], scalar: ScalarType::I64 });
+            }
+            Input::Argument(param) | Input::Raw(param) => {
+                let port = &entry.signature.params[param];
+                if let Element::Scalar(scalar) = port.element
+                    && port.is_scalar()
+                {
+                    fixable.push(Fixable { position, name: &port.name, scalar });
+                }
+            }
+        }
+    }
+    fixable
+}
+
+/// The position of the input that a name fixes, with its value.
 fn fixed_input(entry: &Entry, name: &str, value: Scalar) -> Result<(usize, Scalar), SpecializeError> {
     let signature = &entry.signature;
-    let describe = |input: &Input| match *input {
-        Input::Size(at) => Some((signature.sizes[at].as_str(), ScalarType::I64)),
-        Input::Argument(at) | Input::Raw(at) => match &signature.params[at] {
-            port @ crate::Port { element: Element::Scalar(scalar), .. } if port.is_scalar() => {
-                Some((port.name.as_str(), *scalar))
-            }
-            _ => None,
-        },
-    };
     let refuse = |why: String| Err(SpecializeError::Option(format!("cannot fix `{name}` at {value}: {why}")));
-    let Some((at, (_, scalar))) = entry
-        .inputs
-        .iter()
-        .map(describe)
-        .enumerate()
-        .find_map(|(at, own)| Some((at, own.filter(|own| own.0 == name)?)))
-    else {
-        let names: Vec<&str> = entry.inputs.iter().filter_map(describe).map(|(name, _)| name).collect();
+    let fixable = fixable_inputs(entry);
+    let Some(input) = fixable.iter().find(|input| input.name == name) else {
+        let names: Vec<&str> = fixable.iter().map(|input| input.name).collect();
         return refuse(format!("the scalars and sizes of `{}` are: {}", signature.name, names.join(", ")));
     };
-    let is_size =
-        signature.params.iter().flat_map(|port| &port.shape).any(|size| *size == crate::Dimension::Named(name.into()));
-    match value.scalar_type() {
-        given if given != scalar => refuse(format!("it is {scalar}, and the value is {given}")),
-        _ if is_size && value.to_integer() < 0 => refuse("a size is not negative".into()),
-        _ => Ok((at, value)),
+    if value.scalar_type() != input.scalar {
+        return refuse(format!("it is {}, and the value is {}", input.scalar, value.scalar_type()));
     }
+    let is_size = signature.first_axis_of(&Dimension::Named(name.into())).is_some();
+    if is_size && value.to_integer() < 0 {
+        return refuse("a size is not negative".into());
+    }
+    Ok((input.position, value))
 }

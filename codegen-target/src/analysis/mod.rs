@@ -1,6 +1,7 @@
 //! What is known of a kernel before any schedule is chosen.
 
 mod access;
+mod affine;
 mod bound;
 mod cell;
 mod facts;
@@ -9,6 +10,7 @@ mod structure;
 mod work;
 
 pub(crate) use access::{MemoryAccess, Stride};
+pub(crate) use affine::Affine;
 pub(crate) use cell::{Cell, Update};
 pub(crate) use facts::{Facts, StmtKey};
 pub(crate) use index_ranges::{INDEX32_LIMIT, IndexRanges, IndexWidth};

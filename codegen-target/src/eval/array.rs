@@ -4,8 +4,9 @@ use std::{borrow::Cow, rc::Rc};
 
 use smallvec::SmallVec;
 
-use super::{EvalError, bind::MAX_ELEMENTS, host};
+use super::{EvalError, host};
 use crate::host_ir::Purpose;
+use crate::ir::MAX_ELEMENTS;
 
 pub(super) type Shape = SmallVec<[usize; 3]>;
 

@@ -3,10 +3,8 @@
 use smallvec::SmallVec;
 
 use super::HostValue;
+use crate::ir::MAX_ELEMENTS;
 use crate::{Dimension, Element, Port, Scalar, Signature};
-
-/// Every array has fewer elements than this along each axis and in all. Proofs about indices rely on it.
-pub(crate) const MAX_ELEMENTS: u64 = 1 << 48;
 
 /// What [`Signature::bind`] needs to know of an argument.
 #[derive(Clone, Copy, Debug)]

@@ -14,7 +14,6 @@ mod tests;
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(crate) use bind::MAX_ELEMENTS;
 pub use bind::{ArgumentShape, BindError};
 pub use host::{HostArray, HostArrayError, HostScalar, HostValue};
 pub(crate) use size_sources::name_size_sources;

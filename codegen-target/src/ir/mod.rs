@@ -2,6 +2,7 @@
 //!
 //! Only the checker makes it. Tuples and structs are flattened into their leaves, `var`s have become the results of
 //! [`Op::If`] and the state of [`Op::Loop`], and every value is defined once, before its uses, in an enclosing block.
+//! `verify` checks those rules, and `print` shows a function as text.
 
 mod apply;
 mod fault;
@@ -9,12 +10,14 @@ mod liveness;
 mod note;
 mod op;
 mod prim;
-#[cfg(test)]
 mod print;
 mod query;
 mod rename;
 mod scalar;
 mod signature;
+#[cfg(test)]
+mod tests;
+mod verify;
 
 use std::sync::Arc;
 
@@ -25,9 +28,14 @@ pub(crate) use liveness::last_uses;
 pub use note::Note;
 pub(crate) use op::{Access, Combiner, Failure, Op, Parallel, Range, Sink};
 pub use prim::Prim;
+pub(crate) use print::Printer;
 pub(crate) use rename::{Renaming, for_each_value, for_each_value_in, rename};
 pub use scalar::{Scalar, ScalarType};
 pub use signature::{Dimension, Element, Field, Port, Record, Signature};
+pub(crate) use verify::{Malformed, verify};
+
+/// Every array has fewer elements than this along each axis and in all. Proofs about indices rely on it.
+pub(crate) const MAX_ELEMENTS: u64 = 1 << 48;
 
 /// Runs a stage that recurses over blocks, with stack enough for the deepest program on any thread.
 pub(crate) fn with_deep_stack<T>(stage: impl FnOnce() -> T) -> T {
@@ -72,6 +80,13 @@ pub(crate) struct Type {
 impl Type {
     pub fn is_array(self) -> bool {
         self.rank > 0
+    }
+}
+
+/// As the source writes it when it names no size, such as `f32[_, _]`.
+impl std::fmt::Display for Type {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&Element::Scalar(self.scalar).with_sizes(vec!["_".into(); self.rank.into()]))
     }
 }
 

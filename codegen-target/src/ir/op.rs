@@ -23,6 +23,12 @@ pub(crate) struct Access {
     pub name: Arc<str>,
 }
 
+impl Access {
+    pub fn is_checked(&self, axis: usize) -> bool {
+        self.checked >> axis & 1 == 1
+    }
+}
+
 /// Why an [`Op::Check`] fails, with the `i64` values that its message shows.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Failure {
@@ -105,6 +111,11 @@ impl Sink {
             Self::Reduce(combiner) | Self::Scan(combiner) | Self::Hist { combiner, .. } => Some(combiner),
             _ => None,
         }
+    }
+
+    /// Whether the body's first value steers the sink, instead of being kept.
+    pub fn has_key(&self) -> bool {
+        matches!(self, Self::Filter | Self::Hist { .. } | Self::Scatter { .. } | Self::Sort)
     }
 
     /// The operation's keyword.

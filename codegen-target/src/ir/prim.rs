@@ -85,6 +85,39 @@ impl Prim {
         }
     }
 
+    /// How many operands it takes.
+    pub(crate) fn arity(self) -> usize {
+        use Prim::*;
+        match self {
+            Select | Fma | MulAdd => 3,
+            Add | Sub | Mul | Div | Rem | And | Or | Xor | Shl | Shr | Eq | Ne | Lt | Le => 2,
+            Min | Max | Span | Pow | Atan2 | MulHi => 2,
+            _ => 1,
+        }
+    }
+
+    /// Its symbol in the source, unless it is written as a call.
+    pub(crate) fn operator(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Add => "+",
+            Self::Sub | Self::Neg => "-",
+            Self::Mul => "*",
+            Self::Div => "/",
+            Self::Rem => "%",
+            Self::Not => "!",
+            Self::And => "&",
+            Self::Or => "|",
+            Self::Xor => "^",
+            Self::Shl => "<<",
+            Self::Shr => ">>",
+            Self::Eq => "==",
+            Self::Ne => "!=",
+            Self::Lt => "<",
+            Self::Le => "<=",
+            _ => return None,
+        })
+    }
+
     /// Whether its two operands may be swapped.
     pub(crate) fn commutes(self) -> bool {
         use Prim::*;

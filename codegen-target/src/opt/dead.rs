@@ -122,7 +122,7 @@ impl Marker<'_> {
     fn follow_member(&mut self, Parallel { body, sink, .. }: &Parallel, member: usize) {
         match sink {
             Sink::Pack { .. } => self.pending.extend(&body.results),
-            _ if has_key(sink) => self.pending.extend([body.results[0], body.results[member + 1]]),
+            _ if sink.has_key() => self.pending.extend([body.results[0], body.results[member + 1]]),
             _ => self.pending.push(body.results[member]),
         }
         match sink {
@@ -132,11 +132,6 @@ impl Marker<'_> {
         }
         self.pending.extend(sink.combiner().into_iter().flat_map(|op| [op.neutral[member], op.block.results[member]]));
     }
-}
-
-/// Whether the body gives one value before those that become results.
-fn has_key(sink: &Sink) -> bool {
-    matches!(sink, Sink::Filter | Sink::Hist { .. } | Sink::Scatter { .. } | Sink::Sort)
 }
 
 struct Sweeper {
@@ -190,7 +185,7 @@ impl Sweeper {
                 parallel.sink = Sink::Map;
             }
             Op::Parallel(parallel) => {
-                retain(&mut parallel.body.results, has_key(&parallel.sink).into(), &keep);
+                retain(&mut parallel.body.results, parallel.sink.has_key().into(), &keep);
                 match &mut parallel.sink {
                     Sink::Scatter { bases } => retain(bases, 0, &keep),
                     Sink::Reduce(combiner) | Sink::Scan(combiner) | Sink::Hist { combiner, .. } => {

@@ -1,6 +1,7 @@
 //! Rewrites of the IR that are good for every target.
 //!
-//! Lowering relies on what holds afterward:
+//! Calls are inlined first. Then each helper that stays, and at last the entry, goes through the passes that `pipeline`
+//! lists. Lowering relies on what holds afterward, and `guarantees` verifies all of it that shows in the code:
 //!
 //! - Constants stand at the start of their function. Sizes that are known to be equal are one value, and `Dim` remains
 //!   only where a size comes from data.
@@ -19,11 +20,13 @@ mod cost;
 mod dead;
 mod edit;
 mod fuse;
+mod guarantees;
 mod inline;
 mod invariants;
 mod merge;
 mod muladd;
 mod outline;
+mod pipeline;
 mod requirements;
 mod simplify;
 mod sizes;
@@ -31,15 +34,14 @@ mod sizes;
 mod tests;
 mod unroll;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::fmt;
 
+use rustc_hash::FxHashSet;
+
+use self::pipeline::{Callees, Context};
 pub(crate) use self::requirements::Needs;
-use self::simplify::{Inputs, Requests, Shape};
-use crate::ir::Note;
-use crate::ir::{Entry, Function, Module, Op, Origin, Scalar, Value, with_deep_stack};
-
-/// One rewrite may make room for another. This bounds how often they are tried.
-const MAX_ROUNDS: usize = 24;
+use self::simplify::Inputs;
+use crate::ir::{Entry, Function, Module, Note, Origin, Scalar, with_deep_stack};
 
 /// An entry that is ready for lowering.
 #[derive(Clone, Debug)]
@@ -50,6 +52,16 @@ pub(crate) struct Optimized {
     pub helpers: Vec<Function>,
     /// What fused, what did not and why, and which checks remain.
     pub notes: Vec<Note>,
+}
+
+/// The helpers, and then the entry.
+impl fmt::Display for Optimized {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for helper in &self.helpers {
+            writeln!(f, "{}", helper.text(&self.helpers))?;
+        }
+        f.write_str(&self.entry.function.text(&self.helpers))
+    }
 }
 
 /// An entry is past one of the limits of the optimizer.
@@ -84,135 +96,51 @@ pub(crate) enum Strategy {
 
 /// Optimizes `entry`, given the values of some of its inputs by position.
 pub(crate) fn optimize(module: &Module, entry: &Entry, fixed: &[(usize, Scalar)]) -> Result<Optimized, TooLarge> {
-    with_deep_stack(|| match optimize_by(Strategy::Usual, module, entry, fixed) {
-        // The host can follow a size through a helper only if that is inlined.
-        Err(TooLarge { refusal: Refusal::Size, .. }) => optimize_by(Strategy::Inlined, module, entry, fixed),
-        outcome => outcome,
-    })
+    optimize_by(Strategy::Usual, module, entry, fixed)
 }
 
-/// The same by one strategy. It needs a deep stack.
+/// The same by a chosen strategy.
 pub(crate) fn optimize_by(
     strategy: Strategy,
     module: &Module,
     entry: &Entry,
     fixed: &[(usize, Scalar)],
 ) -> Result<Optimized, TooLarge> {
-    let (mut function, mut helpers) = inline::inline(module, entry, strategy == Strategy::Usual)?;
-    let (mut checks, mut notes) = (Vec::new(), Vec::new());
-    for helper in &mut helpers {
-        Pipeline::new(helper, strategy, None, &checks, &mut notes).run_helper();
-        checks.push(helper.body.any(&|op| dead::is_check(op, &checks)));
-    }
-    let inputs = Inputs { signature: &entry.signature, inputs: &entry.inputs, fixed };
-    let too_large = |origin| TooLarge { entry: entry.signature.name.clone(), origin, refusal: Refusal::Size };
-    Pipeline::new(&mut function, strategy, Some(inputs), &checks, &mut notes).run_entry().map_err(too_large)?;
-    dead::remove_dead_helpers(&mut function, &mut helpers);
-    helpers.iter().chain([&function]).for_each(|function| checks::note_checks(function, &mut notes));
-    let mut seen = FxHashSet::default();
-    notes.retain(|note| seen.insert((note.origin.clone(), note.text.clone())));
-    let entry = Entry { signature: entry.signature.clone(), inputs: entry.inputs.clone(), function };
-    Ok(Optimized { entry, helpers, notes })
-}
-
-/// The passes over one function.
-struct Pipeline<'a> {
-    function: &'a mut Function,
-    strategy: Strategy,
-    /// None for a helper.
-    inputs: Option<Inputs<'a>>,
-    /// Whether each helper holds a check.
-    checks: &'a [bool],
-    notes: &'a mut Vec<Note>,
-    shapes: FxHashMap<Value, Shape>,
-}
-
-impl<'a> Pipeline<'a> {
-    fn new(
-        function: &'a mut Function,
-        strategy: Strategy,
-        inputs: Option<Inputs<'a>>,
-        checks: &'a [bool],
-        notes: &'a mut Vec<Note>,
-    ) -> Self {
-        Self { function, strategy, inputs, checks, notes, shapes: FxHashMap::default() }
-    }
-
-    fn run_helper(mut self) {
-        self.simplify(&Requests::default());
-        self.improve();
-        self.mark_multiply_adds();
-    }
-
-    fn run_entry(mut self) -> Result<(), Origin> {
-        if sizes::has_nested_arrays(self.function) {
-            self.hoist_sizes()?;
+    with_deep_stack(|| {
+        let (mut function, mut helpers) = inline::inline(module, entry, strategy == Strategy::Usual)?;
+        let too_large = |origin| TooLarge { entry: entry.signature.name.clone(), origin, refusal: Refusal::Size };
+        let mut notes = Vec::new();
+        let mut checks = Vec::new();
+        for position in 0..helpers.len() {
+            let (earlier, later) = helpers.split_at_mut(position);
+            let callees = Callees { functions: earlier, checks: &checks };
+            Context::new(&mut later[0], strategy, None, callees, &mut notes).optimize().map_err(too_large)?;
+            checks.push(helpers[position].body.any(&|op| dead::is_check(op, &checks)));
         }
-        self.simplify(&Requests::default());
-        // Marking before fusion settles each sum before it can be copied.
-        self.mark_multiply_adds();
-        if accumulate::reduce_loops(self.function, self.notes) {
-            self.simplify(&Requests::default());
-        }
-        self.improve();
-        if collapse::collapse_ranges(self.function, &self.shapes) {
-            self.simplify(&Requests::default());
-        }
-        self.mark_multiply_adds();
-        Ok(())
-    }
 
-    fn simplify(&mut self, requests: &Requests) {
-        self.shapes = simplify::simplify(self.function, self.inputs, requests);
-        dead::remove_dead_code(self.function, self.checks);
-    }
-
-    fn mark_multiply_adds(&mut self) {
-        if muladd::mark_multiply_adds(self.function, self.inputs.is_none()) {
-            self.simplify(&Requests::default());
+        let inputs = Inputs { signature: &entry.signature, inputs: &entry.inputs, fixed };
+        let callees = Callees { functions: &helpers, checks: &checks };
+        match Context::new(&mut function, strategy, Some(inputs), callees, &mut notes).optimize() {
+            Ok(()) => {}
+            // The host can follow a size through a helper only if that is inlined.
+            Err(_) if !helpers.is_empty() => return optimize_by(Strategy::Inlined, module, entry, fixed),
+            Err(origin) => return Err(too_large(origin)),
         }
-    }
+        dead::remove_dead_helpers(&mut function, &mut helpers);
 
-    /// One size may be taken from an array whose own is not yet known, so this takes rounds.
-    fn hoist_sizes(&mut self) -> Result<(), Origin> {
-        let mut stuck = None;
-        for _ in 0..MAX_ROUNDS {
-            self.simplify(&Requests { ignore_context: true, ..Requests::default() });
-            let progress = sizes::hoist_sizes(self.function);
-            stuck = progress.stuck;
-            if !progress.moved {
-                break;
-            }
+        for function in helpers.iter().chain([&function]) {
+            checks::note_checks(function, &mut notes);
         }
-        stuck.map_or(Ok(()), Err)
-    }
+        let mut seen = FxHashSet::default();
+        notes.retain(|note| seen.insert((note.origin.clone(), note.text.clone())));
 
-    /// Tries the rewrites that change the program's structure, until none does.
-    fn improve(&mut self) {
-        let (on_device, mut has_unrolled) = (self.inputs.is_none(), false);
-        // Simplifying twice lets each loop be seen in its simplified form.
-        let mut is_fresh = self.function.body.any(&|op| matches!(op, Op::Exit { .. }));
-        for _ in 0..MAX_ROUNDS {
-            let mut requests = Requests::default();
-            if !std::mem::take(&mut is_fresh) && !merge::merge_nests(self.function) {
-                let fuse::Decisions { requests: fusion, fused, kept } = match self.strategy {
-                    Strategy::InlinedAndUnfused => fuse::Decisions::default(),
-                    _ => fuse::plan_producers(self.function, self.checks),
-                };
-                if !fused.is_empty() {
-                    self.notes.extend(fused);
-                    requests = fusion;
-                } else if !invariants::hoist_reduces(self.function, on_device, self.notes)
-                    && !fuse::fuse_siblings(self.function, on_device, self.notes)
-                {
-                    let is_due = !std::mem::replace(&mut has_unrolled, true);
-                    match is_due.then(|| unroll::plan_unrolling(self.function, on_device)).flatten() {
-                        Some(unrolling) => requests = unrolling,
-                        None => return self.notes.extend(kept),
-                    }
-                }
-            }
-            self.simplify(&requests);
+        let entry = Entry { signature: entry.signature.clone(), inputs: entry.inputs.clone(), function };
+        let optimized = Optimized { entry, helpers, notes };
+        if cfg!(debug_assertions)
+            && let Err(broken) = guarantees::verify_guarantees(&optimized)
+        {
+            panic!("after the last pass, {broken}\n{optimized}");
         }
-    }
+        Ok(optimized)
+    })
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::emit::{Key, Tag};
 use super::linear::Interval;
 use super::{Def, Simplifier, Values};
-use crate::eval::MAX_ELEMENTS;
-use crate::ir::{Access, Block, Failure, Op, Prim, Scalar, ScalarType, Stmt, Type, Value, with_deep_stack};
+use crate::ir::{
+    Access, Block, Failure, MAX_ELEMENTS, Op, Prim, Scalar, ScalarType, Stmt, Type, Value, with_deep_stack,
+};
 use crate::opt::unroll::MAX_SPLIT_ELEMENTS;
 
 impl<'a> Simplifier<'a> {

@@ -23,8 +23,9 @@ use self::emit::{Key, Place, Scope, ScopeKind, Tag};
 use self::facts::Fact;
 use self::linear::{Interval, Linear};
 use super::edit::Constants;
-use crate::eval::MAX_ELEMENTS;
-use crate::ir::{Block, Dimension, Failure, Function, Input, Op, Origin, Prim, Scalar, Signature, Stmt, Value};
+use crate::ir::{
+    Block, Dimension, Failure, Function, Input, MAX_ELEMENTS, Op, Origin, Prim, Scalar, Signature, Stmt, Value,
+};
 
 type Values = SmallVec<[Value; 4]>;
 

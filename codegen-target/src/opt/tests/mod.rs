@@ -2,7 +2,6 @@
 
 mod fusion;
 mod generated;
-mod guarantees;
 mod limits;
 mod ranges;
 mod rewrites;
@@ -98,9 +97,6 @@ pub fn compare(text: &str, may_drop_failures: bool) -> Optimized {
     let entry = program.entry(None).unwrap();
     let optimized = optimize(program.module(), entry, &[]).unwrap_or_else(|error| panic!("{error}\n{text}"));
     let context = || format!("{text}\n{}", optimized.entry.function);
-    if let Err(broken) = guarantees::check(&optimized) {
-        panic!("{broken}\n{}", context());
-    }
     let mut reckless = optimized.entry.clone();
     ignore_device_checks(&mut reckless.function.body, false);
     let mut random = Random(text.len() as u64);

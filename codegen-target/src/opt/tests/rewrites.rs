@@ -23,27 +23,24 @@ fn scalar_work_is_folded_shared_and_hoisted() {
         true,
     );
     insta::assert_snapshot!(optimized.entry.function, @r"
-    e |n.0, x.1, a.2, k.3| {
-      %4 = mul k.3, 3
-      y.5 = map 0..n.0 |i.6| {
-        %7 = x.1[i.6]
-        %8 = reduce(0.0) 0..n.0 |j.9| {
-          %10 = x.1[j.9]
-          %11 = mul a.2, %10
-          %12 = neg %11
-          scaled.13 = muladd %7, 0.5, %12
-          %14 = lt %4, j.9
-          %15 = lt 0.0, %10
-          %16 = and %14, %15
-          scaled.17 = select %16, scaled.13, %10
-          (scaled.17)
-        } |%18, %19| {
-          %20 = add %18, %19
-          (%20)
+    fn e(n: i64, x: f32[_], a: f32, k: i64) {
+        %1: i64 = k * 3
+        y: f32[_] = map i in 0..n {  // <kir>:3:13
+            %2: f32 = x[i]
+            %3: f32 = reduce(+) j in 0..n {  // <kir>:5:17
+                %4: f32 = x[j]
+                %5: f32 = a * %4
+                %6: f32 = -%5
+                scaled: f32 = muladd(%2, 0.5, %6)
+                %7: bool = %1 < j
+                %8: bool = 0.0 < %4
+                %9: bool = %7 & %8
+                scaled#2: f32 = select(%9, scaled, %4)
+                yield scaled#2
+            } from 0.0
+            yield %3
         }
-        (%8)
-      }
-      (y.5, n.0)
+        yield y, n
     }
     ");
 }
@@ -55,13 +52,13 @@ fn fixed_inputs_become_constants() {
     let fix = |input, value: i64| (entry.inputs.iter().position(|other| *other == input).unwrap(), Scalar::from(value));
     let optimized = optimize(program.module(), entry, &[fix(Input::Size(0), 8), fix(Input::Argument(1), 7)]).unwrap();
     insta::assert_snapshot!(optimized.entry.function, @r"
-    e |n.0, x.1, k.2| {
-      y.3 = map 0..7 |i.4| {
-        %5 = add i.4, 1
-        %6 = x.1[%5]
-        (%6)
-      }
-      (y.3, 7)
+    fn e(n: i64, x: i32[_], k: i64) {
+        y: i32[_] = map i in 0..7 {  // <kir>:1:45
+            %1: i64 = i + 1
+            %2: i32 = x[%1]
+            yield %2
+        }
+        yield y, 7
     }
     ");
 }

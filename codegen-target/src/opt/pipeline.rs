@@ -1,0 +1,191 @@
+//! The passes, and the order in which they run.
+//!
+//! As in Cranelift's `Context`, each pass has a name, and with debug assertions the verifier runs after each. A pass
+//! does one rewrite and leaves the tidying to the simplifier, which follows whenever the pass has changed something.
+//! Some passes only decide, and hand the simplifier [`Requests`] to carry out.
+//!
+//! To add a pass, write a function that gives an [`Outcome`], and put it in one of the lists below.
+
+use rustc_hash::FxHashMap;
+
+use super::simplify::{Inputs, Requests, Shape};
+use super::{Strategy, accumulate, collapse, dead, fuse, invariants, merge, muladd, simplify, sizes, unroll};
+use crate::ir::{Function, Note, Op, Origin, Value, verify};
+
+/// One rewrite may make room for another. This bounds how often they are tried.
+const MAX_ROUNDS: usize = 24;
+
+struct Pass {
+    name: &'static str,
+    run: fn(&mut Context) -> Outcome,
+}
+
+enum Outcome {
+    /// The function is still in its simplified form.
+    Unchanged,
+    /// The simplifier must run, and do what is requested.
+    Simplify(Requests),
+}
+
+impl From<bool> for Outcome {
+    fn from(has_changed: bool) -> Self {
+        if has_changed { Self::Simplify(Requests::default()) } else { Self::Unchanged }
+    }
+}
+
+/// Multiply-adds are marked before fusion too, which settles each sum's rounding before the sum can be copied.
+const ENTRY_PASSES: &[Pass] = &[MARK_MULTIPLY_ADDS, REDUCE_LOOPS, RESTRUCTURE, COLLAPSE_RANGES, MARK_MULTIPLY_ADDS];
+const HELPER_PASSES: &[Pass] = &[RESTRUCTURE, MARK_MULTIPLY_ADDS];
+/// Each round of [`RESTRUCTURE`] runs these up to the first that changes something.
+const RESTRUCTURING_PASSES: &[Pass] = &[MERGE_NESTS, FUSE_PRODUCERS, HOIST_REDUCES, FUSE_SIBLINGS, SPLIT_ARRAYS];
+
+const MARK_MULTIPLY_ADDS: Pass = Pass {
+    name: "mark multiply-adds",
+    run: |context| muladd::mark_multiply_adds(context.function, context.is_helper()).into(),
+};
+const REDUCE_LOOPS: Pass =
+    Pass { name: "reduce loops", run: |context| accumulate::reduce_loops(context.function, context.notes).into() };
+const RESTRUCTURE: Pass = Pass { name: "restructure", run: |context| context.restructure() };
+const COLLAPSE_RANGES: Pass = Pass {
+    name: "collapse ranges",
+    run: |context| collapse::collapse_ranges(context.function, &context.shapes).into(),
+};
+const MERGE_NESTS: Pass = Pass { name: "merge nests", run: |context| merge::merge_nests(context.function).into() };
+const FUSE_PRODUCERS: Pass = Pass { name: "fuse producers", run: |context| context.fuse_producers() };
+const HOIST_REDUCES: Pass = Pass {
+    name: "hoist reduces",
+    run: |context| invariants::hoist_reduces(context.function, context.is_helper(), context.notes).into(),
+};
+const FUSE_SIBLINGS: Pass = Pass {
+    name: "fuse siblings",
+    run: |context| fuse::fuse_siblings(context.function, context.is_helper(), context.notes).into(),
+};
+const SPLIT_ARRAYS: Pass = Pass { name: "split small arrays", run: |context| context.split_arrays() };
+
+/// The helpers that a function may call, which are already optimized.
+#[derive(Clone, Copy)]
+pub(super) struct Callees<'a> {
+    pub functions: &'a [Function],
+    /// Whether each holds a check.
+    pub checks: &'a [bool],
+}
+
+/// One function on its way through the passes.
+pub(super) struct Context<'a> {
+    function: &'a mut Function,
+    strategy: Strategy,
+    /// None for a helper.
+    inputs: Option<Inputs<'a>>,
+    callees: Callees<'a>,
+    notes: &'a mut Vec<Note>,
+    /// The shapes that the simplifier last found.
+    shapes: FxHashMap<Value, Shape>,
+    /// Why maps stayed unfused in the latest round. Only the last round's reasons are final.
+    unfused: Vec<Note>,
+    has_split_arrays: bool,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        function: &'a mut Function,
+        strategy: Strategy,
+        inputs: Option<Inputs<'a>>,
+        callees: Callees<'a>,
+        notes: &'a mut Vec<Note>,
+    ) -> Self {
+        let shapes = FxHashMap::default();
+        Self { function, strategy, inputs, callees, notes, shapes, unfused: Vec::new(), has_split_arrays: false }
+    }
+
+    /// Runs every pass. The error is the place of a nested array whose size the host cannot find.
+    pub fn optimize(mut self) -> Result<(), Origin> {
+        self.verify_after("inline");
+        if !self.is_helper() && sizes::has_nested_arrays(self.function) {
+            self.hoist_sizes()?;
+        }
+        self.simplify(&Requests::default());
+        for pass in if self.is_helper() { HELPER_PASSES } else { ENTRY_PASSES } {
+            self.run(pass);
+        }
+        Ok(())
+    }
+
+    /// All of a helper is device code.
+    fn is_helper(&self) -> bool {
+        self.inputs.is_none()
+    }
+
+    /// Tells whether the pass changed the function.
+    fn run(&mut self, pass: &Pass) -> bool {
+        let Outcome::Simplify(requests) = (pass.run)(self) else { return false };
+        self.verify_after(pass.name);
+        self.simplify(&requests);
+        true
+    }
+
+    fn verify_after(&self, pass: &str) {
+        if cfg!(debug_assertions)
+            && let Err(malformed) = verify(self.function, self.callees.functions)
+        {
+            panic!("after the pass `{pass}`, {malformed}\n{}", self.function);
+        }
+    }
+
+    fn simplify(&mut self, requests: &Requests) {
+        self.shapes = simplify::simplify(self.function, self.inputs, requests);
+        self.verify_after("simplify");
+        dead::remove_dead_code(self.function, self.callees.checks);
+        self.verify_after("remove dead code");
+    }
+
+    /// One size may be taken from an array whose own is not yet known, so this takes rounds.
+    fn hoist_sizes(&mut self) -> Result<(), Origin> {
+        let mut stuck = None;
+        for _ in 0..MAX_ROUNDS {
+            self.simplify(&Requests { ignore_context: true, ..Requests::default() });
+            let progress = sizes::hoist_sizes(self.function);
+            self.verify_after("hoist sizes");
+            stuck = progress.stuck;
+            if !progress.moved {
+                break;
+            }
+        }
+        stuck.map_or(Ok(()), Err)
+    }
+
+    /// Tries the rewrites that change the program's structure, until none does.
+    fn restructure(&mut self) -> Outcome {
+        // The simplifier finds a loop's counters only in exits that it has already simplified.
+        if self.function.body.any(&|op| matches!(op, Op::Exit { .. })) {
+            self.simplify(&Requests::default());
+        }
+        for _ in 0..MAX_ROUNDS {
+            if !RESTRUCTURING_PASSES.iter().any(|pass| self.run(pass)) {
+                self.notes.append(&mut self.unfused);
+                break;
+            }
+        }
+        Outcome::Unchanged
+    }
+
+    fn fuse_producers(&mut self) -> Outcome {
+        if self.strategy == Strategy::InlinedAndUnfused {
+            return Outcome::Unchanged;
+        }
+        let fuse::Decisions { requests, fused, kept } = fuse::plan_producers(self.function, self.callees.checks);
+        self.unfused = kept;
+        if fused.is_empty() {
+            return Outcome::Unchanged;
+        }
+        self.notes.extend(fused);
+        Outcome::Simplify(requests)
+    }
+
+    /// This runs once, since the limits on how much unrolling may add hold for one run.
+    fn split_arrays(&mut self) -> Outcome {
+        if std::mem::replace(&mut self.has_split_arrays, true) {
+            return Outcome::Unchanged;
+        }
+        unroll::plan_unrolling(self.function, self.is_helper()).map_or(Outcome::Unchanged, Outcome::Simplify)
+    }
+}
