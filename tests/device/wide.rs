@@ -129,3 +129,19 @@ fn the_widest_values_have_small_kernels_on_the_least_targets() {
         }
     }
 }
+
+#[test]
+fn structs_with_long_arrays_are_read_assigned_and_stored() {
+    let text = "struct Tag { flag: bool, code: i16[3] }
+        struct Row { id: u8, values: f32[4000], tags: Tag[9], last: i16 }
+        fn row(seed: f32) -> Row {
+            let tags = map t in 0..9 { Tag(f32(t) > seed, [i16(t), -2, i16(seed)]) };
+            Row(u8(seed), map j in 0..4000 { seed + f32(j) }, tags, -1)
+        }
+        entry f(x: f32[n]) -> (rows: Row[n]) {
+            var rows = map i in 0..n { row(x[i]) };
+            rows[1].values = [rows[0], rows[2]][n % 2].values;
+            rows
+        }";
+    Subject::new(text).check_sizes(&[("n", 5)]);
+}

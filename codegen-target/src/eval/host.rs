@@ -89,12 +89,10 @@ impl HostArray {
     ) -> Result<Self, HostArrayError> {
         let mut bytes = Vec::new();
         for element in elements {
-            let all = element.bits().to_ne_bytes();
-            let unused = if cfg!(target_endian = "big") { 8 - of.bytes() } else { 0 };
             if element.scalar_type() != of {
                 return Err(HostArrayError::Element { actual: Element::Scalar(element.scalar_type()), wanted: of });
             }
-            bytes.extend(&all[unused..][..of.bytes()]);
+            element.append_to(&mut bytes, cfg!(target_endian = "big"));
         }
         Self::new(Element::Scalar(of), shape.to_vec(), bytes)
     }

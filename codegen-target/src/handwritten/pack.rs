@@ -104,10 +104,7 @@ impl Type {
                 if scalar.scalar_type() == host && Scalar::from_bits(stored, scalar.bits()).bits() == scalar.bits() =>
             {
                 bytes.resize(offset, 0);
-                bytes.extend(&scalar.bits().to_le_bytes()[..stored.bytes()]);
-                if target.is_big_endian() {
-                    bytes[offset..].reverse();
-                }
+                Scalar::from_bits(stored, scalar.bits()).append_to(bytes, target.is_big_endian());
                 Ok(())
             }
             (Parts::Row { element, stride, count }, Value::List(items)) if items.len() == count => {

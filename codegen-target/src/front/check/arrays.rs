@@ -9,10 +9,18 @@ use super::types::{Shape, Val, limit_rank};
 use crate::front::diagnostic::{Result, fail};
 use crate::front::limits;
 use crate::front::syntax::{Expr, ExprKind, Span};
-use crate::ir::{Op, Parallel, Range, ScalarType, Sink, Value};
+use crate::ir::{Op, Prim, ScalarType, Sink, Value};
 
 /// The constant sizes of each leaf of a value.
 pub type Layout = Vec<Vec<usize>>;
+
+/// An array with more scalars than this is copied by a loop or a map. Code for each scalar would take long to build.
+pub const MOST_UNROLLED_SCALARS: usize = 64;
+
+/// How many scalars an array with these sizes has, saturating.
+pub fn scalar_count(sizes: &[usize]) -> usize {
+    sizes.iter().fold(1, |count, &size| size.saturating_mul(count))
+}
 
 /// Every index of an array, in row-major order.
 pub fn positions(sizes: &[usize]) -> impl Iterator<Item = Vec<i64>> {
@@ -23,13 +31,6 @@ pub fn positions(sizes: &[usize]) -> impl Iterator<Item = Vec<i64>> {
         }
         position
     })
-}
-
-pub fn limit_scalars(count: usize, span: Span) -> Result<()> {
-    if count > limits::MEMBERS {
-        fail!(span, "one element here has {count} scalars; the limit is {}", limits::MEMBERS);
-    }
-    Ok(())
 }
 
 impl Checker<'_, '_> {
@@ -51,62 +52,46 @@ impl Checker<'_, '_> {
         });
     }
 
-    /// A parallel operation of the checker's own, with one result.
+    /// [`Self::over`] for an operation with one result.
     pub fn generate(
         &mut self,
         extents: &[Extent],
         sink: Sink,
         body: impl FnOnce(&mut Self, &[Value]) -> Vec<Value>,
-    ) -> Result<Value> {
-        let start = self.index_constant(0);
-        let ranges = extents.iter().map(|&extent| Range { start, end: self.extent(extent) }).collect();
-        let (first, outer) = (self.mark(), self.open());
-        let indices: Vec<_> = extents.iter().map(|_| self.varying(ScalarType::I64)).collect();
-        let values = body(self, &indices);
-        let last = values[values.len() - 1];
-        let result = match sink {
-            Sink::Map => {
-                let array = self.fresh(self.class(last), extents.len() + self.rank(last));
-                extents
-                    .iter()
-                    .enumerate()
-                    .for_each(|(k, &extent)| self.facts[array.index()].forms[k] = self.form(extent));
-                self.inherit_sizes(array, extents.len(), last, first);
-                array
-            }
-            Sink::Pack { .. } => self.fresh(ScalarType::U8, 1),
-            _ => self.fresh(self.class(last), 1),
-        };
-        let body = self.close(outer, indices, values);
-        self.emit_compound(first, Op::Parallel(Box::new(Parallel { ranges, body, sink })), vec![result]);
-        Ok(result)
+    ) -> Value {
+        let counts: Vec<Value> = extents.iter().map(|&extent| self.extent(extent)).collect();
+        self.over(&counts, sink, body)[0]
     }
 
-    pub fn tabulate(
-        &mut self,
-        extents: &[Extent],
-        element: impl FnOnce(&mut Self, &[Value]) -> Value,
-    ) -> Result<Value> {
-        self.generate(extents, Sink::Map, |checker, indices| vec![element(checker, indices)])
+    /// An array with these extents, of what `element` gives for each index.
+    pub fn tabulate(&mut self, extents: &[Extent], element: impl FnOnce(&mut Self, &[Value]) -> Value) -> Value {
+        let first = self.mark();
+        let mut given = None;
+        let array =
+            self.generate(extents, Sink::Map, |checker, indices| vec![*given.insert(element(checker, indices))]);
+        for (axis, &extent) in extents.iter().enumerate() {
+            self.facts[array.index()].forms[axis] = self.form(extent);
+        }
+        self.inherit_sizes(array, extents.len(), given.expect("the body has been made"), first);
+        array
     }
 
-    /// The sizes of `array` from `axis` on, where it is to be taken apart into scalars.
+    /// The sizes of `array` from `axis` on, where they must be constant.
     pub fn constant_sizes(&self, array: Value, axis: usize, span: Span) -> Result<Vec<usize>> {
         let size = |axis| match self.known_extent(array, axis) {
             Extent::Fixed(size @ 1..) => Ok(usize::try_from(size).unwrap_or(usize::MAX)),
             _ => fail!(span, "an array here must have constant sizes above 0; only a `map` gives arrays of any size"),
         };
-        let sizes = (axis..self.rank(array)).map(size).collect::<Result<Vec<_>>>()?;
-        if !self.literals.contains_key(&array) {
-            limit_scalars(sizes.iter().fold(1, |count, &size| size.saturating_mul(count)), span)?;
-        }
-        Ok(sizes)
+        (axis..self.rank(array)).map(size).collect()
     }
 
     /// The layout of a value that a sink takes as scalars.
     pub fn layout(&self, value: &Val, span: Span) -> Result<Layout> {
         let layout = value.leaves.iter().map(|&leaf| self.constant_sizes(leaf, 0, span)).collect::<Result<Layout>>()?;
-        limit_scalars(layout.iter().map(|sizes| sizes.iter().product::<usize>()).sum(), span)?;
+        let count = layout.iter().map(|sizes| scalar_count(sizes)).fold(0, usize::saturating_add);
+        if count > limits::MEMBERS {
+            fail!(span, "one element here has {count} scalars; the limit is {}", limits::MEMBERS);
+        }
         Ok(layout)
     }
 
@@ -145,7 +130,7 @@ impl Checker<'_, '_> {
     }
 
     /// Undoes [`Self::explode`]. The pieces are scalars, or else 1-D arrays that each hold one scalar of every element.
-    pub fn implode(&mut self, shape: &Shape, layout: &Layout, mut pieces: &[Value]) -> Result<Val> {
+    pub fn implode(&mut self, shape: &Shape, layout: &Layout, mut pieces: &[Value]) -> Val {
         let (mut leaves, rank) = (Vec::new(), self.rank(pieces[0]));
         for sizes in layout {
             let group;
@@ -156,10 +141,10 @@ impl Checker<'_, '_> {
                 _ => self.tabulate(&[Extent::Axis(group[0], 0)], |checker, at| {
                     let scalars = group.iter().flat_map(|&column| checker.scalars_at(column, at, &[])).collect();
                     checker.literal(sizes.clone(), scalars)
-                })?,
+                }),
             });
         }
-        Ok(Val { shape: shape.with_axes(rank as isize), leaves })
+        Val { shape: shape.with_axes(rank as isize), leaves }
     }
 
     fn literal(&mut self, shape: Vec<usize>, elements: Vec<Value>) -> Value {
@@ -183,16 +168,44 @@ impl Checker<'_, '_> {
         for (k, &model) in first.leaves.iter().enumerate() {
             let sizes = self.constant_sizes(model, 0, *first_span)?;
             limit_rank(sizes.len() + 1, span)?;
-            let mut scalars = Vec::new();
+            let mut rows = Vec::new();
             for (element, span) in &elements {
                 self.expect_sizes(element.leaves[k], 0, &sizes, *span, "this element")?;
-                scalars.extend(self.scalars_of(element.leaves[k], &sizes));
-                limit_values(self.items.values + scalars.len(), *span)?;
+                rows.push(element.leaves[k]);
             }
-            self.items.values += scalars.len();
-            leaves.push(self.literal([&[elements.len()], &sizes[..]].concat(), scalars));
+            let is_table = rows.iter().all(|row| self.literals.contains_key(row));
+            if !is_table && scalar_count(&sizes) > MOST_UNROLLED_SCALARS {
+                leaves.push(self.stack(&rows));
+                continue;
+            }
+            self.items.values += rows.len() * scalar_count(&sizes);
+            limit_values(self.items.values, span)?;
+            let scalars = rows.iter().flat_map(|&row| self.scalars_of(row, &sizes)).collect();
+            leaves.push(self.literal([&[rows.len()], &sizes[..]].concat(), scalars));
         }
         Ok(Val { shape: first.shape.with_axes(1), leaves })
+    }
+
+    /// Arrays of one shape as the rows of another.
+    fn stack(&mut self, rows: &[Value]) -> Value {
+        let mut extents = vec![Extent::Fixed(rows.len() as i64)];
+        extents.extend((0..self.rank(rows[0])).map(|axis| self.known_extent(rows[0], axis)));
+        self.tabulate(&extents, |checker, at| checker.search_rows(rows, 0, at))
+    }
+
+    /// Loads from row `at[0]` by binary search. `rows` starts at row `first`.
+    fn search_rows(&mut self, rows: &[Value], first: usize, at: &[Value]) -> Value {
+        if let [row] = *rows {
+            return self.scalars_at(row, &at[1..], &[])[0];
+        }
+        let (low, high) = rows.split_at(rows.len() / 2);
+        let middle = self.index_constant((first + low.len()) as i64);
+        let is_low = self.prim(Prim::Lt, &[at[0], middle]);
+        self.choose(
+            is_low,
+            |checker| vec![checker.search_rows(low, first, at)],
+            |checker| vec![checker.search_rows(high, first + low.len(), at)],
+        )[0]
     }
 
     pub fn sample(&mut self, args: &[Expr], span: Span) -> Result<Value> {

@@ -173,7 +173,7 @@ impl<'p> Checker<'_, 'p> {
         let fixed = |size: &Size| if let Size::Fixed(size) = size { Some(Extent::Fixed(*size)) } else { None };
         let known = (0..sizes.len()).all(|axis| matches!(self.known_extent(leaf, axis), Extent::Fixed(_)));
         match sizes.iter().map(fixed).collect::<Option<Vec<_>>>() {
-            Some(extents) if !known => self.tabulate(&extents, |checker, at| checker.scalars_at(leaf, at, &[])[0]),
+            Some(extents) if !known => Ok(self.tabulate(&extents, |checker, at| checker.scalars_at(leaf, at, &[])[0])),
             _ => Ok(leaf),
         }
     }

@@ -83,8 +83,7 @@ impl Checker<'_, '_> {
             let wanted: FxHashSet<Value> = rows.iter().flat_map(Stmt::inputs).chain(results.iter().copied()).collect();
             let made = preamble.iter().flat_map(|stmt| &stmt.results);
             let kept: Vec<Value> = made.copied().filter(|value| wanted.contains(value)).collect();
-            let arrays: Vec<Value> =
-                kept.iter().map(|&value| self.fresh(self.class(value), ranges.len() + self.rank(value))).collect();
+            let arrays = self.arrays_of(&kept, ranges.len());
             elements.stored = kept.iter().copied().zip(arrays.iter().copied()).collect();
             let body = Block { params, stmts: preamble, results: kept };
             self.push(Op::Parallel(Box::new(Parallel { ranges: ranges.to_vec(), body, sink: Sink::Map })), arrays);

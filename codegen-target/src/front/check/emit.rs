@@ -8,7 +8,7 @@ use super::sizes::{Linear, Variation};
 use crate::front::diagnostic::{Result, fail};
 use crate::front::limits;
 use crate::front::syntax::Span;
-use crate::ir::{Access, Block, Op, Prim, Scalar, ScalarType, Stmt, Type, Value};
+use crate::ir::{Access, Block, Op, Parallel, Prim, Range, Scalar, ScalarType, Sink, Stmt, Type, Value};
 
 pub struct Facts {
     pub class: Class,
@@ -111,6 +111,57 @@ impl Checker<'_, '_> {
     pub fn close(&mut self, outer: Outer, params: Vec<Value>, results: Vec<Value>) -> Block {
         self.depth -= 1;
         Block { params, stmts: std::mem::replace(&mut self.stmts, outer.0), results }
+    }
+
+    /// A parallel operation of the checker's own, whose ranges run from zero to `counts`.
+    pub fn over(
+        &mut self,
+        counts: &[Value],
+        sink: Sink,
+        body: impl FnOnce(&mut Self, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let start = self.index_constant(0);
+        let ranges = counts.iter().map(|&end| Range { start, end }).collect();
+        let first = self.mark();
+        let outer = self.open();
+        let indices: Vec<Value> = counts.iter().map(|_| self.varying(ScalarType::I64)).collect();
+        let values = body(self, &indices);
+        let results = match sink {
+            Sink::Map => self.arrays_of(&values, counts.len()),
+            Sink::Pack { .. } => vec![self.fresh(ScalarType::U8, 1)],
+            Sink::Reduce(_) => self.arrays_of(&values, 0),
+            Sink::Scan(_) => self.arrays_of(&values, 1),
+            Sink::Filter | Sink::Hist { .. } | Sink::Scatter { .. } | Sink::Sort => self.arrays_of(&values[1..], 1),
+        };
+        let body = self.close(outer, indices, values);
+        self.emit_compound(first, Op::Parallel(Box::new(Parallel { ranges, body, sink })), results.clone());
+        results
+    }
+
+    /// A new value for each of `elements`, with `axes` more axes.
+    pub fn arrays_of(&mut self, elements: &[Value], axes: usize) -> Vec<Value> {
+        elements.iter().map(|&element| self.fresh(self.class(element), axes + self.rank(element))).collect()
+    }
+
+    /// A branch of the checker's own, whose sides give scalars.
+    pub fn choose(
+        &mut self,
+        condition: Value,
+        then: impl FnOnce(&mut Self) -> Vec<Value>,
+        otherwise: impl FnOnce(&mut Self) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let first = self.mark();
+        let then = self.side(then);
+        let otherwise = self.side(otherwise);
+        let results = self.arrays_of(&otherwise.results, 0);
+        self.emit_compound(first, Op::If { condition, then, otherwise }, results.clone());
+        results
+    }
+
+    fn side(&mut self, emit: impl FnOnce(&mut Self) -> Vec<Value>) -> Block {
+        let outer = self.open();
+        let results = emit(self);
+        self.close(outer, Vec::new(), results)
     }
 
     /// Gives what `emit` adds the position of `span`, unless an annotation says better.

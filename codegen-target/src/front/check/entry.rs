@@ -1,17 +1,16 @@
-//! Entries: their signatures, and structs on the way in from memory and out to it.
+//! Entries: their signatures, and structs on their way in from memory.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::arrays::{limit_scalars, positions};
 use super::call::SizeNames;
 use super::sizes::Extent;
 use super::types::{Declared, Shape, Struct};
 use super::{Checker, distinct};
 use crate::front::diagnostic::{Result, fail};
-use crate::front::syntax::{Block, Item, Name, Size, Span, Typed};
-use crate::ir::{Access, Dimension, Element, Entry, Input, Port, Prim, Scalar, ScalarType, Signature, Sink, Value};
+use crate::front::syntax::{Block, Item, Name, Size, Typed};
+use crate::ir::{Access, Dimension, Element, Entry, Input, Port, Prim, ScalarType, Signature, Value};
 
 /// A port, with its part of the declared type.
 struct Part {
@@ -81,7 +80,7 @@ impl Checker<'_, '_> {
                 let leaves = &value.leaves[first_leaf..];
                 let extents: Vec<_> = (0..sizes.len()).map(|axis| Extent::Axis(leaves[0], axis)).collect();
                 let output = match &shape {
-                    Shape::Struct(of, _) => self.pack(of, leaves, &extents, result.of.span)?,
+                    Shape::Struct(of, _) => self.pack(of, leaves, &extents),
                     _ => leaves[0],
                 };
                 self.function.names.entry(output).or_insert_with(|| port.name.as_str().into());
@@ -121,7 +120,7 @@ impl Checker<'_, '_> {
             for part in parts(&param.name, declared) {
                 let leaves = &mut value.leaves[part.first_leaf..];
                 match &part.shape {
-                    Shape::Struct(of, _) => self.unpack(of, &part.sizes, &names, &mut interface, leaves)?,
+                    Shape::Struct(of, _) => self.unpack(of, &part.sizes, &names, &mut interface, leaves),
                     _ => _ = interface.add(Input::Argument(interface.signature.params.len()), leaves[0]),
                 }
                 interface.signature.params.push(part.port);
@@ -140,7 +139,7 @@ impl Checker<'_, '_> {
         names: &SizeNames,
         interface: &mut Interface,
         leaves: &mut [Value],
-    ) -> Result<()> {
+    ) {
         let outer = sizes.iter().filter_map(|size| match size {
             Size::Fixed(size) => Some(Extent::Fixed(*size)),
             Size::Named(name) => Some(names[&name.text].0),
@@ -167,47 +166,13 @@ impl Checker<'_, '_> {
                 }
                 checker.load(Access { array, indices: vec![position], checked: 0, name })
             };
-            *leaf = if extents.is_empty() { element(self, &[]) } else { self.tabulate(&extents, element)? };
+            *leaf = if extents.is_empty() { element(self, &[]) } else { self.tabulate(&extents, element) };
         }
-        Ok(())
     }
 
-    fn multiply_add(&mut self, value: Value, factor: Extent, addend: Value) -> Value {
+    pub fn multiply_add(&mut self, value: Value, factor: Extent, addend: Value) -> Value {
         let factor = self.extent(factor);
         let product = self.prim(Prim::Mul, &[value, factor]);
         self.prim(Prim::Add, &[product, addend])
-    }
-
-    /// The bytes of structs in memory, with zeros for padding.
-    fn pack(&mut self, of: &Struct, leaves: &[Value], extents: &[Extent], span: Span) -> Result<Value> {
-        let sizes: Vec<Vec<_>> = of.layout.iter().map(|leaf| leaf.axes.iter().map(|axis| axis.0).collect()).collect();
-        limit_scalars(sizes.iter().map(|sizes| sizes.iter().product::<usize>()).sum(), span)?;
-        let (mut offsets, mut covered) = (Vec::new(), vec![false; of.record.bytes]);
-        for (leaf, sizes) in of.layout.iter().zip(&sizes) {
-            for position in positions(sizes) {
-                let offset =
-                    leaf.offset + position.iter().zip(&leaf.axes).map(|(&k, axis)| k as usize * axis.1).sum::<usize>();
-                covered[offset..][..leaf.scalar.bytes()].fill(true);
-                offsets.push(offset);
-            }
-        }
-        let mut padding = Vec::new();
-        for offset in 0..covered.len() {
-            let fits = |filler: &ScalarType| {
-                let bytes = filler.bytes();
-                (offset | covered.len()).is_multiple_of(bytes) && !covered[offset..][..bytes].contains(&true)
-            };
-            if let Some(filler) = [ScalarType::U32, ScalarType::U16, ScalarType::U8].into_iter().find(fits) {
-                covered[offset..][..filler.bytes()].fill(true);
-                offsets.push(offset);
-                padding.push(Scalar::from_bits(filler, 0));
-            }
-        }
-        self.generate(extents, Sink::Pack { stride: of.record.bytes, offsets }, |checker, at| {
-            let mut values: Vec<_> =
-                leaves.iter().zip(&sizes).flat_map(|(&leaf, sizes)| checker.scalars_at(leaf, at, sizes)).collect();
-            values.extend(padding.into_iter().map(|zero| checker.constant(zero)));
-            values
-        })
     }
 }

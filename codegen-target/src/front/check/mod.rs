@@ -9,6 +9,7 @@ mod emit;
 mod entry;
 mod expr;
 mod infer;
+mod pack;
 mod parallel;
 mod place;
 mod scalars;

@@ -66,7 +66,7 @@ impl Checker<'_, '_> {
             Operation::Hist(_, operator) => {
                 Sink::Hist { bins: operand.leaves[0], combiner: self.combiner(operator, &neutral, &body)? }
             }
-            Operation::Scatter(_) => Sink::Scatter { bases: self.bases(&operand, &body)? },
+            Operation::Scatter(_) => Sink::Scatter { bases: self.bases(&operand, &body) },
             Operation::Sort => Sink::Sort,
         };
         let Body { block, value, layout, .. } = body;
@@ -95,7 +95,7 @@ impl Checker<'_, '_> {
             }
         }
         layout.iter().try_for_each(|inner| limit_rank(sizes.len() + inner.len(), keyword_span))?;
-        self.implode(&value.shape, &layout, &results)
+        Ok(self.implode(&value.shape, &layout, &results))
     }
 
     /// The sizes of the axes that an operation puts before its value's own. One that only the run can tell is `None`.
@@ -263,7 +263,7 @@ impl Checker<'_, '_> {
                 };
                 let outer = self.open();
                 self.bodies += 1;
-                let args = [self.implode(&value.shape, layout, left)?, self.implode(&value.shape, layout, right)?];
+                let args = [self.implode(&value.shape, layout, left), self.implode(&value.shape, layout, right)];
                 let combined = self.call_helper(item, &args.map(|arg| (arg, *span)), name.span)?;
                 self.expect_like(
                     &combined,
@@ -295,7 +295,7 @@ impl Checker<'_, '_> {
     }
 
     /// One 1-D array for each scalar of the body's value.
-    fn bases(&mut self, base: &Val, body: &Body) -> Result<Vec<Value>> {
+    fn bases(&mut self, base: &Val, body: &Body) -> Vec<Value> {
         let (length, mut bases) = (Extent::Axis(base.leaves[0], 0), Vec::new());
         for (&leaf, sizes) in base.leaves.iter().zip(&body.layout) {
             if sizes.is_empty() {
@@ -307,10 +307,10 @@ impl Checker<'_, '_> {
                     let indices: Vec<_> =
                         at.iter().copied().chain(position.iter().map(|&k| checker.index_constant(k))).collect();
                     checker.scalars_at(leaf, &indices, &[])[0]
-                })?);
+                }));
             }
         }
-        Ok(bases)
+        bases
     }
 }
 

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::Checker;
-use super::arrays::positions;
+use super::arrays::{MOST_UNROLLED_SCALARS, positions, scalar_count};
 use super::emit::access;
 use super::sizes::Extent;
 use super::types::{Shape, Val};
 use crate::front::diagnostic::{Problem, Result, fail};
 use crate::front::limits::with_stack;
 use crate::front::syntax::{Binary, Expr, ExprKind, Name, Span};
-use crate::ir::{Access, Failure, Op, Prim, ScalarType, Sink, Value};
+use crate::ir::{Access, Failure, Op, Prim, Range, ScalarType, Sink, Value};
 
 pub struct Place {
     /// The variable that the path starts from, and which of its leaves is the first of `leaves`.
@@ -100,16 +100,16 @@ impl Checker<'_, '_> {
         let Place { indices, name, .. } = place;
         let read_leaf = |&leaf: &Value| {
             if indices.is_empty() {
-                return Ok(leaf);
+                return leaf;
             }
             if indices.len() == self.rank(leaf) {
-                return Ok(self.load(access(leaf, indices.clone(), name)));
+                return self.load(access(leaf, indices.clone(), name));
             }
             let field_sizes: Vec<_> =
                 (indices.len()..self.rank(leaf)).map(|axis| self.known_extent(leaf, axis)).collect();
             self.tabulate(&field_sizes, |checker, inner| checker.load(access(leaf, [indices, inner].concat(), name)))
         };
-        Ok(Val { shape: place.shape.clone(), leaves: place.leaves.iter().map(read_leaf).collect::<Result<_>>()? })
+        Ok(Val { shape: place.shape.clone(), leaves: place.leaves.iter().map(read_leaf).collect() })
     }
 
     pub fn assign(&mut self, target: &Expr, op: Option<Binary>, value: &Expr) -> Result<()> {
@@ -158,12 +158,21 @@ impl Checker<'_, '_> {
             return Ok(new);
         }
         let sizes = self.constant_sizes(old, indices.len(), span)?;
+        if scalar_count(&sizes) > MOST_UNROLLED_SCALARS {
+            let field = access(old, indices.clone(), name);
+            let array = match self.bodies {
+                0 => self.update_from_host(&field, new),
+                _ => self.update_in_loops(&field, new, &[]),
+            };
+            self.inherit_sizes(array, 0, old, array);
+            return Ok(array);
+        }
         let mut array = old;
         for (position, scalar) in positions(&sizes).zip(self.scalars_of(new, &sizes)) {
             let all = indices.iter().copied().chain(position.into_iter().map(|k| self.index_constant(k))).collect();
             let element = access(array, all, name);
             array = match self.bodies {
-                0 => self.update_from_host(&element, scalar)?,
+                0 => self.update_from_host(&element, scalar),
                 _ => self.emit(Op::Update(element, scalar), self.class(old), self.rank(old)),
             };
             self.inherit_sizes(array, 0, old, array);
@@ -171,9 +180,30 @@ impl Checker<'_, '_> {
         Ok(array)
     }
 
-    /// Only a body updates in place, so outside one this is a parallel operation.
-    fn update_from_host(&mut self, Access { array, indices, name, .. }: &Access, scalar: Value) -> Result<Value> {
-        let extents: Vec<_> = (0..indices.len()).map(|axis| Extent::Axis(*array, axis)).collect();
+    /// Copies the array `new` to `field`, whose indices lack those of `new`. Loops have given the first few of them.
+    fn update_in_loops(&mut self, field: &Access, new: Value, given: &[Value]) -> Value {
+        let Access { array, indices, name, .. } = field;
+        if given.len() == self.rank(new) {
+            let scalar = self.scalars_at(new, given, &[])[0];
+            let element = access(*array, [indices, given].concat(), name);
+            return self.emit(Op::Update(element, scalar), self.class(*array), self.rank(*array));
+        }
+        let range = Range { start: self.index_constant(0), end: self.extent(Extent::Axis(new, given.len())) };
+        let first = self.mark();
+        let outer = self.open();
+        let index = self.varying(ScalarType::I64);
+        let state = self.fresh_like(*array);
+        let next = self.update_in_loops(&Access { array: state, ..field.clone() }, new, &[given, &[index]].concat());
+        let body = self.close(outer, vec![index, state], vec![next]);
+        let result = self.fresh_like(*array);
+        self.emit_compound(first, Op::Loop { range: Some(range), init: vec![*array], body }, vec![result]);
+        result
+    }
+
+    /// Only a body updates in place, so outside one this is a parallel operation. If `new` is an array, the indices
+    /// lack its own.
+    fn update_from_host(&mut self, Access { array, indices, name, .. }: &Access, new: Value) -> Value {
+        let extents: Vec<_> = (0..self.rank(*array)).map(|axis| Extent::Axis(*array, axis)).collect();
         let zero = self.index_constant(0);
         for (axis, &index) in indices.iter().enumerate() {
             let size = self.extent(extents[axis]);
@@ -184,16 +214,18 @@ impl Checker<'_, '_> {
                 Vec::new(),
             );
         }
-        if let [index] = indices[..] {
-            let (once, sink) = ([Extent::Fixed(1)], Sink::Scatter { bases: vec![*array] });
-            return self.generate(&once, sink, |_, _| vec![index, scalar]);
+        if extents.len() == 1 {
+            let sink = Sink::Scatter { bases: vec![*array] };
+            return self.generate(&[Extent::Fixed(1)], sink, |_, _| vec![indices[0], new]);
         }
         self.tabulate(&extents, |checker, at| {
             let old = checker.load(access(*array, at.into(), name));
-            at.iter().zip(indices).fold(scalar, |chosen, (&here, &wanted)| {
-                let hit = checker.prim(Prim::Eq, &[here, wanted]);
-                checker.prim(Prim::Select, &[hit, chosen, old])
-            })
+            let mut chosen = checker.scalars_at(new, &at[indices.len()..], &[])[0];
+            for (&here, &wanted) in at.iter().zip(indices) {
+                let is_hit = checker.prim(Prim::Eq, &[here, wanted]);
+                chosen = checker.prim(Prim::Select, &[is_hit, chosen, old]);
+            }
+            chosen
         })
     }
 }

@@ -308,6 +308,7 @@ impl<'p> Items<'p> {
     }
 }
 
-fn alignment(layout: &[LeafLayout]) -> usize {
+/// The width of the widest scalar.
+pub fn alignment(layout: &[LeafLayout]) -> usize {
     layout.iter().map(|leaf| leaf.scalar.bytes()).max().unwrap_or(1)
 }

@@ -22,7 +22,7 @@ use super::sizes::Extent;
 use crate::front::diagnostic::Result;
 use crate::front::limits;
 use crate::front::syntax::{Operation, Operator, Span};
-use crate::ir::{Failure, Op, Parallel, Prim, Range, ScalarType, Sink, Value};
+use crate::ir::{Failure, Op, Prim, ScalarType, Sink, Value};
 
 /// A value is wide if its arrays have more scalars than this.
 const MOST_SCALARS: usize = 60;
@@ -83,31 +83,6 @@ impl Checker<'_, '_> {
         }
         results.sort();
         Ok(results.into_iter().map(|(_, array)| array).collect())
-    }
-
-    /// An operation whose ranges run from zero to `counts`.
-    fn over(
-        &mut self,
-        counts: &[Value],
-        sink: Sink,
-        body: impl FnOnce(&mut Self, &[Value]) -> Vec<Value>,
-    ) -> Vec<Value> {
-        let start = self.index_constant(0);
-        let ranges = counts.iter().map(|&end| Range { start, end }).collect();
-        let (first, outer) = (self.mark(), self.open());
-        let indices: Vec<Value> = counts.iter().map(|_| self.varying(ScalarType::I64)).collect();
-        let values = body(self, &indices);
-        let (axes, kept) = match sink {
-            Sink::Map => (counts.len(), &values[..]),
-            Sink::Reduce(_) => (0, &values[..]),
-            Sink::Scan(_) => (1, &values[..]),
-            _ => (1, &values[1..]),
-        };
-        let results: Vec<Value> =
-            kept.iter().map(|&value| self.fresh(self.class(value), axes + self.rank(value))).collect();
-        let body = self.close(outer, indices, values);
-        self.emit_compound(first, Op::Parallel(Box::new(Parallel { ranges, body, sink })), results.clone());
-        results
     }
 
     /// `outer`, followed by the sizes of a member.
@@ -218,16 +193,12 @@ impl Checker<'_, '_> {
         let shape = self.with_sizes(&[length], &member);
         self.over(&shape, Sink::Map, |checker, indices| {
             let at = checker.source_of(sources, indices[0]);
-            let condition = checker.prim(Prim::Le, &[zero, at[0]]);
-            let (first, outer) = (checker.mark(), checker.open());
-            let new = checker.element_of(elements, member, &at, &indices[1..]);
-            let then = checker.close(outer, Vec::new(), new);
-            let outer = checker.open();
-            let old = bases.iter().map(|&base| checker.load_at(base, indices)).collect();
-            let otherwise = checker.close(outer, Vec::new(), old);
-            let results: Vec<Value> = bases.iter().map(|&base| checker.fresh(checker.class(base), 0)).collect();
-            checker.emit_compound(first, Op::If { condition, then, otherwise }, results.clone());
-            results
+            let is_written = checker.prim(Prim::Le, &[zero, at[0]]);
+            checker.choose(
+                is_written,
+                |checker| checker.element_of(elements, member, &at, &indices[1..]),
+                |checker| bases.iter().map(|&base| checker.load_at(base, indices)).collect(),
+            )
         })
     }
 }

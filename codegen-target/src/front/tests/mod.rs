@@ -4,6 +4,7 @@ mod building;
 mod limits;
 mod meaning;
 mod refusals;
+mod structs;
 mod text;
 
 use super::Program;
