@@ -64,7 +64,7 @@ typedef struct cltailor_program cltailor_program;
 // The description of a device, which need not be present.
 typedef struct cltailor_target cltailor_target;
 
-// One of `CLTAILOR_BOOL` to `CLTAILOR_LOCAL`. Zero is none, so a value that was never set is an error.
+// One of `CLTAILOR_BOOL` to `CLTAILOR_SHAPE`. Zero is none, so a value that was never set is an error.
 typedef uint32_t cltailor_type;
 
 // An array's type and shape.
@@ -107,11 +107,12 @@ typedef union cltailor_data {
     double f64;
     struct cltailor_array *array;
     size_t local_bytes;
+    const size_t *shape;
 } cltailor_data;
 
 // An argument or a result, such as `{CLTAILOR_F32, {.f32 = 2.5f}}`.
 typedef struct cltailor_value {
-    // A scalar type, `CLTAILOR_ARRAY` or `CLTAILOR_LOCAL`.
+    // A scalar type, `CLTAILOR_ARRAY`, `CLTAILOR_LOCAL` or `CLTAILOR_SHAPE`.
     cltailor_type kind;
     // Its contents.
     union cltailor_data data;
@@ -252,6 +253,10 @@ typedef struct cltailor_target_info {
 // The type of a hand-written kernel's argument that is local memory.
 #define CLTAILOR_LOCAL 15
 
+// The type of an argument of `cltailor_entry_prepare` that stands for a whole array. Its `shape` has a size for each
+// axis of the parameter.
+#define CLTAILOR_SHAPE 16
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -334,6 +339,15 @@ enum cltailor_status cltailor_entry_load(const struct cltailor_device *device,
 
 // Gives an entry's parameters and results.
 enum cltailor_status cltailor_entry_describe(const struct cltailor_entry *entry, struct cltailor_signature *signature);
+
+// Builds the kernels that a call with such arguments is expected to run, so that the call builds nothing. An array may
+// be given by its shape alone. Another thread may call the entry meanwhile.
+enum cltailor_status cltailor_entry_prepare(const struct cltailor_entry *entry,
+                                            const struct cltailor_value *args,
+                                            size_t arg_count);
+
+// Makes the build cache hold the machine code of an entry's kernels on PoCL too, which compiles each of them again.
+enum cltailor_status cltailor_entry_save_builds(const struct cltailor_entry *entry);
 
 // Runs an entry, and waits until its results are complete and checked. The caller releases each array among them.
 enum cltailor_status cltailor_entry_call(const struct cltailor_entry *entry,

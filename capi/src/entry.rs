@@ -12,7 +12,9 @@ use crate::cltailor_status::{self, *};
 use crate::error::{Failure, Result, guard};
 use crate::pointers::{c_string, get, give, give_handle, room, slice};
 use crate::value::type_of;
-use crate::{cltailor_array, cltailor_device, cltailor_options, cltailor_program, cltailor_type, cltailor_value};
+use crate::{
+    CLTAILOR_SHAPE, cltailor_array, cltailor_device, cltailor_options, cltailor_program, cltailor_type, cltailor_value,
+};
 
 /// One entry of a program, ready to call on a device.
 pub struct cltailor_entry {
@@ -110,6 +112,38 @@ pub unsafe extern "C" fn cltailor_entry_describe(
             results: results.as_ptr(),
             result_count: results.len(),
         })
+    })
+}
+
+/// Builds the kernels that a call with such arguments is expected to run, so that the call builds nothing. An array may
+/// be given by its shape alone. Another thread may call the entry meanwhile.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cltailor_entry_prepare(
+    entry: *const cltailor_entry,
+    args: *const cltailor_value,
+    arg_count: usize,
+) -> cltailor_status {
+    guard(|| {
+        let entry = &get(entry, "entry")?.entry;
+        let mut arguments = Vec::new();
+        for (index, value) in slice(args, arg_count, "args")?.iter().enumerate() {
+            arguments.push(if value.kind == CLTAILOR_SHAPE {
+                let rank = entry.signature().params.get(index).map_or(0, |parameter| parameter.shape.len());
+                Argument::placeholder(slice(value.data.shape, rank, "an argument's shape")?)
+            } else {
+                value.argument()?
+            });
+        }
+        Ok(entry.prepare(&arguments)?)
+    })
+}
+
+/// Makes the build cache hold the machine code of an entry's kernels on PoCL too, which compiles each of them again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cltailor_entry_save_builds(entry: *const cltailor_entry) -> cltailor_status {
+    guard(|| {
+        get(entry, "entry")?.entry.save_builds();
+        Ok(())
     })
 }
 

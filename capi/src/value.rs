@@ -8,7 +8,7 @@ use crate::cltailor_status::CLTAILOR_INVALID;
 use crate::error::Result;
 use crate::pointers::{get, new_handle};
 
-/// One of `CLTAILOR_BOOL` to `CLTAILOR_LOCAL`. Zero is none, so a value that was never set is an error.
+/// One of `CLTAILOR_BOOL` to `CLTAILOR_SHAPE`. Zero is none, so a value that was never set is an error.
 pub type cltailor_type = u32;
 
 /// One byte, 0 or 1.
@@ -41,6 +41,9 @@ pub const CLTAILOR_STRUCT: cltailor_type = 13;
 pub const CLTAILOR_ARRAY: cltailor_type = 14;
 /// The type of a hand-written kernel's argument that is local memory.
 pub const CLTAILOR_LOCAL: cltailor_type = 15;
+/// The type of an argument of `cltailor_entry_prepare` that stands for a whole array. Its `shape` has a size for each
+/// axis of the parameter.
+pub const CLTAILOR_SHAPE: cltailor_type = 16;
 
 /// The contents of a value. Its type says which member is set.
 #[repr(C)]
@@ -61,13 +64,14 @@ pub union cltailor_data {
     pub f64: f64,
     pub array: *mut cltailor_array,
     pub local_bytes: usize,
+    pub shape: *const usize,
 }
 
 /// An argument or a result, such as `{CLTAILOR_F32, {.f32 = 2.5f}}`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct cltailor_value {
-    /// A scalar type, `CLTAILOR_ARRAY` or `CLTAILOR_LOCAL`.
+    /// A scalar type, `CLTAILOR_ARRAY`, `CLTAILOR_LOCAL` or `CLTAILOR_SHAPE`.
     pub kind: cltailor_type,
     /// Its contents.
     pub data: cltailor_data,
@@ -102,6 +106,7 @@ impl cltailor_value {
     pub(crate) unsafe fn argument<'a, A: From<Scalar> + From<&'a AnyArray>>(&self) -> Result<A> {
         Ok(match self.kind {
             CLTAILOR_ARRAY => (&get(self.data.array, "an argument's array")?.0).into(),
+            CLTAILOR_SHAPE => return Err(CLTAILOR_INVALID.because("only `cltailor_entry_prepare` takes a shape")),
             _ => self.scalar()?.into(),
         })
     }

@@ -6,13 +6,12 @@
 #[path = "../tests/support/mod.rs"]
 mod support;
 
-use std::process::Command;
 use std::ptr::{null, null_mut};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cltailor_codegen_target::plan::Plan;
 use cltailor_codegen_target::{Options, Program};
-use cltailor_runtime::{BuildCache, Device, OpenOptions, args};
+use cltailor_runtime::{Device, args};
 use criterion::{Criterion, SamplingMode, Throughput};
 use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
@@ -127,43 +126,6 @@ fn transfers(criterion: &mut Criterion, device: &Device) {
     });
 }
 
-/// In a process of its own: prints the nanoseconds from a program's text to its first results, and the sources built.
-fn first_call_in(folder: &str) {
-    let device = support::open(OpenOptions { cache: Some(BuildCache::at(folder)), ..support::options() });
-    let x = device.zeros::<f32>(&[1 << 14]).unwrap();
-    let start = Instant::now();
-    let entry = device.load(&Program::parse(SAXPY).unwrap(), None, &Options::default()).unwrap();
-    entry.call(args![2f32, &x, &x]).unwrap();
-    println!("{} {}", start.elapsed().as_nanos(), device.build_stats().from_source);
-}
-
-fn first_calls(criterion: &mut Criterion) {
-    let folder = tempfile::tempdir().unwrap();
-    let run = || {
-        let mut child = Command::new(std::env::current_exe().unwrap());
-        child.env("FIRST_CALL_IN", folder.path()).env("POCL_KERNEL_CACHE", "0").env("CUDA_CACHE_DISABLE", "1");
-        let output = String::from_utf8(child.output().unwrap().stdout).unwrap();
-        let (time, sources) = output.trim().split_once(' ').unwrap();
-        (Duration::from_nanos(time.parse().unwrap()), sources != "0")
-    };
-    let cache = BuildCache::at(folder.path());
-    let mut group = criterion.benchmark_group("first_call");
-    group.sampling_mode(SamplingMode::Flat).sample_size(10);
-    for (name, is_cold) in [("cold", true), ("second_process", false)] {
-        let once = |_| {
-            match is_cold {
-                true => drop(cache.clear().unwrap()),
-                false if cache.entries().unwrap().is_empty() => drop(run()),
-                false => {}
-            }
-            let (time, built_source) = run();
-            assert_eq!(built_source, is_cold);
-            time
-        };
-        group.bench_function(name, |bencher| bencher.iter_custom(|turns| (0..turns).map(once).sum()));
-    }
-}
-
 /// Prints the resident memory around a million calls.
 #[cfg(target_os = "linux")]
 fn million_calls() {
@@ -174,9 +136,6 @@ fn million_calls() {
 }
 
 fn main() {
-    if let Ok(folder) = std::env::var("FIRST_CALL_IN") {
-        return first_call_in(&folder);
-    }
     #[cfg(target_os = "linux")]
     if std::env::args().any(|arg| arg == "million_calls") {
         return million_calls();
@@ -186,6 +145,5 @@ fn main() {
     println!("on {}", device.name());
     small_calls(&mut criterion, &device);
     transfers(&mut criterion, &device);
-    first_calls(&mut criterion);
     criterion.final_summary();
 }

@@ -84,6 +84,14 @@ static void calls(cltailor_device *device) {
     CHECK(signature.parameter_count == 2 && !strcmp(signature.parameters[1].name, "x") && signature.parameters[1].rank == 1);
     CHECK(signature.result_count == 2 && signature.results[1].element == CLTAILOR_I64);
 
+    cltailor_value shapes[2] = {f32_value(1), {CLTAILOR_SHAPE, {.shape = &FOUR}}}, unused[2];
+    OK(cltailor_entry_prepare(scale, shapes, 2));
+    OK(cltailor_entry_save_builds(scale));
+    FAILS(cltailor_entry_prepare(scale, shapes, 1), CLTAILOR_INVALID, "takes 2 arguments");
+    FAILS(cltailor_entry_call(scale, shapes, 2, unused, 2), CLTAILOR_INVALID, "cltailor_entry_prepare");
+    shapes[1].data.shape = NULL;
+    FAILS(cltailor_entry_prepare(scale, shapes, 2), CLTAILOR_INVALID, "null");
+
     cltailor_array *x = numbers(device), *between;
     cltailor_value results[2], args[2] = {array_value(x), {CLTAILOR_I64, {.i64 = 9}}};
     FAILS(cltailor_entry_call(pick, args, 2, results, 1), CLTAILOR_FAULT, "checks.kir:3:");

@@ -1,6 +1,8 @@
 //! The arguments of a call.
 
-use cltailor_codegen_target::{ArgumentShape, Element, HostArray, HostScalar, HostValue, Scalar, Signature};
+use cltailor_codegen_target::{
+    ArgumentShape, Element, HostArray, HostScalar, HostValue, Port, Scalar, ScalarType, Signature,
+};
 use smallvec::SmallVec;
 
 use crate::array::item::element_of;
@@ -28,6 +30,8 @@ pub(super) enum Given<'a> {
         shape: Shape,
         bytes: &'a [u8],
     },
+    /// The shape of an array that does not exist yet.
+    Placeholder(Shape),
     /// It is reported by the call, so that conversions need not fail.
     Wrong(Box<Error>),
 }
@@ -51,6 +55,11 @@ impl<'a> Argument<'a> {
         Self { name: None, given }
     }
 
+    /// Stands for a whole array of this shape on the device, in [`Entry::prepare`](crate::Entry::prepare).
+    pub fn placeholder(shape: &[usize]) -> Self {
+        Self { name: None, given: Given::Placeholder(Shape::from_slice(shape)) }
+    }
+
     /// One struct on the host.
     pub fn record<T: Item>(item: &'a T) -> Self {
         Self::shaped(&[], std::slice::from_ref(item))
@@ -71,14 +80,21 @@ impl Given<'_> {
         }
     }
 
-    pub fn shape(&self) -> Result<ArgumentShape<'_>> {
+    /// A placeholder has the elements of its parameter, if it has one.
+    pub fn shape<'a>(&'a self, parameter: Option<&'a Port>) -> Result<ArgumentShape<'a>> {
+        static ANY: Element = Element::Scalar(ScalarType::U8);
         Ok(match self {
             Self::Scalar(scalar) => ArgumentShape::Scalar(*scalar),
             Self::Device(array) => ArgumentShape::Array(array.element(), array.shape()),
             Self::Host { element, shape, .. } => ArgumentShape::Array(element, shape),
+            Self::Placeholder(shape) => ArgumentShape::Array(parameter.map_or(&ANY, |port| &port.element), shape),
             Self::Wrong(error) => return Err((**error).clone()),
         })
     }
+}
+
+pub(super) fn placeholder_in_call() -> Error {
+    Error::Invalid("a placeholder has no contents, so it can prepare an entry but not call it".into())
 }
 
 pub(super) type Ordered<'a> = SmallVec<[&'a Given<'a>; 12]>;

@@ -37,7 +37,8 @@ impl Device {
     /// Specializes an entry for this device, with its [stored tuning](crate::OpenOptions::tuning).
     /// `None` stands for a program's only entry.
     ///
-    /// Each kernel is built, or taken from the cache, when a call first needs it.
+    /// Kernels are generated and built, or taken from the cache, by the first call that needs them or by
+    /// [`Entry::prepare`].
     pub fn load(&self, program: &Program, entry: Option<&str>, options: &Options) -> Result<Entry> {
         let signature = program.signature(entry)?;
         let Some(target) = self.target() else {

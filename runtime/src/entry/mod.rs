@@ -7,6 +7,7 @@ mod load;
 mod loaded;
 mod packing;
 mod pending;
+mod prepare;
 mod refusal;
 mod results;
 mod run;
@@ -102,7 +103,8 @@ impl Entry {
         };
         let slices = bound.args.iter().filter_map(|given| given.slice());
         let results = Loan::during(stream, slices, |loan| {
-            let mut run = Run::new(loaded, stream);
+            let known_call = || bound.known_call(Some(stream));
+            let mut run = Run::new(loaded, stream, &known_call);
             self.run_to_end(&mut run, &bound, loan).or_else(|error| abandon(stream, &bound, error))
         })?;
         bound.upstream.settle().map(|()| results)
@@ -114,7 +116,8 @@ impl Entry {
         let (Code::Plan(loaded), Some(stream)) = (&self.code, &self.device.stream) else {
             return self.evaluate(&bound).map(Pending::ended);
         };
-        let mut run = Run::new(loaded, stream);
+        let known_call = || bound.known_call(None);
+        let mut run = Run::new(loaded, stream, &known_call);
         let outcome = self.start(&mut run, &bound, &Loan::empty(stream)).and_then(|results| {
             if needs_status(&run, &loaded.plan) {
                 run.status()?.memory.fetch(stream)?;
@@ -132,8 +135,8 @@ impl Entry {
         let signature = self.signature();
         let args = argument::order(signature, args)?;
         let mut shapes = SmallVec::<[ArgumentShape; 12]>::new();
-        for given in &args {
-            shapes.push(given.shape()?);
+        for (index, given) in args.iter().enumerate() {
+            shapes.push(given.shape(signature.params.get(index))?);
         }
         let sizes = signature.bind(shapes.iter().copied())?;
         let on_device = || {
@@ -179,6 +182,7 @@ impl Entry {
                 (Place::Array(id), Given::Host { .. }) => {
                     run.arrays[id.0 as usize] = Some(self.bring_to_device(given, port, loan)?);
                 }
+                (_, Given::Placeholder(_)) => return Err(argument::placeholder_in_call()),
                 _ => return Err(run.malformed("disagrees with its signature".into())),
             }
         }
@@ -208,6 +212,7 @@ impl Entry {
                 Given::Host { element, shape, bytes } => {
                     HostArray::new(element.clone(), shape.to_vec(), bytes.to_vec())?.into()
                 }
+                Given::Placeholder(_) => return Err(argument::placeholder_in_call()),
                 Given::Wrong(error) => return Err((**error).clone()),
             })
         };
@@ -253,9 +258,14 @@ impl Bound<'_> {
 }
 
 fn memory_of(array: &AnyArray) -> Result<Memory> {
+    let (_, buffer) = array.on_opencl()?;
+    Ok((buffer.clone(), offset_of(array)))
+}
+
+/// The offset that kernels are given for an array.
+fn offset_of(array: &AnyArray) -> usize {
     // A failing work-item reads an array's first place, and an empty view's may be past its buffer.
-    let offset = if array.is_empty() { 0 } else { array.offset };
-    Ok((array.on_opencl()?.1.clone(), offset))
+    if array.is_empty() { 0 } else { array.offset }
 }
 
 fn needs_status(run: &Run, plan: &Plan) -> bool {

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use cltailor_codegen_target::plan::{ArrayId, Branch, Expr, Loop, Output, Plan, Purpose, Step};
+use cltailor_codegen_target::plan::{ArrayId, Branch, Expr, KnownCall, Loop, Output, Plan, Purpose, Step};
 use cltailor_codegen_target::{Element, Scalar, ScalarType};
 use smallvec::{SmallVec, smallvec};
 
@@ -24,6 +24,8 @@ pub(super) type Memory = (Arc<Buffer>, usize);
 pub(super) struct Run<'a> {
     pub loaded: &'a Loaded,
     pub stream: &'a Arc<Stream>,
+    /// Describes the call for a forecast, until one has been made.
+    pub known_call: Option<&'a dyn Fn() -> KnownCall>,
     pub scalars: SmallVec<[Scalar; 32]>,
     pub arrays: SmallVec<[Option<Memory>; 16]>,
     pub status: Option<Box<Status>>,
@@ -41,10 +43,11 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(loaded: &'a Loaded, stream: &'a Arc<Stream>) -> Self {
+    pub fn new(loaded: &'a Loaded, stream: &'a Arc<Stream>, known_call: &'a dyn Fn() -> KnownCall) -> Self {
         Self {
             loaded,
             stream,
+            known_call: Some(known_call),
             scalars: smallvec![Scalar::from(0i64); loaded.plan.variables.scalars as usize],
             arrays: smallvec![None; loaded.plan.variables.arrays as usize],
             status: None,

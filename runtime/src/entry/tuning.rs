@@ -15,6 +15,7 @@ impl Entry {
             Given::Host { element, shape, bytes } => {
                 self.device.upload_bytes(element.clone(), shape, bytes).map(Value::Array)
             }
+            Given::Placeholder(_) => Err(argument::placeholder_in_call()),
             Given::Wrong(error) => Err((**error).clone()),
         };
         args.into_iter().map(copy).collect()

@@ -64,9 +64,21 @@ impl<'a> Run<'a> {
             match self.loaded.standing(id, index, context)? {
                 Standing::Built(variant) => return Ok(Ok(variant)),
                 Standing::Refused(refusal) => return Ok(Err(refusal)),
-                Standing::Unbuilt(variant) => self.loaded.build(&[variant], &[], context)?,
+                Standing::Unbuilt(variant) => {
+                    let ahead = self.variants_ahead()?;
+                    self.loaded.build(&[variant], &ahead, context)?;
+                }
             }
         }
+    }
+
+    /// The unbuilt variants that the call is expected to run. They are given once, since another forecast from the same
+    /// arguments would tell little more.
+    #[cold]
+    fn variants_ahead(&mut self) -> Result<Vec<Generated<'a>>> {
+        let Some(known_call) = self.known_call.take() else { return Ok(Vec::new()) };
+        let context = &self.stream.context;
+        self.loaded.unbuilt_variants(&self.loaded.forecast(&known_call(), context), context)
     }
 
     fn run_variant(&mut self, id: LaunchId, index: usize, variant: Generated<'a>) -> Result<ControlFlow<()>> {

@@ -76,6 +76,11 @@ impl Stream {
         Ok(Arc::new(Buffer::foreign(block, self.context.clone())))
     }
 
+    /// The offset that a slice will have in its buffer if it is lent alone, or 0 if it will be copied.
+    pub fn offset_when_lent(&self, slice: &Slice) -> usize {
+        if self.should_share(slice.span(), slice.alignment) { slice.bytes.as_ptr().addr() % ALIGNMENT } else { 0 }
+    }
+
     /// Takes a vector as a buffer, unless it is better or must be copied. Its scalars need `alignment`.
     pub fn share_vec<T: Copy + Send + 'static>(&self, items: &mut Vec<T>, alignment: usize) -> Result<Option<Shared>> {
         // SAFETY: the span is used only by a buffer that owns the vector, and never looks at it as items again.

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod arrays;
+mod building;
 mod cache;
 mod calls;
 mod handwritten;
