@@ -150,7 +150,7 @@ impl<'a> Host<'a> {
     }
 
     pub(super) fn parallel(&mut self, stmt: &'a Stmt, parallel: &'a Parallel, dying: &[Value]) -> Lowered {
-        let Parallel { ranges, body, sink } = parallel;
+        let Parallel { ranges, body, sink, .. } = parallel;
         if let Sink::Reduce(_) = sink {
             return self.sequential(stmt);
         }

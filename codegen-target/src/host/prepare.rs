@@ -30,7 +30,7 @@ impl Rewriter<'_> {
 
     fn push(&mut self, block: &mut Block, op: Op, ty: impl Into<Type>, origin: &Origin) -> Value {
         let result = self.function.new_value(ty);
-        block.stmts.push(Stmt { results: vec![result], op, origin: origin.clone() });
+        block.stmts.push(Stmt::new(vec![result], op, origin));
         result
     }
 
@@ -55,8 +55,8 @@ impl Rewriter<'_> {
             let op = Op::Prim(Prim::Convert(I64), vec![scatter.body.results[0]]);
             scatter.body.results[0] = self.push(&mut scatter.body, op, I64, origin);
         }
-        let map = Parallel { ranges: scatter.ranges.clone(), body, sink: Sink::Map };
-        Stmt { results, op: Op::Parallel(Box::new(map)), origin: origin.clone() }
+        let map = Parallel::new(scatter.ranges.clone(), body, Sink::Map);
+        Stmt::new(results, Op::Parallel(Box::new(map)), origin)
     }
 }
 

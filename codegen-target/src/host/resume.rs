@@ -90,7 +90,7 @@ impl Finder<'_> {
 
     fn push(&mut self, stmts: &mut Vec<Stmt>, op: Op, like: Value, origin: &Origin) -> Value {
         let result = self.function.new_value(self.function.type_of(like));
-        stmts.push(Stmt { results: vec![result], op, origin: origin.clone() });
+        stmts.push(Stmt::new(vec![result], op, origin));
         result
     }
 
@@ -128,7 +128,7 @@ impl Finder<'_> {
             body.results.push(no);
             results.push(broke);
         }
-        stmts.push(Stmt { results, op: Op::Loop { range: Some(range), init: state, body }, origin: origin.clone() });
+        stmts.push(Stmt::new(results, Op::Loop { range: Some(range), init: state, body }, origin));
         Stretch { stmts, is_first, range, carried, broke }
     }
 }

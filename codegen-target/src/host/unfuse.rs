@@ -64,11 +64,11 @@ fn find_in(block: &Block, function: &mut Function, found: &mut Unfusings) {
 }
 
 fn statement(results: Vec<Value>, op: Op, origin: &Origin) -> Stmt {
-    Stmt { results, op, origin: origin.clone() }
+    Stmt::new(results, op, origin)
 }
 
 fn unfuse(function: &mut Function, stmt: &Stmt, parallel: &Parallel) -> Unfused {
-    let Parallel { ranges, body, sink } = parallel;
+    let Parallel { ranges, body, sink, .. } = parallel;
     let origin = &stmt.origin;
     let mut computing = Block { results: body.results.clone(), ..Block::default() };
     let mut loading = Block { params: body.params.clone(), ..Block::default() };
@@ -93,8 +93,8 @@ fn unfuse(function: &mut Function, stmt: &Stmt, parallel: &Parallel) -> Unfused 
         loading.results.push(loaded);
         arrays.push(array);
     }
-    let map = Parallel { ranges: counted, body: computing, sink: Sink::Map };
-    let consumer = Parallel { ranges: ranges.clone(), body: loading, sink: sink.clone() };
+    let map = Parallel::new(counted, computing, Sink::Map);
+    let consumer = Parallel::new(ranges.clone(), loading, sink.clone());
     Unfused {
         ranges: ranges.clone(),
         reductions: body.stmts.iter().filter(|stmt| is_reduce(stmt)).cloned().collect(),

@@ -6,6 +6,7 @@
 
 mod apply;
 mod fault;
+mod label;
 mod liveness;
 mod note;
 mod op;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use fault::{Fault, FaultKind, FaultSite};
+pub(crate) use label::{Label, LabelKind};
 pub(crate) use liveness::last_uses;
 pub use note::Note;
 pub(crate) use op::{Access, Combiner, Failure, Op, Parallel, Range, Sink};
@@ -101,6 +103,7 @@ pub(crate) struct Stmt {
     pub results: Vec<Value>,
     pub op: Op,
     pub origin: Origin,
+    pub label: Label,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -118,6 +121,11 @@ impl Block {
 }
 
 impl Stmt {
+    /// A statement that a pass makes up, and that so has no label.
+    pub fn new(results: Vec<Value>, op: Op, origin: &Origin) -> Self {
+        Self { results, op, origin: origin.clone(), label: Label::default() }
+    }
+
     /// Visits this statement and every one inside it.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
         visit(self);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Block, Prim, Scalar, Value};
+use super::{Block, Label, Prim, Scalar, Value};
 
 /// The `i64` indices `start..end`; empty if `end <= start`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -139,6 +139,14 @@ pub(crate) struct Parallel {
     /// Takes one index for each range.
     pub body: Block,
     pub sink: Sink,
+    /// The other operations of the source whose work it does. One whose result it read comes before what that one read.
+    pub fused: Vec<Label>,
+}
+
+impl Parallel {
+    pub fn new(ranges: Vec<Range>, body: Block, sink: Sink) -> Self {
+        Self { ranges, body, sink, fused: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -89,7 +89,12 @@ fn the_verifier_refuses_wrong_types_and_counts() {
 fn the_verifier_refuses_stray_exits_and_calls() {
     let with_statement = |op: fn(Value) -> Op| {
         broken_rule(|map, _| {
-            map.body.stmts.push(Stmt { results: Vec::new(), op: op(map.body.params[0]), origin: Origin::default() })
+            map.body.stmts.push(Stmt {
+                results: Vec::new(),
+                op: op(map.body.params[0]),
+                origin: Origin::default(),
+                label: Default::default(),
+            })
         })
     };
     let exit = with_statement(|when| Op::Exit { when, state: Vec::new() });

@@ -59,7 +59,7 @@ impl Converter<'_> {
         flow.operators.into_iter().collect::<Option<_>>().filter(|_| ends_well)
     }
 
-    fn convert(&mut self, Stmt { results, op, origin }: Stmt, operators: &[Prim], stmts: &mut Vec<Stmt>) {
+    fn convert(&mut self, Stmt { results, op, origin, label }: Stmt, operators: &[Prim], stmts: &mut Vec<Stmt>) {
         let Op::Loop { range: Some(range), init, mut body } = op else { return };
         let mut writer = Writer { function: self.function, stmts, origin: &origin };
         let types: Vec<_> = init.iter().map(|&value| writer.function.type_of(value).scalar).collect();
@@ -79,6 +79,7 @@ impl Converter<'_> {
             members.push((Prim::Or, ScalarType::Bool));
         }
         let totals = reduce(&mut writer, range, body, &members);
+        writer.stmts.last_mut().expect("the reduce was just added").label = label;
         for (k, &result) in results.iter().enumerate() {
             let mut op = Op::Prim(operators[k], vec![init[k], totals[k]]);
             if let Some(flag) = watched.iter().position(|&other| other == k) {
@@ -98,7 +99,7 @@ fn reduce(writer: &mut Writer, range: Range, body: Block, members: &[(Prim, Scal
     block.results = members.iter().enumerate().map(|(k, member)| inside.prim(member.0, &[left[k], right[k]])).collect();
     let neutral = members.iter().map(|&member| writer.constant(neutral(member))).collect();
     let sink = Sink::Reduce(Combiner { block, neutral, commutative: true });
-    writer.define(totals.clone(), Op::Parallel(Box::new(Parallel { ranges: vec![range], body, sink })));
+    writer.define(totals.clone(), Op::Parallel(Box::new(Parallel::new(vec![range], body, sink))));
     totals
 }
 

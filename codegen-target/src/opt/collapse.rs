@@ -33,7 +33,7 @@ impl Collapser<'_> {
             self.on_host.extend(defined.filter(|&&value| self.function.type_of(value).is_array()));
         }
         for mut stmt in std::mem::take(&mut block.stmts) {
-            let Stmt { results, op, origin } = &mut stmt;
+            let Stmt { results, op, origin, .. } = &mut stmt;
             let mut after = Vec::new();
             if let Op::Parallel(parallel) = op
                 && parallel.ranges.len() > 1
@@ -159,11 +159,7 @@ fn divide_index(writer: &mut Writer, Parallel { ranges, body, .. }: &mut Paralle
         let divisor = writer.fold(Prim::Max, 1i64, &[inner.end]);
         let index = writer.function.new_value(ScalarType::I64);
         let parts = [(Prim::Div, std::mem::replace(outer_index, index)), (Prim::Rem, *inner_index)];
-        let define = |(prim, part)| Stmt {
-            results: vec![part],
-            op: Op::Prim(prim, vec![index, divisor]),
-            origin: writer.origin.clone(),
-        };
+        let define = |(prim, part)| Stmt::new(vec![part], Op::Prim(prim, vec![index, divisor]), writer.origin);
         body.stmts.splice(..0, parts.map(define));
         ranges.pop();
         body.params.pop();

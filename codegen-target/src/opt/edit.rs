@@ -60,7 +60,7 @@ pub(super) struct Writer<'a> {
 
 impl Writer<'_> {
     pub fn define(&mut self, results: Vec<Value>, op: Op) {
-        self.stmts.push(Stmt { results, op, origin: self.origin.clone() });
+        self.stmts.push(Stmt::new(results, op, self.origin));
     }
 
     pub fn op(&mut self, of: impl Into<Type>, op: Op) -> Value {

@@ -1,9 +1,10 @@
 //! Replaces calls by the helpers' bodies, except where that would multiply the code.
 
+use std::sync::Arc;
 use std::vec;
 
 use super::{Refusal, TooLarge};
-use crate::ir::{Block, Entry, Function, Module, Op, Origin, Sink, Stmt, Value, for_each_value_in};
+use crate::ir::{Block, Entry, Function, Label, Module, Op, Origin, Sink, Stmt, Value, for_each_value_in};
 
 /// A helper with more statements than this, once its own calls are inlined, stays a function if it has several callers.
 const MAX_REPEATED_STATEMENTS: usize = 200;
@@ -140,7 +141,7 @@ impl Inliner<'_> {
             if let Op::Call { helper, args } = &mut stmt.op {
                 let traits = self.traits[*helper];
                 if !traits.stays || (traits.has_parallel && !on_device) {
-                    pending.push(target.enter(&self.module.helpers[*helper], args, &stmt.results));
+                    pending.push(target.enter(&self.module.helpers[*helper], args, &stmt.results, stmt.label));
                     continue;
                 }
                 *helper = self.keep(*helper)?;
@@ -177,14 +178,25 @@ impl Target {
     }
 
     /// Copies a helper's body, with values of its own.
-    fn enter(&mut self, helper: &Function, args: &[Value], results: &[Value]) -> Pending {
+    fn enter(&mut self, helper: &Function, args: &[Value], results: &[Value], call: Label) -> Pending {
         let first = self.function.types.len() as u32;
         self.function.types.extend(&helper.types);
         self.function.names.extend(helper.names.iter().map(|(value, name)| (Value(first + value.0), name.clone())));
         self.aliases.extend((first..self.function.types.len() as u32).map(Value));
         let mut body = helper.body.clone();
         for_each_value_in(&mut body, &mut |value, _| value.0 += first);
+        label_call_site(&mut body, &Arc::new(call));
         body.params.iter().zip(args).for_each(|(param, &arg)| self.aliases[param.index()] = arg);
         Pending { stmts: body.stmts.into_iter(), results: results.iter().copied().zip(body.results).collect() }
+    }
+}
+
+/// Puts the label of a call before those of the helper's statements.
+fn label_call_site(block: &mut Block, call: &Arc<Label>) {
+    for stmt in &mut block.stmts {
+        stmt.label = stmt.label.inlined_at(call);
+        for inner in stmt.op.blocks_mut() {
+            label_call_site(inner, call);
+        }
     }
 }

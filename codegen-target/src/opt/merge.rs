@@ -19,9 +19,11 @@ fn merge_in(block: &mut Block, constants: &Constants) -> bool {
         stmt.op.blocks_mut().for_each(|inner| changed |= merge_in(inner, constants));
         if let Op::Parallel(outer) = &mut stmt.op
             && let Some(members) = inner_members(outer, constants)
-            && let Some(Stmt { op: Op::Parallel(inner), .. }) = outer.body.stmts.pop()
+            && let Some(Stmt { op: Op::Parallel(inner), label, .. }) = outer.body.stmts.pop()
         {
-            let Parallel { ranges, body, .. } = *inner;
+            let Parallel { ranges, body, fused, .. } = *inner;
+            outer.fused.push(label);
+            outer.fused.extend(fused);
             outer.ranges.extend(ranges);
             outer.body.params.extend(body.params);
             outer.body.stmts.extend(body.stmts);

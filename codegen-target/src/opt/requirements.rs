@@ -28,7 +28,7 @@ impl Needs {
         needs
     }
 
-    fn note_statement(&mut self, function: &Function, Stmt { results, op, origin }: &Stmt) {
+    fn note_statement(&mut self, function: &Function, Stmt { results, op, origin, .. }: &Stmt) {
         // Constants stand at the start of their function, so it is their uses that have the right line.
         if !matches!(op, Op::Const(_)) {
             results.iter().for_each(|&value| self.note(function, value, false, origin));

@@ -12,7 +12,7 @@ use super::types::{Declared, Shape, Val};
 use super::{Checker, Items, distinct};
 use crate::front::diagnostic::{Result, fail};
 use crate::front::syntax::{Item, ItemKind, Name, Size, Span};
-use crate::ir::{Op, Value};
+use crate::ir::{Label, Op, Value};
 
 /// What a call needs to know of a checked helper.
 pub struct Helper {
@@ -178,7 +178,7 @@ impl<'p> Checker<'_, 'p> {
         }
     }
 
-    pub fn call_helper(&mut self, item: &'p Item, args: &[Operand], span: Span) -> Result<Val> {
+    pub fn call_helper(&mut self, item: &'p Item, args: &[Operand], span: Span, label: Label) -> Result<Val> {
         let (name, in_body) = (&item.name, self.bodies > 0);
         let helper = self.items.helper(item, in_body, span).map_err(|problem| match problem.related {
             None if in_body => problem.related(span, format!("`{name}` is called in a parallel body here")),
@@ -234,6 +234,7 @@ impl<'p> Checker<'_, 'p> {
             self.facts[result.index()].variation = variation;
         }
         self.push(Op::Call { helper: helper.index, args: leaves }, result.leaves.clone());
+        self.label_last(label);
         Ok(result)
     }
 }

@@ -38,8 +38,10 @@ impl Checker<'_, '_> {
     fn at_statement<T>(&mut self, stmt: &Stmt, check: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let outer = self.annotation.clone();
         self.annotation = stmt.annotation.clone().or_else(|| outer.clone());
+        let outer_label = self.labels.enter_statement();
         let checked = with_stack(|| self.check_limits(stmt.span).and_then(|()| self.located(stmt.span, check)));
         self.annotation = outer;
+        self.labels.current = outer_label;
         checked.map_err(|problem| problem.within(stmt.annotation.as_ref()))
     }
 
@@ -281,6 +283,7 @@ impl Checker<'_, '_> {
     }
 
     fn repeat(&mut self, counted: Option<&Range>, condition: Option<&Expr>, body: &Block) -> Result<()> {
+        let label = self.labels.operation("loop");
         let range = counted.map(|range| self.range(range)).transpose()?;
         let state = self.assigned_in(condition, body);
         let (init, unbroken) = (self.state(&state), self.constant(false));
@@ -305,6 +308,7 @@ impl Checker<'_, '_> {
         self.scope.rewind(checkpoint);
         let results = self.renew(&state);
         self.emit_compound(first, Op::Loop { range, init, body }, results);
+        self.label_last(label);
         Ok(())
     }
 }

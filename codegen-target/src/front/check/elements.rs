@@ -86,7 +86,7 @@ impl Checker<'_, '_> {
             let arrays = self.arrays_of(&kept, ranges.len());
             elements.stored = kept.iter().copied().zip(arrays.iter().copied()).collect();
             let body = Block { params, stmts: preamble, results: kept };
-            self.push(Op::Parallel(Box::new(Parallel { ranges: ranges.to_vec(), body, sink: Sink::Map })), arrays);
+            self.push(Op::Parallel(Box::new(Parallel::new(ranges.to_vec(), body, Sink::Map))), arrays);
         }
         elements.members = group_by_shape(values, layout, rows);
         elements

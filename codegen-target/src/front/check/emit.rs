@@ -8,7 +8,7 @@ use super::sizes::{Linear, Variation};
 use crate::front::diagnostic::{Result, fail};
 use crate::front::limits;
 use crate::front::syntax::Span;
-use crate::ir::{Access, Block, Op, Parallel, Prim, Range, Scalar, ScalarType, Sink, Stmt, Type, Value};
+use crate::ir::{Access, Block, Label, Op, Parallel, Prim, Range, Scalar, ScalarType, Sink, Stmt, Type, Value};
 
 pub struct Facts {
     pub class: Class,
@@ -76,7 +76,7 @@ impl Checker<'_, '_> {
     }
 
     pub fn push(&mut self, op: Op, results: Vec<Value>) {
-        self.stmts.push(Stmt { results, op, origin: self.origin.clone() });
+        self.stmts.push(Stmt { results, op, origin: self.origin.clone(), label: self.labels.current.clone() });
     }
 
     /// Adds an operation that has no blocks and one result.
@@ -91,7 +91,7 @@ impl Checker<'_, '_> {
 
     /// Adds an operation whose blocks were made since `first`. Its results vary as what it uses from outside does.
     pub fn emit_compound(&mut self, first: Value, op: Op, results: Vec<Value>) {
-        let stmt = Stmt { results, op, origin: self.origin.clone() };
+        let stmt = Stmt { results, op, origin: self.origin.clone(), label: self.labels.current.clone() };
         if self.bodies > 0 {
             let mut variation = Variation::NONE;
             stmt.for_each_use(&mut |used| {
@@ -100,6 +100,11 @@ impl Checker<'_, '_> {
             stmt.results.iter().for_each(|result| self.facts[result.index()].variation = variation);
         }
         self.stmts.push(stmt);
+    }
+
+    /// Gives the statement that was added last a label of its own.
+    pub fn label_last(&mut self, label: Label) {
+        self.stmts.last_mut().expect("a statement was just added").label = label;
     }
 
     pub fn open(&mut self) -> Outer {
@@ -134,7 +139,7 @@ impl Checker<'_, '_> {
             Sink::Filter | Sink::Hist { .. } | Sink::Scatter { .. } | Sink::Sort => self.arrays_of(&values[1..], 1),
         };
         let body = self.close(outer, indices, values);
-        self.emit_compound(first, Op::Parallel(Box::new(Parallel { ranges, body, sink })), results.clone());
+        self.emit_compound(first, Op::Parallel(Box::new(Parallel::new(ranges, body, sink))), results.clone());
         results
     }
 

@@ -140,6 +140,7 @@ impl Checker<'_, '_> {
         interface: &mut Interface,
         leaves: &mut [Value],
     ) {
+        self.labels.enter_unpacking();
         let outer = sizes.iter().filter_map(|size| match size {
             Size::Fixed(size) => Some(Extent::Fixed(*size)),
             Size::Named(name) => Some(names[&name.text].0),

@@ -82,11 +82,16 @@ impl Checker<'_, '_> {
         if item.is_none() && &*name.text == "sample" {
             return self.sample(args, span).map(Val::from);
         }
+        if let Some(helper) = item.filter(|item| !matches!(item.kind, ItemKind::Struct)) {
+            // Calls are counted as they are written, so this one comes before those in its arguments.
+            let label = self.labels.call(&name.text);
+            let args = self.operands(args)?;
+            return self.located(span, |checker| checker.call_helper(helper, &args, span, label));
+        }
         let args = self.operands(args)?;
         match item {
             None => self.built_in(name, &args, span).map(Val::from),
-            Some(item) if matches!(item.kind, ItemKind::Struct) => self.construct(name, &args, span),
-            Some(item) => self.located(span, |checker| checker.call_helper(item, &args, span)),
+            Some(_) => self.construct(name, &args, span),
         }
     }
 }

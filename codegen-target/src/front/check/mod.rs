@@ -9,6 +9,7 @@ mod emit;
 mod entry;
 mod expr;
 mod infer;
+mod labels;
 mod pack;
 mod parallel;
 mod place;
@@ -118,6 +119,7 @@ struct Checker<'a, 'p> {
     literals: FxHashMap<Value, Vec<Value>>,
     annotation: Option<Origin>,
     origin: Origin,
+    labels: labels::Labels,
 }
 
 impl<'a, 'p> Checker<'a, 'p> {
@@ -136,6 +138,7 @@ impl<'a, 'p> Checker<'a, 'p> {
             literals: FxHashMap::default(),
             annotation: item.annotation.clone(),
             origin: item.annotation.clone().unwrap_or_else(|| item.name.span.origin(items.file_name)),
+            labels: labels::Labels::default(),
             items,
         }
     }

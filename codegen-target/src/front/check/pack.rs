@@ -88,6 +88,7 @@ fn sizes_of(leaf: &LeafLayout) -> Vec<usize> {
 impl Checker<'_, '_> {
     /// The bytes of an array of structs with these extents. `leaves` starts with the array of each leaf.
     pub fn pack(&mut self, of: &Struct, leaves: &[Value], extents: &[Extent]) -> Value {
+        self.labels.enter_packing();
         let arrays = of.layout.iter().filter(|leaf| !leaf.axes.is_empty());
         let scalars_in_arrays: usize = arrays.map(|leaf| scalar_count(&sizes_of(leaf))).sum();
         if scalars_in_arrays > MOST_SCALARS_PACKED_APART {

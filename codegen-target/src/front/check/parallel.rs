@@ -37,6 +37,7 @@ impl Checker<'_, '_> {
         let keyword = operation.keyword();
         let keyword_span = Span { end: span.start + keyword.len() as u32, ..span };
         self.expect_allowed(syntax, keyword_span)?;
+        let label = self.labels.operation(keyword);
         let operand = match operation {
             Operation::Hist(bins, _) => self.scalar(bins, ScalarType::I64, "the number of bins")?.into(),
             Operation::Scatter(base) => self.expr(base)?,
@@ -49,6 +50,7 @@ impl Checker<'_, '_> {
         let sizes_an_array = matches!(operation, Operation::Map | Operation::Scan(_));
         let axes = ranges.iter().map(|range| self.axis(range, sizes_an_array)).collect::<Result<Vec<_>>>()?;
         let first = self.mark();
+        self.labels.enter_body(&label);
         let body = self.body(syntax, &axes)?;
 
         if let Operation::Scatter(base) = operation {
@@ -56,7 +58,15 @@ impl Checker<'_, '_> {
         }
         let sizes = self.result_sizes(operation, &operand, &axes);
         if body.is_wide {
-            return self.wide_operation(operation, &operand, &axes, &sizes, body, first);
+            self.labels.leave_body(&label);
+            let earlier = self.stmts.len();
+            let value = self.wide_operation(operation, &operand, &axes, &sizes, body, first)?;
+            for stmt in &mut self.stmts[earlier..] {
+                if stmt.op.as_parallel().is_some() {
+                    stmt.label = label.clone();
+                }
+            }
+            return Ok(value);
         }
         let sink = match operation {
             Operation::Map => Sink::Map,
@@ -69,6 +79,7 @@ impl Checker<'_, '_> {
             Operation::Scatter(_) => Sink::Scatter { bases: self.bases(&operand, &body) },
             Operation::Sort => Sink::Sort,
         };
+        self.labels.leave_body(&label);
         let Body { block, value, layout, .. } = body;
         let mut results = Vec::new();
         for &piece in &block.results[usize::from(leading(operation).is_some())..] {
@@ -81,7 +92,8 @@ impl Checker<'_, '_> {
             self.inherit_sizes(result, sizes.len(), piece, first);
         }
         let ranges = axes.iter().map(|axis| axis.range).collect();
-        self.emit_compound(first, Op::Parallel(Box::new(Parallel { ranges, body: block, sink })), results.clone());
+        self.emit_compound(first, Op::Parallel(Box::new(Parallel::new(ranges, block, sink))), results.clone());
+        self.label_last(label);
         if let Operation::Map = operation {
             let array = Val { shape: value.shape.with_axes(axes.len() as isize), leaves: results };
             self.assume_field_sizes(&array);
@@ -264,7 +276,8 @@ impl Checker<'_, '_> {
                 let outer = self.open();
                 self.bodies += 1;
                 let args = [self.implode(&value.shape, layout, left), self.implode(&value.shape, layout, right)];
-                let combined = self.call_helper(item, &args.map(|arg| (arg, *span)), name.span)?;
+                let label = self.labels.call(&name.text);
+                let combined = self.call_helper(item, &args.map(|arg| (arg, *span)), name.span, label)?;
                 self.expect_like(
                     &combined,
                     value,

@@ -139,7 +139,9 @@ impl Joiner<'_> {
         let text = format!("{name} is fused with {other} at {}, which has the same ranges", first.origin);
         self.notes.push(Note { origin: stmt.origin, text });
         let (Op::Parallel(into), Op::Parallel(joined)) = (&mut first.op, stmt.op) else { return };
-        let Parallel { mut body, sink, .. } = *joined;
+        let Parallel { mut body, sink, fused, .. } = *joined;
+        into.fused.push(stmt.label);
+        into.fused.extend(fused);
         let mut renaming: Renaming = body.params.drain(..).zip(into.body.params.iter().copied()).collect();
         if sink == Sink::Map {
             forward(

@@ -174,6 +174,8 @@ impl<'a> Simplifier<'a> {
             return;
         }
         body.params.iter().zip(indices).for_each(|(param, &index)| self.env[param.index()] = index);
+        self.fused.push(producer.label.clone());
+        self.fused.extend(producer.op.as_parallel().into_iter().flat_map(|map| map.fused.iter().cloned()));
         // A chain of maps recurses as deep as it is long.
         let results = with_deep_stack(|| self.block(body));
         for (&member, given) in producer.results.iter().zip(results) {

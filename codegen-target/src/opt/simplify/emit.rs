@@ -147,7 +147,12 @@ impl Simplifier<'_> {
     }
 
     pub fn push(&mut self, depth: usize, results: &[Value], op: Op) {
-        self.scopes[depth].stmts.push(Stmt { results: results.to_vec(), op, origin: self.origin.clone() });
+        self.scopes[depth].stmts.push(Stmt {
+            results: results.to_vec(),
+            op,
+            origin: self.origin.clone(),
+            label: self.label.clone(),
+        });
     }
 
     pub fn emit(&mut self, depth: usize, of: impl Into<Type>, op: Op) -> Value {
@@ -169,7 +174,7 @@ impl Simplifier<'_> {
         let key = Key(Tag::Const(value), Values::new());
         self.find(&key).unwrap_or_else(|| {
             let result = self.fresh(value.scalar_type(), 0);
-            self.constants.push(Stmt { results: vec![result], op: Op::Const(value), origin: self.origin.clone() });
+            self.constants.push(Stmt::new(vec![result], Op::Const(value), self.origin));
             let info = &mut self.info[result.index()];
             (info.def, info.from_inputs) = (Def::Const(value), true);
             if !value.scalar_type().is_float() {

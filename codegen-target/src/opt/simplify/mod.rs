@@ -24,7 +24,7 @@ use self::facts::Fact;
 use self::linear::{Interval, Linear};
 use super::edit::Constants;
 use crate::ir::{
-    Block, Dimension, Failure, Function, Input, MAX_ELEMENTS, Op, Origin, Prim, Scalar, Signature, Stmt, Value,
+    Block, Dimension, Failure, Function, Input, Label, MAX_ELEMENTS, Op, Origin, Prim, Scalar, Signature, Stmt, Value,
 };
 
 type Values = SmallVec<[Value; 4]>;
@@ -105,6 +105,9 @@ struct Simplifier<'a> {
     emitted: FxHashMap<Key, (Value, Place)>,
     facts: Vec<Fact>,
     origin: &'a Origin,
+    label: &'a Label,
+    /// The maps whose bodies were emitted into that of the innermost open parallel operation.
+    fused: Vec<Label>,
 }
 
 /// Simplifies an entry's function, or with no `inputs` a helper. Gives the shapes of its arrays.
@@ -115,6 +118,7 @@ pub(super) fn simplify(
 ) -> FxHashMap<Value, Shape> {
     let values = function.types.len();
     let nowhere = Origin::default();
+    let unlabelled = Label::default();
     let mut simplifier = Simplifier {
         old: function,
         old_constants: Constants::of(function),
@@ -130,6 +134,8 @@ pub(super) fn simplify(
         emitted: FxHashMap::with_capacity_and_hasher(values, Default::default()),
         facts: Vec::new(),
         origin: function.body.stmts.first().map_or(&nowhere, |stmt| &stmt.origin),
+        label: &unlabelled,
+        fused: Vec::new(),
     };
     simplifier.open(if inputs.is_some() { ScopeKind::Entry } else { ScopeKind::Helper });
     let params = simplifier.params(&function.body.params);
@@ -203,13 +209,16 @@ impl<'a> Simplifier<'a> {
 
     /// Emits a block's statements into the present scope, and gives its results.
     fn block(&mut self, block: &'a Block) -> Values {
-        let outer = self.origin;
+        let outer_origin = self.origin;
+        let outer_label = self.label;
         for stmt in &block.stmts {
             self.origin = &stmt.origin;
+            self.label = &stmt.label;
             let results = self.stmt(stmt);
             self.set_all(&stmt.results, &results);
         }
-        self.origin = outer;
+        self.origin = outer_origin;
+        self.label = outer_label;
         self.get_all(&block.results)
     }
 

@@ -1,6 +1,6 @@
 //! Parallel operations: their ranges, the shapes of their results, and unrolling.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::emit::ScopeKind;
 use super::{Simplifier, Values};
@@ -37,11 +37,17 @@ impl<'a> Simplifier<'a> {
                 .collect();
             self.set_all(&old.body.params, &indices);
         }
+        let outer_fused = std::mem::replace(&mut self.fused, old.fused.clone());
         let given = self.block(&old.body);
+        let mut fused = std::mem::replace(&mut self.fused, outer_fused);
+        if fused.len() > old.fused.len() {
+            let mut seen = FxHashSet::default();
+            fused.retain(|label| seen.insert(label.clone()));
+        }
         let inner = given.iter().map(|&value| self.dims(value)).collect();
         let body = self.close(params, given);
         let sink = self.sink(&old.sink);
-        self.finish(stmt, Parallel { ranges, body, sink }, inner)
+        self.finish(stmt, Parallel { ranges, body, sink, fused }, inner)
     }
 
     /// The range from 0 that has as many indices.
@@ -133,6 +139,7 @@ impl<'a> Simplifier<'a> {
         let turns: Vec<_> =
             ranges.iter().map(|&range| self.turns(range).filter(|turns| !turns.is_empty())).collect::<Option<_>>()?;
         let shape: Vec<_> = turns.iter().map(|turns| (turns.end - turns.start) as usize).collect();
+        self.fused.extend(old.fused.iter().cloned());
         let mut total = old.sink.combiner().map(|combiner| self.get_all(&combiner.neutral));
         let mut columns = vec![Values::new(); stmt.results.len()];
         for mut position in 0..shape.iter().product() {
