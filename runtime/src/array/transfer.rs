@@ -10,8 +10,8 @@ use cltailor_codegen_target::{Element, HostArray, ScalarType};
 use super::item::element_of;
 use super::{AnyArray, Array, Item, Storage};
 use crate::error::require;
-use crate::memory::{Buffer, Locks, swap_bytes};
-use crate::raw::{Destination, QueuedTransfer, Shared, read_to_vec};
+use crate::memory::{Buffer, Locks, View, swap_bytes};
+use crate::raw::{Destination, QueuedTransfer, read_to_vec};
 use crate::stream::Stream;
 use crate::{Device, Result};
 
@@ -202,7 +202,7 @@ impl Device {
         let element = element_of::<T>()?;
         let shape = [items.len()];
         if let Some(stream) = &self.stream
-            && let Some(Shared { buffer, offset }) = stream.share_vec(&mut items, super::alignment_of(&element))?
+            && let Some(View { buffer, offset }) = stream.share_vec(&mut items, super::alignment_of(&element))?
         {
             return Ok(Array::assume(AnyArray::new(element, &shape, Storage::Device(stream.clone(), buffer), offset)));
         }

@@ -23,10 +23,18 @@ use crate::{Error, Result};
 /// refusal, or loading it for a few of its kernels, cost more.
 const LARGEST_BATCH: usize = 64;
 
+/// A kernel that is to be built.
+pub(crate) struct Request<'a> {
+    pub kernel: &'a Kernel,
+    /// The name of its launch, for messages. The kernel's own name is only a hash.
+    pub launch: &'a str,
+}
+
 /// A kernel, with what it is looked up by.
 #[derive(Clone, Copy)]
 struct Member<'a> {
     kernel: &'a Kernel,
+    launch: &'a str,
     digest: Digest,
 }
 
@@ -40,15 +48,15 @@ enum Header {
 
 impl Context {
     /// For each kernel of an entry, a program that holds it, or the reason why there is none.
-    pub fn build_kernels(&self, entry: &str, kernels: &[&Kernel]) -> Vec<Result<Arc<BuiltProgram>>> {
+    pub fn build_kernels(&self, entry: &str, requests: &[Request]) -> Vec<Result<Arc<BuiltProgram>>> {
         if let Err(error) = self.check() {
-            return vec![Err(error); kernels.len()];
+            return vec![Err(error); requests.len()];
         }
         let mut digests = Vec::new();
         let mut seen = FxHashSet::default();
         let mut programs = FxHashMap::default();
         let mut missing = Vec::new();
-        for &kernel in kernels {
+        for &Request { kernel, launch } in requests {
             let digest = self.key(&Source { name: entry, text: &kernel.source, options: &kernel.options }).digest();
             digests.push(digest);
             if !seen.insert(digest) {
@@ -56,7 +64,7 @@ impl Context {
             }
             match self.find_built(digest) {
                 Some(program) => _ = programs.insert(digest, Ok(program)),
-                None => missing.push(Member { kernel, digest }),
+                None => missing.push(Member { kernel, launch, digest }),
             }
         }
 
@@ -65,7 +73,7 @@ impl Context {
             for &member in batch {
                 let program = match &together {
                     Err(error) if self.may_build_apart(batch, error) => {
-                        tracing::debug!("`{}` is built alone because {error}", member.kernel.name);
+                        tracing::debug!("`{}` is built alone because {error}", member.launch);
                         self.build_batch(entry, &[member], Header::Drivers)
                     }
                     outcome => outcome.clone(),
@@ -131,8 +139,8 @@ impl Context {
             text.insert_str(0, &declarations);
             options.push_str(built_ins::SKIP_HEADER);
         }
-        let name = match kernels[..] {
-            [kernel] => format!("{} of {entry}", kernel.name),
+        let name = match batch {
+            [only] => format!("{} of {entry}", only.launch),
             _ => format!("{} kernels of {entry}", kernels.len()),
         };
         let source = Source { name: &name, text: &text, options: &options };

@@ -28,11 +28,18 @@ enum Held {
     Block(u64),
 }
 
+/// The driver's kernel object, which holds the arguments of its next launch.
+struct Arguments {
+    handle: cl::Kernel,
+    /// For each parameter, its value if that is known.
+    held: Vec<Option<Held>>,
+}
+
 pub(crate) struct BuiltKernel {
     pub name: Arc<str>,
     /// The largest group that it runs with.
     pub group_limit: usize,
-    state: Mutex<(cl::Kernel, Vec<Option<Held>>)>,
+    arguments: Mutex<Arguments>,
     /// The groups that it has been launched with.
     groups_seen: Mutex<Vec<[usize; 3]>>,
     pub program: Arc<BuiltProgram>,
@@ -45,7 +52,7 @@ impl BuiltKernel {
         Ok(Self {
             name: name.into(),
             group_limit,
-            state: (kernel, Vec::new()).into(),
+            arguments: Mutex::new(Arguments { handle: kernel, held: Vec::new() }),
             groups_seen: Mutex::default(),
             program,
         })
@@ -53,7 +60,7 @@ impl BuiltKernel {
 
     /// Sets the arguments that have changed, and keeps other threads from changing them while `enqueue` runs.
     pub fn with_arguments(&self, args: &[KernelValue], enqueue: impl FnOnce(&cl::Kernel) -> Result<()>) -> Result<()> {
-        let (kernel, held) = &mut *self.state.lock();
+        let Arguments { handle: kernel, held } = &mut *self.arguments.lock();
         held.resize(args.len(), None);
         for (index, (arg, held)) in args.iter().zip(held).enumerate() {
             let wanted = match *arg {
@@ -80,11 +87,13 @@ impl BuiltKernel {
         enqueue(kernel)
     }
 
+    /// Queues `global` work-items in groups of `local`.
     pub fn launch(
         &self,
         stream: &Stream,
         args: &[KernelValue],
-        (global, local): (&[usize], &[usize]),
+        global: &[usize],
+        local: &[usize],
         label: Label,
     ) -> Result<()> {
         stream.submit_as(Command::Kernel { kernel: self, args, global, local }, Some(label))?;

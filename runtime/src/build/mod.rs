@@ -37,6 +37,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+pub(crate) use batch::Request;
 use cache::Digest;
 pub use cache::{BuildCache, CacheEntry};
 pub(crate) use kernel::{BuiltKernel, KernelValue};

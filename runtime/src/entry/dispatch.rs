@@ -72,7 +72,7 @@ impl Run<'_> {
                     args[position] = KernelValue::Scalar((start as u32).into());
                 }
                 let items = at_once.min(end - start).saturating_mul(group);
-                kernel.launch(stream, &args, (&[items], &[group]), label)?;
+                kernel.launch(stream, &args, &[items], &[group], label)?;
                 label.bytes = 0;
             }
             Ok(())
@@ -84,7 +84,10 @@ impl Run<'_> {
             }
             _ => launch(0, groups)?,
         }
-        extras.banks.as_ref().map_or(Ok(()), |banks| banks.copy_back(stream))
+        if let Some(banks) = &extras.banks {
+            banks.copy_back(stream)?;
+        }
+        Ok(())
     }
 
     /// The kernel's arguments, and the position of [`Argument::FirstGroup`] among them.
@@ -99,8 +102,8 @@ impl Run<'_> {
         for arg in &dispatch.args {
             let value = match arg {
                 Argument::Scalar(expr) => KernelValue::Scalar(self.value(expr)),
-                Argument::Input(id) => KernelValue::Memory { block: &self.memory(*id)?.0, written: false },
-                Argument::Output(id) => KernelValue::Memory { block: &self.memory(*id)?.0, written: true },
+                Argument::Input(id) => KernelValue::Memory { block: &self.memory(*id)?.buffer, written: false },
+                Argument::Output(id) => KernelValue::Memory { block: &self.memory(*id)?.buffer, written: true },
                 Argument::Status => {
                     KernelValue::Memory { block: self.status.as_ref().expect(PREPARED).memory.block(), written: true }
                 }
@@ -129,7 +132,8 @@ impl Run<'_> {
         let scalars: Vec<_> = packed.scalars.iter().map(|expr| self.value(expr)).collect();
         let mut arrays = Vec::new();
         for array in &packed.arrays {
-            arrays.push(KernelBuffer { buffer: self.memory(array.array)?.0.clone(), is_written: array.is_written });
+            arrays
+                .push(KernelBuffer { buffer: self.memory(array.array)?.buffer.clone(), is_written: array.is_written });
         }
         Banks::fill(self.stream, &scalars, &arrays, packed.banks as usize)
     }

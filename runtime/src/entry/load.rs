@@ -4,25 +4,12 @@ use std::sync::Arc;
 
 use cltailor_clinfo::{Endianness, Requirements, Target};
 use cltailor_codegen_target::plan::Plan;
-use cltailor_codegen_target::{HostValue, Options, Program, Scalar, specialize};
+use cltailor_codegen_target::{Options, Program, specialize};
 
 use super::loaded::Loaded;
-use super::results::Names;
+use super::reference::Reference;
 use super::{Code, Entry};
 use crate::{Device, Result};
-
-/// An entry as the reference evaluator runs it.
-pub(super) struct Reference {
-    program: Program,
-    pub names: Arc<Names>,
-    pub fixed: Vec<(String, Scalar)>,
-}
-
-impl Reference {
-    pub fn evaluate(&self, args: &[HostValue]) -> Result<Vec<HostValue>> {
-        Ok(self.program.evaluate(Some(&self.names.signature.name), args)?)
-    }
-}
 
 pub(crate) fn requirements(program: &Program, entry: Option<&str>) -> Result<Requirements> {
     Ok(program.requirements(entry)?)
@@ -42,9 +29,7 @@ impl Device {
     pub fn load(&self, program: &Program, entry: Option<&str>, options: &Options) -> Result<Entry> {
         let signature = program.signature(entry)?;
         let Some(target) = self.target() else {
-            let names = Arc::new(Names { signature: signature.clone(), plan: None });
-            let reference =
-                Reference { program: program.clone(), names, fixed: options.fixed.clone().into_iter().collect() };
+            let reference = Reference::new(program, signature, options);
             return Ok(Entry { device: self.clone(), code: Code::Reference(Arc::new(reference)) });
         };
         self.entry(specialize(program, entry, target, &self.with_tuning(program, entry, target, options)?)?)

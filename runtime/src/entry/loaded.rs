@@ -10,6 +10,7 @@ use super::refusal::Refusal;
 use super::results::Names;
 use super::status::Status;
 use crate::Result;
+use crate::build::Request;
 use crate::context::Context;
 use crate::profile::Site;
 use crate::stream::{Pace, Stream};
@@ -38,6 +39,8 @@ type VariantSlot = OnceLock<Result<Vec<KernelSlot>, Refusal>>;
 /// A variant's code, with a slot for each of its kernels.
 #[derive(Clone, Copy)]
 pub(super) struct Generated<'a> {
+    /// The name of its launch.
+    pub launch: &'a str,
     pub code: &'a Code,
     pub slots: &'a [KernelSlot],
 }
@@ -82,7 +85,8 @@ impl Loaded {
         if let Some(refusal) = slots.iter().find_map(KernelSlot::refusal) {
             return Ok(Standing::Refused(refusal));
         }
-        let generated = Generated { code: variants[index].code().expect("it has slots for its kernels"), slots };
+        let code = variants[index].code().expect("it has slots for its kernels");
+        let generated = Generated { launch: &self.plan.launches[launch.0 as usize].name, code, slots };
         let is_built = slots.iter().all(|slot| slot.built().is_some());
         Ok(if is_built { Standing::Built(generated) } else { Standing::Unbuilt(generated) })
     }
@@ -109,22 +113,22 @@ impl Loaded {
     #[cold]
     pub fn build(&self, needed: &[Generated], likely: &[Generated], context: &Context) -> Result<()> {
         let _one_build = self.building.lock();
-        let mut kernels = Vec::new();
+        let mut requests = Vec::new();
         let mut slots = Vec::new();
         for (position, variant) in needed.iter().chain(likely).enumerate() {
             let is_needed = position < needed.len();
             for (kernel, slot) in variant.code.kernels.iter().zip(variant.slots) {
                 if slot.is_empty() {
-                    kernels.push(kernel);
+                    requests.push(Request { kernel, launch: variant.launch });
                     slots.push((slot, is_needed));
                 }
             }
         }
 
-        let programs = context.build_kernels(&self.plan.signature.name, &kernels);
+        let programs = context.build_kernels(&self.plan.signature.name, &requests);
         let mut outcome = Ok(());
-        for ((kernel, program), (slot, is_needed)) in kernels.into_iter().zip(programs).zip(slots) {
-            let filled = slot.fill(kernel, program, context);
+        for ((request, program), (slot, is_needed)) in requests.iter().zip(programs).zip(slots) {
+            let filled = slot.fill(request.kernel, program, context);
             if is_needed && outcome.is_ok() {
                 outcome = filled;
             }

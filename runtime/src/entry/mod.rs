@@ -1,6 +1,12 @@
 //! Entries: loading a program on a device, and calling it.
+//!
+//! A call checks its arguments against the signature (`bound.rs`) and interprets the plan's host program (`run.rs`). At
+//! each launch it takes the first variant that can run (`variants.rs`) and queues its kernels (`dispatch.rs`). What has
+//! been generated and built stays with the entry (`loaded.rs`), and a forecast lets a call's kernels be built together
+//! (`prepare.rs`). Faults and scalar results come back through one small buffer (`status.rs`).
 
 mod argument;
+mod bound;
 mod dispatch;
 mod kernel_slot;
 mod load;
@@ -8,6 +14,7 @@ mod loaded;
 mod packing;
 mod pending;
 mod prepare;
+mod reference;
 mod refusal;
 mod results;
 mod run;
@@ -19,22 +26,23 @@ mod variants;
 use std::sync::Arc;
 
 use cltailor_codegen_target::plan::{Output, Place, Plan};
-use cltailor_codegen_target::{ArgumentShape, Dimension, HostArray, HostValue, Port, Scalar, Signature};
-use smallvec::SmallVec;
+use cltailor_codegen_target::{Port, Signature};
 
 pub use argument::Argument;
+use argument::Given;
 pub(crate) use argument::from_scalars;
-use argument::{Given, Ordered};
+use bound::Bound;
 pub(crate) use load::requirements;
 use loaded::Loaded;
 pub use pending::Pending;
 pub(crate) use pending::Upstream;
+use reference::Reference;
 pub use results::{ResultKey, Results, Value};
-use run::{Memory, Run};
+use run::Run;
 
 use crate::error::require;
-use crate::raw::system::check_process;
-use crate::raw::{Loan, Shared};
+use crate::memory::View;
+use crate::raw::Loan;
 use crate::stream::Stream;
 use crate::{AnyArray, Device, Error, Result};
 
@@ -48,14 +56,7 @@ pub struct Entry {
 #[derive(Clone)]
 enum Code {
     Plan(Arc<Loaded>),
-    Reference(Arc<load::Reference>),
-}
-
-/// Arguments that fit the signature, with the values of its sizes.
-struct Bound<'a> {
-    args: Ordered<'a>,
-    sizes: SmallVec<[i64; 8]>,
-    upstream: Upstream,
+    Reference(Arc<Reference>),
 }
 
 impl Entry {
@@ -107,7 +108,8 @@ impl Entry {
             let mut run = Run::new(loaded, stream, &known_call);
             self.run_to_end(&mut run, &bound, loan).or_else(|error| abandon(stream, &bound, error))
         })?;
-        bound.upstream.settle().map(|()| results)
+        bound.upstream.settle()?;
+        Ok(results)
     }
 
     /// Queues it without waiting for its end. The host still waits where the program needs a value from the device.
@@ -128,33 +130,6 @@ impl Entry {
             Pending::new(results, stream, bound.upstream.clone(), status)
         });
         outcome.or_else(|error| abandon(stream, &bound, error))
-    }
-
-    fn bind<'a>(&self, args: &'a [Argument<'a>]) -> Result<Bound<'a>> {
-        check_process()?;
-        let signature = self.signature();
-        let args = argument::order(signature, args)?;
-        let mut shapes = SmallVec::<[ArgumentShape; 12]>::new();
-        for (index, given) in args.iter().enumerate() {
-            shapes.push(given.shape(signature.params.get(index))?);
-        }
-        let sizes = signature.bind(shapes.iter().copied())?;
-        let on_device = || {
-            let array = |(port, given): (_, &&'a Given)| {
-                if let Given::Device(array) = given { Some((port, *array)) } else { None }
-            };
-            signature.params.iter().zip(&args).filter_map(array)
-        };
-        for (port, array) in on_device() {
-            array.check_device(&self.device, format_args!("argument `{}`", port.name))?;
-        }
-        let upstream = Upstream::merge(on_device().map(|(_, array)| array));
-        let bound = Bound { args, sizes, upstream };
-        match &self.code {
-            Code::Plan(loaded) => bound.check_fixed(signature, &loaded.plan.fixed)?,
-            Code::Reference(reference) => bound.check_fixed(signature, &reference.fixed)?,
-        }
-        Ok(bound)
     }
 
     /// Queues the whole plan, waits for it, and reads its scalar results.
@@ -186,16 +161,20 @@ impl Entry {
                 _ => return Err(run.malformed("disagrees with its signature".into())),
             }
         }
-        plan.sizes.iter().zip(&bound.sizes).for_each(|(id, &size)| run.scalars[id.0 as usize] = size.into());
+        for (id, &size) in plan.sizes.iter().zip(&bound.sizes) {
+            run.scalars[id.0 as usize] = size.into();
+        }
         let locks = argument::lock(&bound.args);
         _ = run.steps(&plan.steps)?;
         run.results(&locks)
     }
 
     /// The memory for an argument on the host: the slice itself if it is lent, or else a copy.
-    fn bring_to_device(&self, given: &Given, port: &Port, loan: &Loan) -> Result<Memory> {
-        if let Some(Shared { buffer, offset }) = given.slice().and_then(|slice| loan.find(&slice)) {
-            return Ok((buffer, offset));
+    fn bring_to_device(&self, given: &Given, port: &Port, loan: &Loan) -> Result<View> {
+        if let Some(slice) = given.slice()
+            && let Some(view) = loan.find(&slice)
+        {
+            return Ok(view);
         }
         let Given::Host { element, shape, bytes } = given else { unreachable!("the others are on the device") };
         let copy = self.device.upload_bytes(element.clone(), shape, bytes);
@@ -203,63 +182,16 @@ impl Entry {
     }
 
     fn evaluate(&self, bound: &Bound) -> Result<Results> {
-        let Code::Reference(reference) = &self.code else { return Err(Device::needs_opencl("a plan")) };
-        let locks = argument::lock(&bound.args);
-        let to_host = |given: &&Given| -> Result<HostValue> {
-            Ok(match given {
-                Given::Scalar(scalar) => (*scalar).into(),
-                Given::Device(array) => array.to_host_locked(&locks)?.into(),
-                Given::Host { element, shape, bytes } => {
-                    HostArray::new(element.clone(), shape.to_vec(), bytes.to_vec())?.into()
-                }
-                Given::Placeholder(_) => return Err(argument::placeholder_in_call()),
-                Given::Wrong(error) => return Err((**error).clone()),
-            })
-        };
-        let copies = bound.args.iter().map(to_host).collect::<Result<Vec<_>>>()?;
-        drop(locks);
-        let values = reference.evaluate(&copies)?;
-        let values = values.into_iter().map(|value| match value {
-            HostValue::Scalar(scalar) => Value::Scalar(scalar),
-            HostValue::Array(array) => Value::Array(AnyArray::from_host(array)),
-        });
-        Ok(Results {
-            names: reference.names.clone(),
-            values: values.collect(),
-            ran: SmallVec::new(),
-            warnings: Vec::new(),
-        })
-    }
-}
-
-impl Bound<'_> {
-    fn check_fixed(&self, signature: &Signature, fixed: &[(String, Scalar)]) -> Result<()> {
-        for (name, expected) in fixed {
-            let size = signature.sizes.iter().position(|size| size == name).map(|index| self.sizes[index].into());
-            let given =
-                size.or_else(|| match self.args[signature.params.iter().position(|port| port.name == *name)?] {
-                    Given::Scalar(scalar) => Some(*scalar),
-                    _ => None,
-                });
-            let given = given.unwrap_or(*expected);
-            if given != *expected {
-                let source = match signature.first_axis_of(&Dimension::Named(name.clone())) {
-                    Some((port, axis)) if size.is_some() => format!(" from axis {axis} of argument `{}`", port.name),
-                    _ => String::new(),
-                };
-                let entry = &signature.name;
-                return Err(Error::Invalid(format!(
-                    "`{entry}` was specialized for `{name}` = {expected}, but got {given}{source}"
-                )));
-            }
+        match &self.code {
+            Code::Reference(reference) => reference.call(bound),
+            Code::Plan(_) => Err(Device::needs_opencl("a plan")),
         }
-        Ok(())
     }
 }
 
-fn memory_of(array: &AnyArray) -> Result<Memory> {
+fn memory_of(array: &AnyArray) -> Result<View> {
     let (_, buffer) = array.on_opencl()?;
-    Ok((buffer.clone(), offset_of(array)))
+    Ok(View { buffer: buffer.clone(), offset: offset_of(array) })
 }
 
 /// The offset that kernels are given for an array.
@@ -274,7 +206,9 @@ fn needs_status(run: &Run, plan: &Plan) -> bool {
 
 /// Ends a failed call. Its commands may use the caller's memory, and an earlier call's failure may be the cause.
 fn abandon<T>(stream: &Stream, bound: &Bound, error: Error) -> Result<T> {
-    stream.finish().and(bound.upstream.settle()).and(Err(error))
+    let finished = stream.finish();
+    let settled = bound.upstream.settle();
+    finished.and(settled).and(Err(error))
 }
 
 impl std::fmt::Debug for Entry {

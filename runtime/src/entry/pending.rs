@@ -19,17 +19,20 @@ const MAX_CHAIN: usize = 32;
 pub(super) type Slots = smallvec::SmallVec<[(usize, Scalar); 4]>;
 
 pub(super) fn read_slots(plan: &Plan, status: &Status) -> Slots {
-    let read =
-        |(index, (output, port)): (usize, (&Output, &cltailor_codegen_target::Port))| match (output, &port.element) {
-            (Output::Slot(slot), Element::Scalar(of)) => Some((index, status.slot(*slot, *of))),
-            _ => None,
-        };
-    plan.results.iter().zip(&plan.signature.results).enumerate().filter_map(read).collect()
+    let mut slots = Slots::new();
+    for (index, (output, port)) in plan.results.iter().zip(&plan.signature.results).enumerate() {
+        if let (Output::Slot(slot), Element::Scalar(of)) = (output, &port.element) {
+            slots.push((index, status.slot(*slot, *of)));
+        }
+    }
+    slots
 }
 
 impl Results {
     pub(super) fn fill_slots(&mut self, slots: Slots) {
-        slots.into_iter().for_each(|(index, scalar)| self.values[index] = Value::Scalar(scalar));
+        for (index, scalar) in slots {
+            self.values[index] = Value::Scalar(scalar);
+        }
     }
 
     fn set_upstream(&mut self, upstream: &Upstream) {

@@ -64,13 +64,20 @@ pub(super) struct Names {
     pub plan: Option<Arc<Plan>>,
 }
 
+/// A launch and a variant that it ran, by their positions in the plan.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Choice {
+    pub launch: usize,
+    pub variant: usize,
+}
+
 /// The results of a call, and how they were computed. Each array has memory of its own.
 #[derive(Clone, Debug)]
 pub struct Results {
     pub(super) names: Arc<Names>,
     pub(super) values: SmallVec<[Value; 2]>,
     /// Positions of launches and of their variants.
-    pub(super) ran: SmallVec<[(usize, usize); 4]>,
+    pub(super) ran: SmallVec<[Choice; 4]>,
     pub(super) warnings: Vec<Arc<str>>,
 }
 
@@ -130,7 +137,9 @@ impl Results {
     /// The name of each launch that ran, with its variant's. A launch in a loop appears once for each variant it took.
     pub fn variants(&self) -> impl Iterator<Item = (&str, &str)> {
         let launches = self.names.plan.as_ref().map_or(&[][..], |plan| &plan.launches);
-        self.ran.iter().map(|&(launch, variant)| (&*launches[launch].name, &*launches[launch].variants()[variant].name))
+        self.ran
+            .iter()
+            .map(|&Choice { launch, variant }| (&*launches[launch].name, &*launches[launch].variants()[variant].name))
     }
 
     /// One message for each variant that was passed over because the driver refused it, or memory ran out.

@@ -1,4 +1,8 @@
 //! Carrying out a plan's host program.
+//!
+//! This is an interpreter of the plan's steps. It computes scalars on the host, takes arrays from the pool, and queues
+//! commands, and it waits only where a step reads a value from the device. `variants.rs` chooses a launch's variant, and
+//! `dispatch.rs` queues each of its kernels.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -8,17 +12,15 @@ use cltailor_codegen_target::{Element, Scalar, ScalarType};
 use smallvec::{SmallVec, smallvec};
 
 use super::loaded::{Generated, Loaded};
+use super::results::Choice;
 use super::status::{Status, fault};
 use super::{Results, Value};
 use crate::array::{Shape, Storage};
 use crate::cl::Command;
-use crate::memory::{Buffer, Locks};
+use crate::memory::{Locks, View};
 use crate::profile::Label;
 use crate::stream::Stream;
 use crate::{AnyArray, Error, Result};
-
-/// A buffer and a byte offset.
-pub(super) type Memory = (Arc<Buffer>, usize);
 
 /// The state of one call.
 pub(super) struct Run<'a> {
@@ -27,10 +29,11 @@ pub(super) struct Run<'a> {
     /// Describes the call for a forecast, until one has been made.
     pub known_call: Option<&'a dyn Fn() -> KnownCall>,
     pub scalars: SmallVec<[Scalar; 32]>,
-    pub arrays: SmallVec<[Option<Memory>; 16]>,
+    pub arrays: SmallVec<[Option<View>; 16]>,
     pub status: Option<Box<Status>>,
     /// Whether a kernel that can fail was queued since the status block was last read.
     pub may_have_failed: bool,
+    /// The number of the last dispatch, which a kernel records with its fault.
     pub sequence: u32,
     /// The launch under way, with the bytes that no kernel has been credited with yet.
     pub label: Option<Label<'a>>,
@@ -38,7 +41,7 @@ pub(super) struct Run<'a> {
     pub variant: Option<Generated<'a>>,
     /// The last array that was allocated outside a variant.
     pub newest_result: Option<&'a Purpose>,
-    pub ran: SmallVec<[(usize, usize); 4]>,
+    pub ran: SmallVec<[Choice; 4]>,
     pub warnings: Vec<Arc<str>>,
 }
 
@@ -75,7 +78,7 @@ impl<'a> Run<'a> {
     }
 
     fn compute(&self, expr: &Expr) -> Scalar {
-        expr.evaluate(&self.scalars, &|id| self.arrays[id.0 as usize].as_ref().map_or(0, |memory| memory.1) as i64)
+        expr.evaluate(&self.scalars, &|id| self.arrays[id.0 as usize].as_ref().map_or(0, |view| view.offset) as i64)
     }
 
     #[inline]
@@ -92,7 +95,7 @@ impl<'a> Run<'a> {
         self.value(expr).bits() != 0
     }
 
-    pub fn memory(&self, id: ArrayId) -> Result<&Memory> {
+    pub fn memory(&self, id: ArrayId) -> Result<&View> {
         self.arrays[id.0 as usize].as_ref().ok_or_else(|| self.malformed(format!("uses array {} unset", id.0)))
     }
 
@@ -111,12 +114,14 @@ impl<'a> Run<'a> {
 
     /// Waits for what is queued, and stops at a fault.
     pub fn read_status(&mut self) -> Result<&Status> {
-        let (loaded, stream) = (self.loaded, self.stream);
+        let loaded = self.loaded;
+        let stream = self.stream;
         self.status()?.memory.fetch(stream)?;
         stream.finish_paced(&loaded.pace)?;
         self.may_have_failed = false;
         let status = self.status()?;
-        status.check(&loaded.plan).map(|()| &*status)
+        status.check(&loaded.plan)?;
+        Ok(status)
     }
 
     pub fn steps(&mut self, steps: &'a [Step]) -> Result<ControlFlow<()>> {
@@ -156,9 +161,10 @@ impl<'a> Run<'a> {
             Step::Let(id, expr) => self.scalars[id.0 as usize] = self.value(expr),
             Step::Allocate { array, bytes, purpose } => {
                 let bytes = self.size(bytes);
-                let slot = &mut self.arrays[array.0 as usize];
-                *slot = None;
-                *slot = Some((self.stream.allocate(bytes).map_err(|error| error.allocating(purpose))?, 0));
+                // The old array goes back to the pool first, so that the new one may take its memory.
+                self.arrays[array.0 as usize] = None;
+                let buffer = self.stream.allocate(bytes).map_err(|error| error.allocating(purpose))?;
+                self.arrays[array.0 as usize] = Some(View::whole(buffer));
                 if self.label.is_none() {
                     self.newest_result = Some(purpose);
                 }
@@ -167,22 +173,15 @@ impl<'a> Run<'a> {
             Step::Release(array) => self.arrays[array.0 as usize] = None,
             Step::Own { array, bytes, purpose } => {
                 // The caller holds a reference to each argument, so none is ever the only one.
-                if Arc::strong_count(&self.memory(*array)?.0) > 1 {
+                if Arc::strong_count(&self.memory(*array)?.buffer) > 1 {
                     let copy = self.duplicate(self.memory(*array)?, self.size(bytes));
                     self.arrays[array.0 as usize] = Some(copy.map_err(|error| error.allocating(purpose))?);
                 }
             }
-            Step::Clear { array, bytes } => {
-                let (buffer, offset) = self.memory(*array)?;
-                self.stream.fill(&[0], (buffer, *offset), self.size(bytes))?;
-            }
+            Step::Clear { array, bytes } => self.stream.fill(&[0], self.memory(*array)?.start(), self.size(bytes))?,
             Step::Image { image, from, extent } => {
-                let extent: Shape = extent.iter().map(|size| self.size(size)).collect();
-                let layout = self.stream.context.image_layout(crate::image::SAMPLED, &extent)?;
-                let (made, (buffer, offset)) = (self.stream.allocate_image(layout)?, self.memory(*from)?);
-                let (from, to) = ((&***buffer, *offset), (&**made, [0; 3]));
-                self.stream.submit(Command::BufferToImage { from, to, extent: layout.extent })?;
-                self.arrays[image.0 as usize] = Some((made, 0));
+                let made = self.copy_to_image(self.memory(*from)?, extent)?;
+                self.arrays[image.0 as usize] = Some(made);
             }
             Step::Read(wait) => {
                 self.read_status()?;
@@ -199,14 +198,27 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn duplicate(&self, (buffer, offset): &Memory, bytes: usize) -> Result<Memory> {
-        let copy = self.stream.allocate(bytes)?;
-        self.stream.copy((buffer, *offset), (&copy, 0), bytes).map(|()| (copy, 0))
+    fn duplicate(&self, array: &View, bytes: usize) -> Result<View> {
+        let copy = View::whole(self.stream.allocate(bytes)?);
+        self.stream.copy(array.start(), copy.start(), bytes)?;
+        Ok(copy)
+    }
+
+    fn copy_to_image(&self, array: &View, extent: &[Expr]) -> Result<View> {
+        let extent: Shape = extent.iter().map(|size| self.size(size)).collect();
+        let layout = self.stream.context.image_layout(crate::image::SAMPLED, &extent)?;
+        let image = self.stream.allocate_image(layout)?;
+        self.stream.submit(Command::BufferToImage {
+            from: array.start(),
+            to: (&image, [0; 3]),
+            extent: layout.extent,
+        })?;
+        Ok(View::whole(image))
     }
 
     /// Gathers the results after the last step. Those in slots are zero until the status block is read.
     pub fn results(&mut self, locks: &Locks) -> Result<Results> {
-        let plan = &self.loaded.plan;
+        let plan = self.plan();
         let mut values: SmallVec<[Value; 2]> = SmallVec::new();
         for (output, port) in plan.results.iter().zip(&plan.signature.results) {
             values.push(match (output, &port.element) {
@@ -215,26 +227,26 @@ impl<'a> Run<'a> {
                 (Output::Slot(_), _) => return Err(self.malformed(format!("puts `{}` in a slot", port.name))),
                 (Output::Array { array, shape }, element) => {
                     let shape: Shape = shape.iter().map(|size| self.size(size)).collect();
-                    let (buffer, offset) = self.memory(*array)?.clone();
-                    Value::Array(AnyArray::new(
-                        element.clone(),
-                        &shape,
-                        Storage::Device(self.stream.clone(), buffer),
-                        offset,
-                    ))
+                    let view = self.memory(*array)?;
+                    let storage = Storage::Device(self.stream.clone(), view.buffer.clone());
+                    Value::Array(AnyArray::new(element.clone(), &shape, storage, view.offset))
                 }
             });
         }
         self.arrays.clear();
         // Writing to a result must change no argument and no other result.
         for (value, port) in values.iter_mut().zip(&plan.signature.results) {
-            if let Value::Array(array) = value
-                && Arc::strong_count(array.on_opencl()?.1) > 1
-            {
+            let Value::Array(array) = value else { continue };
+            let (_, buffer) = array.on_opencl()?;
+            if Arc::strong_count(buffer) > 1 {
                 *array = array.duplicate_locked(locks).map_err(|error| error.allocating_port("result", port))?;
             }
         }
-        let (ran, warnings) = (std::mem::take(&mut self.ran), std::mem::take(&mut self.warnings));
-        Ok(Results { names: self.loaded.names.clone(), values, ran, warnings })
+        Ok(Results {
+            names: self.loaded.names.clone(),
+            values,
+            ran: std::mem::take(&mut self.ran),
+            warnings: std::mem::take(&mut self.warnings),
+        })
     }
 }

@@ -16,6 +16,7 @@ use smallvec::SmallVec;
 
 use super::loaded::{Generated, Standing};
 use super::refusal::Refusal;
+use super::results::Choice;
 use super::run::Run;
 use crate::profile::Label;
 use crate::{Error, Result};
@@ -94,8 +95,9 @@ impl<'a> Run<'a> {
         let flow = self.steps(&variant.code.steps);
         self.label = None;
         self.variant = None;
-        if flow.is_ok() && !self.ran.contains(&(position, index)) {
-            self.ran.push((position, index));
+        let choice = Choice { launch: position, variant: index };
+        if flow.is_ok() && !self.ran.contains(&choice) {
+            self.ran.push(choice);
         }
         flow
     }

@@ -174,7 +174,7 @@ impl Kernel {
         let label = Label { site: &self.site, bytes: bound.bytes };
         let locks = bound.lock();
         bound.copy_views(&self.device, &locks)?;
-        self.built.launch(stream, &bound.values()?, (&global[..extent.len()], group), label)?;
+        self.built.launch(stream, &bound.values()?, &global[..extent.len()], group, label)?;
         bound.copy_back(&locks)
     }
 }

@@ -116,3 +116,21 @@ impl Drop for Buffer {
         }
     }
 }
+
+/// The memory of an array: a buffer, and the bytes in it before the array's first element.
+#[derive(Clone)]
+pub(crate) struct View {
+    pub buffer: Arc<Buffer>,
+    pub offset: usize,
+}
+
+impl View {
+    pub fn whole(buffer: Arc<Buffer>) -> Self {
+        Self { buffer, offset: 0 }
+    }
+
+    /// Its start, as a command takes it.
+    pub fn start(&self) -> (&Block, usize) {
+        (&self.buffer, self.offset)
+    }
+}

@@ -46,6 +46,6 @@ mod transfer;
 pub(crate) use host::{HostSpan, block_in_host_memory, reserve, works_in_place};
 pub use interop::RawDevice;
 pub(crate) use readback::Readback;
-pub(crate) use share::{Loan, Shared, Slice};
+pub(crate) use share::{Loan, Slice};
 pub(crate) use staging::Staging;
 pub(crate) use transfer::{Destination, QueuedTransfer, read_to_vec};

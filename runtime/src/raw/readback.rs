@@ -12,13 +12,13 @@ use crate::stream::Stream;
 /// [`read`](Self::read).
 pub(crate) struct Readback {
     block: Block,
-    view: View,
+    access: HostAccess,
     /// How much of the block the host reads.
     bytes: usize,
 }
 
 /// How the host sees the block.
-enum View {
+enum HostAccess {
     InPlace(HostSpan),
     /// Through a copy.
     Mirror(Pinned),
@@ -40,18 +40,18 @@ impl Readback {
             let memory = context.handle.buffer_on_host(context.info.platform().id(), size)?;
             let block = Block::new(memory, Layout::Buffer(size), None);
             stream.fill(&[0], (&block, 0), size)?;
-            return Ok(Self { block, view: View::Mapped(None), bytes });
+            return Ok(Self { block, access: HostAccess::Mapped(None), bytes });
         }
         let block = stream.create_block(Layout::Buffer(size))?;
-        let view = if let Some(span) = block.host() {
+        let access = if let Some(span) = block.host() {
             stream.write(&vec![0; size], &block, 0)?;
-            View::InPlace(span)
+            HostAccess::InPlace(span)
         } else {
             let mirror = Pinned::new(&context.handle, stream.handle(), size)?;
             stream.fill(&[0], (&block, 0), size)?;
-            View::Mirror(mirror)
+            HostAccess::Mirror(mirror)
         };
-        Ok(Self { block, view, bytes })
+        Ok(Self { block, access, bytes })
     }
 
     pub fn block(&self) -> &Block {
@@ -60,38 +60,38 @@ impl Readback {
 
     /// Queues whatever it takes for a kernel to have the block.
     pub fn hand_over(&mut self, stream: &Stream) -> Result<()> {
-        if let View::Mapped(Some(mapping)) = &self.view {
+        if let HostAccess::Mapped(Some(mapping)) = &self.access {
             stream.submit_mapping(|queue| self.block.memory().unmap(queue, mapping.span))?;
-            self.view = View::Mapped(None);
+            self.access = HostAccess::Mapped(None);
         }
         Ok(())
     }
 
     /// Queues whatever it takes for the host to see the block after the next wait.
     pub fn fetch(&mut self, stream: &Stream) -> Result<()> {
-        match &self.view {
-            View::Mirror(mirror) => {
+        match &self.access {
+            HostAccess::Mirror(mirror) => {
                 stream.submit(Command::Read { from: (&self.block, 0), to: mirror.span().part(0, self.bytes) })?;
             }
-            View::Mapped(None) => {
+            HostAccess::Mapped(None) => {
                 let mapping = stream.submit_mapping(|queue| {
                     let span = self.block.memory().map(queue, self.bytes)?;
                     Ok(Mapping { span, queue: queue.clone() })
                 })?;
-                self.view = View::Mapped(Some(mapping));
+                self.access = HostAccess::Mapped(Some(mapping));
             }
-            View::InPlace(_) | View::Mapped(Some(_)) => {}
+            HostAccess::InPlace(_) | HostAccess::Mapped(Some(_)) => {}
         }
         Ok(())
     }
 
     /// Fills a slice with the bytes from an offset.
     pub fn read(&self, offset: usize, to: &mut [u8]) {
-        let span = match &self.view {
-            View::InPlace(span) => *span,
-            View::Mirror(mirror) => mirror.span(),
-            View::Mapped(Some(mapping)) => mapping.span,
-            View::Mapped(None) => unreachable!("it is read only after a fetch"),
+        let span = match &self.access {
+            HostAccess::InPlace(span) => *span,
+            HostAccess::Mirror(mirror) => mirror.span(),
+            HostAccess::Mapped(Some(mapping)) => mapping.span,
+            HostAccess::Mapped(None) => unreachable!("it is read only after a fetch"),
         };
         span.part(offset, to.len()).read(to);
     }
@@ -99,7 +99,7 @@ impl Readback {
 
 impl Drop for Readback {
     fn drop(&mut self) {
-        if let View::Mapped(Some(Mapping { span, queue })) = &self.view {
+        if let HostAccess::Mapped(Some(Mapping { span, queue })) = &self.access {
             _ = self.block.memory().unmap(queue, *span).and_then(|()| queue.finish());
         }
     }

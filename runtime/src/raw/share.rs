@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::HostSpan;
 use crate::Result;
-use crate::memory::{ALIGNMENT, Block, Buffer, Layout};
+use crate::memory::{ALIGNMENT, Block, Buffer, Layout, View};
 use crate::stream::Stream;
 
 /// Below this, a copy costs less than a new buffer.
@@ -55,12 +55,6 @@ fn buffer_range(span: HostSpan) -> Range<usize> {
     start - start % ALIGNMENT..start + span.bytes()
 }
 
-/// A buffer and the offset of the caller's memory in it.
-pub(crate) struct Shared {
-    pub buffer: Arc<Buffer>,
-    pub offset: usize,
-}
-
 impl Stream {
     fn should_share(&self, span: HostSpan, alignment: usize) -> bool {
         let sizes = WORTH_SHARING..self.context.traits.max_allocation.saturating_sub(ALIGNMENT);
@@ -82,7 +76,7 @@ impl Stream {
     }
 
     /// Takes a vector as a buffer, unless it is better or must be copied. Its scalars need `alignment`.
-    pub fn share_vec<T: Copy + Send + 'static>(&self, items: &mut Vec<T>, alignment: usize) -> Result<Option<Shared>> {
+    pub fn share_vec<T: Copy + Send + 'static>(&self, items: &mut Vec<T>, alignment: usize) -> Result<Option<View>> {
         // SAFETY: the span is used only by a buffer that owns the vector, and never looks at it as items again.
         let span = unsafe { HostSpan::new(items.as_mut_ptr().cast(), size_of_val(&items[..])) };
         if !self.should_share(span, alignment) {
@@ -91,7 +85,7 @@ impl Stream {
         let Some(reservation) = Reservation::new(span) else { return Ok(None) };
         // The reservation is dropped first, as the allocator may hand the vector's memory out again at once.
         let owner = Box::new((reservation, std::mem::take(items)));
-        Ok(Some(Shared { buffer: self.buffer_over(span, Some(owner))?, offset: span.start().addr() % ALIGNMENT }))
+        Ok(Some(View { buffer: self.buffer_over(span, Some(owner))?, offset: span.start().addr() % ALIGNMENT }))
     }
 
     /// Waits for a range of a buffer's bytes, and lends them to the host if they lie in its memory and are aligned.
@@ -184,14 +178,14 @@ impl<'a> Loan<'a> {
     }
 
     /// Where a slice is on the device, if it was lent.
-    pub fn find(&self, slice: &Slice) -> Option<Shared> {
+    pub fn find(&self, slice: &Slice) -> Option<View> {
         if !self.stream.should_share(slice.span(), slice.alignment) {
             return None;
         }
         let wanted = buffer_range(slice.span());
         let covers = |range: &&LentRange| range.addresses.start <= wanted.start && wanted.end <= range.addresses.end;
         let range = self.ranges.iter().find(covers)?;
-        Some(Shared { buffer: range.buffer.clone(), offset: slice.bytes.as_ptr().addr() - range.addresses.start })
+        Some(View { buffer: range.buffer.clone(), offset: slice.bytes.as_ptr().addr() - range.addresses.start })
     }
 }
 

@@ -194,7 +194,7 @@ impl<'a> Search<'a> {
         let plan = catch_unwind(AssertUnwindSafe(|| self.subject.plan(&schedules)))
             .map_err(|_| Error::Unsupported("no code could be made for it".into()))??;
         let tuned = variants(&plan, launch).iter().find(|variant| variant.name == Tuned::VARIANT);
-        Ok(tuned.map(|variant| fingerprint(variant)).map(|code| (schedules, plan, code)))
+        Ok(tuned.map(fingerprint).map(|code| (schedules, plan, code)))
     }
 
     fn challenge(&self, plan: Plan, schedules: Schedules) -> Result<(Holder, Race)> {
