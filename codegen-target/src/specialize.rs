@@ -1,49 +1,13 @@
 //! From a program and a target to a plan.
 
-use std::collections::BTreeMap;
-
 use cltailor_clinfo::{Requirements, Target};
-use serde::{Deserialize, Serialize};
 
 use crate::eval::name_size_sources;
 use crate::ir::{Entry, Input, with_deep_stack};
 use crate::machine::Machine;
 use crate::opt::{Needs, Optimized, Strategy};
 use crate::plan::Plan;
-use crate::{Dimension, Element, EntryError, Program, Scalar, ScalarType, Table, TooLarge, Tuned, host, opt, plan};
-
-/// What a caller may choose about specialization.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Options {
-    /// Trades the IR's float accuracy for speed: approximate division and built-ins, and hardware image filtering.
-    pub fast_math: bool,
-    /// Values for scalar parameters and sizes, by name. They become constants, and a call must pass the same.
-    pub fixed: BTreeMap<String, Scalar>,
-    /// Schedules to try before the default ones, by the name of the launch.
-    pub schedules: BTreeMap<String, Table>,
-    /// Schedules that the tuner found. They come after the pinned ones, and one that does not fit is skipped.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub tuned: Vec<Tuned>,
-}
-
-/// Why a program has no plan for a target.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum SpecializeError {
-    /// The program has no such entry.
-    #[error(transparent)]
-    Entry(#[from] EntryError),
-    /// The entry is past a limit of size.
-    #[error(transparent)]
-    TooLarge(#[from] TooLarge),
-    /// The target lacks a feature or is past a limit.
-    #[error("{0}")]
-    Unsupported(String),
-    /// An option does not fit the program or the target.
-    #[error("{0}")]
-    Option(String),
-}
+use crate::{Dimension, Element, EntryError, Options, Program, Scalar, ScalarType, SpecializeError, host, opt, plan};
 
 /// Makes the plan of an entry for a target. With no name, the program must have one entry.
 ///

@@ -105,15 +105,24 @@ impl Header {
     }
 }
 
+fn conversion(stored: &Dtype, wanted: &Dtype) -> Result<Conversion, Error> {
+    stored.conversion(wanted).ok_or_else(|| Error::Element { stored: stored.to_string(), wanted: wanted.to_string() })
+}
+
+/// Reads only the header of an array of `element`, and gives its shape.
+pub fn read_shape(mut reader: impl Read, element: &Element) -> Result<Vec<usize>, Error> {
+    let header = Header::read(&mut reader)?;
+    conversion(&header.dtype, &Dtype::of(element))?;
+    Ok(header.shape)
+}
+
 /// Reads an array of `element`, stored in either byte order and either C or Fortran order.
 ///
 /// A struct needs the same fields by name, in any order and with any padding. No value is converted to another type.
 pub fn read(mut reader: impl Read, element: &Element) -> Result<HostArray, Error> {
     let Header { dtype, fortran_order, shape } = Header::read(&mut reader)?;
     let wanted = Dtype::of(element);
-    let conversion = dtype
-        .conversion(&wanted)
-        .ok_or_else(|| Error::Element { stored: dtype.to_string(), wanted: wanted.to_string() })?;
+    let conversion = conversion(&dtype, &wanted)?;
     let allocate = |bytes: Option<usize>| {
         bytes.and_then(|bytes| bytemuck::try_zeroed_vec::<u8>(bytes).ok()).ok_or_else(|| Error::TooLarge(shape.clone()))
     };

@@ -89,7 +89,8 @@ fn a_bundle_holds_no_code_and_its_entries_are_made_for_the_device() {
     assert!(!String::from_utf8_lossy(&bytes).contains("kernel void"));
 
     let entry = device.load_bundle(&Bundle::from_bytes(&bytes).unwrap(), None).unwrap();
-    assert_eq!(entry.plan(), Some(&specialize(bundle.program(), None, target, &Options::default()).unwrap()));
+    let made_here = specialize(bundle.program(), None, target, &Options::default()).unwrap();
+    assert_eq!(entry.plan().unwrap().source(), made_here.source());
     let results = entry.call(args![2.0f32, &[1.0f32, 2.0], &[3.0f32, 4.0]]).unwrap();
     assert_eq!(results.to_vec::<f32>("z").unwrap(), [5.0, 8.0]);
 }

@@ -8,6 +8,7 @@ mod devices;
 mod disguise;
 mod errors;
 mod files;
+mod inspecting;
 mod running;
 mod sandbox;
 mod saving;

@@ -1,4 +1,4 @@
-//! `emit`, `explain`, `check` and `run --target`.
+//! How a target shapes `emit`, `explain`, `check` and `run`.
 
 use crate::sandbox::{SAXPY, Sandbox, assert_has};
 

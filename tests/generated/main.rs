@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use cltailor::clinfo::{Target, catalog};
 use cltailor::codegen::plan::Plan;
-use cltailor::codegen::{Options, Program, SpecializeError, specialize};
+use cltailor::codegen::{Focus, Options, Program, SpecializeError, Stage, specialize};
 
 fn kernels() -> Vec<(String, Program)> {
     let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/kernels")).unwrap();
@@ -106,15 +106,59 @@ fn all_code_for_every_target_compiles() {
     compile_for_every_target(1);
 }
 
+/// What a call runs if it has this value for one size.
+fn at_size(name: &str, size: i64) -> Focus {
+    Focus { values: [(name.into(), size.into())].into(), ..Focus::default() }
+}
+
 #[test]
-fn the_first_variants_match_their_snapshots() {
+fn what_a_large_call_runs_matches_its_snapshot() {
+    let calls = [("saxpy", "n", 1 << 24), ("dot", "n", 1 << 24), ("mandelbrot", "side", 2048)];
     for target in ["pocl-avx512", "nvidia-h100", "amd-mi100"] {
-        for name in ["saxpy", "dot", "mandelbrot"] {
+        for (name, size, value) in calls {
             let plan = plan(&kernel(name), &named(target));
-            let first = plan.launches[0].variants()[0].code().unwrap();
-            let source: String = first.kernels.iter().map(|kernel| kernel.source.as_str()).collect();
-            insta::assert_snapshot!(format!("{name}-{target}"), format!("{}\n{source}", plan.explain()));
+            let focus = at_size(size, value);
+            let explanation = plan.explain_with(&focus).unwrap();
+            let source = plan.emit(Stage::OpenCl, &focus).unwrap();
+            insta::assert_snapshot!(format!("{name}-{target}"), format!("{explanation}\n{source}"));
         }
+    }
+}
+
+#[test]
+fn the_stages_before_opencl_match_their_snapshots() {
+    let plan = plan(&kernel("saxpy"), &named("nvidia-h100"));
+    for stage in [Stage::Ir, Stage::Host, Stage::Kernel] {
+        insta::assert_snapshot!(format!("stage-{stage}"), plan.emit(stage, &at_size("n", 1 << 24)).unwrap());
+    }
+}
+
+#[test]
+fn every_example_can_be_shown_at_every_stage() {
+    for (name, program) in kernels() {
+        for target in ["pocl-avx2", "nvidia-h100"].map(named) {
+            let plan = plan(&program, &target);
+            let values = plan.signature.sizes.iter().map(|size| (size.clone(), 300i64.into())).collect();
+            let focus = Focus { values, ..Focus::default() };
+            let explanation = plan.explain();
+            for launch in &plan.launches {
+                assert!(explanation.contains(&format!("\n  {}: variant `", launch.name)), "{explanation}");
+            }
+            // These mark the host's temporaries, which mean nothing to a user.
+            assert!(!explanation.contains(['@', '#']), "{explanation}");
+            for stage in Stage::ALL {
+                let text = plan.emit(stage, &focus).unwrap();
+                assert!(text.lines().any(|line| !line.is_empty() && !line.starts_with("//")), "{name}: {stage}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_code_for_one_call_compiles() {
+    for target in ["pocl-avx2", "nvidia-h100"].map(named) {
+        let source = plan(&kernel("sort_keys"), &target).emit(Stage::OpenCl, &at_size("n", 1 << 20)).unwrap();
+        compile(&source, &target, "sort_keys");
     }
 }
 

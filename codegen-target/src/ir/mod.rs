@@ -30,7 +30,7 @@ pub(crate) use liveness::last_uses;
 pub use note::Note;
 pub(crate) use op::{Access, Combiner, Failure, Op, Parallel, Range, Sink};
 pub use prim::Prim;
-pub(crate) use print::Printer;
+pub(crate) use print::{Printer, function_name, identifier};
 pub(crate) use rename::{Renaming, for_each_value, for_each_value_in, rename};
 pub use scalar::{Scalar, ScalarType};
 pub use signature::{Dimension, Element, Field, Port, Record, Signature};

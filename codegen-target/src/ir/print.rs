@@ -279,7 +279,8 @@ impl<'a> Printer<'a> {
     }
 }
 
-fn function_name(prim: Prim) -> String {
+/// What the text calls an operation that it writes as a call.
+pub(crate) fn function_name(prim: Prim) -> String {
     match prim {
         Prim::Convert(to) => to.to_string(),
         Prim::Reinterpret(to) => format!("reinterpret_{to}"),
@@ -288,7 +289,7 @@ fn function_name(prim: Prim) -> String {
 }
 
 /// A name as it is if it could not be taken for anything else, and otherwise in quotes.
-fn identifier(name: &str) -> String {
+pub(crate) fn identifier(name: &str) -> String {
     let is_plain = name.starts_with(|first: char| first.is_alphabetic() || first == '_')
         && name.chars().all(|character| character.is_alphanumeric() || matches!(character, '_' | '.'));
     if is_plain { name.into() } else { quoted(name) }

@@ -20,6 +20,14 @@ pub struct Signature {
 }
 
 impl Signature {
+    /// The type of the scalar parameter or the size that has this name.
+    pub fn scalar_type_of(&self, name: &str) -> Option<ScalarType> {
+        match self.params.iter().find(|port| port.name == name && port.is_scalar()).map(|port| &port.element) {
+            Some(&Element::Scalar(of)) => Some(of),
+            _ => self.sizes.iter().any(|size| size == name).then_some(ScalarType::I64),
+        }
+    }
+
     /// The first parameter that has an axis of this size, and that axis. It is what gives a size name its value.
     pub fn first_axis_of(&self, size: &Dimension) -> Option<(&Port, usize)> {
         self.params.iter().find_map(|port| Some((port, port.shape.iter().position(|own| own == size)?)))

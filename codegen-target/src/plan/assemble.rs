@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::generate::{Context, Generator};
 use super::tuned::Tuning;
-use super::{Launch, Plan};
+use super::{Launch, OptimizedIr, Plan};
 use crate::analysis::{Facts, IndexRanges, IndexWidth};
 use crate::host::HostProgram;
 use crate::ir::{FaultKind, FaultSite};
@@ -30,8 +30,12 @@ pub(crate) fn assemble(
     notes.extend(tuning.unused(&program.launch_names));
 
     let target = machine.target;
-    let context =
-        Arc::new(Context { target: target.clone(), fast_math: options.fast_math, helpers: program.helpers, variables });
+    let context = Arc::new(Context {
+        target: target.clone(),
+        fast_math: options.fast_math,
+        helpers: program.helpers.into(),
+        variables,
+    });
     let mut launches = Vec::new();
     for spec in program.specs {
         let mut too_large_site = None;
@@ -64,6 +68,7 @@ pub(crate) fn assemble(
         launches,
         faults,
         notes,
+        ir: OptimizedIr { entry: program.function, helpers: context.helpers.clone() },
     })
 }
 

@@ -18,7 +18,7 @@ use crate::spec::KernelSpec;
 pub(super) struct Context {
     pub target: Target,
     pub fast_math: bool,
-    pub helpers: Vec<Function>,
+    pub helpers: Arc<[Function]>,
     /// Those of the host program.
     pub variables: Variables,
 }

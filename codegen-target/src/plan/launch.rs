@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::generate::Generator;
 use crate::host_ir::{Code, Expr};
+use crate::spec::KernelSpec;
 use crate::{Origin, Table};
 
 /// The ways to run one parallel operation, best first.
@@ -75,6 +76,11 @@ impl Launch {
 
     fn choices(&self) -> &Choices {
         self.choices.get_or_init(|| self.generator.as_ref().expect("a launch by hand has its choices").choices())
+    }
+
+    /// What it computes, unless it was written by hand.
+    pub(crate) fn spec(&self) -> Option<&KernelSpec> {
+        self.generator.as_ref().map(|generator| &generator.spec)
     }
 
     /// Its variants, best first.

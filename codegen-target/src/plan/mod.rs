@@ -7,15 +7,17 @@
 //! The fields and types here are what the runtime interprets. They may change in any release.
 
 mod assemble;
-mod describe;
 mod forecast;
 mod generate;
 mod launch;
 mod tuned;
 
 pub(crate) use assemble::assemble;
+pub(crate) use forecast::ReachedSteps;
 pub use forecast::{ExpectedDispatch, ExpectedLaunch, ExpectedVariant, Forecast, KnownArgument, KnownCall, Likelihood};
 pub use launch::{Launch, PassedOver, Variant};
+
+use std::sync::Arc;
 
 use crate::Signature;
 pub use crate::host_ir::{
@@ -23,6 +25,7 @@ pub use crate::host_ir::{
     Packed, PackedArray, ParameterName, Place, Predictability, Purpose, ScalarId, SlotRead, Step, Variables, Wait,
     WaitCause, Work, status,
 };
+use crate::ir::Function;
 pub use crate::ir::{Fault, FaultKind, FaultSite, Note};
 
 /// One entry, specialized for one target.
@@ -56,6 +59,16 @@ pub struct Plan {
     pub faults: Vec<FaultSite>,
     /// What the optimizer decided, and why.
     pub notes: Vec<Note>,
+    /// What the plan was made from.
+    pub ir: OptimizedIr,
+}
+
+/// An entry as the optimizer left it, which [`Plan::emit`] shows.
+#[derive(Clone, Debug, Default)]
+pub struct OptimizedIr {
+    pub(crate) entry: Arc<Function>,
+    /// The helpers that were not inlined.
+    pub(crate) helpers: Arc<[Function]>,
 }
 
 impl Plan {
@@ -63,6 +76,15 @@ impl Plan {
     pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
         let variants = self.launches.iter().flat_map(Launch::variants);
         variants.filter_map(|variant| variant.code().ok()).flat_map(|code| &code.kernels)
+    }
+
+    /// An array that every call makes, and whose constant size is past `limit` bytes, with that size.
+    pub fn allocation_past(&self, limit: u64) -> Option<(&Purpose, u64)> {
+        self.steps.iter().find_map(|step| {
+            let Step::Allocate { bytes, purpose, .. } = step else { return None };
+            let bytes = u64::try_from(bytes.as_integer()?).ok()?;
+            (bytes > limit).then_some((purpose, bytes))
+        })
     }
 
     /// The launch with this name.

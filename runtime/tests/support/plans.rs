@@ -92,6 +92,7 @@ pub fn plan(variants: Vec<Variant>, steps: Vec<Step>) -> Plan {
             origin: Origin(ORIGIN.into()),
         }],
         notes: Vec::new(),
+        ir: OptimizedIr::default(),
     }
 }
 

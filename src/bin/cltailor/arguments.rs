@@ -1,6 +1,6 @@
 //! Turns `name=value` and `name=@file` into an entry's arguments.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{BufReader, Cursor, Read};
 use std::path::Path;
@@ -29,12 +29,12 @@ impl std::str::FromStr for Assignment {
 pub fn read(signature: &Signature, given: &[Assignment], fixed: &BTreeMap<String, Scalar>) -> Result<Vec<HostValue>> {
     let Signature { name: entry, params, .. } = signature;
     let list = |ports: &[&Port]| ports.iter().map(|port| format!("`{port}`")).collect::<Vec<_>>().join(", ");
-    for (k, Assignment { name, .. }) in given.iter().enumerate() {
+    ensure_distinct(given)?;
+    for Assignment { name, .. } in given {
         if !params.iter().any(|port| port.name == *name) {
             let takes = if params.is_empty() { "none".into() } else { list(&Vec::from_iter(params)) };
             bail!("`{entry}` has no parameter `{name}`; it takes {takes}");
         }
-        ensure!(given[..k].iter().all(|earlier| earlier.name != *name), "argument `{name}` is given twice");
     }
     let text_of = |port: &Port| given.iter().find(|arg| arg.name == port.name).map(|arg| &arg.value);
     let missing: Vec<_> =
@@ -53,8 +53,32 @@ pub fn read(signature: &Signature, given: &[Assignment], fixed: &BTreeMap<String
     Ok(values)
 }
 
-fn value(port: &Port, text: &str) -> Result<HostValue> {
-    let array = match (text.strip_prefix('@'), &port.element) {
+pub fn ensure_distinct(given: &[Assignment]) -> Result<()> {
+    let mut names = BTreeSet::new();
+    for Assignment { name, .. } in given {
+        ensure!(names.insert(name), "argument `{name}` is given twice");
+    }
+    Ok(())
+}
+
+/// The shape of an array argument. Of a `.npy` file only the header is read.
+pub fn shape(port: &Port, text: &str) -> Result<Vec<usize>> {
+    let Some(path) = text.strip_prefix('@') else { return Ok(array(port, text)?.shape().into()) };
+    let shape = open(Path::new(path)).and_then(|(format, file)| match format {
+        Format::Npy => Ok(npy::read_shape(file, &port.element)?),
+        Format::Png => Ok(read_png(port, file)?.shape().into()),
+    });
+    shape.with_context(|| path.to_owned())
+}
+
+pub fn value(port: &Port, text: &str) -> Result<HostValue> {
+    let array = array(port, text)?;
+    let scalar = array.scalars().filter(|_| array.shape().is_empty()).and_then(|mut one| one.next());
+    Ok(scalar.map_or(HostValue::Array(array), HostValue::Scalar))
+}
+
+fn array(port: &Port, text: &str) -> Result<HostArray> {
+    Ok(match (text.strip_prefix('@'), &port.element) {
         (Some(path), _) => read_file(port, Path::new(path)).with_context(|| path.to_owned())?,
         (None, _) if !port.is_scalar() && !text.starts_with('[') => {
             bail!("`{text}` is neither a list in brackets nor a file; for a file, write {}=@{text}", port.name)
@@ -65,24 +89,37 @@ fn value(port: &Port, text: &str) -> Result<HostValue> {
             HostArray::from_scalars(of, &Vec::from_iter(shape.into_iter().map(Option::unwrap_or_default)), elements)?
         }
         (None, Element::Record(_)) => bail!("structs are read only from .npy files"),
-    };
-    let scalar = array.scalars().filter(|_| array.shape().is_empty()).and_then(|mut one| one.next());
-    Ok(scalar.map_or(HostValue::Array(array), HostValue::Scalar))
+    })
 }
 
-/// The format is told by the first bytes, as a pipe has no extension.
-fn read_file(port: &Port, path: &Path) -> Result<HostArray> {
+enum Format {
+    Npy,
+    Png,
+}
+
+/// Opens a file. Its format is told by the first bytes, as a pipe has no extension.
+fn open(path: &Path) -> Result<(Format, impl Read + use<>)> {
     let mut file = BufReader::new(File::open(path)?);
     let mut start = Vec::new();
     file.by_ref().take(png::MAGIC.len() as u64).read_to_end(&mut start)?;
-    if start.starts_with(npy::MAGIC) {
-        return Ok(npy::read(start.as_slice().chain(file), &port.element)?);
-    }
     ensure!(!start.starts_with(b"PK"), "this is a zip or .npz archive; save one array with numpy.save");
-    ensure!(start == png::MAGIC, "this is neither a .npy nor a PNG file");
+    let is_npy = start.starts_with(npy::MAGIC);
+    ensure!(is_npy || start == png::MAGIC, "this is neither a .npy nor a PNG file");
+    Ok((if is_npy { Format::Npy } else { Format::Png }, Cursor::new(start).chain(file)))
+}
+
+fn read_file(port: &Port, path: &Path) -> Result<HostArray> {
+    match open(path)? {
+        (Format::Npy, file) => Ok(npy::read(file, &port.element)?),
+        (Format::Png, file) => read_png(port, file),
+    }
+}
+
+fn read_png(port: &Port, mut file: impl Read) -> Result<HostArray> {
     let Element::Scalar(of) = port.element else { bail!("a PNG holds numbers, not structs") };
-    file.read_to_end(&mut start)?;
-    let image = png::read(Cursor::new(start), of)?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    let image = png::read(Cursor::new(bytes), of)?;
     match (image.shape(), port.shape.len()) {
         (&[h, w], 3) => Ok(HostArray::new(port.element.clone(), vec![h, w, 1], image.into_bytes())?),
         (&[_, _, channels], 2) => bail!("the image has {channels} channels, but two axes hold only a grey image"),

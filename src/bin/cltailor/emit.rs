@@ -2,21 +2,34 @@
 
 use std::io::Write;
 
-use crate::placement::Placement;
-use crate::source::Source;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use cltailor::codegen::Stage;
 
-/// Print the specialized OpenCL C
+use crate::focus::Subject;
+
+const EXAMPLES: &str = "\
+Examples:
+  cltailor emit blur.kir --target nvidia-h100
+  cltailor emit blur.kir h=1080 w=1920
+  cltailor emit blur.kir image=@photo.png --stage host
+  cltailor emit blur.kir --launch map1 --variant portable --stage kernel";
+
+/// Print the specialized OpenCL C, or an earlier stage of the code
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  cltailor emit blur.kir\n  cltailor emit blur.kir --target nvidia-h100 --fix w=1920"
-)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
+    /// The optimized IR, the host program, the kernel IR or OpenCL C
+    #[arg(long, default_value_t, value_parser = stages())]
+    stage: Stage,
     #[command(flatten)]
-    source: Source,
-    #[command(flatten)]
-    placement: Placement,
+    subject: Subject,
+}
+
+fn stages() -> impl TypedValueParser<Value = Stage> {
+    PossibleValuesParser::new(Stage::ALL.map(Stage::name)).try_map(|name| name.parse())
 }
 
 pub fn execute(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
-    Ok(writeln!(out, "{}", args.placement.plan(&args.source)?.source().trim_end())?)
+    let (plan, focus) = args.subject.open()?;
+    Ok(write!(out, "{}", plan.emit(args.stage, &focus)?)?)
 }

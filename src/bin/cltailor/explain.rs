@@ -2,21 +2,23 @@
 
 use std::io::Write;
 
-use crate::placement::Placement;
-use crate::source::Source;
+use crate::focus::Subject;
 
-/// Print each choice made, and the target parameter behind it
+const EXAMPLES: &str = "\
+Examples:
+  cltailor explain blur.kir --target nvidia-h100
+  cltailor explain blur.kir h=1080 w=1920
+  cltailor explain blur.kir image=@photo.png --launch map1";
+
+/// Say what runs, when each variant is chosen and why, and what may be slow
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  cltailor explain blur.kir\n  cltailor explain blur.kir --target nvidia-h100 --fix w=1920"
-)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
-    #[command(flatten)]
-    placement: Placement,
+    subject: Subject,
 }
 
 pub fn execute(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
-    Ok(writeln!(out, "{}", args.placement.plan(&args.source)?.explain().trim_end())?)
+    let (plan, focus) = args.subject.open()?;
+    Ok(write!(out, "{}", plan.explain_with(&focus)?)?)
 }

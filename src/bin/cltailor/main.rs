@@ -11,6 +11,7 @@ mod completions;
 mod devices;
 mod emit;
 mod explain;
+mod focus;
 #[cfg(unix)]
 mod interrupt;
 mod job;
@@ -37,7 +38,7 @@ Examples:
   cltailor run blur.kir image=@photo.png --out results --png
   cltailor bench saxpy.kir a=2.5 x=@x.npy y=@y.npy --device gpu
   cltailor target show > my-device.toml
-  cltailor explain blur.kir --target my-device.toml
+  cltailor explain blur.kir h=1080 w=1920 --target my-device.toml
 
 Exit status: 0 on success, 1 if the program, its input or its run is at fault, 2 for wrong usage.";
 

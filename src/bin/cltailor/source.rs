@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use cltailor::clinfo::Target;
-use cltailor::codegen::{Bundle, Element, Options, ScalarType, Signature};
+use cltailor::codegen::{Bundle, Options, Signature};
 use cltailor::runtime::TuningFile;
 
 use crate::arguments::{self, Assignment};
@@ -37,14 +37,6 @@ pub struct Source {
     no_tuning: bool,
 }
 
-/// The type of a value that can be fixed.
-fn fixable_type(entry: &Signature, name: &str) -> Option<ScalarType> {
-    match entry.params.iter().find(|port| port.name == name && port.is_scalar()).map(|port| &port.element) {
-        Some(&Element::Scalar(of)) => Some(of),
-        _ => entry.sizes.iter().any(|size| size == name).then_some(ScalarType::I64),
-    }
-}
-
 impl Source {
     /// Reads the program. Text is a bundle with no plans, and messages call it by its path.
     pub fn open(&self) -> Result<Bundle> {
@@ -71,7 +63,7 @@ impl Source {
         };
         let entries = self.entries(&bundle)?;
         for Assignment { name, .. } in &self.fix {
-            if entries.iter().all(|entry| fixable_type(entry, name).is_none()) {
+            if entries.iter().all(|entry| entry.scalar_type_of(name).is_none()) {
                 bail!("cannot fix `{name}`, which is neither a scalar parameter nor a size");
             }
         }
@@ -122,7 +114,7 @@ impl Source {
         options.fast_math |= self.fast_math;
         options.tuned.retain(|_| !self.no_tuning);
         for Assignment { name, value } in &self.fix {
-            if let Some(of) = fixable_type(entry, name) {
+            if let Some(of) = entry.scalar_type_of(name) {
                 options
                     .fixed
                     .insert(name.clone(), arguments::scalar(value, of).with_context(|| format!("--fix {name}"))?);

@@ -271,6 +271,8 @@ impl Checker<'_, '_> {
             let mut value = self.scope.variables[variable].value.clone();
             for leaf in &mut value.leaves {
                 let old = std::mem::replace(leaf, self.fresh_like(*leaf));
+                // After `var u = start`, the old value is called `start`.
+                self.function.names.insert(*leaf, Arc::clone(&self.scope.variables[variable].name.text));
                 if self.bodies > 0 {
                     self.facts[leaf.index()].variation = Variation::ELEMENT;
                     self.inherit_sizes(*leaf, 0, old, *leaf);

@@ -8,13 +8,15 @@
 //!    still known at that fixed point holds in every later iteration.
 //! 3. If the index turned out to matter to a launch, the body is walked again for a sample of indices. Guards compare
 //!    sizes with thresholds and test them for divisibility, and a size that varies is nearly always the index's distance
-//!    from one end of its range. So the samples lie around each power of two from either end.
+//!    from one end of its range. So the samples lie around each power of two from either end. A launch that none of
+//!    them reaches, but some other index might, is reported as possible.
 //!
 //! Nested loops multiply that work, so there is a budget. Once it is spent, a loop is walked just once, with all that
 //! it sets unknown. The time is thus at most a constant, plus the program's size times its depth.
 
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::state::{Estimate, Snapshot, State, assigned_by};
@@ -42,6 +44,8 @@ pub(super) trait Observer<'a> {
     /// Whether the dry run goes into the code of the variant that is certain or likely.
     const ENTERS_VARIANTS: bool;
 
+    fn step(&mut self, _step: &'a Step) {}
+
     /// Whether a variant that would be the favourite is to be passed over.
     fn refuses(&mut self, _launch: LaunchId, _variant: usize) -> bool {
         false
@@ -61,6 +65,17 @@ enum Flow {
     Leaves,
 }
 
+/// What a walk through a loop's body is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Pass {
+    /// It tells the observer of all that it meets.
+    Reporting,
+    /// It stands for the iterations that were not sampled, and tells only of launches that no sample reached.
+    Unsampled,
+    /// It seeks a fixed point, and tells nothing.
+    Silent,
+}
+
 /// A loop that is being walked.
 struct Frame {
     /// The variables that its body may set.
@@ -74,8 +89,9 @@ pub(super) struct DryRun<'a, 'o, O> {
     observer: &'o mut O,
     state: State,
     reach: Reach,
-    /// Set while a fixed point is sought, when the states stand for no particular iteration.
-    is_muted: bool,
+    pass: Pass,
+    /// The launches that the observer has been told of.
+    reported: FxHashSet<LaunchId>,
     loops: Vec<Frame>,
     /// The launch and the variant whose code is being walked.
     inside: Option<(LaunchId, usize)>,
@@ -94,7 +110,8 @@ impl<'a, 'o, O: Observer<'a>> DryRun<'a, 'o, O> {
             observer,
             state: State::at_entry(plan, call),
             reach: Reach::Certain,
-            is_muted: false,
+            pass: Pass::Reporting,
+            reported: FxHashSet::default(),
             loops: Vec::new(),
             inside: None,
             budget: BUDGET,
@@ -121,6 +138,9 @@ impl<'a, 'o, O: Observer<'a>> DryRun<'a, 'o, O> {
     }
 
     fn step(&mut self, step: &'a Step) -> Flow {
+        if self.pass != Pass::Silent {
+            self.observer.step(step);
+        }
         match step {
             Step::Let(id, expr) => self.state.set(Place::Scalar(*id), self.state.evaluate(expr)),
             Step::Allocate { array, .. } | Step::Own { array, .. } | Step::Image { image: array, .. } => {
@@ -134,7 +154,7 @@ impl<'a, 'o, O: Observer<'a>> DryRun<'a, 'o, O> {
             }
             Step::Check { ok, site, .. } => {
                 let ok = self.state.evaluate(ok);
-                if ok.is_known && !ok.holds() && self.reach == Reach::Certain && !self.is_muted {
+                if ok.is_known && !ok.holds() && self.reach == Reach::Certain && self.pass == Pass::Reporting {
                     self.failing_check = Some(*site);
                 }
             }
@@ -166,7 +186,7 @@ impl<'a, 'o, O: Observer<'a>> DryRun<'a, 'o, O> {
             }
             let mut likelihood = Likelihood::Possible;
             if guards.holds() && favourite.is_none() {
-                if !self.is_muted && self.observer.refuses(id, index) {
+                if self.pass == Pass::Reporting && self.observer.refuses(id, index) {
                     continue;
                 }
                 favourite = Some(index);
@@ -183,8 +203,15 @@ impl<'a, 'o, O: Observer<'a>> DryRun<'a, 'o, O> {
         if selected.len() > 1 || O::ENTERS_VARIANTS {
             self.open_choices += 1;
         }
-        if self.is_muted {
+        if self.pass == Pass::Silent || (self.pass == Pass::Unsampled && self.reported.contains(&id)) {
             return;
+        }
+        self.reported.insert(id);
+        if self.pass == Pass::Unsampled {
+            for variant in &mut selected {
+                variant.likelihood = Likelihood::Possible;
+            }
+            return self.observer.launch(id, Reach::Open, &selected, &self.state);
         }
         self.observer.launch(id, self.reach, &selected, &self.state);
         if O::ENTERS_VARIANTS
@@ -310,21 +337,24 @@ impl<'a, 'o, O: Observer<'a>> DryRun<'a, 'o, O> {
     fn later_iterations(&mut self, repeated: &'a Loop, indices: &Indices, assigned: &[Place]) {
         let any_index = Estimate::guess(indices.first().value);
         let open_choices = self.open_choices;
+        let outer_pass = self.pass;
         let is_affordable = self.budget > 0;
         let at_start = self.fixed_point(repeated, any_index, assigned);
-        let mut samples = vec![any_index];
         if let Indices::Known(range) = indices
             && is_affordable
             && self.open_choices > open_choices
         {
-            samples = sample(range).into_iter().map(Estimate::known).collect();
-        }
-        for index in samples {
-            self.state.restore(&at_start);
-            if self.iteration(repeated, index) == Flow::Leaves {
-                break;
+            for index in sample(range) {
+                self.state.restore(&at_start);
+                if self.iteration(repeated, Estimate::known(index)) == Flow::Leaves {
+                    break;
+                }
             }
+            self.pass = self.pass.max(Pass::Unsampled);
         }
+        self.state.restore(&at_start);
+        self.iteration(repeated, any_index);
+        self.pass = outer_pass;
         if repeated.counter.is_some() {
             self.state.restore(&at_start);
             self.record_exit();
@@ -333,14 +363,14 @@ impl<'a, 'o, O: Observer<'a>> DryRun<'a, 'o, O> {
 
     /// What holds at the start of every iteration from now on.
     fn fixed_point(&mut self, repeated: &'a Loop, any_index: Estimate, assigned: &[Place]) -> Snapshot {
-        let was_muted = std::mem::replace(&mut self.is_muted, true);
+        let outer_pass = std::mem::replace(&mut self.pass, Pass::Silent);
         let mut at_start = self.state.snapshot(assigned);
         let mut is_stable = false;
         while !is_stable && self.budget > 0 {
             is_stable = self.iteration(repeated, any_index) == Flow::Leaves || !at_start.join(&self.state);
             self.state.restore(&at_start);
         }
-        self.is_muted = was_muted;
+        self.pass = outer_pass;
         if !is_stable {
             self.state.forget(assigned);
         }

@@ -15,11 +15,11 @@ mod tests;
 
 use std::ops::RangeInclusive;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::dry_run::{DryRun, Observer, Reach};
 use self::state::State;
-use super::{Argument, Dispatch, LaunchId, Plan};
+use super::{Argument, Dispatch, LaunchId, Plan, Step};
 use crate::{ArgumentShape, BindError, Scalar, Signature};
 
 /// What is known of a call before it is made.
@@ -100,7 +100,8 @@ pub struct ExpectedVariant {
 /// How sure it is that a variant runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Likelihood {
-    /// Its guards depend on what is not known, and typical values select another.
+    /// Its guards depend on what is not known, and typical values select another. Or it belongs to a launch that only
+    /// some iterations of a long loop reach, and no sample did.
     Possible,
     /// Data decide whether the launch is reached or which variant it takes, and typical values select this one.
     Likely,
@@ -150,6 +151,30 @@ impl Plan {
         let mut dispatches = Dispatches { plan: self, is_refused, found: Vec::new(), positions: FxHashMap::default() };
         DryRun::run(self, call, &mut dispatches);
         dispatches.found
+    }
+
+    /// The steps of the host program that a call may get to.
+    pub(crate) fn reached_steps(&self, call: &KnownCall) -> ReachedSteps {
+        let mut reached = ReachedSteps(FxHashSet::default());
+        DryRun::run(self, call, &mut reached);
+        reached
+    }
+}
+
+/// Some steps of one plan, by their addresses.
+pub(crate) struct ReachedSteps(FxHashSet<*const Step>);
+
+impl ReachedSteps {
+    pub fn contains(&self, step: &Step) -> bool {
+        self.0.contains(&std::ptr::from_ref(step))
+    }
+}
+
+impl Observer<'_> for ReachedSteps {
+    const ENTERS_VARIANTS: bool = false;
+
+    fn step(&mut self, step: &Step) {
+        self.0.insert(step);
     }
 }
 

@@ -122,6 +122,19 @@ fn a_long_loop_with_shrinking_sizes_passes_through_every_variant() {
 }
 
 #[test]
+fn a_launch_that_no_sample_reaches_is_still_possible() {
+    let plan = with_three_variants(plan(
+        "entry f(x: f32[n]) -> (y: f32[n]) {
+            var u = x;
+            for k in 0..n { if k == 777 { u = scan(+) i in 0..n { u[i] }; } }
+            u
+        }",
+    ));
+    assert_eq!(expected(&plan, &call(&plan, &[100_000]), 3), [("large", Possible)]);
+    assert_eq!(expected(&plan, &call(&plan, &[50]), 3), []);
+}
+
+#[test]
 fn a_loop_that_data_end_is_certain_only_up_to_its_exit() {
     let plan = with_three_variants(plan(
         "entry f(x: f32[n]) -> (y: f32[n]) {

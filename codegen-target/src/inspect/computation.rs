@@ -1,0 +1,101 @@
+//! Says in words what a launch computes, whichever its variant.
+
+use super::labels::Labels;
+use super::text::{distinct, enumerate};
+use crate::host_ir::Expr;
+use crate::ir::{Op, Range, Sink, Value, identifier};
+use crate::spec::{KernelSpec, Location};
+use crate::{Element, Prim};
+
+/// A line for the operation, and one each for what it reads and what it writes.
+pub(super) fn computation(spec: &KernelSpec, labels: &Labels) -> Vec<String> {
+    let stage = spec.stage();
+    let mut inputs = Vec::new();
+    for (value, location) in &spec.captures {
+        inputs.extend(in_memory(spec, *value, location, labels));
+    }
+    let mut outputs = Vec::new();
+    for (value, location) in stage.values().iter().zip(&stage.outputs) {
+        outputs.extend(in_memory(spec, *value, location, labels));
+    }
+
+    let mut lines = vec![format!("runs {}", operation(spec, labels))];
+    for (verb, list) in [("reads", inputs), ("writes", outputs)] {
+        if !list.is_empty() {
+            lines.push(format!("{verb} {}", enumerate(&distinct(list))));
+        }
+    }
+    lines
+}
+
+/// Such as "a map over m by n elements (axis 0 is `i`, axis 1 is `j`), each with a reduce over k elements".
+fn operation(spec: &KernelSpec, labels: &Labels) -> String {
+    let stage = spec.stage();
+    let inner = enumerate(&inner_operations(spec, labels));
+    if stage.axes.is_empty() && matches!(stage.sink, Sink::Map | Sink::Pack { .. }) {
+        return if inner.is_empty() { "scalar code".into() } else { inner };
+    }
+
+    let extents: Vec<Expr> = stage.axes.iter().map(|(_, extent)| extent.clone()).collect();
+    let mut text = format!("a {} over {}", stage.sink.name(), elements(&extents, labels));
+    let mut indices = Vec::new();
+    for (axis, (index, _)) in stage.axes.iter().enumerate() {
+        indices.extend(spec.function.names.get(index).map(|name| format!("axis {axis} is `{}`", identifier(name))));
+    }
+    if indices.len() > 1 {
+        text += &format!(" ({})", indices.join(", "));
+    }
+    if !inner.is_empty() {
+        text += &format!(", each with {inner}");
+    }
+    text
+}
+
+fn elements(extents: &[Expr], labels: &Labels) -> String {
+    let extents: Vec<String> = extents.iter().map(|extent| labels.told(extent)).collect();
+    match extents.join(" by ").as_str() {
+        "" | "1" => "1 element".into(),
+        extents => format!("{extents} elements"),
+    }
+}
+
+/// The loops and parallel operations that stand directly in a kernel's body.
+fn inner_operations(spec: &KernelSpec, labels: &Labels) -> Vec<String> {
+    let mut known = spec.host_values();
+    for stmt in spec.statements() {
+        if let Op::Const(value) = stmt.op {
+            known.insert(stmt.results[0], Expr::Const(value));
+        }
+    }
+    let length = |range: &Range| Some(known.get(&range.start)?.binary(Prim::Span, known.get(&range.end)?));
+
+    let mut operations = Vec::new();
+    for stmt in spec.statements() {
+        match &stmt.op {
+            Op::Parallel(parallel) => {
+                let keyword = parallel.sink.name();
+                operations.push(match parallel.ranges.iter().map(length).collect::<Option<Vec<_>>>() {
+                    Some(lengths) => format!("a {keyword} over {}", elements(&lengths, labels)),
+                    None => format!("a {keyword} whose length varies"),
+                });
+            }
+            Op::Loop { range, .. } => operations.push(match range.as_ref().and_then(length) {
+                Some(length) => format!("a loop of {} iterations", labels.told(&length)),
+                None => "a loop whose length varies".into(),
+            }),
+            _ => {}
+        }
+    }
+    distinct(operations)
+}
+
+/// A value that a kernel reads or writes in the device's memory, with its type.
+fn in_memory(spec: &KernelSpec, value: Value, location: &Location, labels: &Labels) -> Option<String> {
+    let (name, shape) = match location {
+        Location::Host(_) => return None,
+        Location::Slot(slot) => (labels.slot(*slot), &[][..]),
+        Location::Memory(array) => (labels.array(array.id), &array.shape[..]),
+    };
+    let element = Element::Scalar(spec.function.type_of(value).scalar);
+    Some(format!("`{name}: {}`", element.with_sizes(shape.iter().map(|size| labels.told(size)).collect())))
+}

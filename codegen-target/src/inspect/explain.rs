@@ -1,0 +1,210 @@
+//! Explains a plan to someone who knows their own program and not our source.
+//!
+//! The text goes from the whole to the parts: the outline of the host program, warnings, what the optimizer did, and
+//! then each launch with its variants. Only the lines about a launch's variants start with two spaces and the launch's
+//! name, so that scripts can pick them out.
+
+use rustc_hash::FxHashSet;
+
+use super::computation::computation;
+use super::conditions::guards_in_words;
+use super::focus::{SelectedLaunch, SelectedVariant, Selection};
+use super::labels::Labels;
+use super::outline::outline;
+use super::text::{Lines, distinct, ticked};
+use super::warnings;
+use crate::Origin;
+use crate::host_ir::Expr;
+use crate::plan::{Launch, Likelihood, Variant};
+use crate::schedule::{Guard, GuardKind};
+use crate::spec::KernelSpec;
+
+/// The words of schedules, for those who have not read the manual.
+const GLOSSARY: [&str; 5] = [
+    "A call takes the first variant whose conditions hold and that the driver accepts. In a schedule:",
+    "  `groups of 256` is the work-items in a group, and `lanes 32` those that lie side by side along an axis;",
+    "  `vector 4` is the adjacent elements that a work-item takes at once, and `unroll 2` its vectors in flight;",
+    "  `serial` limits the steps of a work-item, and the `inner range` is the one that each element reduces or scans.",
+    "An array starts on 16 bytes unless it is a view into another.",
+];
+
+pub(super) fn explain(selection: &Selection<'_>) -> String {
+    let mut explanation = Explanation { selection, labels: Labels::for_prose(selection.plan), out: Lines::default() };
+    explanation.out.line(selection.title());
+    explanation.failure();
+    if !selection.is_by_name {
+        explanation.heading("Outline");
+        outline(selection, &explanation.labels, &mut explanation.out);
+    }
+    explanation.warnings_and_notes();
+    for selected in &selection.launches {
+        explanation.launch(selected);
+    }
+    explanation.glossary();
+    explanation.out.finish()
+}
+
+struct Explanation<'a> {
+    selection: &'a Selection<'a>,
+    labels: Labels,
+    out: Lines,
+}
+
+impl Explanation<'_> {
+    fn heading(&mut self, heading: impl std::fmt::Display) {
+        self.out.blank();
+        self.out.line(heading);
+    }
+
+    fn section(&mut self, heading: &str, lines: Vec<String>) {
+        if !lines.is_empty() {
+            self.heading(heading);
+        }
+        for line in distinct(lines) {
+            self.out.line(format_args!("    {line}"));
+        }
+    }
+
+    fn failure(&mut self) {
+        if let Some(site) = self.selection.call.as_ref().and_then(|call| call.forecast.failing_check) {
+            let origin = &self.selection.plan.faults[site as usize].origin;
+            self.heading(format_args!("This call fails the check at {}, and ends there.", origin.as_ref()));
+        }
+    }
+
+    fn warnings_and_notes(&mut self) {
+        let selection = self.selection;
+        let mut origins = FxHashSet::default();
+        for SelectedLaunch { launch, .. } in selection.launches.iter().filter(|_| selection.is_by_name) {
+            origins.insert(&launch.origin);
+            for stmt in launch.spec().into_iter().flat_map(KernelSpec::statements) {
+                stmt.walk(&mut |stmt| _ = origins.insert(&stmt.origin));
+            }
+        }
+        let is_in_focus = |origin: &Origin| !selection.is_by_name || origins.contains(origin);
+
+        let warnings = warnings::find(selection, &self.labels);
+        let warnings = warnings.iter().filter(|warning| is_in_focus(&warning.origin));
+        self.section("Warnings", warnings.map(ToString::to_string).collect());
+        let notes = selection.plan.notes.iter().filter(|note| is_in_focus(&note.origin));
+        self.section("Optimizations and checks", notes.map(|note| format!("{}: {}", note.origin, note.text)).collect());
+    }
+
+    fn launch(&mut self, selected: &SelectedLaunch<'_>) {
+        let launch = selected.launch;
+        self.heading(format_args!("Launch {}, at {}", launch.name, launch.origin.as_ref()));
+        self.out.indent(2);
+        if let Some(spec) = launch.spec() {
+            for line in computation(spec, &self.labels) {
+                self.out.line(line);
+            }
+        }
+        if selected.is_conditional {
+            self.out.line("whether this call gets here depends on its data, or on arguments that were not given");
+        }
+        if selected.variants.is_empty() {
+            self.out.line(format_args!("{}: this call does not run it", launch.name));
+        }
+
+        // A fallback gets its own paragraph only when it is what the user asked about.
+        let is_wanted = |shown: &&SelectedVariant<'_>| {
+            selected.variants.len() == 1
+                || shown.likelihood >= Some(Likelihood::Likely)
+                || Fallback::of(shown.variant).is_none()
+        };
+        let (wanted, fallbacks): (Vec<_>, Vec<_>) = selected.variants.iter().partition(is_wanted);
+        for shown in wanted {
+            self.variant(selected, shown);
+        }
+        self.fallbacks(launch, &fallbacks);
+        for passed in launch.passed_over() {
+            self.out.line(format_args!("{}: no variant `{}`: {}", launch.name, passed.name, passed.reason));
+        }
+        self.out.outdent(2);
+    }
+
+    fn variant(&mut self, selected: &SelectedLaunch<'_>, shown: &SelectedVariant<'_>) {
+        let (launch, variant) = (selected.launch, shown.variant);
+        self.out.line(format_args!("{}: variant `{}`: {}", launch.name, variant.name, variant.table));
+        self.out.indent(4);
+        match guards_in_words(&as_guards(&variant.guards), &self.labels) {
+            Some(condition) => self.out.line(format_args!("when {condition}")),
+            None if std::ptr::eq(variant, &launch.variants()[0]) => self.out.line("at any size"),
+            None => self.out.line("when no earlier variant is taken"),
+        }
+        self.out.line(format_args!("because {}", variant.reason));
+        let is_open = selected.variants.iter().any(|other| other.likelihood == Some(Likelihood::Possible));
+        match shown.likelihood {
+            Some(Likelihood::Likely) if is_open => self.out.line("this call is likely to take it"),
+            Some(Likelihood::Possible) => self.out.line("this call may take it"),
+            None if self.selection.call.is_some() => self.out.line("this call does not take it"),
+            _ => {}
+        }
+        self.out.outdent(4);
+    }
+
+    fn fallbacks(&mut self, launch: &Launch, fallbacks: &[&SelectedVariant<'_>]) {
+        let mut cases = Vec::new();
+        for kind in Fallback::ALL {
+            let of_kind = fallbacks.iter().filter(|shown| Fallback::of(shown.variant) == Some(kind));
+            let names = ticked(of_kind.map(|shown| &shown.variant.name));
+            match &names[..] {
+                [] => {}
+                [only] => cases.push(format!("{only} {}", kind.purpose())),
+                [first, rest @ ..] => cases.push(format!("{first} and {} more {}", rest.len(), kind.purpose())),
+            }
+        }
+        if !cases.is_empty() {
+            self.out.line(format_args!("{}: fallbacks: {}", launch.name, cases.join("; ")));
+        }
+    }
+
+    fn glossary(&mut self) {
+        if !self.selection.launches.is_empty() {
+            self.out.blank();
+            for line in GLOSSARY {
+                self.out.line(line);
+            }
+            if self.selection.call.is_none() && !self.selection.is_by_name {
+                self.out.line("Give sizes or arguments to see only the variants that such a call takes.");
+            }
+        }
+    }
+}
+
+/// A variant does not say why it has each condition.
+fn as_guards(conditions: &[Expr]) -> Vec<Guard> {
+    conditions.iter().map(|condition| Guard::new(GuardKind::Size, condition.clone())).collect()
+}
+
+/// Why a launch has a variant that few calls take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fallback {
+    AnyOffset,
+    WideIndices,
+    SmallGroups,
+    LastResort,
+}
+
+impl Fallback {
+    const ALL: [Self; 4] = [Self::AnyOffset, Self::WideIndices, Self::SmallGroups, Self::LastResort];
+
+    fn of(variant: &Variant) -> Option<Self> {
+        match &variant.name {
+            name if name == "portable" => Some(Self::LastResort),
+            name if name == "small groups" => Some(Self::SmallGroups),
+            name if name.contains("wide") => Some(Self::WideIndices),
+            name if name.contains("any offset") => Some(Self::AnyOffset),
+            _ => None,
+        }
+    }
+
+    fn purpose(self) -> &'static str {
+        match self {
+            Self::AnyOffset => "for unaligned views",
+            Self::WideIndices => "for indices past 32 bits",
+            Self::SmallGroups => "if the driver refuses large groups",
+            Self::LastResort => "if all else fails",
+        }
+    }
+}
