@@ -133,6 +133,7 @@ impl Variants<'_> {
             variables: self.generator.context.variables,
         };
         let Lowered { mut code, guards: mut assumed } = lower::lower(request)?;
+        assumed.extend(problem.limits(&schedule, index_width).into_iter().map(|guard| guard.condition));
         assumed.extend(assumptions.guards().into_iter().map(|guard| guard.condition));
         if is_last_resort {
             let ok = guards.into_iter().chain(assumed).reduce(|all, guard| all.binary(Prim::And, guard));

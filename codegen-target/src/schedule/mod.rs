@@ -10,6 +10,7 @@ mod grid;
 mod guard;
 mod keyed;
 mod legal;
+mod limits;
 mod neighbours;
 mod prefix;
 mod table;
@@ -20,7 +21,7 @@ pub(crate) use assumptions::{
 };
 pub use family::Family;
 pub(crate) use family::*;
-pub(crate) use grid::{Bind, Boxes, SimdGrid, SimtGrid};
+pub(crate) use grid::*;
 pub use guard::{Guard, GuardKind};
 pub(crate) use keyed::AMPLE_REPLICAS;
 pub use table::{Binning, Factors, Method, Table};

@@ -48,6 +48,28 @@ impl Schedule {
         }
     }
 
+    /// The work-items of a group that have elements of their own, or share them. A group is a whole number of blocks.
+    pub fn block(&self) -> u32 {
+        match self {
+            Self::SimtTiles(tiles) => tiles.block(),
+            Self::Hist(Hist { traversal, .. }) | Self::Sort(Sort { traversal, .. }) => traversal.factors().lanes,
+            Self::SimdTiles(_) | Self::SimdScan(_) | Self::SimtScan(_) => self.group(),
+        }
+    }
+
+    /// The SIMD lanes of the widest vector. A GPU's work-items have scalars only.
+    pub fn simd_width(&self) -> u32 {
+        match self {
+            Self::SimdTiles(tiles) => {
+                tiles.axes.iter().map(|axis| axis.factors.vector).fold(tiles.inner.factors().vector, u32::max)
+            }
+            Self::SimdScan(scan) => scan.factors.vector,
+            Self::Hist(Hist { traversal: Traversal::Simd(factors), .. })
+            | Self::Sort(Sort { traversal: Traversal::Simd(factors), .. }) => factors.vector,
+            _ => 1,
+        }
+    }
+
     /// Whether it takes only calls whose rows and views are aligned, so that adjacent accesses can be merged.
     pub fn is_aligned(&self) -> bool {
         match self {

@@ -1,18 +1,17 @@
 //! How many groups a schedule of tiles launches, and what each covers, as expressions that the host computes.
 
-use super::{MOST_PARTIALS, Problem, Schedule, SimdInner, SimdScanAlgorithm, SimdTiles, SimtInner, SimtTiles};
+use super::Bind;
 use crate::host_ir::Expr;
-
-/// Names a value that is used several times, so that the host computes it once. A guard, which has no variables of its
-/// own, passes the identity.
-pub(crate) type Bind<'a> = &'a dyn Fn(Expr) -> Expr;
+use crate::schedule::{
+    MOST_PARTIALS, Problem, Schedule, SimdInner, SimdScanAlgorithm, SimdTiles, SimtInner, SimtTiles,
+};
 
 /// The scalar operations that are worth waking another thread for. An estimate: some tens of microseconds of work.
 const OPERATIONS_PER_THREAD: i64 = 1 << 16;
 /// The iterations that `Structure::cost` counts for a loop of unknown length.
 const ASSUMED_TRIPS: u32 = 64;
 /// Several work-items for each core even out a slow core. An estimate.
-const ITEMS_PER_CORE: u32 = 8;
+pub(super) const ITEMS_PER_CORE: u32 = 8;
 /// More of them even out elements that differ in cost. An estimate.
 const UNEVEN_ITEMS_PER_CORE: u32 = 32;
 /// A part of a split range has at least this many steps, to pay for storing and combining its total. An estimate.
