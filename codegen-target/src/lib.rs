@@ -12,6 +12,7 @@ mod ir;
 mod kernel;
 mod lower;
 mod machine;
+mod migration;
 mod opencl;
 mod opt;
 mod options;
@@ -26,6 +27,7 @@ pub use eval::{ArgumentShape, BindError, EvalError, HostArray, HostArrayError, H
 pub use front::{Diagnostic, EntryError, Program, SourceFile, builder};
 pub use inspect::{Focus, FocusError, Stage, Warning, WarningKind};
 pub use ir::{Dimension, Element, Field, Origin, Port, Prim, Record, Scalar, ScalarType, Signature};
+pub use migration::Format1Names;
 pub use opt::TooLarge;
 pub use options::{Options, SpecializeError};
 pub use schedule::{Binning, Factors, Family, Method, Table};

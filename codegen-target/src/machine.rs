@@ -128,7 +128,6 @@ impl<'a> Machine<'a> {
     }
 
     /// Up to how many elements an iteration of a host loop takes about as long as a launch, where that is known.
-    #[allow(dead_code)]
     pub fn small_loop_elements(&self) -> Option<u32> {
         (self.is_cpu && self.int64).then_some(4096)
     }

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Origin;
 use crate::host_ir::{ArrayId, Expr};
-use crate::ir::{FaultSite, Function, Sink, Stmt, Value};
+use crate::ir::{FaultSite, Function, LabelKind, Sink, Stmt, Value};
 
 /// An array of the host program.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,8 +43,11 @@ pub(crate) enum Location {
 /// What one launch computes.
 #[derive(Clone, Debug)]
 pub(crate) struct KernelSpec {
+    /// Unique in its plan, and made from the [label](crate::ir::Label) of its operation.
     pub name: String,
     pub origin: Origin,
+    /// The names of the source's other operations whose work it does.
+    pub fused: Vec<String>,
     /// The entry that its statements come from, which has the types and names of their values.
     pub function: Arc<Function>,
     /// What the kernel reads of the host program, in a fixed order.
@@ -86,6 +89,17 @@ impl KernelSpec {
         self.prologue.iter().chain(self.stages.iter().flat_map(|stage| &stage.body))
     }
 
+    /// Whether it does the work of the source's loop or parallel operation with this name, which is not its own.
+    pub fn holds_operation(&self, name: &str) -> bool {
+        let mut holds = self.fused.iter().any(|fused| fused == name);
+        for stmt in self.statements() {
+            stmt.walk(&mut |inner| {
+                holds |= inner.label.kind == LabelKind::Operation && inner.label.to_string() == name
+            });
+        }
+        holds
+    }
+
     /// The captured scalars that the host knows.
     pub fn host_values(&self) -> FxHashMap<Value, Expr> {
         let mut values = FxHashMap::default();
@@ -117,6 +131,11 @@ impl KernelSpec {
 }
 
 impl Stage {
+    /// A stage with no axes, which runs its body once and stores the results. It has no outputs yet.
+    pub fn single_item(body: Vec<Stmt>, results: Vec<Value>) -> Self {
+        Self { axes: Vec::new(), body, results, sink: Sink::Map, outputs: Vec::new() }
+    }
+
     /// The number of elements that the axes span.
     pub fn elements(&self) -> Expr {
         Expr::product(self.axes.iter().map(|(_, extent)| extent))

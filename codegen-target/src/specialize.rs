@@ -5,6 +5,7 @@ use cltailor_clinfo::{Requirements, Target};
 use crate::eval::name_size_sources;
 use crate::ir::{Entry, Input, with_deep_stack};
 use crate::machine::Machine;
+use crate::migration::Format1Names;
 use crate::opt::{Needs, Optimized, Strategy};
 use crate::plan::Plan;
 use crate::{Dimension, Element, EntryError, Options, Program, Scalar, ScalarType, SpecializeError, host, opt, plan};
@@ -20,11 +21,16 @@ pub fn specialize(
 ) -> Result<Plan, SpecializeError> {
     let entry = program.entry(entry)?;
     let fixed = fixed_inputs(entry, options)?;
+    let pinned: Vec<&str> = options.schedules.keys().map(String::as_str).collect();
+    let renamed = |old: &str| match Format1Names::new(program.module(), entry, target, &fixed, true) {
+        Ok(names) => names.new_names(old).to_vec(),
+        Err(_) => Vec::new(),
+    };
     let lower = |optimized: Optimized| {
         Needs::of(&optimized.entry.function, &optimized.helpers).check(target).map_err(SpecializeError::Unsupported)?;
         let machine = Machine::new(target, options.fast_math);
-        let Ok(program_for_host) = host::lower(optimized, &machine, !options.schedules.is_empty(), &fixed);
-        let mut plan = plan::assemble(program_for_host, &machine, options)?;
+        let host_program = host::lower(optimized, &machine, &pinned, &fixed);
+        let mut plan = plan::assemble(host_program, &machine, options, renamed)?;
         name_size_sources(program.module(), entry, &mut plan.faults);
         Ok(plan)
     };
@@ -69,6 +75,18 @@ impl Program {
         let entry = self.entry(entry)?;
         let fixed = fixed_inputs(entry, options)?;
         with_deep_stack(|| Ok(opt::optimize(self.module(), entry, &fixed)?.to_string()))
+    }
+
+    /// The names that tuning files and bundles of format 1 have for an entry's launches, on a target with some options.
+    pub fn format_1_names(
+        &self,
+        entry: Option<&str>,
+        target: &Target,
+        options: &Options,
+    ) -> Result<Format1Names, SpecializeError> {
+        let entry = self.entry(entry)?;
+        let fixed = fixed_inputs(entry, options)?;
+        Ok(Format1Names::new(self.module(), entry, target, &fixed, !options.schedules.is_empty())?)
     }
 
     fn requirements_given(&self, entry: &Entry, fixed: &[(usize, Scalar)]) -> Requirements {

@@ -67,7 +67,7 @@ fn stored_tuning_serves_its_sizes_and_is_explained() {
         "variant `tuned`: groups of 1; axis 0: vector 2 x unroll 3",
         "tuned on this device for n in 16..=31",
         "no variant `tuned 2`: a CPU has groups of one",
-        "map9: the schedule tuned for n in 32..=63 is skipped: there is no such launch",
+        "map9 (format 1): the schedule tuned for n in 32..=63 is skipped: there is no such launch",
     ];
     assert_has(&sandbox.output("explain p.kir --device cpu --tuning t.toml"), &parts);
 

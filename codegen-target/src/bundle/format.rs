@@ -1,16 +1,19 @@
 //! A bundle's bytes: the magic, the format as a little-endian `u32`, the XXH3-128 of the rest, and JSON.
 //!
 //! Every later release must open these, so they hold only forms that are themselves stable: the IR's text, snapshots
-//! and options. Some bundles of this format also hold a `plan` beside each set of options, which is never read.
+//! and options.
+//!
+//! Format 1 differs only in the names of launches, which are translated as it is opened. Some bundles of that format
+//! also hold a `plan` beside each set of options, which is never read.
 
 use cltailor_clinfo::{SnapshotError, Target};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Build, Bundle};
-use crate::{Diagnostic, Options};
+use crate::{Diagnostic, Options, Program, SizeClass, Tuned, specialize};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const GENERATOR: &str = env!("CARGO_PKG_VERSION");
 
 /// Why bytes are not a bundle.
@@ -21,7 +24,7 @@ pub enum BundleError {
     #[error("this is not a cltailor bundle")]
     NotABundle,
     /// A later release wrote them.
-    #[error("the bundle has format {0}, and this release of cltailor reads format {FORMAT}")]
+    #[error("the bundle has format {0}, and this release of cltailor reads formats up to {FORMAT}")]
     Format(u32),
     /// They were cut short or changed.
     #[error("the bundle is damaged: its checksum does not match")]
@@ -79,8 +82,9 @@ impl Bundle {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, BundleError> {
         let rest = bytes.strip_prefix(Self::MAGIC).ok_or(BundleError::NotABundle)?;
         let (format, rest) = rest.split_first_chunk().ok_or(BundleError::Checksum)?;
-        if *format != FORMAT.to_le_bytes() {
-            return Err(BundleError::Format(u32::from_le_bytes(*format)));
+        let format = u32::from_le_bytes(*format);
+        if !(1..=FORMAT).contains(&format) {
+            return Err(BundleError::Format(format));
         }
         let whole = rest.split_first_chunk().filter(|(checksum, json)| **checksum == xxh3_128(json).to_le_bytes());
         let (_, json) = whole.ok_or(BundleError::Checksum)?;
@@ -92,8 +96,42 @@ impl Bundle {
         for StoredBuild { entry, target, options } in contents.builds {
             let target =
                 targets.get(target).ok_or_else(|| BundleError::Contents(format!("it has no target {target}")))?;
-            bundle.builds.push(Build { entry, target: target.clone(), options });
+            let mut build = Build { entry, target: target.clone(), options };
+            if format == 1 {
+                build.migrate_format_1(&bundle.program);
+            }
+            bundle.builds.push(build);
         }
         Ok(bundle)
+    }
+}
+
+impl Build {
+    /// Gives the schedules the names that their operations have now.
+    fn migrate_format_1(&mut self, program: &Program) {
+        if self.options.schedules.is_empty() && self.options.tuned.is_empty() {
+            return;
+        }
+        // An entry that cannot be optimized cannot be loaded either, and says why then.
+        let Ok(names) = program.format_1_names(Some(&self.entry), &self.target, &self.options) else { return };
+        for tuned in &mut self.options.tuned {
+            tuned.schedules = names.translate(&tuned.schedules);
+        }
+        self.options.schedules = names.translate(&self.options.schedules);
+
+        // The release took some pins that are errors now, such as one for a kernel of scalar code, or a table with a
+        // field that did nothing. Those become tuning for all sizes, of which as much is used as can be.
+        let is_accepted = |options: &Options| specialize(program, Some(&self.entry), &self.target, options).is_ok();
+        if self.options.schedules.is_empty() || is_accepted(&self.options) {
+            return;
+        }
+        let mut refused = Tuned { sizes: SizeClass::default(), schedules: [].into() };
+        for (name, table) in std::mem::take(&mut self.options.schedules) {
+            self.options.schedules.insert(name.clone(), table);
+            if !is_accepted(&self.options) {
+                refused.schedules.extend(self.options.schedules.remove_entry(&name));
+            }
+        }
+        self.options.tuned.insert(0, refused);
     }
 }

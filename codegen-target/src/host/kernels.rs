@@ -1,215 +1,226 @@
-//! Puts host statements into the kernel spec, and launches them.
+//! Makes kernel specs of statements, and launches them.
 
 use rustc_hash::FxHashSet;
 
-use super::whole::WHOLE_LOOP;
-use super::{Binding, Host, Lowered};
+use super::bindings::{Binding, Bindings};
+use super::{Host, demand};
 use crate::analysis::Facts;
-use crate::host_ir::{Expr, SlotRead, Step, Wait, WaitCause};
-use crate::ir::{Op, Parallel, Sink, Stmt, Value};
-use crate::spec::Stage;
-use crate::spec::{DeviceArray, KernelSpec, Location};
+use crate::host_ir::{Expr, SlotRead, Step, WaitCause};
+use crate::ir::{LabelKind, Parallel, Sink, Stmt, Value};
+use crate::spec::{DeviceArray, KernelSpec, Location, Stage};
 use crate::{Origin, ScalarType};
 
-impl<'a> Host<'a> {
-    /// A form with no axes or outputs yet, that has what `needed` takes.
-    pub(super) fn form(
-        &self,
-        keyword: &str,
-        origin: &Origin,
-        needed: Vec<Value>,
-        body: &'a [Stmt],
-        results: Vec<Value>,
-    ) -> KernelSpec {
-        let mut spec = KernelSpec {
-            name: keyword.into(),
+/// What a kernel takes from the host program, as it is gathered.
+pub(super) struct KernelInputs<'a> {
+    bindings: &'a Bindings,
+    /// The values that have a location.
+    captures: Vec<(Value, Location)>,
+    /// The statements that compute the others, each after those that it needs.
+    pub stmts: Vec<Stmt>,
+    seen: FxHashSet<Value>,
+}
+
+impl KernelInputs<'_> {
+    pub fn add_all(&mut self, values: &[Value]) {
+        for &value in values {
+            if !self.seen.insert(value) {
+                continue;
+            }
+            match self.bindings.get(value) {
+                Binding::At(location) => self.captures.push((value, location.clone())),
+                Binding::Deferred { stmt, .. } | Binding::InRun(stmt) => self.add_statement(stmt),
+            }
+        }
+    }
+
+    pub fn add_statement(&mut self, stmt: &Stmt) {
+        self.add_all(&stmt.inputs());
+        self.seen.extend(&stmt.results);
+        self.stmts.push(stmt.clone());
+    }
+}
+
+impl Host<'_> {
+    pub(super) fn kernel_inputs(&self) -> KernelInputs<'_> {
+        KernelInputs { bindings: &self.bindings, captures: Vec::new(), stmts: Vec::new(), seen: FxHashSet::default() }
+    }
+
+    /// A spec that has no name yet.
+    pub(super) fn spec(&self, inputs: KernelInputs<'_>, origin: &Origin, stage: Stage) -> KernelSpec {
+        KernelSpec {
+            name: String::new(),
             origin: origin.clone(),
+            fused: Vec::new(),
             function: self.function.clone(),
-            captures: Vec::new(),
-            prologue: Vec::new(),
-            stages: vec![Stage {
-                axes: Vec::new(),
-                body: body.to_vec(),
-                results,
-                sink: Sink::Map,
-                outputs: Vec::new(),
-            }],
+            captures: inputs.captures,
+            prologue: inputs.stmts,
+            stages: vec![stage],
             follows_failure: self.may_have_failed,
             fault_sites: Default::default(),
-        };
-        let mut seen = FxHashSet::default();
-        needed.into_iter().for_each(|value| self.capture(value, &mut spec, &mut seen));
-        spec
-    }
-
-    fn capture(&self, value: Value, spec: &mut KernelSpec, seen: &mut FxHashSet<Value>) {
-        match &self.bindings[&value] {
-            _ if !seen.insert(value) => {}
-            Binding::At(home) => spec.captures.push((value, home.clone())),
-            Binding::Deferred(stmt, _) => {
-                stmt.op.for_each_operand(|operand| self.capture(operand, spec, seen));
-                spec.prologue.push((*stmt).clone());
-            }
         }
     }
 
-    pub(super) fn launch(&mut self, mut spec: KernelSpec) -> Lowered {
-        if let Some(sharers) = &mut self.sharing_number {
-            *sharers += 1;
-            spec.name = format!("{}{}.{sharers}", spec.name, self.numbered);
-        } else {
-            self.numbered += usize::from(spec.name != WHOLE_LOOP);
-            spec.name = format!("{}{}", spec.name, self.numbered);
-        }
-        self.launches.push(spec.name.clone());
-        let registry = &mut *self.registry.borrow_mut();
-        let launch = registry.add_spec(spec, self.helpers);
-        self.may_have_failed |= !registry.specs[launch.0 as usize].fault_sites.is_empty();
-        self.steps.push(Step::Launch(launch));
-        Ok(())
+    /// The spec of a stage that stands for a statement, and reads these values of the host program.
+    pub(super) fn spec_of(&self, stmt: &Stmt, reads: &[Value], stage: Stage) -> KernelSpec {
+        let mut inputs = self.kernel_inputs();
+        inputs.add_all(reads);
+        KernelSpec { name: stmt.label.to_string(), fused: fused_into(stmt), ..self.spec(inputs, &stmt.origin, stage) }
     }
 
-    pub(super) fn copy_to(&mut self, values: &[Value], outputs: Vec<Location>) -> Lowered {
-        let origin = self.deferred_origin(values[0]);
-        let mut spec = self.form("store", &origin, values.to_vec(), &[], values.to_vec());
-        spec.stage_mut().outputs = outputs;
-        self.launch(spec)
+    /// The spec of a kernel with no axes, whose body is one statement. It has no outputs yet.
+    pub(super) fn single_item_spec(&self, stmt: &Stmt) -> KernelSpec {
+        self.spec_of(stmt, &stmt.inputs(), Stage::single_item(vec![stmt.clone()], stmt.results.clone()))
     }
 
-    /// Brings to the host what sets the sizes of the arrays made inside a statement, and its own ranges.
-    pub(super) fn fetch_sizes(&mut self, stmt: &Stmt) -> Lowered {
-        let mut sizes = Vec::new();
-        stmt.walk(&mut |inner| match &inner.op {
-            Op::Parallel(parallel) if std::ptr::eq(inner, stmt) || !matches!(parallel.sink, Sink::Reduce(_)) => {
-                sizes.extend(parallel.ranges.iter().map(|range| range.end))
-            }
-            Op::Reshape { dims, .. } => sizes.extend(dims),
-            _ => {}
-        });
-        sizes.retain(|size| self.bindings.contains_key(size));
-        sizes.into_iter().try_for_each(|size| self.on_host(size).map(drop))
-    }
-
-    /// Makes room for the results of a form that stores them: the axes, and then each one's own.
-    pub(super) fn store_all(&mut self, mut spec: KernelSpec, results: &[Value]) -> Lowered {
-        let facts = Facts::of_spec(&spec);
-        let own_shapes: Vec<Vec<Expr>> =
-            spec.stage().results.iter().map(|value| facts.shapes.get(value).cloned().unwrap_or_default()).collect();
-        for (&result, own) in results.iter().zip(own_shapes) {
-            let ty = self.function.type_of(result);
-            let home = match ty.is_array() {
-                true => Location::Memory(self.allocate(
-                    result,
-                    spec.stage().axes.iter().map(|axis| axis.1.clone()).chain(own).collect(),
-                    &spec.origin,
-                )),
-                false => Location::Slot(self.registry.borrow_mut().slot()),
-            };
-            spec.stage_mut().outputs.push(home);
-        }
-        self.launch_for(spec, results)
-    }
-
-    fn launch_for(&mut self, spec: KernelSpec, results: &[Value]) -> Lowered {
-        let outputs = spec.stage().outputs.clone();
-        self.launch_or_unfuse(spec)?;
-        results.iter().zip(outputs).for_each(|(&result, home)| self.define(result, home));
-        Ok(())
-    }
-
-    /// Whether an array of a branch or loop may take other sizes, which in a kernel none can.
-    pub(super) fn changes_sizes(&self, stmt: &'a Stmt) -> bool {
-        let mut alternatives = Vec::new();
-        stmt.walk(&mut |inner| {
-            let lists: Vec<&[Value]> = match &inner.op {
-                Op::If { then, otherwise, .. } => vec![&then.results, &otherwise.results],
-                Op::Loop { body, .. } => body.exits().map(|exit| exit.1).chain([&body.results[..]]).collect(),
-                _ => return,
-            };
-            let pairs = lists.into_iter().flat_map(|values| inner.results.iter().zip(values));
-            alternatives.extend(pairs.filter(|(result, _)| self.function.type_of(**result).is_array()));
-        });
-        !alternatives.is_empty() && {
-            let spec = self.form("", &stmt.origin, stmt.inputs(), std::slice::from_ref(stmt), Vec::new());
-            let shapes = Facts::of_spec(&spec).shapes;
-            alternatives
-                .iter()
-                .any(|(result, value)| shapes.get(result).is_none_or(|own| Some(own) != shapes.get(value)))
-        }
-    }
-
-    /// Runs a statement as a kernel with no axes.
-    pub(super) fn sequential(&mut self, stmt: &'a Stmt) -> Lowered {
-        self.sequential_as(stmt.op.as_parallel().map_or("step", |parallel| parallel.sink.name()), stmt)
-    }
-
-    pub(super) fn sequential_as(&mut self, keyword: &str, stmt: &'a Stmt) -> Lowered {
-        self.fetch_sizes(stmt)?;
-        let spec = self.form(keyword, &stmt.origin, stmt.inputs(), std::slice::from_ref(stmt), stmt.results.clone());
-        self.store_all(spec, &stmt.results)
-    }
-
-    pub(super) fn parallel(&mut self, stmt: &'a Stmt, parallel: &'a Parallel, dying: &[Value]) -> Lowered {
+    /// The spec of a parallel operation whose sizes the host has. It has no outputs yet.
+    pub(super) fn parallel_spec(&self, stmt: &Stmt, parallel: &Parallel) -> KernelSpec {
         let Parallel { ranges, body, sink, .. } = parallel;
-        if let Sink::Reduce(_) = sink {
-            return self.sequential(stmt);
+        let mut reads = stmt.inputs();
+        match sink {
+            Sink::Reduce(_) => return self.single_item_spec(stmt),
+            Sink::Scatter { bases } => reads.retain(|value| !bases.contains(value)),
+            _ => {}
         }
-        self.fetch_sizes(stmt)?;
-        let bins = if let Sink::Hist { bins, .. } = sink { Some(self.on_host(*bins)?) } else { None };
-        let bases = if let Sink::Scatter { bases } = sink { &bases[..] } else { &[] };
-        let mut needed = stmt.inputs();
-        needed.retain(|value| !bases.contains(value));
-        let mut spec = self.form(sink.name(), &stmt.origin, needed, &body.stmts, body.results.clone());
-        spec.stage_mut().sink = sink.clone();
-        spec.stage_mut().axes = body
-            .params
-            .iter()
-            .zip(ranges)
-            .map(|(&index, range)| Ok((index, self.on_host(range.end)?)))
-            .collect::<Lowered<_>>()?;
-        let len = match sink {
-            Sink::Map => return self.store_all(spec, &stmt.results),
-            Sink::Scatter { .. } => {
-                spec.stage_mut().outputs = self.own(stmt, bases, dying)?;
-                return self.launch_for(spec, &stmt.results);
-            }
-            Sink::Pack { stride, .. } => spec.stage().elements().times(*stride as i64),
-            _ => bins.map_or_else(|| spec.stage().elements(), |bins| bins.max(0u32)),
-        };
-        let len = self.bind(len);
-        let arrays: Vec<DeviceArray> =
-            stmt.results.iter().map(|&result| self.allocate(result, vec![len.clone()], &stmt.origin)).collect();
-        spec.stage_mut().outputs = arrays.iter().cloned().map(Location::Memory).collect();
-        if *sink != Sink::Filter {
-            return self.launch_for(spec, &stmt.results);
+        let mut axes = Vec::new();
+        for (&index, range) in body.params.iter().zip(ranges) {
+            axes.push((index, self.known(range.end).expect("the sizes were fetched")));
         }
-        let slot = self.registry.borrow_mut().slot();
-        let count = self.registry.borrow_mut().scalar();
-        spec.stage_mut().outputs.push(Location::Slot(slot));
-        self.launch_or_unfuse(spec)?;
-        let slots = vec![SlotRead { scalar: count, slot, of: ScalarType::I64 }];
-        self.steps.push(Step::Read(Wait { origin: stmt.origin.clone(), cause: WaitCause::Size, slots }));
-        let kept = |array: DeviceArray| Location::Memory(DeviceArray { shape: vec![Expr::Scalar(count)], ..array });
-        stmt.results.iter().zip(arrays).for_each(|(&result, array)| self.define(result, kept(array)));
-        Ok(())
+        let results = body.results.clone();
+        let stage = Stage { axes, body: body.stmts.clone(), results, sink: sink.clone(), outputs: Vec::new() };
+        self.spec_of(stmt, &reads, stage)
     }
 
-    /// The bases of a scatter, as memory that it may overwrite. One that is not used again is not copied.
-    fn own(&mut self, scatter: &Stmt, bases: &[Value], dying: &[Value]) -> Lowered<Vec<Location>> {
-        let mut arrays = Vec::new();
-        for &base in bases {
-            let array = self.resident(base)?;
-            arrays.push(self.share(&array, array.shape.clone()));
-        }
-        self.release(&bases.iter().copied().filter(|base| dying.contains(base)).collect::<Vec<_>>());
-        let own = |(array, &result): (DeviceArray, &Value)| {
-            self.steps.push(Step::Own {
-                array: array.id,
-                bytes: array.len().times(self.function.type_of(result).scalar.bytes() as i64),
-                purpose: self.purposes.of(result, &scatter.origin),
-            });
-            Location::Memory(DeviceArray { at_start: true, ..array })
-        };
-        Ok(arrays.into_iter().zip(&scatter.results).map(own).collect())
+    pub(super) fn launch(&mut self, spec: KernelSpec) {
+        let launch = self.registry.add_spec(spec, self.helpers);
+        self.may_have_failed |= !self.registry.specs[launch.0 as usize].fault_sites.is_empty();
+        self.emit(Step::Launch(launch));
     }
+
+    /// Launches a spec that stores its values, and defines `results` as those. Gives where they are.
+    pub(super) fn launch_storing(&mut self, mut spec: KernelSpec, results: &[Value]) -> Vec<Location> {
+        let outputs = self.allocate_results(&spec, results);
+        spec.stage_mut().outputs = outputs.clone();
+        self.launch(spec);
+        self.define_all(results, outputs.clone());
+        outputs
+    }
+
+    /// Brings to the host the sizes that it must know to launch a statement.
+    pub(super) fn fetch_sizes(&mut self, stmt: &Stmt) {
+        let mut sizes = demand::sizes(stmt);
+        sizes.retain(|&size| self.bindings.contains(size));
+        self.fetch_all(&sizes, WaitCause::Size);
+    }
+
+    /// Makes room for the results of a spec that stores its values: a slot for a scalar, and for an array memory with
+    /// the spec's axes followed by the value's own.
+    pub(super) fn allocate_results(&mut self, spec: &KernelSpec, results: &[Value]) -> Vec<Location> {
+        let stage = spec.stage();
+        // The analysis is the slowest part of lowering, and few bodies give arrays.
+        let gives_arrays = stage.results.iter().any(|&value| self.is_array(value));
+        let own_shapes = if gives_arrays { Facts::of_spec(spec).shapes } else { Default::default() };
+
+        let mut locations = Vec::new();
+        for (&result, value) in results.iter().zip(&stage.results) {
+            if !self.is_array(result) {
+                locations.push(Location::Slot(self.registry.new_slot()));
+                continue;
+            }
+            let mut shape: Vec<Expr> = stage.axes.iter().map(|axis| axis.1.clone()).collect();
+            shape.extend(own_shapes.get(value).into_iter().flatten().cloned());
+            locations.push(Location::Memory(self.allocate(result, shape, &spec.origin)));
+        }
+        locations
+    }
+
+    pub(super) fn lower_parallel(&mut self, stmt: &Stmt, parallel: &Parallel, dying: &[Value]) {
+        self.fetch_sizes(stmt);
+        let mut bases = Vec::new();
+        if let Sink::Scatter { bases: values } = &parallel.sink {
+            // The run may read a base, so it cannot be a part of the kernel that overwrites it.
+            bases = self.finish_run_with(&[], values);
+        } else {
+            self.finish_run_or_make_prologue();
+        }
+
+        let mut spec = self.parallel_spec(stmt, parallel);
+        let elements = spec.stage().elements();
+        let outputs = match &parallel.sink {
+            Sink::Map | Sink::Reduce(_) => self.allocate_results(&spec, &stmt.results),
+            Sink::Scan(_) | Sink::Sort | Sink::Filter => self.allocate_flat(stmt, elements),
+            Sink::Pack { stride, .. } => self.allocate_flat(stmt, elements.times(*stride as i64)),
+            Sink::Hist { bins, .. } => {
+                let bins = self.fetch(*bins, WaitCause::Size);
+                self.allocate_flat(stmt, bins.max(0u32))
+            }
+            Sink::Scatter { bases: values } => {
+                let dying: Vec<Value> = values.iter().copied().filter(|base| dying.contains(base)).collect();
+                self.own_bases(stmt, &bases, &dying)
+            }
+        };
+        spec.stage_mut().outputs = outputs.clone();
+
+        if parallel.sink == Sink::Filter {
+            self.launch_filter(stmt, spec, outputs);
+        } else {
+            self.launch_or_unfuse(stmt, spec);
+            self.define_all(&stmt.results, outputs);
+        }
+    }
+
+    /// Allocates an array of one length for each result of a statement.
+    fn allocate_flat(&mut self, stmt: &Stmt, length: Expr) -> Vec<Location> {
+        let length = self.evaluate_once(length);
+        let mut locations = Vec::new();
+        for &result in &stmt.results {
+            locations.push(Location::Memory(self.allocate(result, vec![length.clone()], &stmt.origin)));
+        }
+        locations
+    }
+
+    /// Launches a filter whose outputs have room for every element, and waits to learn how many it kept.
+    fn launch_filter(&mut self, stmt: &Stmt, mut spec: KernelSpec, mut outputs: Vec<Location>) {
+        let slot = self.registry.new_slot();
+        spec.stage_mut().outputs.push(Location::Slot(slot));
+        self.launch_or_unfuse(stmt, spec);
+
+        let scalar = self.registry.variables.new_scalar();
+        self.wait_and_read(vec![SlotRead { scalar, slot, of: ScalarType::I64 }], WaitCause::Size);
+        for output in &mut outputs {
+            if let Location::Memory(array) = output {
+                array.shape = vec![Expr::Scalar(scalar)];
+            }
+        }
+        self.define_all(&stmt.results, outputs);
+    }
+
+    /// The bases of a scatter, as memory that it may overwrite.
+    ///
+    /// The runtime copies a base that has another reference. Releasing the `dying` ones first lets it work in place.
+    fn own_bases(&mut self, scatter: &Stmt, bases: &[DeviceArray], dying: &[Value]) -> Vec<Location> {
+        let references: Vec<DeviceArray> = bases.iter().map(|base| self.share(base, base.shape.clone())).collect();
+        self.release(dying);
+        let mut locations = Vec::new();
+        for (array, &result) in references.into_iter().zip(&scatter.results) {
+            let bytes = self.bytes(result, &array);
+            let purpose = self.purposes.of(result, &scatter.origin);
+            self.emit(Step::Own { array: array.id, bytes, purpose });
+            locations.push(Location::Memory(DeviceArray { at_start: true, ..array }));
+        }
+        locations
+    }
+}
+
+/// The names of the source's operations that were fused into a statement, at any depth.
+fn fused_into(stmt: &Stmt) -> Vec<String> {
+    let mut seen = FxHashSet::default();
+    let mut names = Vec::new();
+    stmt.walk(&mut |inner| {
+        for label in inner.op.as_parallel().into_iter().flat_map(|parallel| &parallel.fused) {
+            if label.kind == LabelKind::Operation && *label != stmt.label && seen.insert(label) {
+                names.push(label.to_string());
+            }
+        }
+    });
+    names
 }

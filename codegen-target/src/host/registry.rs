@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::host_ir::{ArrayId, Expr, LaunchId, ScalarId, Step, Variables};
+use crate::host_ir::{LaunchId, Names, Variables};
 use crate::ir::{FaultKind, FaultSite, Function, Op, Stmt, Value};
 use crate::spec::KernelSpec;
 use crate::{Origin, Prim};
@@ -10,32 +10,30 @@ use crate::{Origin, Prim};
 #[derive(Default)]
 pub(super) struct Registry {
     pub variables: Variables,
+    pub names: Names,
     pub slots: u32,
     pub faults: Vec<FaultSite>,
     pub specs: Vec<KernelSpec>,
+    /// How many kernels of scalar code have asked for each name.
+    name_counts: FxHashMap<String, u32>,
 }
 
 impl Registry {
-    pub fn scalar(&mut self) -> ScalarId {
-        self.variables.new_scalar()
-    }
-
-    pub fn bind(&mut self, expr: Expr, steps: &mut Vec<Step>) -> Expr {
-        self.variables.bind(expr, steps)
-    }
-
-    pub fn array(&mut self) -> ArrayId {
-        self.variables.new_array()
-    }
-
-    pub fn slot(&mut self) -> u32 {
+    pub fn new_slot(&mut self) -> u32 {
         self.slots += 1;
         self.slots - 1
     }
 
-    pub fn site(&mut self, kind: FaultKind, origin: &Origin) -> u32 {
-        self.faults.push(FaultSite { kind, origin: origin.clone() });
+    pub fn new_fault_site(&mut self, kind: FaultKind, origin: Origin) -> u32 {
+        self.faults.push(FaultSite { kind, origin });
         self.faults.len() as u32 - 1
+    }
+
+    /// A name for a kernel of scalar code, which is numbered if one statement needs several.
+    pub fn unique_name(&mut self, name: String) -> String {
+        let count = self.name_counts.entry(name.clone()).or_default();
+        *count += 1;
+        if *count == 1 { name } else { format!("{name}-{count}") }
     }
 
     /// Adds a spec, and numbers the places where it can fail.
@@ -51,9 +49,12 @@ impl Registry {
         finder.statements(spec.statements().chain(operator), &spec.function, nonzero);
         let mut numbers = FxHashMap::default();
         for site in finder.found {
-            numbers.entry(site).or_insert_with_key(|site: &FaultSite| self.site(site.kind.clone(), &site.origin));
+            numbers
+                .entry(site)
+                .or_insert_with_key(|site: &FaultSite| self.new_fault_site(site.kind.clone(), site.origin.clone()));
         }
         spec.fault_sites = numbers;
+        debug_assert!(self.specs.iter().all(|other| other.name != spec.name), "two launches are `{}`", spec.name);
         self.specs.push(spec);
         LaunchId(self.specs.len() as u32 - 1)
     }

@@ -8,6 +8,10 @@ impl Op {
     pub fn as_parallel(&self) -> Option<&Parallel> {
         if let Self::Parallel(parallel) = self { Some(parallel) } else { None }
     }
+
+    pub fn is_reduce(&self) -> bool {
+        self.as_parallel().is_some_and(|parallel| matches!(parallel.sink, super::Sink::Reduce(_)))
+    }
 }
 
 impl Combiner {

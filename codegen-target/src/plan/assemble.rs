@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use cltailor_clinfo::Printable;
+
 use super::generate::{Context, Generator};
 use super::tuned::Tuning;
 use super::{Launch, OptimizedIr, Plan};
@@ -9,25 +11,27 @@ use crate::analysis::{Facts, IndexRanges, IndexWidth};
 use crate::host::HostProgram;
 use crate::ir::{FaultKind, FaultSite};
 use crate::machine::Machine;
+use crate::spec::KernelSpec;
 use crate::{Options, SpecializeError};
 
+/// `renamed` gives the present names of what had some name in release 0.1.0, for an error's sake.
 pub(crate) fn assemble(
     program: HostProgram,
     machine: &Machine<'_>,
     options: &Options,
+    renamed: impl Fn(&str) -> Vec<String>,
 ) -> Result<Plan, SpecializeError> {
     if !machine.int64 {
         require_32_bits(&program, machine)?;
     }
-    if let Some(unknown) = options.schedules.keys().find(|name| !program.launch_names.contains(name)) {
-        return Err(SpecializeError::Option(format!(
-            "a schedule is pinned for `{unknown}`, but the launches are: {}",
-            program.launch_names.join(", ")
-        )));
+    for name in options.schedules.keys() {
+        if !program.specs.iter().any(|spec| spec.name == *name) {
+            return Err(no_such_launch(name, &program.specs, &renamed(name)));
+        }
     }
     let tuning = Tuning::new(&options.tuned, &program);
     let HostProgram { signature, params, sizes, steps, results, variables, slots, mut faults, mut notes, .. } = program;
-    notes.extend(tuning.unused(&program.launch_names));
+    notes.extend(tuning.unused(&program.specs));
 
     let target = machine.target;
     let context = Arc::new(Context {
@@ -70,6 +74,29 @@ pub(crate) fn assemble(
         notes,
         ir: OptimizedIr { entry: program.function, helpers: context.helpers.clone() },
     })
+}
+
+/// The error for a pin that names no launch. It says which launch may be meant.
+fn no_such_launch(name: &str, specs: &[KernelSpec], renamed: &[String]) -> SpecializeError {
+    let is_launch = |name: &&String| specs.iter().any(|spec| spec.name == **name);
+    let renamed = renamed.iter().find(is_launch);
+    let holder = specs.iter().find(|spec| spec.holds_operation(name)).map(|spec| &spec.name);
+
+    let mut message = format!("a schedule is pinned for `{}`, but ", Printable(name));
+    match holder {
+        Some(holder) => message += &format!("that operation runs as a part of the launch `{holder}`; pin that instead"),
+        None if specs.is_empty() => message += "the entry has no launches",
+        None => {
+            let names: Vec<&str> = specs.iter().map(|spec| spec.name.as_str()).collect();
+            message += &format!("the launches are: {}", names.join(", "));
+        }
+    }
+    if let Some(renamed) = renamed
+        && holder != Some(renamed)
+    {
+        message += &format!("; the launch that release 0.1.0 called `{name}` is now `{renamed}`");
+    }
+    SpecializeError::Option(message)
 }
 
 /// A pin is the user's word, so one that cannot be kept is an error at once.

@@ -6,6 +6,7 @@ use crate::host::HostProgram;
 use crate::host_ir::{Expr, Place, ScalarId};
 use crate::ir::Note;
 use crate::schedule::Choice;
+use crate::spec::KernelSpec;
 use crate::{Element, Origin, ScalarType, Tuned};
 
 /// Stored tuning, as it applies to one host program.
@@ -51,13 +52,13 @@ impl<'a> Tuning<'a> {
     }
 
     /// Says which tuned schedules name what the entry does not have.
-    pub fn unused(&self, launches: &[String]) -> Vec<Note> {
+    pub fn unused(&self, specs: &[KernelSpec]) -> Vec<Note> {
         let mut notes = Vec::new();
         for tuned in self.tuned {
             for launch in tuned.schedules.keys() {
                 let why = match self.guards(tuned) {
                     None => "the entry has other sizes",
-                    Some(_) if !launches.contains(launch) => "there is no such launch",
+                    Some(_) if !specs.iter().any(|spec| spec.name == *launch) => "there is no such launch",
                     Some(_) => continue,
                 };
                 let text = format!("{launch}: the schedule tuned for {} is skipped: {why}", tuned.sizes);

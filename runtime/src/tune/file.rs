@@ -1,4 +1,7 @@
-//! Stored tuning.
+//! Stored tuning: a TOML file with one record for each program, device and size class.
+//!
+//! Format 1 has other names for launches than format 2, and only the program can tell which operation such a name stands
+//! for. A file holds the records of many programs, so each record keeps its own format until its program is tuned again.
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
@@ -14,12 +17,23 @@ use toml::Value;
 use super::Tuning;
 use crate::{Error, Result};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+const FIRST_FORMAT: u32 = 1;
 
-/// What tuning was measured for, apart from sizes.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// What tuning is measured for, apart from sizes.
+#[derive(Clone, Debug)]
 pub(super) struct Key {
+    identity: Identity,
+    program: Program,
+    options: Options,
+    target: Target,
+}
+
+/// The same as the file has it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Identity {
     entry: String,
+    /// A hash of the program's text and of the options that change its code.
     program: String,
     device: String,
     driver: String,
@@ -28,34 +42,51 @@ pub(super) struct Key {
 impl Key {
     /// `device` is what runs the code made for `target`.
     pub fn new(program: &Program, entry: &str, options: &Options, target: &Target, device: &Target) -> Self {
-        let fixed = options.fixed.iter().map(|(name, value)| format!("\0{name}={}", value.bits()));
-        let text = format!("{program}\0{}{}", options.fast_math, String::from_iter(fixed));
-        Self {
+        let mut text = format!("{program}\0{}", options.fast_math);
+        for (name, value) in &options.fixed {
+            _ = write!(text, "\0{name}={}", value.bits());
+        }
+        let identity = Identity {
             entry: entry.into(),
             program: format!("{:016x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes())),
-            device: match target.name() == device.name() {
-                true => device.name().into(),
-                false => format!("{} as {}", device.name(), target.name()),
+            device: if target.name() == device.name() {
+                device.name().into()
+            } else {
+                format!("{} as {}", device.name(), target.name())
             },
             driver: device.device.driver_version.clone().unwrap_or_default(),
+        };
+        Self { identity, program: program.clone(), options: options.clone(), target: target.clone() }
+    }
+
+    /// Brings the records that have this key to the present format.
+    fn migrate(&self, records: &mut Records) -> Result<()> {
+        let is_due = |(identity, _): &(Identity, SizeClass), record: &Record| {
+            *identity == self.identity && record.format == FIRST_FORMAT
+        };
+        if !records.iter().any(|(key, record)| is_due(key, record)) {
+            return Ok(());
         }
+        let names = self.program.format_1_names(Some(&self.identity.entry), &self.target, &self.options)?;
+        for (key, record) in records {
+            if is_due(key, record) {
+                record.schedules = names.translate(&record.schedules);
+                record.format = FORMAT;
+            }
+        }
+        Ok(())
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+/// What is stored for one key and size class.
 struct Record {
-    entry: String,
-    program: String,
-    device: String,
-    driver: String,
-    sizes: SizeClass,
+    /// The format that the names of its launches are in.
+    format: u32,
     speedup: Option<f64>,
     schedules: BTreeMap<String, Table>,
 }
 
-/// The speedup and the schedules of each key and size class.
-type Records = BTreeMap<(Key, SizeClass), (Option<f64>, BTreeMap<String, Table>)>;
+type Records = BTreeMap<(Identity, SizeClass), Record>;
 
 fn parse(text: &str) -> Result<Records, String> {
     #[derive(Deserialize)]
@@ -67,36 +98,68 @@ fn parse(text: &str) -> Result<Records, String> {
     struct Contents {
         format: u32,
         #[serde(default)]
-        tuned: Vec<Record>,
+        tuned: Vec<Written>,
     }
-    let other_format = |format| format!("the file has format {format}; this release reads format {FORMAT}");
-    let records = match toml::from_str(text) {
-        Ok(Contents { format: FORMAT, tuned }) => tuned,
-        Ok(Contents { format, .. }) => return Err(other_format(format)),
-        Err(_) if text.trim_start_matches('\u{feff}').trim().is_empty() => Vec::new(),
-        Err(error) => match toml::from_str(text) {
-            Ok(Header { format }) if format != FORMAT => return Err(other_format(format)),
-            _ => return Err(error.to_string()),
-        },
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Written {
+        format: Option<u32>,
+        entry: String,
+        program: String,
+        device: String,
+        driver: String,
+        sizes: SizeClass,
+        speedup: Option<f64>,
+        schedules: BTreeMap<String, Table>,
+    }
+
+    if text.trim_start_matches('\u{feff}').trim().is_empty() {
+        return Ok(Records::new());
+    }
+    let contents: Contents = match toml::from_str(text) {
+        Ok(contents) => contents,
+        Err(error) => {
+            // A later format is the better explanation for fields that this one lacks.
+            if let Ok(Header { format }) = toml::from_str(text) {
+                check_format("the file", format)?;
+            }
+            return Err(error.to_string());
+        }
     };
-    let split = |Record { entry, program, device, driver, sizes, speedup, schedules }| {
-        ((Key { entry, program, device, driver }, sizes), (speedup, schedules))
-    };
-    Ok(records.into_iter().map(split).collect())
+    check_format("the file", contents.format)?;
+    let mut records = Records::new();
+    for Written { format, entry, program, device, driver, sizes, speedup, schedules } in contents.tuned {
+        let format = format.unwrap_or(contents.format);
+        check_format("a record", format)?;
+        records.insert((Identity { entry, program, device, driver }, sizes), Record { format, speedup, schedules });
+    }
+    Ok(records)
+}
+
+fn check_format(what: &str, format: u32) -> Result<(), String> {
+    if (FIRST_FORMAT..=FORMAT).contains(&format) {
+        return Ok(());
+    }
+    Err(format!("{what} has format {format}; this release reads formats up to {FORMAT}"))
 }
 
 fn print(records: &Records) -> String {
     let mut text = format!("# Written by `cltailor tune`.\nformat = {FORMAT}\n");
-    for ((Key { entry, program, device, driver }, sizes), (speedup, schedules)) in records {
+    for ((Identity { entry, program, device, driver }, sizes), record) in records {
         text += "\n[[tuned]]\n";
+        if record.format != FORMAT {
+            _ = writeln!(text, "format = {}", record.format);
+        }
         for (name, value) in [("entry", entry), ("program", program), ("device", device), ("driver", driver)] {
             _ = writeln!(text, "{name} = {}", Value::from(value.as_str()));
         }
         let sizes = sizes.0.iter().map(|(name, range)| (name.clone(), Value::from(range.to_vec())));
         _ = writeln!(text, "sizes = {}", Value::Table(sizes.collect()));
-        speedup.inspect(|&speedup| _ = writeln!(text, "speedup = {}", Value::from((speedup * 100.0).round() / 100.0)));
+        if let Some(speedup) = record.speedup {
+            _ = writeln!(text, "speedup = {}", Value::from((speedup * 100.0).round() / 100.0));
+        }
         text += "[tuned.schedules]\n";
-        for (launch, table) in schedules {
+        for (launch, table) in &record.schedules {
             _ = writeln!(text, "{} = {}", Value::from(launch.as_str()), table.to_toml());
         }
     }
@@ -147,15 +210,18 @@ impl TuningFile {
         device: Option<&Target>,
         options: &mut Options,
     ) -> Result<()> {
-        let (entry, mut records) = (&program.signature(entry)?.name, self.read()?);
-        records.retain(|(key, _), _| key.entry == *entry);
+        let entry = &program.signature(entry)?.name;
+        let mut records = self.read()?;
+        records.retain(|(identity, _), _| identity.entry == *entry);
         if records.is_empty() {
             return Ok(());
         }
         let wanted = Key::new(program, entry, options, target, device.unwrap_or(target));
-        for ((_, sizes), (_, schedules)) in records.into_iter().rev().filter(|((key, _), _)| *key == wanted) {
+        records.retain(|(identity, _), _| *identity == wanted.identity);
+        wanted.migrate(&mut records)?;
+        for ((_, sizes), record) in records.into_iter().rev() {
             options.tuned.retain(|tuned| tuned.sizes != sizes);
-            options.tuned.insert(0, Tuned { sizes, schedules });
+            options.tuned.insert(0, Tuned { sizes, schedules: record.schedules });
         }
         Ok(())
     }
@@ -189,11 +255,14 @@ impl TuningFile {
             .or_else(|_| File::create(path.with_added_extension("lock")).and_then(lock))
             .map_err(failed)?;
 
-        let (mut records, key) = (self.read()?, (tuning.key.clone(), sizes));
-        match schedules.is_empty() {
-            true => records.remove(&key),
-            false => records.insert(key, (Some(tuning.speedup()), schedules)),
-        };
+        let mut records = self.read()?;
+        tuning.key.migrate(&mut records)?;
+        let key = (tuning.key.identity.clone(), sizes);
+        if schedules.is_empty() {
+            records.remove(&key);
+        } else {
+            records.insert(key, Record { format: FORMAT, speedup: Some(tuning.speedup()), schedules });
+        }
         let replace = || {
             let mut draft = Draft::new(path)?;
             draft.write_all(print(&records).as_bytes())?;

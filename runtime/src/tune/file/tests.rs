@@ -70,7 +70,7 @@ fn saving_changes_only_its_own_size_class() {
 fn a_file_that_cannot_be_read_is_left_alone() {
     let folder = tempfile::tempdir().unwrap();
     let file = TuningFile::at(folder.path().join("tuning.toml"));
-    for (text, part) in [("format = 2\nnew = 1", "has format 2"), ("format = 1\n<<<<<<< ours", "line 2")] {
+    for (text, part) in [("format = 3\nnew = 1", "has format 3"), ("format = 1\n<<<<<<< ours", "line 2")] {
         fs::write(file.path(), text).unwrap();
         let message = file.save(&tuning(&gpu(), 1, 32)).unwrap_err().to_string();
         assert!(message.contains(part), "{message}");

@@ -1,0 +1,62 @@
+//! Passes over an optimized entry that prepare it for the host. They see only the statements outside parallel bodies.
+//!
+//! The first two rewrite the function. The others leave its statements alone and give other forms of some of them,
+//! since which form is right depends on what the host knows at that point, and on the sizes of a call.
+
+mod names;
+mod resumable;
+mod scatters;
+mod unfuse;
+
+use rustc_hash::FxHashMap;
+
+pub(crate) use self::names::name_operations;
+pub(super) use self::resumable::Resumable;
+pub(super) use self::unfuse::Unfused;
+use crate::ir::{Block, Function, Label, Op, Origin, Stmt, Type, Value};
+use crate::machine::Machine;
+
+/// Other forms of an entry's operations, by their labels.
+#[derive(Default)]
+pub(super) struct Alternatives {
+    pub resumable: FxHashMap<Label, Resumable>,
+    pub unfused: FxHashMap<Label, Unfused>,
+}
+
+pub(super) fn run(function: &mut Function, machine: &Machine<'_>) -> Alternatives {
+    // The passes make values while they walk the body, so the two are borrowed apart.
+    let mut body = std::mem::take(&mut function.body);
+    // Names come first, so that nothing that depends on the target can disturb them.
+    name_operations(&mut body);
+    scatters::separate_updates(&mut body, function, machine.int64);
+
+    let mut alternatives = Alternatives::default();
+    if machine.target.has_watchdog() {
+        alternatives.resumable = resumable::find(&body, function, machine.int64);
+        // A target with no 64-bit integers could not store a bin or an index between the halves.
+        if machine.int64 {
+            alternatives.unfused = unfuse::find(&body, function);
+        }
+    }
+    function.body = body;
+    alternatives
+}
+
+/// Visits each statement outside any parallel body, before those inside it.
+fn for_each_host_statement(block: &mut Block, visit: &mut impl FnMut(&mut Stmt)) {
+    for stmt in &mut block.stmts {
+        visit(stmt);
+        if stmt.op.as_parallel().is_none() {
+            for inner in stmt.op.blocks_mut() {
+                for_each_host_statement(inner, visit);
+            }
+        }
+    }
+}
+
+/// Adds a statement with one result to a list.
+fn push(stmts: &mut Vec<Stmt>, function: &mut Function, of: impl Into<Type>, op: Op, origin: &Origin) -> Value {
+    let result = function.new_value(of);
+    stmts.push(Stmt::new(vec![result], op, origin));
+    result
+}
