@@ -7,7 +7,7 @@ use crate::ir::{Op, Range, Sink, Value, identifier};
 use crate::spec::{KernelSpec, Location};
 use crate::{Element, Prim};
 
-/// A line for the operation, and one each for what it reads and what it writes.
+/// A line for the operation, and one each for what was fused into it, what it reads and what it writes.
 pub(super) fn computation(spec: &KernelSpec, labels: &Labels) -> Vec<String> {
     let stage = spec.stage();
     let mut inputs = Vec::new();
@@ -20,7 +20,7 @@ pub(super) fn computation(spec: &KernelSpec, labels: &Labels) -> Vec<String> {
     }
 
     let mut lines = vec![format!("runs {}", operation(spec, labels))];
-    for (verb, list) in [("reads", inputs), ("writes", outputs)] {
+    for (verb, list) in [("also does the work of", spec.fused.clone()), ("reads", inputs), ("writes", outputs)] {
         if !list.is_empty() {
             lines.push(format!("{verb} {}", enumerate(&distinct(list))));
         }
@@ -52,7 +52,12 @@ fn operation(spec: &KernelSpec, labels: &Labels) -> String {
 }
 
 fn elements(extents: &[Expr], labels: &Labels) -> String {
-    let extents: Vec<String> = extents.iter().map(|extent| labels.told(extent)).collect();
+    let mut extents: Vec<String> = extents.iter().map(|extent| labels.size(extent)).collect();
+    if extents.len() > 1 {
+        for extent in extents.iter_mut().filter(|extent| extent.contains(' ')) {
+            *extent = format!("({extent})");
+        }
+    }
     match extents.join(" by ").as_str() {
         "" | "1" => "1 element".into(),
         extents => format!("{extents} elements"),
@@ -97,5 +102,5 @@ fn in_memory(spec: &KernelSpec, value: Value, location: &Location, labels: &Labe
         Location::Memory(array) => (labels.array(array.id), &array.shape[..]),
     };
     let element = Element::Scalar(spec.function.type_of(value).scalar);
-    Some(format!("`{name}: {}`", element.with_sizes(shape.iter().map(|size| labels.told(size)).collect())))
+    Some(format!("`{name}: {}`", element.with_sizes(shape.iter().map(|size| labels.size(size)).collect())))
 }

@@ -117,8 +117,9 @@ impl Explanation<'_> {
             self.variant(selected, shown);
         }
         self.fallbacks(launch, &fallbacks);
-        for passed in launch.passed_over() {
-            self.out.line(format_args!("{}: no variant `{}`: {}", launch.name, passed.name, passed.reason));
+        for alike in launch.passed_over().chunk_by(|first, second| first.reason == second.reason) {
+            let names = ticked(alike.iter().map(|passed| &passed.name)).join(" or ");
+            self.out.line(format_args!("{}: no variant {names}: {}", launch.name, alike[0].reason));
         }
         self.out.outdent(2);
     }

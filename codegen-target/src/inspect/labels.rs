@@ -5,7 +5,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::host_ir::{ArrayId, Expr, Output, Place, ScalarId, SlotRead, Step};
+use crate::host_ir::{ArrayId, Expr, Loop, Output, Place, ScalarId, SlotRead, Step};
 use crate::ir::identifier;
 use crate::plan::Plan;
 use crate::spec::{KernelSpec, Location};
@@ -49,6 +49,7 @@ impl Labels {
         labels.name_what_is_read(&plan.steps);
         labels.name_slots(plan);
         labels.name_after_launches(plan);
+        labels.name_counters(&plan.steps);
         labels
     }
 
@@ -142,8 +143,12 @@ impl Labels {
     /// Names the outputs of launches, the sizes of arrays, and the scalars that are read from the device.
     fn name_after_launches(&mut self, plan: &Plan) {
         for launch in &plan.launches {
-            let result = || format!("result({})", launch.name);
-            for output in launch.spec().iter().flat_map(|spec| &spec.stage().outputs) {
+            let outputs = launch.spec().map_or(&[][..], |spec| &spec.stage().outputs);
+            for (position, output) in outputs.iter().enumerate() {
+                let result = || match outputs.len() {
+                    1 => format!("result({})", launch.name),
+                    _ => format!("result({}).{position}", launch.name),
+                };
                 match output {
                     Location::Memory(array) if !self.labels.contains_key(&Place::Array(array.id)) => {
                         self.anonymous.insert(array.id);
@@ -166,6 +171,15 @@ impl Labels {
             let label = self.slot(read.slot);
             self.name(Place::Scalar(read.scalar), || label);
         }
+    }
+
+    /// The index of a loop has no name only where the source calls it `_`.
+    fn name_counters(&mut self, steps: &[Step]) {
+        Step::walk(steps, &mut |step| {
+            if let Step::Loop(Loop { counter: Some(counter), .. }) = step {
+                self.name(Place::Scalar(counter.index), || "_".into());
+            }
+        });
     }
 
     fn name_sizes(&mut self, spec: &KernelSpec) {

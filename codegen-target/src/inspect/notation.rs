@@ -1,9 +1,9 @@
 //! Writes host expressions in the source language's notation, with no more parentheses than it needs.
 
 use super::labels::Labels;
-use crate::Prim;
 use crate::host_ir::Expr;
 use crate::ir::function_name;
+use crate::{Prim, ScalarType};
 
 /// How tightly the outermost operator of an expression binds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +46,14 @@ impl Labels {
     /// An expression for prose.
     pub fn told(&self, expr: &Expr) -> String {
         self.listed(&self.plain(expr))
+    }
+
+    /// A size for prose. That it is not negative goes without saying.
+    pub fn size(&self, size: &Expr) -> String {
+        match self.plain(size) {
+            Expr::Prim(Prim::Max, operands) if operands[1].as_integer() == Some(0) => self.listed(&operands[0]),
+            size => self.listed(&size),
+        }
     }
 
     /// An expression with no temporaries, and without the operations that only keep counts in their range.
@@ -120,10 +128,14 @@ fn join(mut left: Written, operator: &str, mut right: Written, precedence: Prece
 /// Takes ranges not to be reversed, so that the length of `a..b` is `b - a`, and products not to saturate.
 fn without_clamps(expr: Expr) -> Expr {
     let each = |parts: Vec<Expr>| parts.into_iter().map(without_clamps).collect::<Vec<_>>();
+    let product = |factors| Expr::product(flatten(factors, |factor| matches!(factor, Expr::Product(_))));
+    // Only constants show a type, and a `Product` is of `i64`s.
+    let may_be_i64 = |expr: &Expr| expr.as_constant().is_none_or(|value| value.scalar_type() == ScalarType::I64);
     match expr {
         Expr::Sum(terms) => collect_terms(flatten(each(terms), |term| matches!(term, Expr::Sum(_)))),
-        Expr::Product(factors) => Expr::product(flatten(each(factors), |factor| matches!(factor, Expr::Product(_)))),
+        Expr::Product(factors) => product(each(factors)),
         Expr::Prim(prim, operands) => match (prim, &each(operands)[..]) {
+            (Prim::Mul, factors) if factors.iter().all(may_be_i64) => product(factors.to_vec()),
             (Prim::Span, [start, end]) if start.as_integer() == Some(0) => end.clone(),
             (Prim::Span, [start, end]) => end.binary(Prim::Sub, start),
             (Prim::Select, [_, value, ceiling]) if ceiling.as_integer() == Some(i64::MAX) => value.clone(),
@@ -133,13 +145,28 @@ fn without_clamps(expr: Expr) -> Expr {
     }
 }
 
-/// A sum in which a term that is repeated stands once, with a factor.
+/// A sum in which adjacent terms that differ only by a constant factor are one: `n + n * 4` becomes `n * 5`.
 fn collect_terms(terms: Vec<Expr>) -> Expr {
-    let mut collected = Vec::new();
-    for repeats in terms.chunk_by(|first, second| first == second) {
-        collected.push(repeats[0].times(repeats.len() as i64));
+    let mut collected: Vec<(Expr, i64)> = Vec::new();
+    for term in terms {
+        let (base, factor) = without_factor(term);
+        match collected.last_mut() {
+            Some((earlier, sum)) if *earlier == base => *sum = sum.saturating_add(factor),
+            _ => collected.push((base, factor)),
+        }
     }
-    Expr::sum(collected)
+    Expr::sum(collected.into_iter().map(|(base, factor)| base.times(factor)))
+}
+
+/// A term without its constant factor, and that factor.
+fn without_factor(term: Expr) -> (Expr, i64) {
+    if let Expr::Product(factors) = &term
+        && let Some((last, rest)) = factors.split_last()
+        && let Some(factor) = last.as_integer()
+    {
+        return (Expr::product(rest), factor);
+    }
+    (term, 1)
 }
 
 /// Puts the parts of each nested sum or product in its place.

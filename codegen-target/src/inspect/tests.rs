@@ -66,6 +66,24 @@ fn the_outline_shows_branches_loops_launches_and_waits() {
 }
 
 #[test]
+fn a_launch_is_described_in_the_terms_of_the_source() {
+    let text = "entry f(x: f32[d, h, w], g: f32[k], steps: i64) -> (y: f32[d, h, _]) {
+        var y = map z in 0..d, i in 0..h, j in 0..w - k { 0.0 };
+        for _ in 0..steps {
+            let sums = map z in 0..d, i in 0..h, j in 0..w - k { reduce(+) t in 0..k { x[z, i, j + t] * g[t] } };
+            y = map z in 0..d, i in 0..h, j in 0..w - k { y[z, i, j] * sums[z, i, j] };
+        }
+        y
+    }";
+    assert_has(&plan_for(text, GPU).explain(), &["for _ in 0..steps:", "over (d * h) by (w - k) elements", "`z_i`"]);
+    let fused = "entry f(x: f32[n]) -> (s: f32) { let e = map i in 0..n { exp(x[i]) }; reduce(+) i in 0..n { e[i] } }";
+    assert_has(
+        &plan_for(fused, GPU).explain(),
+        &["also does the work of map1\n  reads `x: f32[n]`\n  writes `s: f32`"],
+    );
+}
+
+#[test]
 fn a_scalar_that_a_loop_carries_keeps_its_name() {
     let text = "entry f(x: f32[n]) -> (y: f32[n]) {
         var u = x;
@@ -120,7 +138,7 @@ fn guards_are_simplified() {
     let cases = [
         (vec![h.ge(16i64), h.ge(512i64), h.lt(4096i64)], "512 <= h < 4096"),
         (vec![h.times(&w).times(4i64).ge(4097i64)], "h * w > 1024"),
-        (vec![h.plus(&h).lt(4097i64), Expr::Const(true.into())], "h <= 2048"),
+        (vec![h.plus(h.times(3i64)).lt(4097i64), Expr::Const(true.into())], "h <= 1024"),
         (vec![h.div_ceil(32i64).lt(5i64)], "h <= 128"),
         (vec![h.binary(Prim::Sub, 2i64).max(1i64).ge(6i64)], "h >= 8"),
         (vec![h.max(8i64).ge(6i64)], "max(h, 8) >= 6"),

@@ -50,6 +50,7 @@ impl Collapser<'_> {
                             parallel.body.params[axis - 1],
                             std::mem::replace(&mut parallel.ranges[axis - 1].end, count),
                         );
+                        join_names(writer.function, outer.0, inner.0);
                         Flattener { writer, shapes: &mut self.shapes, on_host: &mut self.on_host, outer, inner, count }
                             .block(&mut parallel.body);
                     }
@@ -90,6 +91,13 @@ impl Collapser<'_> {
             }
         });
         (fits && (is_exact || !is_nested)).then_some(is_exact)
+    }
+}
+
+/// Names an index that has taken in another after both, as in `y_x`.
+fn join_names(function: &mut Function, outer: Value, inner: Value) {
+    if let (Some(first), Some(second)) = (function.names.get(&outer), function.names.get(&inner)) {
+        function.names.insert(outer, format!("{first}_{second}").into());
     }
 }
 
