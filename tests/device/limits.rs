@@ -128,7 +128,7 @@ fn helpers_that_stay_functions_reach_uploaded_tables_and_spilled_arrays() {
         body = long_body(),
     );
     let subject = Subject::on(&text, &[], &Options::default()).and(&edited("amd-mi100", &[]), Variants::Portable);
-    assert!(subject.entries[0].plan().unwrap().source().contains("_outer_"));
+    assert!(subject.entries[0].plan().unwrap().source().contains("_helper1("));
     assert!(passes(&subject, |argument| *argument == Argument::Tables));
     assert!(passes(&subject, |argument| matches!(argument, Argument::Spill { .. })));
     subject.check_sizes(&[("n", 300)]);

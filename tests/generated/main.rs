@@ -246,8 +246,10 @@ fn parameters_are_packed_down_to_a_few_pointers() {
         compile(&source, &target, "a map of 200 arrays");
     }
     let cramped = edited("opencl-1.2-full", &[("max_parameter_bytes = 1024", "max_parameter_bytes = 8")]);
-    let error = specialize(&program, None, &cramped, &Options::default()).unwrap_err().to_string();
-    assert!(error.starts_with("<kir>:1:") && error.contains("bytes of kernel parameters"), "{error}");
+    // Code is generated when it is first needed, so that is when the limit shows.
+    let refused = plan(&program, &cramped);
+    let error = refused.launches[0].variant("portable").unwrap().code().unwrap_err();
+    assert!(error.contains("bytes of kernel parameters"), "{error}");
 }
 
 #[test]
@@ -284,7 +286,7 @@ fn a_long_helper_is_inlined_where_only_that_bounds_its_indices() {
         entry f(x: i32[n]) -> (y: i32[n]) {{ map i in 0..n {{ last(x, last(x, x[i])) }} }}"
     ))
     .unwrap();
-    assert!(plan(&program, &named("opencl-1.2-full")).source().contains("_last_"));
+    assert!(plan(&program, &named("opencl-1.2-full")).source().contains("_helper0("));
     assert!(!plan(&program, &named("opencl-1.2-embedded")).source().contains("long"));
 }
 

@@ -1,5 +1,7 @@
 //! A kernel as OpenCL C, and programs of several kernels.
 
+use std::fmt::{self, Debug, Display};
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
@@ -36,6 +38,38 @@ pub struct Kernel {
     pub reads_status: bool,
     /// Whether it returns at once and touches no memory when its first group is [`Kernel::IDLE`].
     pub can_idle: bool,
+    /// The kernel IR that `source` was printed from.
+    pub listing: Listing,
+}
+
+/// A kernel's IR, which displays as text for people. The text is made only when it is asked for.
+///
+/// It takes no part in comparing kernels, and is empty for a kernel that was not generated.
+#[derive(Clone, Default)]
+pub struct Listing(Option<Arc<dyn Display + Send + Sync + RefUnwindSafe>>);
+
+impl Listing {
+    pub(crate) fn of(ir: impl Display + Send + Sync + RefUnwindSafe + 'static) -> Self {
+        Self(Some(Arc::new(ir)))
+    }
+}
+
+impl Display for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.as_ref().map_or(Ok(()), |ir| ir.fmt(f))
+    }
+}
+
+impl Debug for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listing").finish_non_exhaustive()
+    }
+}
+
+impl PartialEq for Listing {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 /// A line of a kernel's legend.

@@ -1,253 +1,210 @@
-//! The kernel tree: a small typed language between schedules and OpenCL C.
+//! The kernel IR: a small typed language between lowering and OpenCL C.
 //!
-//! A [`Builder`] numbers values as it goes, so work that unrolled copies share is emitted once, and it keeps index
-//! arithmetic as polynomials, so strides and alignment can be read off an address.
+//! ```text
+//! lowering ──▶ builder ──▶ KernelIr ──▶ passes ──▶ KernelIr ──▶ opencl
+//!                             └── verify, dump ──────┘
+//! ```
+//!
+//! A [`KernelIr`] is what one work-item does. Control flow is structured. Values ([`Node`]) are in SSA form, and what
+//! would be a phi node is a variable that statements ([`Stmt`]) assign. Memory is a set of buffers, each with one type
+//! of element, and there is no pointer arithmetic.
+//!
+//! Lowering writes a kernel through a [`Builder`] as if the device had no limits and the driver no defects. The
+//! [`passes`] then fit it to the target, until each node has exactly one spelling in OpenCL C. [`verify`] checks the
+//! kernel between passes, and its `Display` is a listing for people.
 
-pub(crate) mod build;
-mod flow;
-mod memory;
-mod ops;
-mod order;
+mod buffer;
+mod builder;
+mod dump;
+mod names;
+pub(crate) mod passes;
 mod poly;
-pub(crate) mod spill;
+mod statement;
+#[cfg(test)]
+pub(crate) mod testing;
+mod value;
+mod verify;
 
-use smallvec::SmallVec;
+use std::ops::{Index, IndexMut};
 
-pub(crate) use build::{Builder, Reg, identifier};
-pub(crate) use flow::{Fragment, Var};
-pub(crate) use memory::Buffer;
+pub(crate) use buffer::{AddressSpace, Alignment, BufferData, BufferId, Place, Storage};
+pub(crate) use builder::{Buffer, Builder, Fragment, Reg, Var};
+pub(crate) use names::{Name, Numbering};
 pub(crate) use poly::Poly;
-pub(crate) use spill::Limits;
+pub(crate) use statement::{Binding, Fault, Label, Routine, StatusBlock, Stmt, walk, walk_blocks_mut};
+pub(crate) use value::{Atomic, Definition, Id, Ids, Intrinsic, Node, Rounding, Ty};
 
 use crate::host_ir::Argument;
-use crate::{Prim, Scalar, ScalarType};
 
-/// A scalar or a vector. A vector of `bool` is a mask.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Ty {
-    pub scalar: ScalarType,
-    pub width: u32,
-    /// Arithmetic on an index never overflows. On any other integer it wraps.
-    pub index: bool,
+/// One kernel, with the routines that it calls.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct KernelIr {
+    /// Work-items in a group.
+    pub group: u32,
+    pub parameters: Vec<Parameter>,
+    /// The buffers of [constants](Storage::Constant), which every function can read.
+    pub tables: Vec<BufferId>,
+    /// Each calls only those before it.
+    pub routines: Vec<Routine>,
+    pub body: Vec<Stmt>,
+    pub properties: Properties,
+    values: Vec<Definition>,
+    buffers: Vec<BufferData>,
 }
 
-impl Ty {
-    pub fn with_width(self, width: u32) -> Self {
-        Self { width, ..self }
-    }
-}
-
-impl From<ScalarType> for Ty {
-    fn from(scalar: ScalarType) -> Self {
-        Self { scalar, width: 1, index: false }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct Id(pub u32);
-
-pub(crate) type Ids = SmallVec<[Id; 4]>;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Node {
-    /// The same value in every lane.
-    Const(Scalar),
-    /// A parameter, a loop's counter or a variable.
-    Symbol(String),
-    /// Each lane's number.
-    Iota,
-    Poly(Poly),
-    /// A product of indices, in order.
-    Product(Ids),
-    Splat(Id),
-    Lane(Id, u32),
-    Pack(Ids),
-    /// An integer division has a safe divisor, and a float that becomes an integer is in range.
-    Prim(Prim, Ids),
-    /// Whether any lane of a mask is set.
-    Any(Id),
-    /// The present value of a variable.
-    Read(Id),
-    Load(Place),
-    Intrinsic(Intrinsic, Ids),
-    Atomic(Atomic, Place, Ids),
-    /// One channel of an image, at float coordinates if it is filtered and else at integer ones.
-    Texel(BufferId, Ids),
-}
-
-/// Operations that a target provides under a name of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Intrinsic {
-    LocalId,
-    GroupId,
-    /// The sequence number of the dispatch that has failed, or zero.
-    FailedDispatch,
-    /// `(value, lane)`: the `uint` that another lane holds. Every lane must take part.
-    Shuffle,
-    /// `(value)`: a bit for each lane whose `uint` is zero or not as this one's is. Only with PTX.
-    Ballot,
-    /// `(vector, lanes)`: 32-bit lanes in an order that is known only at run time.
-    Permute,
-    /// `(mask)`: a `uint` with a bit for each of 8 or 16 lanes.
-    MaskBits,
-}
-
-/// Atomic operations on 32-bit integers. Each gives the old value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Atomic {
-    /// `Add`, `Min`, `Max`, `And`, `Or` or `Xor`.
-    Combine(Prim),
-    /// Also on 64 bits.
-    Load,
-    /// It gives no useful value.
-    Store,
-    /// A store that gives the old value. Also on 64 bits.
-    Exchange,
-    /// `(expected, new)`: compare-and-swap. Also on 64 bits.
-    Swap,
-    /// Adds a float to the one with a global word's bits, and gives no value. Only with PTX. An `f32` flushes subnormals.
-    AddFloat,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct BufferId(pub u32);
-
-/// The first element of an access.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Place {
-    pub buffer: BufferId,
-    pub index: Id,
-    pub alignment: Alignment,
-}
-
-/// What is known of a vector's address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Alignment {
-    Element,
-    Vector,
-    /// Aligned, and not worth keeping in the cache.
-    Streaming,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Storage {
-    /// A parameter, with the index of its first element if that may be above zero.
-    Global {
-        offset: Option<Id>,
-    },
-    /// One slot of the status block.
-    Slot(u32),
-    Local(u64),
-    Private(u64),
-    /// Private memory that is seldom touched, and so must not take up registers.
-    Cold(u64),
-    Constant(Vec<Scalar>),
-    Image(usize),
-}
-
+/// A parameter of the kernel function.
 #[derive(Clone, Debug)]
-pub(crate) struct BufferData {
-    pub name: String,
-    pub element: ScalarType,
-    pub storage: Storage,
-    pub writable: bool,
+pub(crate) struct Parameter {
+    pub binding: Binding,
+    /// What the runtime passes. The banks have nothing here, since [`Argument::Packed`] before them stands for them too.
     pub argument: Option<Argument>,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) enum Stmt {
-    Let(Id),
-    /// Computes a value for its side effect, whether it is used or not.
-    Effect(Id),
-    Declare(Id, Option<Id>),
-    Assign(Id, Id),
-    DeclareBuffer(BufferId),
-    Store(Place, Id),
-    If(Id, Vec<Stmt>, Vec<Stmt>),
-    For {
-        counter: Id,
-        start: Id,
-        end: Id,
-        unroll: Option<u32>,
-        body: Vec<Stmt>,
-    },
-    Loop(Vec<Stmt>),
-    Break,
-    Return,
-    Barrier,
-    /// Starts to bring a line into the cache, to be written.
-    Prefetch(Place),
-    /// Orders streaming stores before the kernel's end.
-    StoreFence,
-    /// Records a fault, with the details of the first lane in which `when` holds.
-    Fail {
-        site: u32,
-        when: Id,
-        details: [Id; 2],
-    },
-    Call {
-        routine: usize,
-        values: Vec<Id>,
-        buffers: Vec<BufferId>,
-        results: Vec<Id>,
-    },
-}
-
-/// A function that the kernel calls.
-#[derive(Clone, Debug)]
-pub(crate) struct Routine {
-    pub name: String,
-    pub values: Vec<Id>,
-    pub buffers: Vec<BufferId>,
-    pub results: Vec<Id>,
-    pub body: Vec<Stmt>,
+/// What the passes have found out or decided about a kernel as a whole.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Properties {
+    pub float_mode: FloatMode,
+    /// The size that its sub-groups must have.
+    pub sub_group: Option<u32>,
+    /// The size of its parameter list.
+    pub parameter_bytes: u64,
+    /// The size of the arrays that stay in a work-item's private memory.
+    pub private_bytes: u64,
+    /// The contents of [`Argument::Tables`], in the target's byte order.
+    pub uploaded_tables: Vec<u8>,
     pub can_fail: bool,
-    pub keep_apart: bool,
+    pub reads_status: bool,
+    /// Whether it returns at once when its first group is [`Kernel::IDLE`](crate::host_ir::Kernel::IDLE).
+    pub can_idle: bool,
 }
 
-impl Stmt {
-    pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Stmt>> {
-        let blocks = match self {
-            Self::If(_, then, otherwise) => [Some(then), Some(otherwise)],
-            Self::For { body, .. } | Self::Loop(body) => [Some(body), None],
-            _ => [None, None],
-        };
-        blocks.into_iter().flatten()
+/// How closely the driver's compiler must keep to IEEE 754.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum FloatMode {
+    /// As OpenCL demands.
+    #[default]
+    Standard,
+    /// Division and square roots of `f32` are correctly rounded too.
+    ExactDivide,
+    /// Multiply-adds may be less exact. Infinities and NaNs keep their meaning, as reductions start from them.
+    Fast,
+}
+
+impl KernelIr {
+    /// Every value so far. Values that are added later are not among them.
+    pub fn value_ids(&self) -> impl Iterator<Item = Id> + use<> {
+        (0..self.values.len() as u32).map(Id)
     }
 
-    /// Visits the values that the statement itself reads. A `Let` reads only what its value does, if that is needed.
-    pub fn for_each_operand(&self, mut visit: impl FnMut(Id)) {
-        match self {
-            Self::Effect(id) | Self::Assign(_, id) | Self::If(id, ..) | Self::Declare(_, Some(id)) => visit(*id),
-            Self::Prefetch(place) => visit(place.index),
-            Self::Store(place, value) => [place.index, *value].into_iter().for_each(visit),
-            Self::For { start, end, .. } => [*start, *end].into_iter().for_each(visit),
-            Self::Fail { when, details: [a, b], .. } => [*when, *a, *b].into_iter().for_each(visit),
-            Self::Call { values, .. } => values.iter().copied().for_each(visit),
+    /// Adds a value that is written out wherever it is used, so that no statement has to compute it.
+    pub fn expression(&mut self, node: Node, ty: Ty) -> Id {
+        self.add_value(Definition::new(node, ty, true))
+    }
+
+    /// Adds a value that a [`Stmt::Let`] has to compute.
+    pub fn temporary(&mut self, node: Node, ty: Ty) -> Id {
+        self.add_value(Definition::new(node, ty, false))
+    }
+
+    fn add_value(&mut self, definition: Definition) -> Id {
+        self.values.push(definition);
+        Id(self.values.len() as u32 - 1)
+    }
+
+    pub fn add_buffer(&mut self, buffer: BufferData) -> BufferId {
+        self.buffers.push(buffer);
+        BufferId(self.buffers.len() as u32 - 1)
+    }
+
+    pub fn add_parameter(&mut self, binding: impl Into<Binding>, argument: Argument) {
+        self.parameters.push(Parameter { binding: binding.into(), argument: Some(argument) });
+    }
+
+    /// The scalar parameter that takes an argument, if there is one.
+    pub fn scalar_parameter(&self, argument: &Argument) -> Option<Id> {
+        self.parameters.iter().find_map(|parameter| match parameter.binding {
+            Binding::Value(id) if parameter.argument.as_ref() == Some(argument) => Some(id),
+            _ => None,
+        })
+    }
+
+    /// The bodies of the routines, and then the kernel's own.
+    pub fn bodies(&self) -> impl Iterator<Item = &Vec<Stmt>> {
+        self.routines.iter().map(|routine| &routine.body).chain([&self.body])
+    }
+
+    /// Rewrites each of the [bodies](Self::bodies) in turn. Meanwhile it is not in the kernel.
+    pub fn rewrite_bodies(&mut self, mut rewrite: impl FnMut(&mut Self, &mut Vec<Stmt>)) {
+        for routine in 0..self.routines.len() {
+            let mut body = std::mem::take(&mut self.routines[routine].body);
+            rewrite(self, &mut body);
+            self.routines[routine].body = body;
+        }
+        let mut body = std::mem::take(&mut self.body);
+        rewrite(self, &mut body);
+        self.body = body;
+    }
+
+    /// Whether a value is a shuffle or a ballot.
+    fn is_collective(&self, id: Id) -> bool {
+        matches!(self[id].node, Node::Intrinsic(intrinsic, _) if intrinsic.is_collective())
+    }
+
+    /// Whether a block has a barrier or a collective operation, at any depth.
+    fn synchronizes(&self, block: &[Stmt]) -> bool {
+        let mut found = false;
+        walk(block, &mut |stmt| match *stmt {
+            Stmt::Barrier => found = true,
+            Stmt::Let(id) => found |= self.is_collective(id),
             _ => {}
+        });
+        found
+    }
+
+    /// The same kernel with no room to grow, for keeping.
+    pub fn shrunk(mut self) -> Self {
+        self.values.shrink_to_fit();
+        self
+    }
+
+    /// The local memory that a group uses. It is all declared in the kernel's outermost block.
+    pub fn local_bytes(&self) -> u64 {
+        let mut bytes = 0;
+        for stmt in &self.body {
+            if let Stmt::DeclareBuffer(id) = *stmt
+                && let Storage::Local(len) = self[id].storage
+            {
+                bytes += (len * self[id].element_bytes()).next_multiple_of(self[id].alignment);
+            }
         }
+        bytes
     }
 }
 
-impl Node {
-    /// Whether it is written out at each use, and so belongs to no scope.
-    pub fn is_inline(&self) -> bool {
-        use Node::*;
-        matches!(self, Const(_) | Symbol(_) | Iota | Poly(_) | Product(_) | Splat(_) | Lane(..))
-    }
+impl Index<Id> for KernelIr {
+    type Output = Definition;
 
-    pub fn for_each_operand(&self, mut visit: impl FnMut(Id)) {
-        match self {
-            Self::Const(_) | Self::Symbol(_) | Self::Iota => {}
-            Self::Poly(poly) => poly.terms.iter().for_each(|&(atom, _)| visit(atom)),
-            Self::Splat(id) | Self::Lane(id, _) | Self::Any(id) | Self::Read(id) => visit(*id),
-            Self::Product(ids)
-            | Self::Pack(ids)
-            | Self::Prim(_, ids)
-            | Self::Intrinsic(_, ids)
-            | Self::Texel(_, ids) => ids.iter().copied().for_each(visit),
-            Self::Load(place) => visit(place.index),
-            Self::Atomic(_, place, ids) => ids.iter().copied().chain([place.index]).for_each(visit),
-        }
+    fn index(&self, id: Id) -> &Definition {
+        &self.values[id.position()]
+    }
+}
+
+impl IndexMut<Id> for KernelIr {
+    fn index_mut(&mut self, id: Id) -> &mut Definition {
+        &mut self.values[id.position()]
+    }
+}
+
+impl Index<BufferId> for KernelIr {
+    type Output = BufferData;
+
+    fn index(&self, id: BufferId) -> &BufferData {
+        &self.buffers[id.position()]
+    }
+}
+
+impl IndexMut<BufferId> for KernelIr {
+    fn index_mut(&mut self, id: BufferId) -> &mut BufferData {
+        &mut self.buffers[id.position()]
     }
 }

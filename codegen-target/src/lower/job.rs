@@ -2,8 +2,6 @@
 
 use std::cell::RefCell;
 
-use cltailor_clinfo::Defect;
-
 use super::body::{Emitter, Source};
 use super::launch::{Helpers, Lowered, Request};
 use crate::analysis::{Facts, INDEX32_LIMIT, IndexRanges, IndexWidth, Inner, Structure};
@@ -12,9 +10,10 @@ use crate::host_ir::{Code, Kernel, Variables};
 use crate::ir::FaultKind;
 use crate::ir::FaultSite;
 use crate::ir::{Sink, Stmt};
-use crate::kernel::{Builder, Limits, Reg, identifier};
+use crate::kernel::passes::{self, Settings};
+use crate::kernel::{Builder, Reg};
 use crate::machine::Machine;
-use crate::opencl::Dialect;
+use crate::opencl;
 use crate::schedule::{Problem, Table};
 use crate::spec::{DeviceArray, KernelSpec};
 use crate::{Origin, ScalarType};
@@ -290,13 +289,12 @@ impl<'a> Job<'a> {
     /// Adds a kernel to the variant. `emit` gives what the group with a given number does.
     pub fn dispatch(
         &self,
-        role: &str,
+        _role: &str,
         group: u32,
         groups: &Expr,
         emit: impl for<'k> FnOnce(&mut Emitter<'k>, Reg<'k>),
     ) {
-        let name = identifier(&format!("{}{role}", self.spec.name), self.built.borrow().kernels.len());
-        let builder = Builder::new(name, self.index_width.scalar());
+        let builder = Builder::new(self.index_width.scalar());
         let mut emitter = Emitter::new(&builder, self);
         let number = builder.symbol("group", builder.index_ty());
         let (body, ()) = builder.fragment(|| emit(&mut emitter, number));
@@ -352,17 +350,16 @@ impl<'a> Job<'a> {
         if self.streams().is_some() {
             builder.store_fence();
         }
-        if self.machine.target.has_defect(Defect::SkippedBarriers) {
-            builder.rejoin_at_barriers();
-        }
         let work = Some(self.work());
         let built = &mut *self.built.borrow_mut();
         let (kernel, target) = (built.kernels.len() as u32, self.machine.target);
-        let limits = Limits::new(target, !self.may_assume);
-        let printed = builder.print(group, Dialect::of(self.machine), limits, self.machine.big_endian);
+        let settings = Settings::new(self.machine, !self.may_assume);
+        let mut ir = builder.finish(group);
+        passes::run(&mut ir, &settings);
+        let printed = opencl::print(ir);
         let needs = [
             ("local memory", printed.kernel.local_bytes, target.local_mem_bytes()),
-            ("kernel parameters", printed.parameter_bytes, limits.parameter_bytes),
+            ("kernel parameters", printed.parameter_bytes, settings.parameter_bytes),
         ];
         if let Some((what, need, limit)) = needs.into_iter().find(|(_, need, limit)| need > limit) {
             built.excess = Some(format!("it needs {need} bytes of {what}; {} allows {limit}", target.name()));

@@ -21,9 +21,9 @@ use std::sync::Arc;
 
 use crate::Signature;
 pub use crate::host_ir::{
-    Argument, ArrayId, Branch, BranchCause, Code, Counter, Dispatch, Expr, Kernel, LaunchId, Loop, Names, Output,
-    Packed, PackedArray, ParameterName, Place, Predictability, Purpose, ScalarId, SlotRead, Step, Variables, Wait,
-    WaitCause, Work, status,
+    Argument, ArrayId, Branch, BranchCause, Code, Counter, Dispatch, Expr, Kernel, LaunchId, Listing, Loop, Names,
+    Output, Packed, PackedArray, ParameterName, Place, Predictability, Purpose, ScalarId, SlotRead, Step, Variables,
+    Wait, WaitCause, Work, status,
 };
 use crate::ir::Function;
 pub use crate::ir::{Fault, FaultKind, FaultSite, Note};

@@ -110,9 +110,8 @@ impl<'k> Emitter<'k> {
         if job.follows_failure() && job.structure.has_open_loop {
             // A failure of this dispatch itself is seen by only some of a group, which must all reach its barriers.
             let failed = builder.collective(Intrinsic::FailedDispatch, &[], ScalarType::U32.into());
-            builder.return_if(
-                !failed.equals(0) & !failed.equals(builder.argument("sequence", Argument::Sequence, failed.ty())),
-            );
+            let own = builder.argument("sequence", Argument::Sequence, failed.ty());
+            builder.return_if((!failed.equals(0) & !failed.equals(own)).assume_uniform());
         }
         // Scalars come first, so that sizes are passed under their own names.
         let (hosts, others): (Vec<_>, Vec<_>) =

@@ -2,16 +2,18 @@
 
 use smallvec::SmallVec;
 
-use super::{Builder, Node, Reg, Ty};
+use super::{Builder, Reg};
+use crate::kernel::{Ids, Node, Ty};
 use crate::{Prim, Scalar, ScalarType};
 
 impl Builder {
     /// Applies a primitive. Scalars are spread to the width of the widest operand.
     pub fn prim<'k>(&'k self, prim: Prim, args: &[Reg<'k>]) -> Reg<'k> {
         let scalar = prim.result_type(|at| args[at].scalar());
-        let model = args[usize::from(prim == Prim::Select)].ty();
+        let operand = if prim == Prim::Select { args[1].ty() } else { args[0].ty() };
         let converts = matches!(prim, Prim::Convert(_) | Prim::Reinterpret(_));
-        self.typed_prim(prim, args, Ty { scalar, width: 1, index: model.index && model.scalar == scalar && !converts })
+        let index = operand.index && operand.scalar == scalar && !converts;
+        self.typed_prim(prim, args, Ty { scalar, width: 1, index })
     }
 
     fn typed_prim<'k>(&'k self, prim: Prim, args: &[Reg<'k>], ty: Ty) -> Reg<'k> {
@@ -19,33 +21,35 @@ impl Builder {
         if let Some(constants) = args.iter().map(|arg| arg.as_constant()).collect::<Option<SmallVec<[Scalar; 3]>>>() {
             return self.pure(Node::Const(prim.apply(&constants)), ty.with_width(width));
         }
-        let folded = if args[0].ty().index { self.index_prim(prim, args) } else { identity(prim, args) };
+        let folded = if args[0].ty().index { self.fold_index_prim(prim, args) } else { fold_identity(prim, args) };
         if let Some(folded) = folded {
             return folded;
         }
-        // A scalar condition may choose between vectors.
-        let keeps_width = |at: usize| prim == Prim::Select && at == 0;
-        let ids = args.iter().enumerate().map(|(at, arg)| if keeps_width(at) { arg.id } else { arg.splat(width).id });
-        self.pure(Node::Prim(prim, ids.collect()), ty.with_width(width))
+        let mut operands = Ids::new();
+        for (at, arg) in args.iter().enumerate() {
+            // A scalar condition may choose between vectors.
+            let is_condition = prim == Prim::Select && at == 0;
+            operands.push(if is_condition { arg.id } else { arg.splat(width).id });
+        }
+        self.pure(Node::Prim(prim, operands), ty.with_width(width))
     }
 }
 
 /// The result of a primitive that has nothing to compute.
-fn identity<'k>(prim: Prim, args: &[Reg<'k>]) -> Option<Reg<'k>> {
-    let is_bool = args[0].scalar() == ScalarType::Bool;
+fn fold_identity<'k>(prim: Prim, args: &[Reg<'k>]) -> Option<Reg<'k>> {
+    let is_integer = args[0].scalar().is_integer();
     match (prim, args) {
         (Prim::Select, &[_, a, b]) if a == b => Some(a),
         (Prim::Select, &[condition, a, b]) => condition.as_bool().map(|holds| if holds { a } else { b }),
         (Prim::And | Prim::Or, &[a, b]) if a == b => Some(a),
-        (Prim::And | Prim::Or, &[a, b]) if is_bool => [(a, b), (b, a)].into_iter().find_map(|(known, other)| {
-            known.as_bool().map(|holds| if holds == (prim == Prim::And) { other } else { known })
-        }),
-        (Prim::Shl | Prim::Shr, &[a, b]) if b.as_integer() == Some(0) => Some(a),
-        (Prim::Mul | Prim::Div, &[a, b]) if a.scalar().is_integer() && b.as_integer() == Some(1) => Some(a),
-        (Prim::Rem, &[a, b]) if a.scalar().is_integer() && b.as_integer() == Some(1) => {
-            Some(a.builder.number(a.ty(), 0))
+        (Prim::And | Prim::Or, &[a, b]) if a.scalar() == ScalarType::Bool => {
+            let (known, other) = if a.as_constant().is_some() { (a, b) } else { (b, a) };
+            let neutral = prim == Prim::And;
+            known.as_bool().map(|value| if value == neutral { other } else { known })
         }
-        (Prim::Add | Prim::Sub, &[a, b]) if a.scalar().is_integer() && b.as_integer() == Some(0) => Some(a),
+        (Prim::Add | Prim::Sub | Prim::Shl | Prim::Shr, &[a, b]) if is_integer && b.as_integer() == Some(0) => Some(a),
+        (Prim::Mul | Prim::Div, &[a, b]) if is_integer && b.as_integer() == Some(1) => Some(a),
+        (Prim::Rem, &[a, b]) if is_integer && b.as_integer() == Some(1) => Some(a.builder.number(a.ty(), 0)),
         (Prim::Not, &[a]) => match a.node() {
             Node::Prim(Prim::Not, inner) => Some(a.builder.value(inner[0])),
             _ => None,
@@ -148,9 +152,9 @@ impl<'k> Reg<'k> {
     }
 
     /// Marks an ordering that the program asks for, or any other comparison by which one of its operands may be chosen.
-    /// The printer hides those from a driver that gets `min` and `max` wrong.
+    /// A pass hides those from a driver that gets `min` and `max` wrong.
     pub fn may_choose(self) -> Self {
-        self.builder.state.borrow_mut().choosing.insert(self.id);
+        self.builder.state.borrow_mut().ir[self.id].selects_operand = true;
         self
     }
 
@@ -161,11 +165,12 @@ impl<'k> Reg<'k> {
 
     /// Converts, keeping the width. A float that becomes an integer must be in range.
     pub fn to(self, ty: impl Into<Ty>) -> Self {
-        let (from, ty) = (self.ty(), ty.into().with_width(1));
+        let from = self.ty();
+        let ty = ty.into().with_width(1);
         if from.with_width(1) == ty {
             return self;
         }
-        // Going through a wider integer changes nothing, and on vectors it is dear.
+        // Going through a wider integer changes nothing, and on vectors it is slow.
         if let Node::Prim(Prim::Convert(_), inner) = self.node()
             && let inner = self.builder.value(inner[0])
             && inner.ty() != from
@@ -182,7 +187,8 @@ impl<'k> Reg<'k> {
     /// The narrower integer type that this was converted from, if any.
     pub fn widened_from(self) -> Option<ScalarType> {
         let Node::Prim(Prim::Convert(to), inner) = self.node() else { return None };
-        Some(self.builder.value(inner[0]).scalar()).filter(|from| from.is_integer() && from.bytes() < to.bytes())
+        let from = self.builder.value(inner[0]).scalar();
+        (from.is_integer() && from.bytes() < to.bytes()).then_some(from)
     }
 
     /// The same bits as another type.
@@ -194,8 +200,10 @@ impl<'k> Reg<'k> {
         }
     }
 
+    /// Applies a primitive to both operands as unsigned integers.
     fn unsigned(self, prim: Prim, other: impl Operand<'k>) -> Self {
-        let (other, unsigned) = (other.beside(self), self.scalar().unsigned());
+        let other = other.beside(self);
+        let unsigned = self.scalar().unsigned();
         self.to(unsigned).binary(prim, other.to(unsigned))
     }
 
@@ -224,11 +232,11 @@ impl<'k> Reg<'k> {
         (self + divisor - 1).div_rem(divisor).0
     }
 
-    /// The same value, but one that folding does not look inside.
+    /// The same value, computed once by a statement of its own. Folding does not look inside it.
     pub fn opaque(self) -> Self {
         match self.node() {
             Node::Poly(_) | Node::Product(_) | Node::Pack(_) => {
-                self.builder.pure(Node::Prim(Prim::Convert(self.scalar()), [self.id].into_iter().collect()), self.ty())
+                self.builder.pure(Node::prim(Prim::Convert(self.scalar()), &[self.id]), self.ty())
             }
             _ => self,
         }

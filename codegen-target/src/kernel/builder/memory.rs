@@ -1,9 +1,14 @@
 //! Buffers, and the accesses to them.
 
-use super::build::identifier;
-use super::{Alignment, Atomic, BufferData, BufferId, Builder, Node, Place, Reg, Stmt, Storage, Ty};
+use rustc_hash::FxHashMap;
+
+use super::{Builder, Reg, ids};
 use crate::ScalarType;
 use crate::host_ir::Argument;
+use crate::kernel::{Alignment, Atomic, BufferData, BufferId, Name, Node, Place, Stmt, Storage, Ty};
+
+/// Local memory is aligned for the widest access of a work-item.
+const LOCAL_ALIGNMENT: u64 = 16;
 
 /// Memory of any address space, with one type of element.
 #[derive(Clone, Copy)]
@@ -15,7 +20,7 @@ pub(crate) struct Buffer<'k> {
 }
 
 impl Builder {
-    /// Declares memory. A parameter of the kernel has an `argument`; one of a routine has none.
+    /// Declares memory. Global memory and images are parameters of the kernel, and have an `argument`.
     pub fn buffer(
         &self,
         hint: &str,
@@ -27,18 +32,34 @@ impl Builder {
         let element = element.into();
         let state = &mut *self.state.borrow_mut();
         // Constant memory is scarce, and a body is emitted several times.
-        if matches!(storage, Storage::Constant(_))
-            && let Some(at) = state.buffers.iter().position(|data| data.storage == storage)
-        {
-            return Buffer { builder: self, id: BufferId(at as u32), element };
+        if let Some(&id) = state.ir.tables.iter().find(|&&table| state.ir[table].storage == storage) {
+            return Buffer { builder: self, id, element };
         }
-        let id = BufferId(state.buffers.len() as u32);
-        if matches!(storage, Storage::Private(_) | Storage::Cold(_)) {
-            state.push(Stmt::DeclareBuffer(id));
+        let role = match storage {
+            Storage::Slot(_) => "slot",
+            Storage::Local(_) => "shared",
+            Storage::Private(_) | Storage::Cold(_) => "own",
+            Storage::Constant(_) => "table",
+            Storage::Image(_) => "image",
+            _ if writable => "out",
+            _ => "in",
+        };
+        let id = state.ir.add_buffer(BufferData::new(Name::new(role, hint), stored(element).scalar, storage, writable));
+        match state.ir[id].storage {
+            Storage::Global { .. } => state.ir[id].is_restrict = true,
+            Storage::Slot(_) => state.ir.body.push(Stmt::DeclareBuffer(id)),
+            Storage::Local(_) => {
+                state.ir[id].alignment = LOCAL_ALIGNMENT;
+                // OpenCL allows local memory only in a kernel's outermost block.
+                state.ir.body.push(Stmt::DeclareBuffer(id));
+            }
+            Storage::Private(_) | Storage::Cold(_) => state.innermost().stmts.push(Stmt::DeclareBuffer(id)),
+            Storage::Constant(_) => state.ir.tables.push(id),
+            _ => {}
         }
-        let name = identifier(hint, state.buffers.len()).replace('_', "_m");
-        let name = if matches!(storage, Storage::Constant(_)) { format!("{}_{name}", self.name) } else { name };
-        state.buffers.push(BufferData { name, element: stored(element).scalar, storage, writable, argument });
+        if let Some(argument) = argument {
+            state.ir.add_parameter(id, argument);
+        }
         Buffer { builder: self, id, element }
     }
 
@@ -60,11 +81,20 @@ fn stored(element: Ty) -> Ty {
 
 impl<'k> Buffer<'k> {
     fn data<T>(self, read: impl FnOnce(&BufferData) -> T) -> T {
-        read(&self.builder.state.borrow().buffers[self.id.0 as usize])
+        read(&self.builder.state.borrow().ir[self.id])
     }
 
     pub fn argument(self) -> Option<Argument> {
-        self.data(|data| data.argument.clone())
+        let parameters = &self.builder.state.borrow().ir.parameters;
+        parameters.iter().find(|parameter| parameter.binding == self.id.into())?.argument.clone()
+    }
+
+    /// Records that the address of its first element, after any offset, is a multiple of this power of two.
+    ///
+    /// Accesses may then be merged, and a load may be widened to a whole aligned chunk of up to this size.
+    pub fn assume_aligned(self, bytes: u64) {
+        let alignment = &mut self.builder.state.borrow_mut().ir[self.id].alignment;
+        *alignment = bytes.max(*alignment);
     }
 
     /// Whether its first element may lie inside its buffer.
@@ -82,16 +112,15 @@ impl<'k> Buffer<'k> {
 
     /// A routine's parameter that can stand for this memory.
     pub fn parameter(self) -> Self {
-        let mut data = self.data(BufferData::clone);
-        let buffers = &mut self.builder.state.borrow_mut().buffers;
-        (data.name, data.argument) = (format!("array_m{}", buffers.len()), None);
-        match &mut data.storage {
-            Storage::Global { offset } => *offset = None,
-            Storage::Constant(values) => values.clear(),
-            _ => {}
-        }
-        buffers.push(data);
-        Self { id: BufferId(buffers.len() as u32 - 1), ..self }
+        let ir = &mut self.builder.state.borrow_mut().ir;
+        let data = &ir[self.id];
+        let storage = match &data.storage {
+            Storage::Global { .. } => Storage::WHOLE_GLOBAL,
+            Storage::Constant(_) => Storage::Constant(Vec::new()),
+            storage => storage.clone(),
+        };
+        let parameter = BufferData::new(Name::role("array"), data.element, storage, data.writable);
+        Self { id: ir.add_buffer(parameter), ..self }
     }
 
     /// Equal for two buffers that one parameter can stand for.
@@ -100,7 +129,6 @@ impl<'k> Buffer<'k> {
     }
 
     fn place(self, index: Reg<'k>, alignment: Alignment) -> Place {
-        debug_assert_eq!(index.width(), 1);
         Place { buffer: self.id, index: index.id, alignment }
     }
 
@@ -109,6 +137,7 @@ impl<'k> Buffer<'k> {
         self.load_as(self.place(index, alignment), stored(self.element).with_width(width)).to(self.element)
     }
 
+    /// Loads from memory that is never written are shared like any other value.
     fn load_as(self, place: Place, ty: Ty) -> Reg<'k> {
         let node = Node::Load(place);
         if self.data(|data| data.writable) {
@@ -146,17 +175,36 @@ impl<'k> Buffer<'k> {
         self.store_vector(index, value, Alignment::Element);
     }
 
+    /// Stores scalars to different elements, each given as an index and a value. Of equal indices the first counts.
+    ///
+    /// The order does not matter, so stores whose indices differ by a constant are put next to each other. Only then
+    /// can they be coalesced, since that pass must take any other two stores to overlap.
+    pub fn store_distinct(self, stores: &[(Reg<'k>, Reg<'k>)]) {
+        let mut first_with_base = FxHashMap::default();
+        let mut sorted = Vec::new();
+        for (position, &(index, value)) in stores.iter().enumerate() {
+            let poly = index.poly();
+            let family = *first_with_base.entry(poly.terms).or_insert(position);
+            sorted.push(((family, poly.constant), index, value));
+        }
+        sorted.sort_by_key(|&(key, ..)| key);
+        sorted.dedup_by_key(|&mut (key, ..)| key);
+        for (_, index, value) in sorted {
+            self.store(index, value);
+        }
+    }
+
     pub fn prefetch(self, index: Reg<'k>) {
         self.builder.emit(Stmt::Prefetch(self.place(index, Alignment::Element)));
     }
 
     pub fn atomic(self, atomic: Atomic, index: Reg<'k>, args: &[Reg<'k>]) -> Reg<'k> {
-        let node = Node::Atomic(atomic, self.place(index, Alignment::Element), args.iter().map(|arg| arg.id).collect());
+        let node = Node::Atomic(atomic, self.place(index, Alignment::Element), ids(args));
         self.builder.pinned(node, self.element, Stmt::Effect)
     }
 
     /// Reads an image, `x` first. Float coordinates are filtered.
     pub fn texel(self, coordinates: &[Reg<'k>]) -> Reg<'k> {
-        self.builder.pure(Node::Texel(self.id, coordinates.iter().map(|at| at.id).collect()), self.element)
+        self.builder.pure(Node::Texel(self.id, ids(coordinates)), self.element)
     }
 }

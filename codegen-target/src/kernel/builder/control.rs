@@ -1,7 +1,11 @@
 //! Variables, control flow and calls.
+//!
+//! Most blocks are built in place, by a closure. Where lowering must see a block's values before it knows what goes
+//! around the block, as with the results of a branch or the bounds of a peeled loop, it builds a [`Fragment`] first and
+//! places it afterwards.
 
-use super::build::identifier;
-use super::{Buffer, Builder, Id, Node, Reg, Routine, Stmt, Ty};
+use super::{Buffer, Builder, Reg};
+use crate::kernel::{Binding, Fault, Id, Name, Node, Routine, Stmt, Ty};
 
 /// A variable of the kernel.
 #[derive(Clone, Copy)]
@@ -24,43 +28,29 @@ impl<'k> Var<'k> {
     }
 }
 
-/// Statements that have been built but not yet placed.
+/// A block that has been built but not yet placed.
+#[derive(Default)]
 pub(crate) struct Fragment {
-    scope: usize,
-    pub(crate) stmts: Vec<Stmt>,
+    pub(super) scope: usize,
+    pub(super) stmts: Vec<Stmt>,
 }
 
-/// Gives whether the statements have a barrier.
-fn add_joining_barriers(stmts: &mut Vec<Stmt>) -> bool {
-    let mut has_barrier = false;
-    for mut stmt in std::mem::take(stmts) {
-        let mut has_one_inside = false;
-        for block in stmt.blocks_mut() {
-            has_one_inside |= add_joining_barriers(block);
-        }
-        has_barrier |= has_one_inside || matches!(stmt, Stmt::Barrier);
-        stmts.push(stmt);
-        if has_one_inside {
-            stmts.push(Stmt::Barrier);
-        }
-    }
-    has_barrier
+/// The parameters of a routine, or the arguments of a call.
+fn bindings(values: &[Reg<'_>], buffers: &[Buffer<'_>]) -> Vec<Binding> {
+    let values = values.iter().map(|value| Binding::Value(value.id));
+    values.chain(buffers.iter().map(|buffer| Binding::Buffer(buffer.id))).collect()
 }
 
 impl Builder {
-    pub(crate) fn emit(&self, stmt: Stmt) {
-        self.state.borrow_mut().push(stmt);
-    }
-
     pub fn var<'k>(&'k self, hint: &str, value: Reg<'k>) -> Var<'k> {
-        let name = self.symbol(hint, value.ty());
+        let name = self.named(Name::new("var", hint), value.ty());
         self.emit(Stmt::Declare(name.id, Some(value.id)));
         Var(name)
     }
 
     /// A variable that is set before it is read.
     pub fn unset_var(&self, hint: &str, ty: Ty) -> Var<'_> {
-        let name = self.symbol(hint, ty);
+        let name = self.named(Name::new("var", hint), ty);
         self.emit(Stmt::Declare(name.id, None));
         Var(name)
     }
@@ -68,7 +58,7 @@ impl Builder {
     /// Builds statements in a scope of their own.
     pub fn fragment<T>(&self, build: impl FnOnce() -> T) -> (Fragment, T) {
         let scope = self.next_scope();
-        self.state.borrow_mut().open.push(false);
+        self.state.borrow_mut().is_visible.push(false);
         let mut fragment = Fragment { scope, stmts: Vec::new() };
         let result = self.extend(&mut fragment, build);
         (fragment, result)
@@ -76,31 +66,33 @@ impl Builder {
 
     /// Adds statements to a fragment.
     pub fn extend<T>(&self, fragment: &mut Fragment, build: impl FnOnce() -> T) -> T {
-        {
-            let state = &mut *self.state.borrow_mut();
-            state.open[fragment.scope] = true;
-            state.stack.push((fragment.scope, std::mem::take(&mut fragment.stmts)));
-        }
+        let scope = fragment.scope;
+        self.state.borrow_mut().is_visible[scope] = true;
+        self.state.borrow_mut().open_blocks.push(std::mem::take(fragment));
         let result = build();
         let state = &mut *self.state.borrow_mut();
-        state.open[fragment.scope] = false;
-        fragment.stmts = state.stack.pop().expect("the fragment's scope is innermost").1;
+        state.is_visible[scope] = false;
+        *fragment = state.open_blocks.pop().expect("the fragment is the innermost block");
         result
     }
 
     /// A number above that of every scope so far.
     pub fn next_scope(&self) -> usize {
-        self.state.borrow().open.len()
+        self.state.borrow().is_visible.len()
     }
 
     /// Whether an atom was defined in a scope that came before `scope`.
     pub fn predates(&self, atom: Id, scope: usize) -> bool {
-        self.factors(atom).iter().all(|&factor| self.state.borrow().definition(factor).scope < scope)
+        self.factors(atom).iter().all(|&factor| self.state.borrow().scope_of[factor.position()] < scope)
     }
 
+    /// Places the two sides of a branch on a scalar.
     pub fn branch(&self, condition: Reg<'_>, then: Fragment, otherwise: Option<Fragment>) {
-        debug_assert_eq!(condition.width(), 1);
-        self.emit(Stmt::If(condition.id, then.stmts, otherwise.map_or_else(Vec::new, |fragment| fragment.stmts)));
+        if condition.as_bool() == Some(true) {
+            self.emit(Stmt::Block(then.stmts));
+        } else {
+            self.emit(Stmt::If(condition.id, then.stmts, otherwise.unwrap_or_default().stmts));
+        }
     }
 
     pub fn if_else(&self, condition: Reg<'_>, then: impl FnOnce(), otherwise: impl FnOnce()) {
@@ -125,7 +117,8 @@ impl Builder {
         if let Some(holds) = condition.as_bool() {
             return if holds { then() } else { other() };
         }
-        let ((mut first, a), (mut second, b)) = (self.fragment(then), self.fragment(other));
+        let (mut first, a) = self.fragment(then);
+        let (mut second, b) = self.fragment(other);
         let chosen = self.unset_var("chosen", a.ty().with_width(a.width().max(b.width())));
         self.extend(&mut first, || chosen.set(a));
         self.extend(&mut second, || chosen.set(b));
@@ -139,7 +132,7 @@ impl Builder {
             return;
         }
         let (fragment, counter) = self.fragment(|| {
-            let counter = self.symbol("i", start.ty());
+            let counter = self.named(Name::role("i"), start.ty());
             self.set_bounds(counter, start, end);
             body(counter);
             counter
@@ -151,7 +144,7 @@ impl Builder {
     pub fn set_bounds<'k>(&'k self, counter: Reg<'k>, start: Reg<'k>, end: Reg<'k>) {
         if counter.ty().index {
             let last = end - 1;
-            self.state.borrow_mut().bounds.insert(counter.id, (start.id, last.id));
+            self.state.borrow_mut().counter_bounds.insert(counter.id, (start.id, last.id));
         }
     }
 
@@ -177,23 +170,21 @@ impl Builder {
         self.when(condition, || self.emit(Stmt::Return));
     }
 
-    /// Defines a name that [`Self::symbol`] made, and then runs a fragment that uses it.
+    /// Gives each [symbol](Self::symbol) its value, and then runs a fragment that uses them.
     pub fn place(&self, symbols: &[(Reg<'_>, Reg<'_>)], fragment: Fragment) {
         let declarations = symbols.iter().map(|(symbol, value)| Stmt::Declare(symbol.id, Some(value.id)));
-        self.emit(Stmt::If(self.constant(true).id, declarations.chain(fragment.stmts).collect(), Vec::new()));
+        self.emit(Stmt::Block(declarations.chain(fragment.stmts).collect()));
     }
 
     /// Waits for the whole group, and orders its local memory.
     pub fn barrier(&self) {
+        self.state.borrow_mut().synchronizations += 1;
         self.emit(Stmt::Barrier);
     }
 
-    /// Adds a barrier after each loop or branch of the finished kernel that has one inside.
-    ///
-    /// The whole group gets there, as it must get to the one inside. The paths that skip a barrier and those that pass
-    /// it then meet at a barrier, and a driver need not copy the code that follows for each of them.
-    pub fn rejoin_at_barriers(&self) {
-        add_joining_barriers(&mut self.state.borrow_mut().stack[0].1);
+    /// Grows whenever a barrier, a shuffle or a ballot is emitted. No work-item may leave a loop with one by itself.
+    pub fn synchronizations(&self) -> usize {
+        self.state.borrow().synchronizations
     }
 
     /// Must follow a work-item's last streaming store.
@@ -204,11 +195,12 @@ impl Builder {
     /// Records a fault. `when` holds in some lane, and the details are integers of one type.
     pub fn fail(&self, site: u32, when: Reg<'_>, details: [Reg<'_>; 2]) {
         let width = details.iter().fold(when.width(), |width, detail| width.max(detail.width()));
-        self.emit(Stmt::Fail {
-            site,
+        self.emit(Stmt::Fail(Fault {
+            site: self.constant(site).id,
             when: when.splat(width).id,
             details: details.map(|detail| detail.splat(width).id),
-        });
+            status: None,
+        }));
         self.note_failure(true);
     }
 
@@ -227,47 +219,44 @@ impl Builder {
         self.state.borrow().failures
     }
 
-    /// Defines a function that sees nothing of its caller. `build` gives its parameters and its results.
+    /// Defines a function that sees nothing of its caller. `build` gives its scalar parameters, its buffers and its
+    /// results.
     ///
-    /// With `keep_apart`, the driver is asked not to inline it.
+    /// With `no_inline`, the driver is asked not to inline it.
     pub fn routine<'k>(
         &'k self,
         hint: &str,
-        keep_apart: bool,
+        no_inline: bool,
         build: impl FnOnce() -> (Vec<Reg<'k>>, Vec<Buffer<'k>>, Vec<Reg<'k>>),
     ) -> usize {
-        let callers: Vec<usize> = self.state.borrow().stack.iter().map(|(scope, _)| *scope).collect();
-        let was_open: Vec<bool> = callers.iter().map(|&scope| self.state.borrow().open[scope]).collect();
-        callers.iter().for_each(|&scope| self.state.borrow_mut().open[scope] = false);
-        let failures = self.failures();
+        let nothing_visible = vec![false; self.next_scope()];
+        let visible_to_caller = std::mem::replace(&mut self.state.borrow_mut().is_visible, nothing_visible);
+        let failures_before = self.failures();
         let (fragment, (values, buffers, results)) = self.fragment(build);
+
         let state = &mut *self.state.borrow_mut();
-        callers.iter().zip(was_open).for_each(|(&scope, open)| state.open[scope] = open);
-        state.routines.push(Routine {
-            name: format!("{}_{}", self.name, identifier(hint, state.routines.len())),
-            values: values.iter().map(|value| value.id).collect(),
-            buffers: buffers.iter().map(|buffer| buffer.id).collect(),
-            results: results.iter().map(|result| result.id).collect(),
+        state.is_visible[..visible_to_caller.len()].copy_from_slice(&visible_to_caller);
+        state.routine_can_fail.push(state.failures > failures_before);
+        state.ir.routines.push(Routine {
+            name: Name::new("helper", hint),
+            parameters: bindings(&values, &buffers),
             body: fragment.stmts,
-            can_fail: state.failures > failures,
-            keep_apart,
+            results: results.iter().map(|result| result.id).collect(),
+            no_inline,
+            vector_bits: None,
         });
-        state.routines.len() - 1
+        state.ir.routines.len() - 1
     }
 
+    /// Calls a routine, and gives its results.
     pub fn call<'k>(&'k self, routine: usize, values: &[Reg<'k>], buffers: &[Buffer<'k>]) -> Vec<Reg<'k>> {
-        let (results, can_fail) = {
-            let routine = &self.state.borrow().routines[routine];
-            (routine.results.clone(), routine.can_fail)
-        };
-        let results: Vec<_> = results.iter().map(|&id| self.unset_var("result", self.value(id).ty())).collect();
-        self.emit(Stmt::Call {
-            routine,
-            values: values.iter().map(|value| value.id).collect(),
-            buffers: buffers.iter().map(|buffer| buffer.id).collect(),
-            results: results.iter().map(|var| var.0.id).collect(),
-        });
+        let returned = self.state.borrow().ir.routines[routine].results.clone();
+        let variables: Vec<Var<'k>> =
+            returned.iter().map(|&id| self.unset_var("result", self.value(id).ty())).collect();
+        let results = variables.iter().map(|variable| variable.0.id).collect();
+        self.emit(Stmt::Call { routine, arguments: bindings(values, buffers), results });
+        let can_fail = self.state.borrow().routine_can_fail[routine];
         self.note_failure(can_fail);
-        results.iter().map(|var| var.get()).collect()
+        variables.iter().map(|variable| variable.get()).collect()
     }
 }
