@@ -110,3 +110,31 @@ fn private_arrays_whose_sizes_differ_stay_inside_their_memory() {
     assert!(subject.check_fault(&args(1, 40_000)).contains("sizes must agree"));
     subject.check(&args(5, 5));
 }
+
+/// The host checks the first index. The device checks the second, and then skips the loads.
+#[test]
+fn merged_checks_report_the_access_that_fails() {
+    for index in ["i", "i64(to[i])"] {
+        let loads: String = (0..40).map(|k| format!("s = s * 3 + x[{index} + {k}];\n")).collect();
+        let text =
+            format!("entry f(x: i32[m], to: i32[n]) -> (y: i32[n]) {{ map i in 0..n {{ var s = 0i32; {loads} s }} }}");
+        let subject = Subject::new(&text);
+        let numbers = |count: i32| HostValue::from(HostArray::from_slice(&(0..count).collect::<Vec<_>>()));
+        subject.check(&[numbers(139), numbers(100)]);
+        let message = subject.check_fault(&[numbers(138), numbers(100)]);
+        assert!(message.contains("index 138"), "{message}");
+    }
+}
+
+/// The loop is one kernel with no check left in it, so it must not run once the host's check has failed.
+#[test]
+fn a_check_that_was_left_to_the_host_stops_the_loop_behind_it() {
+    let loads: String = (0..12).map(|k| format!("s = s * 3 + x[p + t + {k}];\n")).collect();
+    let text = format!("entry f(x: i32[m], p: i64) -> (s: i32) {{ var s = x[0]; for t in 0..m - 11 {{ {loads} }} s }}");
+    let subject = Subject::new(&text);
+    let args = |p: i64| [HostArray::from_slice(&[1i32; 100]).into(), p.into()];
+    subject.check(&args(0));
+    for p in [1, 1 << 28, 1 << 40] {
+        assert!(subject.check_fault(&args(p)).contains("out of bounds"));
+    }
+}

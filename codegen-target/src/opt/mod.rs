@@ -24,6 +24,7 @@ mod guarantees;
 mod inline;
 mod invariants;
 mod merge;
+mod merge_checks;
 mod muladd;
 mod outline;
 mod pipeline;

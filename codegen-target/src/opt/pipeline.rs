@@ -9,7 +9,9 @@
 use rustc_hash::FxHashMap;
 
 use super::simplify::{Inputs, Requests, Shape};
-use super::{Strategy, accumulate, collapse, dead, fuse, invariants, merge, muladd, simplify, sizes, unroll};
+use super::{
+    Strategy, accumulate, collapse, dead, fuse, invariants, merge, merge_checks, muladd, simplify, sizes, unroll,
+};
 use crate::ir::{Function, Note, Op, Origin, Value, verify};
 
 /// One rewrite may make room for another. This bounds how often they are tried.
@@ -34,8 +36,9 @@ impl From<bool> for Outcome {
 }
 
 /// Multiply-adds are marked before fusion too, which settles each sum's rounding before the sum can be copied.
-const ENTRY_PASSES: &[Pass] = &[MARK_MULTIPLY_ADDS, REDUCE_LOOPS, RESTRUCTURE, COLLAPSE_RANGES, MARK_MULTIPLY_ADDS];
-const HELPER_PASSES: &[Pass] = &[RESTRUCTURE, MARK_MULTIPLY_ADDS];
+const ENTRY_PASSES: &[Pass] =
+    &[MARK_MULTIPLY_ADDS, REDUCE_LOOPS, RESTRUCTURE, COLLAPSE_RANGES, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
+const HELPER_PASSES: &[Pass] = &[RESTRUCTURE, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
 /// Each round of [`RESTRUCTURE`] runs these up to the first that changes something.
 const RESTRUCTURING_PASSES: &[Pass] = &[MERGE_NESTS, FUSE_PRODUCERS, HOIST_REDUCES, FUSE_SIBLINGS, SPLIT_ARRAYS];
 
@@ -49,6 +52,13 @@ const RESTRUCTURE: Pass = Pass { name: "restructure", run: |context| context.res
 const COLLAPSE_RANGES: Pass = Pass {
     name: "collapse ranges",
     run: |context| collapse::collapse_ranges(context.function, &context.shapes).into(),
+};
+const MERGE_CHECKS: Pass = Pass {
+    name: "merge checks",
+    run: |context| {
+        merge_checks::merge_checks(context.function, &context.shapes, context.inputs.is_none(), context.callees.checks)
+            .into()
+    },
 };
 const MERGE_NESTS: Pass = Pass { name: "merge nests", run: |context| merge::merge_nests(context.function).into() };
 const FUSE_PRODUCERS: Pass = Pass { name: "fuse producers", run: |context| context.fuse_producers() };

@@ -162,19 +162,19 @@ impl<'p> Checker<'_, 'p> {
                 &format!("the field `{}` of `{name}`", field.name),
             )?;
             for (&leaf, of) in value.leaves.iter().zip(&declared.leaves) {
-                leaves.push(self.with_fixed_sizes(leaf, &of.sizes)?);
+                leaves.push(self.with_fixed_sizes(leaf, &of.sizes));
             }
         }
         Ok(Val { shape: Shape::Struct(of, 0), leaves })
     }
 
     /// An array that was checked to have these sizes, copied if they are constant and its own are not.
-    pub fn with_fixed_sizes(&mut self, leaf: Value, sizes: &[Size]) -> Result<Value> {
+    pub fn with_fixed_sizes(&mut self, leaf: Value, sizes: &[Size]) -> Value {
         let fixed = |size: &Size| if let Size::Fixed(size) = size { Some(Extent::Fixed(*size)) } else { None };
         let known = (0..sizes.len()).all(|axis| matches!(self.known_extent(leaf, axis), Extent::Fixed(_)));
         match sizes.iter().map(fixed).collect::<Option<Vec<_>>>() {
-            Some(extents) if !known => Ok(self.tabulate(&extents, |checker, at| checker.scalars_at(leaf, at, &[])[0])),
-            _ => Ok(leaf),
+            Some(extents) if !known => self.tabulate(&extents, |checker, at| checker.scalars_at(leaf, at, &[])[0]),
+            _ => leaf,
         }
     }
 

@@ -75,7 +75,7 @@ impl Checker<'_, '_> {
                     let names = self.size_names(&declared)?;
                     self.conform(&value, &declared, &names, expr.span, "the variable's value")?;
                     for (leaf, of) in value.leaves.iter_mut().zip(&declared.leaves) {
-                        *leaf = self.with_fixed_sizes(*leaf, &of.sizes)?;
+                        *leaf = self.with_fixed_sizes(*leaf, &of.sizes);
                     }
                 }
                 self.declare_pattern(pattern, value, *mutable)

@@ -3,6 +3,7 @@
 mod fusion;
 mod generated;
 mod limits;
+mod merged_checks;
 mod ranges;
 mod rewrites;
 
