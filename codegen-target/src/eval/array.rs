@@ -60,12 +60,9 @@ pub(super) fn write(place: &mut [u8], bits: u64) {
 /// Appends one element of `width` bytes.
 #[inline]
 pub(super) fn push(bytes: &mut Vec<u8>, width: usize, bits: u64) {
-    match width {
-        1 => bytes.push(bits as u8),
-        2 => bytes.extend((bits as u16).to_ne_bytes()),
-        4 => bytes.extend((bits as u32).to_ne_bytes()),
-        _ => bytes.extend(bits.to_ne_bytes()),
-    }
+    let start = bytes.len();
+    bytes.resize(start + width, 0);
+    write(&mut bytes[start..], bits);
 }
 
 /// Makes room for `each` more items for every element of `shape`.
