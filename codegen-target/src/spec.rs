@@ -111,7 +111,7 @@ impl KernelSpec {
         values
     }
 
-    /// The size of the arrays that the kernel reads and writes.
+    /// The whole size of the arrays that the kernel reads and writes. Its footprints may be smaller.
     pub fn bytes(&self) -> Expr {
         let stage = self.stage();
         let inputs = self.captures.iter().map(|(value, home)| (home, self.function.type_of(*value).scalar.bytes()));

@@ -1,70 +1,58 @@
-//! What is known of a body before any schedule: definitions, uses, shapes and code size.
+//! The tables that every other analysis of a kernel or helper starts from: definitions, uses, what the host knows,
+//! shapes and code size.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::code_size::CodeSize;
+use super::cost::Meter;
+use super::shape::{Extent, ShapeRule};
 use crate::host_ir::Expr;
-use crate::ir::{Block, Function, Op, Range, Sink, Stmt, Value};
+use crate::ir::{Function, LoopId, Op, Prim, Range, Sink, Stmt, Value};
 use crate::spec::{KernelSpec, Location};
 
-/// A loop is unrolled if that makes it no longer than this many operations.
-const UNROLLED_SIZE: usize = 1200;
-const UNROLLED_TRIPS: i64 = 32;
-
-/// Names a statement by its address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct StmtKey(usize);
-
-impl From<&Stmt> for StmtKey {
-    fn from(stmt: &Stmt) -> Self {
-        Self(std::ptr::from_ref(stmt).addr())
-    }
-}
-
+/// What is known of the values of one kernel or helper.
 #[derive(Default)]
 pub(crate) struct Facts<'a> {
+    /// The statement that gives each result.
     pub definitions: FxHashMap<Value, &'a Stmt>,
     /// The scalars that the host knows.
     pub host: FxHashMap<Value, Expr>,
     /// The sizes of arrays, except those that a helper is given.
     pub shapes: FxHashMap<Value, Vec<Expr>>,
+    /// How often each value is used, if at all.
     pub uses: FxHashMap<Value, u32>,
-    /// Arrays that are only ever a map's value, and so are written straight to where that goes.
+    /// Arrays that are only ever a map's value, and so are built where that goes, with no copy.
     pub direct: FxHashSet<Value>,
     /// The operations that the body has once its short loops are unrolled.
     pub size: usize,
-    /// How many of a loop's last ranges are unrolled.
-    unrolled: FxHashMap<StmtKey, usize>,
+    unrolled: FxHashMap<LoopId, usize>,
 }
 
 impl<'a> Facts<'a> {
     pub fn of_spec(spec: &'a KernelSpec) -> Self {
+        let stage = spec.stage();
         let mut facts = Self { host: spec.host_values(), ..Self::default() };
-        for (value, home) in &spec.captures {
-            if let Location::Memory(array) = home {
+        for (value, location) in &spec.captures {
+            if let Location::Memory(array) = location {
                 facts.shapes.insert(*value, array.shape.clone());
             }
         }
-        facts.gather(
-            spec.statements(),
-            &spec.stage().results,
-            spec.stage().sink.combiner().map(|combiner| &combiner.block),
-        );
-        if spec.stage().sink == Sink::Map {
-            facts.mark_direct(&spec.stage().body, &spec.stage().results);
+        let mut stmts: Vec<&Stmt> = spec.statements().collect();
+        if let Some(combiner) = stage.sink.combiner() {
+            stmts.extend(&combiner.block.stmts);
+            facts.note_uses(&combiner.block.results);
+        }
+        facts.gather(&spec.function, &stmts, &stage.results);
+        if stage.sink == Sink::Map {
+            facts.mark_direct(&stage.body, &stage.results);
         }
         facts
     }
 
     pub fn of_helper(helper: &'a Function) -> Self {
         let mut facts = Self::default();
-        facts.gather(helper.body.stmts.iter(), &helper.body.results, None);
+        facts.gather(helper, &Vec::from_iter(&helper.body.stmts), &helper.body.results);
         facts
-    }
-
-    fn gather(&mut self, stmts: impl Iterator<Item = &'a Stmt>, results: &[Value], extra: Option<&'a Block>) {
-        self.size = stmts.map(|stmt| self.statement(stmt)).sum();
-        results.iter().for_each(|&value| *self.uses.entry(value).or_default() += 1);
-        self.size += extra.map_or(0, |block| self.block(block));
     }
 
     pub fn constant(&self, value: Value) -> Option<i64> {
@@ -73,125 +61,112 @@ impl<'a> Facts<'a> {
 
     /// The length of a range, if the host knows it.
     pub fn count(&self, range: Range) -> Option<Expr> {
-        let (start, end) = (self.host.get(&range.start)?, self.host.get(&range.end)?);
-        Some(start.binary(crate::Prim::Span, end))
+        let start = self.host.get(&range.start)?;
+        let end = self.host.get(&range.end)?;
+        Some(start.binary(Prim::Span, end))
     }
 
+    /// The length of a range, if it is constant.
     pub fn trips(&self, range: Range) -> Option<i64> {
         self.count(range)?.as_integer()
     }
 
-    /// How many of the statement's last ranges are unrolled.
+    /// How many of the statement's last ranges are unrolled in full.
     pub fn unrolled(&self, stmt: &Stmt) -> usize {
-        self.unrolled.get(&stmt.into()).copied().unwrap_or(0)
+        stmt.loop_id().and_then(|id| self.unrolled.get(&id)).copied().unwrap_or(0)
     }
 
     pub fn is_used(&self, value: Value) -> bool {
         self.uses.contains_key(&value)
     }
 
-    fn block(&mut self, block: &'a Block) -> usize {
-        block.results.iter().for_each(|&value| *self.uses.entry(value).or_default() += 1);
-        block.stmts.iter().map(|stmt| self.statement(stmt)).sum()
+    fn gather(&mut self, function: &Function, stmts: &[&'a Stmt], results: &[Value]) {
+        for stmt in stmts {
+            self.statement(function, stmt);
+        }
+        self.note_uses(results);
+        let mut meter = CodeSize { facts: self, unrolled: FxHashMap::default() };
+        let size = meter.measure(stmts.iter().copied());
+        self.unrolled = meter.unrolled;
+        self.size = size;
     }
 
-    fn statement(&mut self, stmt: &'a Stmt) -> usize {
-        stmt.op.for_each_operand(|value| *self.uses.entry(value).or_default() += 1);
-        self.definitions.extend(stmt.results.iter().map(|&value| (value, stmt)));
-        if let Op::Loop { range, init, body } = &stmt.op {
-            let state = &body.params[usize::from(range.is_some())..];
-            state.iter().zip(init).for_each(|(&param, &init)| self.same_shape(param, init));
+    fn note_uses(&mut self, values: &[Value]) {
+        for &value in values {
+            *self.uses.entry(value).or_default() += 1;
         }
-        let mut size = stmt.op.blocks().map(|block| self.block(block)).sum::<usize>();
-        self.note_results(stmt);
-        let ranges: &[Range] = match &stmt.op {
-            Op::Const(_) => return 0,
-            Op::Sample { coordinates, .. } => return 8 << coordinates.len(),
-            Op::Call { .. } => return 32,
-            Op::Prim(prim, _) if prim.is_approximate() => return 8,
-            Op::Parallel(parallel) if !matches!(parallel.sink, Sink::Scan(_)) => &parallel.ranges,
-            Op::Loop { range: Some(range), body, .. } if !body.has_exit() => std::slice::from_ref(range),
-            _ => &[],
-        };
-        for &range in ranges.iter().rev() {
-            match self.trips(range) {
-                // A body with no operations still finds a place for its results, and stores them.
-                Some(trips) if trips <= UNROLLED_TRIPS && trips as usize * size.max(2) <= UNROLLED_SIZE => {
-                    size = size.max(2) * trips as usize;
-                    *self.unrolled.entry(stmt.into()).or_default() += 1;
+    }
+
+    fn statement(&mut self, function: &Function, stmt: &'a Stmt) {
+        stmt.op.for_each_operand(|value| self.note_uses(&[value]));
+        match &stmt.op {
+            Op::Const(constant) => {
+                self.host.insert(stmt.results[0], Expr::Const(*constant));
+            }
+            Op::Dim { array, axis } if let Some(shape) = self.shapes.get(array) => {
+                self.host.insert(stmt.results[0], shape[*axis].clone());
+            }
+            Op::Loop { init, .. } => {
+                for (&param, first) in stmt.op.loop_state().iter().zip(init) {
+                    if let Some(shape) = self.shapes.get(first) {
+                        self.shapes.insert(param, shape.clone());
+                    }
                 }
-                _ => break,
+            }
+            _ => {}
+        }
+        for block in stmt.op.blocks() {
+            for inner in &block.stmts {
+                self.statement(function, inner);
+            }
+            self.note_uses(&block.results);
+        }
+        for (position, &result) in stmt.results.iter().enumerate() {
+            self.definitions.insert(result, stmt);
+            if function.type_of(result).is_array()
+                && let Some(shape) = self.shape_of_result(function, &stmt.op, position)
+            {
+                self.shapes.insert(result, shape);
             }
         }
-        size + 1
     }
 
-    fn same_shape(&mut self, value: Value, model: Value) {
-        if let Some(shape) = self.shapes.get(&model).cloned() {
-            self.shapes.insert(value, shape);
+    fn shape_of_result(&self, function: &Function, op: &Op, position: usize) -> Option<Vec<Expr>> {
+        let rule = ShapeRule::of(op, position)?;
+        let mut shape = Vec::new();
+        for extent in rule.leading {
+            shape.push(match extent {
+                Extent::Constant(size) => Expr::from(size as i64),
+                // The optimizer has made the ranges of maps and scans start at 0.
+                Extent::Value(size) | Extent::Count(Range { end: size, .. }) => self.host.get(&size)?.clone(),
+            });
         }
-    }
-
-    fn note_results(&mut self, stmt: &Stmt) {
-        let sizes = |facts: &Self, values: &mut dyn Iterator<Item = Value>| -> Option<Vec<Expr>> {
-            values.map(|value| facts.host.get(&value).cloned()).collect()
-        };
-        for (at, &result) in stmt.results.iter().enumerate() {
-            let shape = match &stmt.op {
-                Op::Const(value) => {
-                    self.host.insert(result, Expr::Const(*value));
-                    None
-                }
-                Op::Dim { array, axis } => {
-                    let size = self.shapes.get(array).map(|shape| (result, shape[*axis].clone()));
-                    self.host.extend(size);
-                    None
-                }
-                Op::Update(access, _) => self.shapes.get(&access.array).cloned(),
-                Op::If { then, .. } => self.shapes.get(&then.results[at]).cloned(),
-                Op::Loop { init, .. } => self.shapes.get(&init[at]).cloned(),
-                Op::Literal { shape, .. } => Some(shape.iter().map(|&size| Expr::from(size as i64)).collect()),
-                Op::Reshape { dims, .. } => sizes(self, &mut dims.iter().copied()),
-                Op::Parallel(parallel) if matches!(parallel.sink, Sink::Map | Sink::Scan(_)) => {
-                    let own = self.shapes.get(&parallel.body.results[at]).cloned().unwrap_or_default();
-                    sizes(self, &mut parallel.ranges.iter().map(|range| range.end)).map(|outer| [outer, own].concat())
-                }
-                _ => None,
-            };
-            self.shapes.extend(shape.map(|shape| (result, shape)));
+        if let Some(model) = rule.then_like
+            && function.type_of(model).is_array()
+        {
+            shape.extend_from_slice(self.shapes.get(&model)?);
         }
+        Some(shape)
     }
 
+    /// Finds the direct arrays among the results of a map's body, and among what those are made of in turn.
     fn mark_direct(&mut self, stmts: &[Stmt], results: &[Value]) {
-        let mut wanted: FxHashSet<Value> = results.iter().copied().collect();
+        let mut stored: FxHashSet<Value> = results.iter().copied().collect();
         for stmt in stmts.iter().rev() {
-            let is_direct = |value: &Value| wanted.contains(value) && self.uses.get(value) == Some(&1);
-            let direct: Vec<usize> = (0..stmt.results.len()).filter(|&at| is_direct(&stmt.results[at])).collect();
+            let is_only_stored = |value: &Value| stored.contains(value) && self.uses.get(value) == Some(&1);
+            let positions: Vec<usize> = (0..stmt.results.len()).filter(|&k| is_only_stored(&stmt.results[k])).collect();
             match &stmt.op {
-                Op::Reshape { array, .. } if !direct.is_empty() => drop(wanted.insert(*array)),
+                _ if positions.is_empty() => continue,
+                Op::Reshape { array, .. } => {
+                    stored.insert(*array);
+                }
                 Op::Parallel(parallel) if matches!(parallel.sink, Sink::Map | Sink::Scan(_)) => {
-                    let values: Vec<Value> = direct.iter().map(|&at| parallel.body.results[at]).collect();
-                    self.mark_direct(&parallel.body.stmts, &values);
+                    let elements: Vec<Value> = positions.iter().map(|&k| parallel.body.results[k]).collect();
+                    self.mark_direct(&parallel.body.stmts, &elements);
                 }
                 _ => continue,
             }
-            self.direct.extend(direct.iter().map(|&at| stmt.results[at]));
+            self.direct.extend(positions.iter().map(|&k| stmt.results[k]));
         }
-    }
-
-    /// Whether a statement keeps an array of its own for each element.
-    pub fn holds_array(&self, stmt: &Stmt, function: &Function) -> bool {
-        let is_stored = |value: &Value| function.type_of(*value).is_array() && !self.direct.contains(value);
-        let is_literal =
-            |value: &Value| matches!(self.definitions.get(value), Some(Stmt { op: Op::Literal { .. }, .. }));
-        let mut found = false;
-        stmt.walk(&mut |stmt| {
-            found |= match &stmt.op {
-                Op::Literal { .. } | Op::Reshape { .. } => false,
-                Op::Call { args, .. } => args.iter().any(is_literal),
-                _ => stmt.results.iter().any(is_stored),
-            }
-        });
-        found
     }
 }

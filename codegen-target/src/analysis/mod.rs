@@ -1,17 +1,51 @@
-//! What is known of a kernel before any schedule is chosen.
+//! What can be known of a program without changing it, and of a kernel before any schedule is chosen.
+//!
+//! Four tools are shared by the optimizer, the scheduler and the kernel builder:
+//!
+//! | Module | Has |
+//! |---|---|
+//! | `affine` | the one form of index arithmetic |
+//! | `interval` | the one range analysis |
+//! | `cost` | the one table of costs, and the walk that adds them up |
+//! | `shape` | how a result's shape follows from the operands |
+//!
+//! The rest apply them to a kernel spec. Each starts from its [`Facts`]:
+//!
+//! | Module | Answers |
+//! |---|---|
+//! | `structure`, with `strides`, `inner` and `reuse` | What does a schedule have to work with? |
+//! | `index_ranges` | Which `i64`s fit 32 bits, and for which calls? |
+//! | `footprint`, with `symbolic` | Which part of each array does a box of the axes read and write? |
+//! | `code_size`, `work` | How long is the code, and how long will it run? |
+//! | `cell` | Which atomics can update a histogram's bins? |
 
-mod access;
 mod affine;
-mod bound;
 mod cell;
+mod code_size;
+mod cost;
 mod facts;
+mod footprint;
 mod index_ranges;
+mod inner;
+mod interval;
+mod reuse;
+mod shape;
+mod strides;
 mod structure;
+mod symbolic;
+#[cfg(test)]
+mod tests;
 mod work;
 
-pub(crate) use access::{MemoryAccess, Stride};
 pub(crate) use affine::Affine;
 pub(crate) use cell::{Cell, Update};
-pub(crate) use facts::{Facts, StmtKey};
+pub(crate) use cost::{Cost, Meter};
+pub(crate) use facts::Facts;
+pub use footprint::{AxisRange, Footprint};
 pub(crate) use index_ranges::{INDEX32_LIMIT, IndexRanges, IndexWidth};
-pub(crate) use structure::{Inner, Reused, Structure};
+pub(crate) use inner::Inner;
+pub(crate) use interval::{Interval, Side};
+pub(crate) use reuse::Reused;
+pub(crate) use shape::{Extent, ShapeRule};
+pub(crate) use strides::{MemoryAccess, Stride};
+pub(crate) use structure::Structure;

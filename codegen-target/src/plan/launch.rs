@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use super::generate::Generator;
+use crate::analysis::Footprint;
 use crate::host_ir::{Code, Expr};
 use crate::spec::KernelSpec;
 use crate::{Origin, Table};
@@ -17,9 +18,8 @@ pub struct Launch {
     pub name: String,
     /// The operation's place in the source.
     pub origin: Origin,
-    /// The bytes that it reads and writes, for reporting a rate.
-    pub bytes: Expr,
     generator: Option<Arc<Generator>>,
+    bytes: OnceLock<Expr>,
     choices: OnceLock<Choices>,
 }
 
@@ -60,7 +60,7 @@ impl Launch {
     /// A launch of variants that were written by hand.
     pub fn new(name: &str, origin: Origin, bytes: Expr, variants: Vec<Variant>) -> Self {
         let choices = Choices { variants, passed_over: Vec::new(), reads_status: true };
-        Self { name: name.into(), origin, bytes, generator: None, choices: choices.into() }
+        Self { name: name.into(), origin, bytes: bytes.into(), generator: None, choices: choices.into() }
     }
 
     pub(super) fn lazy(generator: Generator) -> Self {
@@ -68,7 +68,7 @@ impl Launch {
         Self {
             name: spec.name.clone(),
             origin: spec.origin.clone(),
-            bytes: spec.bytes(),
+            bytes: OnceLock::new(),
             generator: Some(Arc::new(generator)),
             choices: OnceLock::new(),
         }
@@ -86,6 +86,16 @@ impl Launch {
     /// Its variants, best first.
     pub fn variants(&self) -> &[Variant] {
         &self.choices().variants
+    }
+
+    /// The part of each array that it reads, and then of each that it writes. A launch written by hand has none.
+    pub fn footprints(&self) -> Vec<Footprint> {
+        self.spec().map(Footprint::of_kernel).unwrap_or_default()
+    }
+
+    /// The bytes of its footprints, for reporting a rate.
+    pub fn bytes(&self) -> &Expr {
+        self.bytes.get_or_init(|| Expr::sum(self.footprints().into_iter().map(|footprint| footprint.bytes)))
     }
 
     /// The variant with this name.

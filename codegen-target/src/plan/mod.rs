@@ -20,6 +20,7 @@ pub use launch::{Launch, PassedOver, Variant};
 use std::sync::Arc;
 
 use crate::Signature;
+pub use crate::analysis::{AxisRange, Footprint};
 pub use crate::host_ir::{
     Argument, ArrayId, Branch, BranchCause, Code, Counter, Dispatch, Expr, Kernel, LaunchId, Listing, Loop, Names,
     Output, Packed, PackedArray, ParameterName, Place, Predictability, Purpose, ScalarId, SlotRead, Step, Variables,

@@ -85,7 +85,7 @@ impl<'a> Run<'a> {
     fn run_variant(&mut self, id: LaunchId, index: usize, variant: Generated<'a>) -> Result<ControlFlow<()>> {
         let position = id.0 as usize;
         let is_profiled = self.stream.context.profiler.is_on();
-        let bytes = if is_profiled { self.size(&self.plan().launches[position].bytes) as u64 } else { 0 };
+        let bytes = if is_profiled { self.size(self.plan().launches[position].bytes()) as u64 } else { 0 };
         let needed = variant.code.variables;
         self.scalars.resize(self.scalars.len().max(needed.scalars as usize), 0i64.into());
         self.arrays.resize(self.arrays.len().max(needed.arrays as usize), None);

@@ -1,0 +1,217 @@
+//! How each value and address of a kernel moves with the indices of its ranges.
+//!
+//! A value's strides are an affine form in the indices, whose coefficients may be unknown. They describe the usual
+//! element, so a clamp or a wrap-around is taken to do nothing. That makes them a guide for choosing a schedule, and no
+//! proof of anything.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Facts;
+use super::affine::{Affine, Coefficient};
+use crate::ir::{Access, Op, Prim, ScalarType, Stmt, Value};
+use crate::spec::KernelSpec;
+
+/// Elements at most this far apart share cache lines and vectors, as the channels of pixels do.
+const MAX_DENSE_STRIDE: u64 = 4;
+
+/// How a value or an address moves when an index goes up by one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stride {
+    Known(i64),
+    /// The same at every step, but known only at run time.
+    Symbolic,
+    Irregular,
+}
+
+impl Coefficient for Stride {
+    const ZERO: Self = Self::Known(0);
+    const ONE: Self = Self::Known(1);
+    const MINUS_ONE: Self = Self::Known(-1);
+
+    fn plus(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Known(a), Self::Known(b)) => Self::Known(a.saturating_add(b)),
+            (Self::Irregular, _) | (_, Self::Irregular) => Self::Irregular,
+            _ => Self::Symbolic,
+        }
+    }
+
+    fn times(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Known(0), _) | (_, Self::Known(0)) => Self::Known(0),
+            (Self::Known(a), Self::Known(b)) => Self::Known(a.saturating_mul(b)),
+            (Self::Irregular, _) | (_, Self::Irregular) => Self::Irregular,
+            _ => Self::Symbolic,
+        }
+    }
+}
+
+impl Stride {
+    /// The stride of a factor that is the same throughout, and may be a constant.
+    pub(super) fn of_invariant(constant: Option<i64>) -> Self {
+        constant.map_or(Self::Symbolic, Self::Known)
+    }
+
+    /// Whether neighbouring elements are close enough to be moved together.
+    pub fn is_dense(self) -> bool {
+        matches!(self, Self::Known(stride) if (1..=MAX_DENSE_STRIDE).contains(&stride.unsigned_abs()))
+    }
+}
+
+/// The stride along each index that something depends on. The constant is always zero.
+pub(super) type Strides = Affine<Value, Stride>;
+
+/// A load from, or a store to, an array of the host.
+#[derive(Clone, Debug)]
+pub(crate) struct MemoryAccess {
+    /// Those of its address, in elements.
+    pub(super) strides: Strides,
+    /// The size of an element.
+    pub bytes: u32,
+    /// How often it runs for one element of the kernel.
+    pub weight: f64,
+    /// The array and the loaded value, unless it is a store.
+    pub load: Option<(Value, Value)>,
+}
+
+impl MemoryAccess {
+    pub fn along(&self, index: Value) -> Stride {
+        self.strides.coefficient(index)
+    }
+
+    pub fn moves_with(&self, index: Value) -> bool {
+        self.along(index) != Stride::ZERO
+    }
+
+    /// Whether some other index than `index` steps through the same neighbouring elements, as a convolution's does.
+    pub fn slides_along(&self, index: Value) -> bool {
+        self.along(index).is_dense()
+            && self.strides.terms.iter().any(|&(other, stride)| other != index && stride.is_dense())
+    }
+}
+
+/// The strides of every value of a kernel.
+pub(super) struct StrideTable<'a> {
+    spec: &'a KernelSpec,
+    facts: &'a Facts<'a>,
+    /// Values that move with no index are left out.
+    strides: FxHashMap<Value, Strides>,
+}
+
+impl<'a> StrideTable<'a> {
+    pub fn new(spec: &'a KernelSpec, facts: &'a Facts<'a>) -> Self {
+        let mut table = Self { spec, facts, strides: FxHashMap::default() };
+        for (index, _) in &spec.stage().axes {
+            table.set(*index, Affine::atom(*index));
+        }
+        for stmt in spec.statements() {
+            let mut inputs = Vec::new();
+            collect_inputs(stmt, facts, &mut inputs);
+            table.statement(stmt, &mut inputs.into_iter());
+        }
+        table
+    }
+
+    pub fn of(&self, value: Value) -> Strides {
+        self.strides.get(&value).cloned().unwrap_or_default()
+    }
+
+    pub fn moves(&self, value: Value) -> bool {
+        self.strides.contains_key(&value)
+    }
+
+    /// The strides of something that depends on all of `values` in no simple way.
+    pub fn irregular(&self, values: impl IntoIterator<Item = Value>) -> Strides {
+        let mut all = Strides::default();
+        for value in values {
+            if let Some(strides) = self.strides.get(&value) {
+                all = all.plus(Stride::Irregular, strides);
+            }
+        }
+        all
+    }
+
+    /// The strides of an element's position in its row-major array.
+    pub fn address(&self, access: &Access) -> Strides {
+        let shape = self.facts.shapes.get(&access.array);
+        let mut address = Strides::default();
+        for (axis, &index) in access.indices.iter().enumerate() {
+            let size = Stride::of_invariant(shape.and_then(|shape| shape[axis].as_integer()));
+            address = self.of(index).plus(size, &address);
+        }
+        address
+    }
+
+    fn set(&mut self, value: Value, strides: Strides) {
+        if !strides.terms.is_empty() {
+            self.strides.insert(value, strides);
+        }
+    }
+
+    /// `inputs` goes on with what [`collect_inputs`] found for this statement.
+    fn statement(&mut self, stmt: &Stmt, inputs: &mut impl Iterator<Item = FxHashSet<Value>>) {
+        let strides = match &stmt.op {
+            Op::Prim(prim, args) => self.primitive(*prim, args),
+            op if op.blocks().next().is_some() => self.irregular(inputs.next().expect("its inputs were collected")),
+            _ => self.irregular(stmt.inputs()),
+        };
+        for (&index, range) in stmt.op.indices().iter().zip(stmt.op.ranges()) {
+            self.set(index, Affine::atom(index).plus(Stride::ONE, &self.of(range.start)));
+        }
+        for &value in stmt.op.loop_state().iter().chain(&stmt.results) {
+            self.set(value, strides.clone());
+        }
+        for inner in stmt.op.blocks().flat_map(|block| &block.stmts) {
+            self.statement(inner, inputs);
+        }
+    }
+
+    fn primitive(&self, prim: Prim, args: &[Value]) -> Strides {
+        let left = args[0];
+        let right = args[args.len() - 1];
+        let scaled = |value, factor| self.of(value).times(Stride::of_invariant(self.facts.constant(factor)));
+        match prim {
+            _ if self.spec.function.type_of(left).scalar != ScalarType::I64 => self.irregular(args.iter().copied()),
+            Prim::Add => self.of(left).plus(Stride::ONE, &self.of(right)),
+            Prim::Sub => self.of(left).minus(&self.of(right)),
+            Prim::Neg => self.of(left).times(Stride::MINUS_ONE),
+            Prim::Mul if !self.moves(right) => scaled(left, right),
+            Prim::Mul if !self.moves(left) => scaled(right, left),
+            // Away from the edges, a clamp does nothing, and neither does a wrap-around at a size.
+            Prim::Min | Prim::Max if !self.moves(right) => self.of(left),
+            Prim::Min | Prim::Max if !self.moves(left) => self.of(right),
+            Prim::Rem if !self.moves(right) && self.facts.constant(right).is_none() => self.of(left),
+            _ => self.irregular(args.iter().copied()),
+        }
+    }
+}
+
+/// For each branch, loop and parallel operation in a statement, outer ones first: the values that it reads from around
+/// it, apart from the host's scalars. A loop's state needs them before its body is walked.
+///
+/// Each set is made from those directly inside it, so that no statement is visited once for every level around it.
+fn collect_inputs(stmt: &Stmt, facts: &Facts<'_>, sets: &mut Vec<FxHashSet<Value>>) {
+    if stmt.op.blocks().next().is_none() {
+        return;
+    }
+    let position = sets.len();
+    sets.push(FxHashSet::default());
+    let mut inputs = FxHashSet::default();
+    stmt.op.for_each_operand(|value| _ = inputs.insert(value));
+    for block in stmt.op.blocks() {
+        inputs.extend(&block.results);
+        for inner in &block.stmts {
+            let inner_position = sets.len();
+            collect_inputs(inner, facts, sets);
+            match sets.get(inner_position) {
+                Some(inner_inputs) => inputs.extend(inner_inputs),
+                None => inner.op.for_each_operand(|value| _ = inputs.insert(value)),
+            }
+        }
+        for defined in block.params.iter().chain(block.stmts.iter().flat_map(|inner| &inner.results)) {
+            inputs.remove(defined);
+        }
+    }
+    inputs.retain(|value| !facts.host.contains_key(value));
+    sets[position] = inputs;
+}
