@@ -12,8 +12,34 @@ pub(crate) enum ShuffleKind {
     AmdPermute,
 }
 
-/// The group size that suits most GPUs: enough lanes to hide latency, and few enough to fit any kernel's registers.
+/// The group size that suits most GPUs: enough lanes to hide latency, and few enough to fit any kernel's registers. The
+/// times for an H100 in `docs/performance.md` are with it.
 const USUAL_GROUP: u32 = 256;
+
+/// No device has more compute units. It keeps products of them and groups within 32 bits.
+const MOST_CORES: u32 = 4096;
+/// Some drivers report their global memory as local memory, of which no schedule uses more than this.
+const MOST_LOCAL_BYTES: u64 = 1 << 20;
+/// Drivers report lines of 0 bytes to whole pages. Real ones lie between these.
+const LEAST_LINE_BYTES: u32 = 32;
+const MOST_LINE_BYTES: u32 = 128;
+/// The longest vector of OpenCL C.
+pub(crate) const MOST_VECTOR: u32 = 16;
+/// The vector where the driver prefers none. On an H100, it made a map of bytes 2.6 times as fast as scalars did.
+const DEFAULT_VECTOR_BYTES: u32 = 16;
+/// The largest array in private memory: on a CPU's stack, and in a GPU's registers or spills. They are guesses.
+const CPU_PRIVATE_BYTES: i64 = 32 << 10;
+const GPU_PRIVATE_BYTES: i64 = 1 << 10;
+/// The warps that keep a compute unit busy: half of what an H100's can hold. A guess for other devices.
+const WARPS_PER_CORE: u32 = 32;
+/// Even where warps are narrower, so many work-items side by side fill 32 bytes with 4-byte elements.
+const LEAST_WARP: u32 = 8;
+
+/// The length of a vector, and the parameter of the target that says so.
+pub(crate) struct VectorWidth {
+    pub elements: u32,
+    pub source: String,
+}
 
 pub(crate) struct Machine<'a> {
     pub target: &'a Target,
@@ -32,7 +58,8 @@ pub(crate) struct Machine<'a> {
     pub fast_math: bool,
 }
 
-fn floor_power_of_two(value: u32) -> u32 {
+/// The largest power of two that is at most `value`, or 1.
+pub(crate) fn floor_power_of_two(value: u32) -> u32 {
     1 << value.max(1).ilog2()
 }
 
@@ -47,24 +74,33 @@ fn kind(scalar: ScalarType) -> NumberKind {
     }
 }
 
+fn shuffle_of(target: &Target) -> Option<ShuffleKind> {
+    let can = target.capabilities();
+    if target.is_cpu() || !target.lane_width().is_power_of_two() {
+        None
+    } else if can.ptx {
+        Some(ShuffleKind::Ptx)
+    } else if can.sub_groups && target.lane_width() > 2 {
+        // Narrower shuffles gain nothing, and meet `Defect::ShuffleInTinyGroups`.
+        Some(ShuffleKind::SubGroups)
+    } else if can.amd_permute {
+        Some(ShuffleKind::AmdPermute)
+    } else {
+        None
+    }
+}
+
 impl<'a> Machine<'a> {
     pub fn new(target: &'a Target, fast_math: bool) -> Self {
-        let (can, is_cpu) = (target.capabilities(), target.is_cpu());
-        let ways = [
-            (can.ptx, ShuffleKind::Ptx),
-            // Narrower shuffles gain nothing, and meet `Defect::ShuffleInTinyGroups`.
-            (can.sub_groups && target.lane_width() > 2, ShuffleKind::SubGroups),
-            (can.amd_permute, ShuffleKind::AmdPermute),
-        ];
-        let shuffle = ways.into_iter().find_map(|(has, way)| has.then_some(way));
+        let is_cpu = target.is_cpu();
         Self {
             target,
             is_cpu,
-            cores: target.compute_units().clamp(1, 4096),
+            cores: target.compute_units().clamp(1, MOST_CORES),
             lane_width: floor_power_of_two(target.lane_width()),
             group: if is_cpu { 1 } else { floor_power_of_two(target.group_limit().min(USUAL_GROUP)) },
-            shuffle: shuffle.filter(|_| !is_cpu && target.lane_width().is_power_of_two()),
-            line_bytes: floor_power_of_two(target.cache_line_bytes().clamp(32, 128)),
+            shuffle: shuffle_of(target),
+            line_bytes: floor_power_of_two(target.cache_line_bytes().clamp(LEAST_LINE_BYTES, MOST_LINE_BYTES)),
             fma: target.has_fma(),
             int64: target.has_int64(),
             big_endian: target.is_big_endian(),
@@ -77,21 +113,27 @@ impl<'a> Machine<'a> {
         Self { shuffle: None, ..*self }
     }
 
-    /// The elements of a vector, and the parameter that says so.
-    pub fn vector(&self, scalar: ScalarType) -> (u32, String) {
-        let (kind, bytes) = (kind(scalar), scalar.bytes() as u32);
-        let (preferred, name) = (self.target.preferred_width(kind), kind.name());
-        let (width, source) = match self.target.native_width(kind).filter(|&native| self.is_cpu && native > 1) {
-            _ if preferred > 1 => (preferred, format!("preferred_vector_width.{name} = {preferred}")),
-            Some(native) => (native, format!("native_vector_width.{name} = {native}")),
-            None => (16 / bytes, format!("16 bytes, as preferred_vector_width.{name} = 1 may be overruled")),
-        };
-        (floor_power_of_two(width.min(16)), source)
+    pub fn vector(&self, scalar: ScalarType) -> VectorWidth {
+        let kind = kind(scalar);
+        let name = kind.name();
+        let width =
+            |elements: u32, source| VectorWidth { elements: floor_power_of_two(elements.min(MOST_VECTOR)), source };
+        if let preferred @ 2.. = self.target.preferred_width(kind) {
+            return width(preferred, format!("preferred_vector_width.{name} = {preferred}"));
+        }
+        // Intel's CPU driver prefers scalars, which it vectorizes across work-items. Groups of one rule that out.
+        if let Some(native @ 2..) = self.target.native_width(kind)
+            && self.is_cpu
+        {
+            return width(native, format!("native_vector_width.{name} = {native}"));
+        }
+        let source = format!("{DEFAULT_VECTOR_BYTES} bytes, as preferred_vector_width.{name} = 1 may be overruled");
+        width(DEFAULT_VECTOR_BYTES / scalar.bytes() as u32, source)
     }
 
     /// How many vectors a CPU's registers hold. AVX-512 and 64-bit Arm have 32; SSE, AVX and 32-bit Arm have 16.
     pub fn vector_registers(&self) -> u32 {
-        let is_avx = self.vector(F32).0 == 8;
+        let is_avx = self.vector(F32).elements == 8;
         let is_sse = self.target.has_defect(Defect::SixteenNarrowRegisters);
         if is_avx || is_sse || self.target.address_bits() == 32 { 16 } else { 32 }
     }
@@ -108,17 +150,21 @@ impl<'a> Machine<'a> {
 
     /// Whether a CPU's registers hold eight words, so that one instruction can put them in any order.
     pub fn shuffles_eight_lanes(&self) -> bool {
-        self.vector(F32).0 >= 8
+        self.vector(F32).elements >= 8
     }
 
     /// The largest array that a work-item keeps in private memory.
     pub fn private_bytes(&self) -> i64 {
-        if self.is_cpu { 32 << 10 } else { 1 << 10 }
+        if self.is_cpu { CPU_PRIVATE_BYTES } else { GPU_PRIVATE_BYTES }
     }
 
     /// The group for a kernel that needs few registers.
     pub fn largest_group(&self) -> u32 {
         floor_power_of_two(self.target.group_limit().min(4 * USUAL_GROUP))
+    }
+
+    pub fn has_64_bit_atomics(&self) -> bool {
+        self.int64 && self.target.has_extension("cl_khr_int64_base_atomics")
     }
 
     /// Whether one instruction adds a float to global memory.
@@ -134,6 +180,16 @@ impl<'a> Machine<'a> {
 
     /// The work-items that keep a GPU busy.
     pub fn full_load(&self) -> u32 {
-        self.cores * 32 * self.lane_width.max(8)
+        self.cores * WARPS_PER_CORE * self.warp()
+    }
+
+    /// The work-items of a GPU that are worth putting side by side.
+    pub fn warp(&self) -> u32 {
+        self.lane_width.max(LEAST_WARP)
+    }
+
+    /// The local memory that a group may use.
+    pub fn local_bytes(&self) -> u32 {
+        self.target.local_mem_bytes().min(MOST_LOCAL_BYTES) as u32
     }
 }

@@ -5,8 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
 use cltailor::clinfo::Target;
-use cltailor::codegen::plan::Plan;
-use cltailor::codegen::{Options, Scalar, Tuned, specialize};
+use cltailor::codegen::plan::{Plan, VariantKind};
+use cltailor::codegen::{Options, Scalar, specialize};
 use cltailor::runtime::{Device, Error};
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
@@ -53,7 +53,7 @@ struct Trial {
 fn describe_schedules(plan: &Plan) -> String {
     let mut text = String::new();
     for launch in &plan.launches {
-        for variant in launch.variants().iter().filter(|variant| variant.name.starts_with(Tuned::VARIANT)) {
+        for variant in launch.variants().iter().filter(|variant| variant.kind == VariantKind::Tuned) {
             text += &format!("{}: {}={}\n", variant.name, launch.name, variant.table.to_toml());
         }
     }
@@ -86,9 +86,10 @@ impl Trial {
         Ok(options)
     }
 
-    /// Gives the names of the variants that ran.
+    /// Gives the rules of thumb whose variants ran. A random schedule counts as `tuned`.
     fn run(&self, case: &Case) -> Result<Vec<String>, Failure> {
         let mut variants = Vec::new();
+        let mut rules = Vec::new();
         let mut subject = self.describe(case, "");
         doing(subject.clone());
         let run = || {
@@ -96,7 +97,10 @@ impl Trial {
             subject = self.describe(case, &describe_schedules(entry.plan().unwrap()));
             doing(subject.clone());
             let results = call(&entry, &case.args)?;
-            variants.extend(results.variants().map(|(launch, variant)| (launch.to_owned(), variant.to_owned())));
+            for (launch, variant) in results.variants() {
+                rules.push(entry.plan().unwrap().launch(launch).unwrap().variant(variant).unwrap().rule.to_owned());
+                variants.push((launch.to_owned(), variant.to_owned()));
+            }
             results.to_host()
         };
         let outcome = catch_unwind(AssertUnwindSafe(run));
@@ -114,7 +118,7 @@ impl Trial {
         };
         match case.difference(&outcome) {
             Some(difference) => fail("wrong", format!("{difference}\nvariants: {variants:?}")),
-            None => Ok(variants.into_iter().map(|(_, variant)| variant).collect()),
+            None => Ok(rules),
         }
     }
 
@@ -162,8 +166,7 @@ fn devices_agree_with_the_evaluator() {
     let agreements = check_each(|| seeds(16).collect(), check);
     let mut launches: BTreeMap<&str, usize> = BTreeMap::new();
     for variant in agreements.iter().flat_map(|agreement| &agreement.variants) {
-        let name = if variant.starts_with(Tuned::VARIANT) { "a random schedule" } else { variant };
-        *launches.entry(name).or_default() += 1;
+        *launches.entry(variant).or_default() += 1;
     }
     let by_failing = agreements.iter().filter(|agreement| agreement.by_failing).count();
     println!("{by_failing} of them agree by failing as they should\nlaunches by variant: {launches:?}");

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use cltailor::codegen::plan::{Launch, Plan};
-use cltailor::codegen::{Factors, Method, Table, Tuned};
+use cltailor::codegen::{Factors, Family, Method, Table, Tuned};
 use fastrand::Rng;
 
 /// The tables offered for each launch. A call takes the first that is legal and whose guards hold.
@@ -18,21 +18,60 @@ fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-/// Sets one field to a value that may be far from what the heuristics and the tuner would try.
-fn set_any_field(table: &mut Table, rng: &mut Rng) {
+/// A field of a table that holds a number or a method. The tuner's steps set the flags.
+#[derive(Clone, Copy)]
+enum Field {
+    Vector,
+    Unroll,
+    Serial,
+    Lanes,
+    Group,
+    Stage,
+    Window,
+    Method,
+    Replicas,
+    Slots,
+    Keys,
+}
+
+/// The fields that a launch's families of schedules read, with those that matter most repeated.
+fn fields_of(launch: &Launch) -> Vec<Field> {
+    let variants = launch.variants();
+    let mut fields = vec![Field::Vector, Field::Vector, Field::Unroll, Field::Unroll];
+    if variants.iter().any(|variant| variant.table.group > 1) {
+        fields.extend([Field::Lanes, Field::Group]);
+    }
+    fields.extend(match variants.last().unwrap().family().unwrap() {
+        Family::HistPrivate => &[Field::Method, Field::Method, Field::Replicas, Field::Slots, Field::Keys][..],
+        Family::SortBuckets => &[Field::Method, Field::Method, Field::Slots, Field::Keys],
+        Family::SimdScanTwoPasses => &[Field::Serial],
+        Family::SimtScanTwoPasses => &[Field::Stage],
+        _ => &[Field::Serial, Field::Serial, Field::Stage, Field::Window],
+    });
+    fields
+}
+
+/// Sets a field to a value that may be far from what the rules of thumb and the tuner would try.
+fn set_at_random(table: &mut Table, field: Field, rng: &mut Rng) {
     let axis = rng.usize(..=table.axes.len());
     let factors = table.axes.get_mut(axis).unwrap_or(&mut table.inner);
-    match rng.u32(..14) {
-        0 | 1 => factors.vector = pick(rng, &[1, 2, 4, 8, 16]),
-        2..=4 => factors.unroll = pick(rng, &[1, 2, 3, 5, 7, 8]),
-        5 | 6 => factors.serial = pick(rng, &[0, 1, 2, 3, 10, 100, 1000]),
-        7 => factors.lanes = pick(rng, &[1, 2, 8, 32, 64]),
-        8 => table.group = pick(rng, &[1, 2, 12, 24, 32, 96, 128]),
-        9 => table.stage = pick(rng, &[0, 1, 3, 4, 32]),
-        10 => table.window = pick(rng, &[0, 1]),
-        11 => table.binning.method = pick(rng, &METHODS),
-        12 => table.binning.replicas = pick(rng, &[0, 1, 2, 3, 8, 16]),
-        _ => (table.binning.slots, table.binning.keys) = (pick(rng, &[2, 64, 100, 1024]), pick(rng, &[1, 3, 4, 7])),
+    match field {
+        Field::Vector => factors.vector = pick(rng, &[1, 2, 4, 8, 16]),
+        Field::Unroll => factors.unroll = pick(rng, &[1, 2, 3, 5, 7, 8]),
+        Field::Serial => factors.serial = pick(rng, &[0, 1, 2, 3, 10, 100, 1000]),
+        Field::Lanes => factors.lanes = pick(rng, &[1, 2, 8, 32, 64]),
+        Field::Group => table.group = pick(rng, &[1, 2, 12, 24, 32, 96, 128]),
+        Field::Stage => table.stage = pick(rng, &[0, 1, 3, 4, 32]),
+        Field::Window => table.window = pick(rng, &[0, 1]),
+        Field::Method => {
+            table.binning.method = pick(rng, &METHODS);
+            // Another method has other numbers, which are not legal at their defaults.
+            set_at_random(table, Field::Slots, rng);
+            set_at_random(table, Field::Keys, rng);
+        }
+        Field::Replicas => table.binning.replicas = pick(rng, &[0, 1, 2, 3, 8, 16]),
+        Field::Slots => table.binning.slots = pick(rng, &[2, 64, 100, 1024]),
+        Field::Keys => table.binning.keys = pick(rng, &[1, 3, 4, 7]),
     }
 }
 
@@ -45,14 +84,14 @@ fn instances(table: &Table, has_simd: bool) -> u32 {
 /// A few random steps from the table of one of the launch's own variants.
 fn random_table(launch: &Launch, has_simd: bool, rng: &mut Rng) -> Table {
     let start = &launch.variants()[rng.usize(..launch.variants().len())].table;
+    let fields = fields_of(launch);
     let mut table = start.clone();
     for _ in 0..rng.u32(1..5) {
         let mut next = table.clone();
         if rng.bool() {
-            set_any_field(&mut next, rng);
-        } else {
-            let others = Vec::from_iter(table.neighbours().into_iter().filter(|other| *other != table));
-            next = rng.choice(others).unwrap();
+            set_at_random(&mut next, pick(rng, &fields), rng);
+        } else if let Some(neighbour) = rng.choice(launch.neighbours(&table)) {
+            next = neighbour.table;
         }
         if instances(&next, has_simd) <= MOST_INSTANCES.max(instances(start, has_simd)) {
             table = next;

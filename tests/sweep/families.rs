@@ -1,50 +1,64 @@
-//! Keeps count of the families of schedules, so that none goes untested.
+//! Keeps count of the families of schedules and the rules of thumb that ran, so that none goes untested.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
-use cltailor::codegen::plan::Launch;
+use cltailor::codegen::Family;
+use cltailor::codegen::plan::{Launch, Variant, VariantKind};
 use serde::{Deserialize, Serialize};
 
-/// The variants that are made in the same way, whatever their numbers.
+/// Variants that have something in common, of which the sweep must run at least one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Family {
-    pub is_cpu: bool,
-    /// The keyword of the operation. A flat `reduce` counts as a `map`, whose schedules it shares.
-    pub operation: String,
-    /// The variant's name, with `N` for each number.
-    pub name: String,
+pub enum Class {
+    /// Those of one family of schedules.
+    Family(String),
+    /// Those that one rule of thumb proposes.
+    Rule(Operation, String),
+    /// Those that are aligned, wide or the like in the same way, whatever their rule.
+    Qualified(Operation, String),
 }
 
-impl Family {
-    pub fn of(is_cpu: bool, launch: &Launch, variant: &str) -> Self {
-        let keyword = launch.name.trim_end_matches(|letter: char| letter.is_ascii_digit());
-        let mut name = String::new();
-        for letter in variant.chars() {
-            if !letter.is_ascii_digit() {
-                name.push(letter);
-            } else if !name.ends_with('N') {
-                name.push('N');
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Operation {
+    is_cpu: bool,
+    /// A whole `reduce` counts as a `map`, whose schedules it shares.
+    keyword: String,
+}
+
+impl Class {
+    pub fn all_of(is_cpu: bool, launch: &Launch, variant: &Variant) -> Vec<Self> {
+        let keyword = launch.name.trim_end_matches(|letter: char| letter.is_ascii_digit()).replace("reduce", "map");
+        let operation = Operation { is_cpu, keyword };
+        let mut classes = vec![
+            Self::Family(variant.family().unwrap().to_string()),
+            Self::Rule(operation.clone(), variant.rule.into()),
+        ];
+        let qualities = [
+            ("aligned", variant.table.aligned),
+            ("at any offset", variant.takes_any_offset),
+            ("split", variant.table.split),
+            ("wide", variant.kind == VariantKind::WideIndices),
+        ];
+        let held = Vec::from_iter(qualities.iter().filter(|(_, holds)| *holds).map(|(word, _)| *word));
+        if !held.is_empty() {
+            classes.push(Self::Qualified(operation, held.join(", ")));
+        }
+        classes
+    }
+
+    fn is_for_cpu(&self) -> bool {
+        matches!(self, Self::Rule(operation, _) | Self::Qualified(operation, _) if operation.is_cpu)
+    }
+}
+
+impl fmt::Display for Class {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Family(family) => f.write_str(family),
+            Self::Rule(operation, words) | Self::Qualified(operation, words) => {
+                write!(f, "{} {}: {words}", if operation.is_cpu { "CPU" } else { "GPU" }, operation.keyword)
             }
         }
-        Self { is_cpu, operation: keyword.replace("reduce", "map"), name }
-    }
-
-    /// The same, without what follows a comma, such as `aligned` or `wide`.
-    pub fn broadened(&self) -> Self {
-        Self { name: self.name.split(", ").next().unwrap().into(), ..self.clone() }
-    }
-
-    /// What the operation's variants with the same words after a comma have in common.
-    pub fn qualifiers(&self) -> Option<Self> {
-        let (_, qualifiers) = self.name.split_once(", ")?;
-        Some(Self { name: format!("any, {qualifiers}"), ..self.clone() })
-    }
-}
-
-impl fmt::Display for Family {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}: {}", if self.is_cpu { "CPU" } else { "GPU" }, self.operation, self.name)
     }
 }
 
@@ -53,15 +67,15 @@ impl fmt::Display for Family {
 pub struct Coverage {
     /// The case and the variant.
     pub label: String,
-    pub family: Family,
+    pub classes: Vec<Class>,
     pub runs: usize,
 }
 
-/// Families that only some kinds of program have. Naming them makes sure that the sweep keeps such programs.
-const CPU_MAPS: &str = "split; long ranges; short ranges; vectors; vectors along axis N; unrolled vectors; \
-    transposed rows; packed tiles; register tiles; transposed tiles; stencil tiles; blocks of rows; narrow by N; scalar";
-const GPU_MAPS: &str = "split; a group each; lanes each; a few lanes each; one large group; rows up to N; \
-    runs of short ranges; split columns; split narrow columns; columns; tiles of N; split tiles; single; \
+/// Rules that only some kinds of program have. Naming them makes sure that the sweep keeps such programs.
+const CPU_MAPS: &str = "split; long ranges; short ranges; vectors; vectors along another axis; unrolled vectors; \
+    transposed rows; packed tiles; register tiles; transposed tiles; stencil tiles; blocks of rows; narrow columns; scalar";
+const GPU_MAPS: &str = "split; a group each; lanes each; a few lanes each; one large group; rows in registers; \
+    runs of short ranges; split columns; split narrow columns; columns; staged tiles; split tiles; single; \
     one element each; few elements; vectors; transposed tiles; register tiles; stencil tiles; squares; \
     columns of samples; images; long ranges in parts; small groups; portable";
 
@@ -74,29 +88,26 @@ const EXPECTED: &[(bool, &str, &str)] = &[
     (true, "hist", "replicated; private"),
     (true, "sort", "serial; buckets"),
     (false, "map", GPU_MAPS),
-    (false, "scatter", "vectors; windows of vectors"),
+    (false, "scatter", "vectors; windows"),
     (false, "scan", "one group; two passes"),
     (false, "filter", "one group; two passes"),
     (false, "hist", "own tables; local; cached; private; passes"),
     (false, "sort", "compare; passes; sweep"),
 ];
 
-/// Fails unless every family in `offered` ran, and every expected one. A CPU's count only with `has_cpu`.
-pub fn assert_all_ran(offered: &BTreeSet<Family>, ran: &BTreeSet<Family>, has_cpu: bool) {
-    let broad: BTreeSet<Family> = ran.iter().map(Family::broadened).collect();
-    let mut missing = Vec::new();
-    for family in offered {
-        if (has_cpu || !family.is_cpu) && !ran.contains(family) && !broad.contains(family) {
-            missing.push(family.to_string());
-        }
+/// Fails unless every class in `offered` ran, and every expected one. A CPU's count only with `has_cpu`.
+pub fn assert_all_ran(mut offered: BTreeSet<Class>, ran: &BTreeSet<Class>, has_cpu: bool) {
+    for &(is_cpu, keyword, rules) in EXPECTED {
+        let operation = Operation { is_cpu, keyword: keyword.into() };
+        offered.extend(rules.split("; ").map(|rule| Class::Rule(operation.clone(), rule.into())));
     }
-    for &(is_cpu, operation, names) in EXPECTED {
-        for name in names.split("; ") {
-            let family = Family { is_cpu, operation: operation.into(), name: name.into() };
-            if (has_cpu || !is_cpu) && !broad.contains(&family) {
-                missing.push(family.to_string());
-            }
-        }
+    if has_cpu {
+        // A look-back needs lanes that exchange values, so it counts only where the device offers it.
+        let families = Family::ALL.iter().filter(|&&family| family != Family::SimtScanLookBack);
+        offered.extend(families.map(|family| Class::Family(family.to_string())));
+    } else {
+        offered.retain(|class| !class.is_for_cpu());
     }
-    assert!(missing.is_empty(), "these families of schedules never ran: {missing:#?}");
+    let missing = Vec::from_iter(offered.difference(ran).map(Class::to_string));
+    assert!(missing.is_empty(), "no variant of these classes ran: {missing:#?}");
 }

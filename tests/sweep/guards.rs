@@ -1,6 +1,6 @@
 //! Finds the calls that each variant of a launch takes, without running anything.
 
-use cltailor::codegen::plan::{Expr, Place, Plan, Step};
+use cltailor::codegen::plan::{Expr, Guard, Place, Plan, Step};
 use cltailor::codegen::{Element, Scalar, ScalarType};
 
 use crate::arguments::Layout;
@@ -40,7 +40,7 @@ pub fn holding(plan: &Plan, layout: &Layout) -> Vec<bool> {
             Step::Let(scalar, value) => host.scalars[scalar.0 as usize] = host.value(value),
             Step::Share(copy, original) => host.offsets[copy.0 as usize] = host.offsets[original.0 as usize],
             Step::Launch(launch) => {
-                let all_hold = |guards: &[Expr]| guards.iter().all(|guard| host.value(guard).bits() != 0);
+                let all_hold = |guards: &[Guard]| guards.iter().all(|guard| host.value(&guard.condition).bits() != 0);
                 return plan.launches[launch.0 as usize]
                     .variants()
                     .iter()

@@ -111,7 +111,7 @@ fn check(case: &Case) -> Result<(), String> {
     let expected = program.evaluate(None, &args).unwrap();
     let plan = case.machine.plan(&program, &Options::default());
     let variants = plan.launches[0].variants();
-    let usual = variants.iter().find(|variant| ["one element each", "vectors", "scalar"].contains(&&*variant.name));
+    let usual = variants.iter().find(|variant| ["one element each", "vectors", "scalar"].contains(&variant.rule));
     for variant in [usual.unwrap(), variants.last().unwrap()] {
         doing(format!("the last to run was `{}` of\n{program}", variant.name));
         let results = call(&load_variant(&plan, &variant.name), &args).and_then(|results| results.to_host());

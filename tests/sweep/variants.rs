@@ -5,14 +5,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cltailor::codegen::plan::{Launch, Plan};
+use cltailor::codegen::plan::{Launch, Plan, Variant};
 use cltailor::codegen::{HostValue, Options, Program, ScalarType};
 use cltailor::runtime::{Argument, Entry, Error, Value};
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
 use crate::arguments::{Layout, spoil};
-use crate::families::{Coverage, Family, assert_all_ran};
+use crate::families::{Class, Coverage, assert_all_ran};
 use crate::guards;
 use crate::programs::{TEMPLATES, Template};
 use crate::support::processes::{check_each, doing};
@@ -114,8 +114,8 @@ impl Subject {
         &self.plan.launches[0]
     }
 
-    fn family(&self, variant: &str) -> Family {
-        Family::of(self.is_cpu, self.launch(), variant)
+    fn classes(&self, variant: &Variant) -> Vec<Class> {
+        Class::all_of(self.is_cpu, self.launch(), variant)
     }
 }
 
@@ -141,9 +141,13 @@ fn check(case: &Case) -> Result<Vec<Coverage>, String> {
         if case.only.as_ref().is_some_and(|only| !only.contains(&variant.name)) {
             continue;
         }
+        // The runtime passes over code that is past the device's limits, and so does the sweep.
+        if variant.code().is_err() {
+            continue;
+        }
         let layouts = reach.choose(case.effort, &mut Rng::with_seed(case.element as u64));
-        let family = subject.family(&variant.name);
-        coverage.push(Coverage { label: case.label(&variant.name), family, runs: layouts.len() });
+        let classes = subject.classes(variant);
+        coverage.push(Coverage { label: case.label(&variant.name), classes, runs: layouts.len() });
         for layout in layouts {
             runs.entry(layout).or_default().push(entries.len());
         }
@@ -199,7 +203,7 @@ fn whole_cases() -> Vec<Case> {
     cases
 }
 
-/// The variant that stands for a family in the quick sweep. The least is the best.
+/// The variant that stands for a class in the quick sweep. The least is the best.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Candidate {
     is_never_selected: bool,
@@ -211,21 +215,22 @@ struct Candidate {
     variant: String,
 }
 
-/// The cheapest variant of each broad family, and of each qualifier. It adds the families that it sees to `offered`.
-fn quick_cases(offered: &mut BTreeSet<Family>) -> Vec<Case> {
+/// The cheapest variant of each class. It adds the classes that it sees to `offered`.
+fn quick_cases(offered: &mut BTreeSet<Class>) -> Vec<Case> {
     let mut cases = Vec::new();
     for template in templates() {
         cases.push(Case::new(template, template.types[0], false, Machine::Cpu, QUICK));
         cases.extend(on_other_machines(template, QUICK));
     }
-    let mut candidates: BTreeMap<Family, Vec<Candidate>> = BTreeMap::new();
+    let mut candidates: BTreeMap<Class, Vec<Candidate>> = BTreeMap::new();
     for (at, case) in cases.iter().enumerate() {
         let subject = Subject::of(case);
         for (variant, reach) in subject.launch().variants().iter().zip(&subject.reaches) {
-            let family = subject.family(&variant.name);
-            offered.insert(family.broadened());
+            let Ok(code) = variant.code() else { continue };
+            let classes = subject.classes(variant);
+            offered.extend(classes.iter().filter(|class| !matches!(class, Class::Qualified(..))).cloned());
             let Some(least) = reach.selecting.first().or(reach.allowed.first()) else { continue };
-            let sources = variant.code().into_iter().flat_map(|code| &code.kernels).map(|kernel| &kernel.source);
+            let sources = code.kernels.iter().map(|kernel| &kernel.source);
             let candidate = Candidate {
                 is_never_selected: reach.selecting.is_empty(),
                 work: least.work.max(QUICK.modest_work),
@@ -233,8 +238,8 @@ fn quick_cases(offered: &mut BTreeSet<Family>) -> Vec<Case> {
                 case: at,
                 variant: variant.name.clone(),
             };
-            for key in family.qualifiers().into_iter().chain([family.broadened()]) {
-                candidates.entry(key).or_default().push(candidate.clone());
+            for class in classes {
+                candidates.entry(class).or_default().push(candidate.clone());
             }
         }
     }
@@ -245,18 +250,18 @@ fn quick_cases(offered: &mut BTreeSet<Family>) -> Vec<Case> {
     cases
 }
 
-/// Says what ran, and fails if a family did not.
-fn conclude(mut offered: BTreeSet<Family>, coverage: Vec<Vec<Coverage>>, has_cpu: bool) {
+/// Says what ran, and fails if a class did not.
+fn conclude(mut offered: BTreeSet<Class>, coverage: Vec<Vec<Coverage>>, has_cpu: bool) {
     let (reached, unreached): (Vec<_>, Vec<_>) = coverage.into_iter().flatten().partition(|variant| variant.runs > 0);
-    offered.extend(unreached.iter().map(|variant| variant.family.clone()));
-    let ran: BTreeSet<Family> = reached.iter().map(|variant| variant.family.clone()).collect();
+    offered.extend(unreached.iter().flat_map(|variant| variant.classes.clone()));
+    let ran: BTreeSet<Class> = reached.iter().flat_map(|variant| variant.classes.clone()).collect();
     let runs: usize = reached.iter().map(|variant| variant.runs).sum();
-    println!("{} variants of {} families agree in {runs} calls", reached.len(), ran.len());
+    println!("{} variants of {} classes agree in {runs} calls", reached.len(), ran.len());
     for variant in unreached {
         println!("no size within reach fits {}", variant.label);
     }
     if only_program().is_none() {
-        assert_all_ran(&offered, &ran, has_cpu);
+        assert_all_ran(offered, &ran, has_cpu);
     }
 }
 

@@ -14,9 +14,8 @@ use super::outline::outline;
 use super::text::{Lines, distinct, ticked};
 use super::warnings;
 use crate::Origin;
-use crate::host_ir::Expr;
 use crate::plan::{Launch, Likelihood, Variant};
-use crate::schedule::{Guard, GuardKind};
+use crate::schedule::VariantKind;
 use crate::spec::KernelSpec;
 
 /// The words of schedules, for those who have not read the manual.
@@ -128,7 +127,7 @@ impl Explanation<'_> {
         let (launch, variant) = (selected.launch, shown.variant);
         self.out.line(format_args!("{}: variant `{}`: {}", launch.name, variant.name, variant.table));
         self.out.indent(4);
-        match guards_in_words(&as_guards(&variant.guards), &self.labels) {
+        match guards_in_words(&variant.guards, &self.labels) {
             Some(condition) => self.out.line(format_args!("when {condition}")),
             None if std::ptr::eq(variant, &launch.variants()[0]) => self.out.line("at any size"),
             None => self.out.line("when no earlier variant is taken"),
@@ -173,11 +172,6 @@ impl Explanation<'_> {
     }
 }
 
-/// A variant does not say why it has each condition.
-fn as_guards(conditions: &[Expr]) -> Vec<Guard> {
-    conditions.iter().map(|condition| Guard::new(GuardKind::Size, condition.clone())).collect()
-}
-
 /// Why a launch has a variant that few calls take.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Fallback {
@@ -191,11 +185,11 @@ impl Fallback {
     const ALL: [Self; 4] = [Self::AnyOffset, Self::WideIndices, Self::SmallGroups, Self::LastResort];
 
     fn of(variant: &Variant) -> Option<Self> {
-        match &variant.name {
-            name if name == "portable" => Some(Self::LastResort),
-            name if name == "small groups" => Some(Self::SmallGroups),
-            name if name.contains("wide") => Some(Self::WideIndices),
-            name if name.contains("any offset") => Some(Self::AnyOffset),
+        match variant.kind {
+            VariantKind::LastResort => Some(Self::LastResort),
+            VariantKind::SmallGroups => Some(Self::SmallGroups),
+            VariantKind::WideIndices => Some(Self::WideIndices),
+            _ if variant.takes_any_offset => Some(Self::AnyOffset),
             _ => None,
         }
     }

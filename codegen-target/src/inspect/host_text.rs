@@ -70,7 +70,7 @@ impl<'a> HostText<'a> {
     pub fn variant(&mut self, launch: &Launch, variant: &'a Variant) {
         self.out.blank();
         self.out.line(format_args!("variant `{}` of {} {{", variant.name, launch.name));
-        for guard in &variant.guards {
+        for guard in variant.guards.iter().map(|guard| &guard.condition) {
             self.out.line(format_args!("{:INDENT$}guard {}", "", self.labels.listed(guard)));
         }
         match variant.code() {

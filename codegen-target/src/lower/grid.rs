@@ -8,7 +8,7 @@ use super::job::Job;
 use super::tile::Tile;
 use crate::host_ir::Expr;
 use crate::kernel::Reg;
-use crate::schedule::Factors;
+use crate::schedule::{Factors, Schedule};
 
 /// The steps that a part of a split range has at least.
 const STEPS_PER_PART: u32 = 2;
@@ -39,15 +39,12 @@ impl Grid {
             let filling = Expr::from(job.machine.full_load() / table.block()).div(tiles.max(1u32));
             let parts = filling.min(most).max(1u32);
             let problem = job.problem();
-            job.bind(if problem.has_watchdog() { parts.max(problem.short_parts(table)) } else { parts })
+            job.bind(match job.schedule {
+                Schedule::SimtTiles(tiles) if problem.has_watchdog() => parts.max(problem.short_parts(tiles.into())),
+                _ => parts,
+            })
         });
         let blocks = job.bind(tiles.times(&parts));
-        if table.tile() > 1 {
-            // A guard is tested before the variant's steps run, so it cannot use what they bind.
-            let axes = job.spec.stage().axes.iter().zip(&table.axes);
-            let tiles = Expr::product(axes.map(|((_, extent), axis)| extent.div_ceil(axis.span())));
-            job.assume_narrow(&tiles.times(table.block()));
-        }
         Self { counts, parts, groups: job.bind(blocks.div_ceil(table.group / table.block())), blocks }
     }
 

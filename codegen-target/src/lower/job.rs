@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 
 use super::body::{Emitter, Source};
-use super::launch::{Helpers, Lowered, Request};
-use crate::analysis::{Facts, INDEX32_LIMIT, IndexRanges, IndexWidth, Inner, Structure};
+use super::launch::{Helpers, Request};
+use crate::analysis::{Facts, IndexRanges, IndexWidth, Inner, Structure};
 use crate::host_ir::{ArrayId, Dispatch, Expr, Predictability, Purpose, ScalarId, Step, Work};
 use crate::host_ir::{Code, Kernel, Variables};
 use crate::ir::FaultKind;
@@ -14,7 +14,7 @@ use crate::kernel::passes::{self, Settings};
 use crate::kernel::{Builder, Reg};
 use crate::machine::Machine;
 use crate::opencl;
-use crate::schedule::{Problem, Table};
+use crate::schedule::{Assumptions, Problem, Schedule, Table};
 use crate::spec::{DeviceArray, KernelSpec};
 use crate::{Origin, ScalarType};
 
@@ -30,6 +30,8 @@ pub(crate) struct Job<'a> {
     pub machine: &'a Machine<'a>,
     pub index_ranges: &'a IndexRanges,
     pub table: &'a Table,
+    pub schedule: &'a Schedule,
+    pub assumptions: &'a Assumptions,
     /// Whether an aligned table is kept to, but without wide accesses to arrays that may not start their buffers.
     pub takes_any_offset: bool,
     /// Whether the results' last bits depend on the table.
@@ -44,7 +46,6 @@ pub(crate) struct Job<'a> {
 
 #[derive(Default)]
 struct Built {
-    guards: Vec<Expr>,
     steps: Vec<Step>,
     kernels: Vec<Kernel>,
     temporaries: Vec<ArrayId>,
@@ -64,7 +65,7 @@ impl<'a> Job<'a> {
     pub(super) fn new(request: Request<'a>) -> Self {
         let Request { problem, helpers, table, index_ranges, index_width, takes_any_offset, .. } = request;
         let Problem { spec, facts, structure, machine } = problem;
-        let built = RefCell::new(Built { guards: index_ranges.guard.iter().cloned().collect(), ..Built::default() });
+        let built = RefCell::new(Built::default());
         Self {
             spec,
             facts,
@@ -72,6 +73,8 @@ impl<'a> Job<'a> {
             machine,
             index_ranges,
             table,
+            schedule: request.schedule,
+            assumptions: request.assumptions,
             takes_any_offset,
             regroups_floats: problem.regroups_floats(),
             index_width,
@@ -87,32 +90,23 @@ impl<'a> Job<'a> {
     }
 
     /// The variant's code, or the limit that it is past.
-    pub(super) fn finish(self) -> Result<Lowered, String> {
+    pub(super) fn finish(self) -> Result<Code, String> {
         let mut built = self.built.into_inner();
         if let Some(excess) = built.excess {
             return Err(excess);
         }
         built.steps.extend(built.temporaries.into_iter().map(Step::Release));
-        let code = Code { kernels: built.kernels, steps: built.steps, variables: self.variables.into_inner() };
-        Ok(Lowered { code, guards: built.guards })
+        Ok(Code { kernels: built.kernels, steps: built.steps, variables: self.variables.into_inner() })
     }
 
-    pub fn assume(&self, guard: Expr) {
-        let guards = &mut self.built.borrow_mut().guards;
-        guards.extend((!guards.contains(&guard)).then_some(guard));
+    /// Whether the variant's guards have checked a condition on a sampled array.
+    pub fn is_assumed(&self, condition: Expr) -> bool {
+        condition.as_integer() == Some(1) || self.assumptions.guards().iter().any(|guard| guard.condition == condition)
     }
 
-    /// Adds a guard, unless this variant must take every call.
-    pub fn try_assume(&self, guard: Expr) -> bool {
-        let can = self.may_assume && guard.as_integer() != Some(0);
-        can.then(|| self.assume(guard)).is_some()
-    }
-
-    /// Makes sure that a size fits an index.
-    pub fn assume_narrow(&self, size: &Expr) {
-        if self.index_width != IndexWidth::Full64 {
-            self.assume(size.lt(INDEX32_LIMIT));
-        }
+    /// The alignment in bytes that the guards have checked for a view.
+    pub fn alignment(&self, id: ArrayId) -> u32 {
+        self.assumptions.alignment(&DeviceArray { id, shape: Vec::new(), at_start: false })
     }
 
     pub fn site(&self, kind: FaultKind, origin: &Origin) -> u32 {
@@ -130,7 +124,7 @@ impl<'a> Job<'a> {
     /// The operation as the table's inner factors see it, if they apply to it.
     pub fn mapped(&self, stmt: &Stmt) -> Option<&'a Inner<'a>> {
         // A scan or a filter splits and stages its own range, and leaves those in its body as loops.
-        let maps_inner = self.table.maps_inner() && !self.problem().takes_prefixes();
+        let maps_inner = self.schedule.scheduled_nesting().is_some();
         self.structure.find(stmt, self.table.deep).filter(|_| maps_inner)
     }
 
@@ -272,13 +266,6 @@ impl<'a> Job<'a> {
 
     /// An array with `len` elements for each work-item of the kernel being built, and the number of those.
     pub fn scratch(&self, len: &Expr, element: ScalarType) -> (DeviceArray, Expr) {
-        self.assume_narrow(&len.times(self.table.group).plus(SCRATCH_ELEMENTS));
-        if self.table.group > 1 {
-            // Work-items that have no element would get as much as the others.
-            let is_modest = len.times(self.table.group).lt(SCRATCH_ELEMENTS / 4);
-            let is_full = self.spec.stage().elements().ge(self.table.group / self.table.block());
-            self.assume(is_modest.binary(crate::Prim::Or, is_full));
-        }
         let (variables, built) = (&mut *self.variables.borrow_mut(), &mut *self.built.borrow_mut());
         let (id, items) =
             (variables.new_array(), Expr::Scalar(*built.items.get_or_insert_with(|| variables.new_scalar())));

@@ -4,7 +4,7 @@ use super::body::Source;
 use super::job::Job;
 use super::{keyed, scatter, tile};
 use crate::analysis::{Facts, IndexRanges, IndexWidth};
-use crate::host_ir::{Code, Expr, Variables};
+use crate::host_ir::{Code, Variables};
 use crate::ir::{Function, Op, Sink};
 use crate::machine::Machine;
 use crate::schedule::{Assumptions, Problem, Schedule, Table};
@@ -57,9 +57,7 @@ pub(crate) struct Request<'a> {
     pub problem: Problem<'a>,
     pub helpers: &'a Helpers<'a>,
     pub table: &'a Table,
-    #[allow(dead_code)]
     pub schedule: &'a Schedule,
-    #[allow(dead_code)]
     pub assumptions: &'a Assumptions,
     pub index_ranges: &'a IndexRanges,
     pub index_width: IndexWidth,
@@ -71,14 +69,8 @@ pub(crate) struct Request<'a> {
     pub variables: Variables,
 }
 
-pub(crate) struct Lowered {
-    pub code: Code,
-    /// What the code assumes.
-    pub guards: Vec<Expr>,
-}
-
 /// The code for a legal table, or the limit of the device that it is past.
-pub(crate) fn lower(request: Request<'_>) -> Result<Lowered, String> {
+pub(crate) fn lower(request: Request<'_>) -> Result<Code, String> {
     let job = Job::new(request);
     match job.spec.stage().sink {
         Sink::Map | Sink::Pack { .. } => tile::lower(&job),

@@ -11,4 +11,4 @@ mod prefix;
 mod scatter;
 mod tile;
 
-pub(crate) use launch::{Helpers, Lowered, Request, lower};
+pub(crate) use launch::{Helpers, Request, lower};

@@ -6,7 +6,7 @@ use cltailor_clinfo::Printable;
 
 use super::generate::{Context, Generator};
 use super::tuned::Tuning;
-use super::{Launch, OptimizedIr, Plan};
+use super::{Launch, OptimizedIr, Plan, VariantKind};
 use crate::analysis::{Facts, IndexRanges, IndexWidth};
 use crate::host::HostProgram;
 use crate::ir::{FaultKind, FaultSite};
@@ -101,9 +101,9 @@ fn no_such_launch(name: &str, specs: &[KernelSpec], renamed: &[String]) -> Speci
 
 /// A pin is the user's word, so one that cannot be kept is an error at once.
 fn check_pin(launch: &Launch) -> Result<(), SpecializeError> {
-    let broken_rule = match launch.variant("pinned") {
+    let broken_rule = match launch.variants().iter().find(|variant| variant.kind == VariantKind::Pinned) {
         Some(variant) => variant.code().err(),
-        None => launch.passed_over().iter().find(|it| it.name == "pinned").map(|it| it.reason.as_str()),
+        None => launch.passed_over().iter().find(|it| it.kind == VariantKind::Pinned).map(|it| it.reason.as_str()),
     };
     match broken_rule {
         Some(rule) => {

@@ -6,8 +6,9 @@ use std::sync::{Arc, OnceLock};
 use super::generate::Generator;
 use crate::analysis::Footprint;
 use crate::host_ir::{Code, Expr};
+use crate::schedule::{Generality, Guard, GuardKind, Neighbour, PassedOver, ScheduledVariant, VariantKind};
 use crate::spec::KernelSpec;
-use crate::{Origin, Table};
+use crate::{Family, Origin, Table};
 
 /// The ways to run one parallel operation, best first.
 ///
@@ -24,42 +25,46 @@ pub struct Launch {
 }
 
 /// What the scheduler found for a launch.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Choices {
-    pub variants: Vec<Variant>,
-    pub passed_over: Vec<PassedOver>,
-    pub reads_status: bool,
-}
-
-/// A schedule that a launch was offered and cannot have.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PassedOver {
-    /// The name that its variant would have had.
-    pub name: String,
-    /// The rule that it breaks.
-    pub reason: String,
+#[derive(Clone)]
+struct Choices {
+    variants: Vec<Variant>,
+    passed_over: Vec<PassedOver>,
 }
 
 /// One way to run a parallel operation.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Variant {
-    /// A name that is unique in the launch. The last resort is called `portable`.
+    /// A name for people, which is unique in the launch. The last resort is called `portable`.
     pub name: String,
+    /// Why the launch has it.
+    pub kind: VariantKind,
+    /// The rule of thumb that proposed it. Variants that differ only in their numbers, their alignment or the width of
+    /// their indices have the same.
+    pub rule: &'static str,
+    /// Whether it repeats the variant before it for views that start anywhere, so that float sums keep their bits.
+    pub takes_any_offset: bool,
     /// Its schedule.
     pub table: Table,
-    /// Why the launch has it, with the target's parameters that it follows from.
+    /// Why the schedule suits, with the target's parameters that it follows from.
     pub reason: String,
     /// Conditions that must all hold.
-    pub guards: Vec<Expr>,
+    pub guards: Vec<Guard>,
     /// Whether it needs a device with images.
     pub uses_images: bool,
-    pub(super) code: OnceLock<Result<Code, String>>,
+    /// What its code is generated from, unless that was written by hand.
+    recipe: Option<Arc<Recipe>>,
+    code: OnceLock<Result<Code, String>>,
+}
+
+struct Recipe {
+    generator: Arc<Generator>,
+    scheduled: ScheduledVariant,
 }
 
 impl Launch {
     /// A launch of variants that were written by hand.
     pub fn new(name: &str, origin: Origin, bytes: Expr, variants: Vec<Variant>) -> Self {
-        let choices = Choices { variants, passed_over: Vec::new(), reads_status: true };
+        let choices = Choices { variants, passed_over: Vec::new() };
         Self { name: name.into(), origin, bytes: bytes.into(), generator: None, choices: choices.into() }
     }
 
@@ -75,7 +80,12 @@ impl Launch {
     }
 
     fn choices(&self) -> &Choices {
-        self.choices.get_or_init(|| self.generator.as_ref().expect("a launch by hand has its choices").choices())
+        self.choices.get_or_init(|| {
+            let generator = self.generator.as_ref().expect("a launch by hand has its choices");
+            let found = generator.variants();
+            let variants = found.legal.into_iter().map(|scheduled| Variant::lazy(generator, scheduled)).collect();
+            Choices { variants, passed_over: found.passed_over }
+        })
     }
 
     /// What it computes, unless it was written by hand.
@@ -108,9 +118,14 @@ impl Launch {
         &self.choices().passed_over
     }
 
-    /// Whether a kernel may read the status block, which then has to be near the device.
+    /// Whether its kernels are likely to read the status block, which is then best kept near the device.
     pub fn reads_status(&self) -> bool {
-        self.choices().reads_status
+        self.generator.as_ref().is_none_or(|generator| generator.reads_status())
+    }
+
+    /// The legal schedules that are one step from a table, with the steps that are likeliest to help first.
+    pub fn neighbours(&self, table: &Table) -> Vec<Neighbour> {
+        self.generator.as_ref().map_or_else(Vec::new, |generator| generator.neighbours(table))
     }
 
     /// Drops the variants that are not wanted, so that calls take one of the others.
@@ -129,13 +144,60 @@ impl fmt::Debug for Launch {
 
 impl Variant {
     /// A variant whose code was written by hand.
-    pub fn new(name: &str, guards: Vec<Expr>, code: Code) -> Self {
-        let (table, reason) = Default::default();
-        Self { name: name.into(), table, reason, guards, uses_images: false, code: Ok(code).into() }
+    pub fn new(name: &str, conditions: Vec<Expr>, code: Code) -> Self {
+        Self {
+            name: name.into(),
+            kind: VariantKind::Default,
+            rule: "by hand",
+            takes_any_offset: false,
+            table: Table::default(),
+            reason: String::new(),
+            guards: conditions.into_iter().map(|condition| Guard::new(GuardKind::Size, condition)).collect(),
+            uses_images: false,
+            recipe: None,
+            code: Ok(code).into(),
+        }
     }
 
-    /// Its kernels and steps, or the limit of the target that they turn out to be past.
+    fn lazy(generator: &Arc<Generator>, scheduled: ScheduledVariant) -> Self {
+        let takes_every_call = scheduled.kind == VariantKind::LastResort;
+        Self {
+            name: scheduled.name.clone(),
+            kind: scheduled.kind,
+            rule: scheduled.rule,
+            takes_any_offset: scheduled.generality == Generality::AnyOffset,
+            table: scheduled.schedule.to_table(generator.spec.stage().axes.len()),
+            reason: scheduled.reason.clone(),
+            guards: if takes_every_call { Vec::new() } else { scheduled.guards.clone() },
+            uses_images: scheduled.schedule.uses_images(),
+            recipe: Some(Arc::new(Recipe { generator: generator.clone(), scheduled })),
+            code: OnceLock::new(),
+        }
+    }
+
+    /// The family of its schedule, unless it was written by hand.
+    pub fn family(&self) -> Option<Family> {
+        self.recipe.as_ref().map(|recipe| recipe.scheduled.schedule.family())
+    }
+
+    /// Its kernels and steps, or the limit of the target that they turn out to be past. The first call generates them.
     pub fn code(&self) -> Result<&Code, &str> {
-        self.code.get().expect("it was generated with its launch").as_ref().map_err(String::as_str)
+        let code = self.code.get_or_init(|| {
+            let recipe = self.recipe.as_ref().expect("a variant by hand has its code");
+            recipe.generator.code(&recipe.scheduled)
+        });
+        code.as_ref().map_err(String::as_str)
+    }
+}
+
+/// It shows the code only if that has been generated.
+impl fmt::Debug for Variant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Variant")
+            .field("name", &self.name)
+            .field("table", &self.table)
+            .field("guards", &self.guards)
+            .field("code", &self.code.get())
+            .finish_non_exhaustive()
     }
 }

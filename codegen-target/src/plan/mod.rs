@@ -15,7 +15,7 @@ mod tuned;
 pub(crate) use assemble::assemble;
 pub(crate) use forecast::ReachedSteps;
 pub use forecast::{ExpectedDispatch, ExpectedLaunch, ExpectedVariant, Forecast, KnownArgument, KnownCall, Likelihood};
-pub use launch::{Launch, PassedOver, Variant};
+pub use launch::{Launch, Variant};
 
 use std::sync::Arc;
 
@@ -28,6 +28,7 @@ pub use crate::host_ir::{
 };
 use crate::ir::Function;
 pub use crate::ir::{Fault, FaultKind, FaultSite, Note};
+pub use crate::schedule::{Guard, GuardKind, Neighbour, PassedOver, VariantKind};
 
 /// One entry, specialized for one target.
 #[derive(Clone, Debug)]

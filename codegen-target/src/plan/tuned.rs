@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use crate::host::HostProgram;
 use crate::host_ir::{Expr, Place, ScalarId};
 use crate::ir::Note;
-use crate::schedule::Choice;
+use crate::schedule::TunedTable;
 use crate::spec::KernelSpec;
 use crate::{Element, Origin, ScalarType, Tuned};
 
@@ -37,7 +37,7 @@ impl<'a> Tuning<'a> {
         Some(guards)
     }
 
-    pub fn choices(&self, launch: &str) -> Vec<Choice> {
+    pub fn choices(&self, launch: &str) -> Vec<TunedTable> {
         let mut choices = Vec::new();
         for tuned in self.tuned {
             let (Some(table), Some(guards)) = (tuned.schedules.get(launch), self.guards(tuned)) else { continue };
@@ -46,7 +46,7 @@ impl<'a> Tuning<'a> {
                 earlier => format!("{} {}", Tuned::VARIANT, earlier + 1),
             };
             let why = format!("it was tuned on this device for {}", tuned.sizes);
-            choices.push(Choice { guards, ..Choice::new(&name, table.clone(), why) });
+            choices.push(TunedTable { name, table: table.clone(), conditions: guards, reason: why });
         }
         choices
     }

@@ -1,19 +1,49 @@
-//! Chooses schedules. This is the only stage that reads a target's numbers.
+//! Chooses how each kernel spec is laid over a device. This is the only stage that goes by a target's numbers.
+//!
+//! A launch gets a list of *variants*, each a [`Schedule`] with [`Guard`]s on the sizes of a call. A call takes the first
+//! whose guards hold. All of that is settled here, from the spec and its analyses, before any code is written.
+//!
+//! | Module | Answers |
+//! |---|---|
+//! | `family` | What can a schedule say? `table` has the flat form that users write. |
+//! | `patterns` | Does the body transpose, slide a stencil, or share loads among elements? |
+//! | `cpu`, `gpu` | Which schedules are likely to be fast, and at which sizes? Each is a `candidate`. |
+//! | `legal` | Can a schedule be lowered for this spec and device, and which sizes has it room for? |
+//! | `grid` | How many groups does it launch, and what does each cover? |
+//! | `limits`, `assumptions`, `watchdog` | Which further guards does its code rely on? |
+//! | `variants` | In which order are the schedules tried, and what follows when none applies? |
+//! | `neighbours` | Which schedules should the tuner try next? |
+//!
+//! # Where the numbers come from
+//!
+//! The rules of thumb were adjusted by hand against the programs of `docs/performance.md`, on one GPU, an NVIDIA H100,
+//! and on PoCL 3.1 with two x86 cores that have AVX2 or AVX-512. A constant's comment says one of three things:
+//!
+//! - *Timed with* a program on one of those devices: the published time of that program depends on this value. No record
+//!   was kept of other values, so it is known to be good there, and not known to be the best.
+//! - *A guess*: nothing that was timed is known to depend on it.
+//! - Neither: it follows from the reason given.
+//!
+//! For another kind of device, the timed constants are the first to doubt. `cltailor tune --verbose` shows which way
+//! they should move.
 
 #![allow(dead_code, unused_imports)]
 
 mod assumptions;
+mod candidate;
 mod cpu;
 mod family;
 mod gpu;
 mod grid;
 mod guard;
-mod keyed;
 mod legal;
 mod limits;
 mod neighbours;
-mod prefix;
+mod patterns;
 mod table;
+#[cfg(test)]
+mod tests;
+mod variants;
 mod watchdog;
 
 pub(crate) use assumptions::{
@@ -23,43 +53,17 @@ pub use family::Family;
 pub(crate) use family::*;
 pub(crate) use grid::*;
 pub use guard::{Guard, GuardKind};
-pub(crate) use keyed::AMPLE_REPLICAS;
+pub use neighbours::Neighbour;
 pub use table::{Binning, Factors, Method, Table};
+pub use variants::{PassedOver, VariantKind};
+pub(crate) use variants::{ScheduledVariant, TunedTable, Variants};
 pub(crate) use watchdog::{MOST_PARTIALS, is_worth_splitting};
 
-use crate::analysis::{Facts, Inner, MemoryAccess, Stride, Structure};
+use crate::analysis::{Cell, Facts, Inner, MemoryAccess, Structure};
 use crate::host_ir::Expr;
-use crate::ir::{Combiner, Value};
+use crate::ir::{Combiner, Sink, Value};
 use crate::machine::Machine;
-use crate::spec::KernelSpec;
-
-/// A table, with when and why to use it.
-#[derive(Clone)]
-pub(crate) struct Choice {
-    pub name: String,
-    pub table: Table,
-    pub guards: Vec<Expr>,
-    pub why: String,
-    /// Whether it also serves arrays too large for 32-bit indices.
-    pub scales: bool,
-    /// Whether it is kept even after a choice that takes every call, for the tuner to try.
-    pub is_spare: bool,
-}
-
-impl Choice {
-    pub fn new(name: &str, table: Table, why: impl Into<String>) -> Self {
-        Self { name: name.into(), table, guards: Vec::new(), why: why.into(), scales: false, is_spare: false }
-    }
-
-    pub fn when(mut self, guard: Expr) -> Self {
-        self.guards.push(guard);
-        self
-    }
-
-    pub fn scaling(self) -> Self {
-        Self { scales: true, ..self }
-    }
-}
+use crate::spec::{KernelSpec, Location};
 
 /// A kernel to be scheduled for a machine.
 #[derive(Clone, Copy)]
@@ -70,57 +74,57 @@ pub(crate) struct Problem<'a> {
     pub machine: &'a Machine<'a>,
 }
 
-/// An axis of at most this constant length is unrolled whole.
-const SHORT_AXIS: i64 = 4;
-
 impl<'a> Problem<'a> {
-    /// The default schedules, best first, with notes on those that were ruled out.
-    pub fn choices(&self, notes: &mut Vec<String>) -> Vec<Choice> {
-        if self.takes_prefixes() {
-            return self.prefix_choices();
-        }
-        if self.is_keyed() {
-            return self.keyed_choices();
-        }
-        if self.machine.is_cpu { cpu::choices(self) } else { gpu::choices(self, notes) }
-    }
-
-    /// One element at a time, in groups of one: right on any device.
-    pub fn last_resort(&self) -> Table {
-        let plain = Table::plain(self.spec.stage().axes.len(), 1);
-        if self.takes_prefixes() {
-            return Table { split: true, ..plain };
-        }
-        let is_flat_reduce = self.spec.stage().axes.is_empty() && self.structure.mapped(false).all(Inner::is_reduce);
-        Table { split: is_flat_reduce || self.has_watchdog(), ..plain }
-    }
-
-    /// Whether the form has a `reduce` or `scan` that rounds, so that its results' last bits depend on the schedule.
+    /// Whether the kernel has a `reduce` or `scan` that rounds, so that its results' last bits depend on the schedule.
     pub fn regroups_floats(&self) -> bool {
-        let rounds =
-            |combiner: Option<&Combiner>| combiner.is_some_and(|combiner| combiner.rounds(&self.spec.function));
+        // A `hist` or `sort` runs the ranges in its body as plain loops, under any schedule.
+        if matches!(self.spec.stage().sink, Sink::Hist { .. } | Sink::Sort) {
+            return false;
+        }
         let mut found = self.sink_rounds();
         for stmt in &self.spec.stage().body {
-            stmt.walk(&mut |stmt| found |= rounds(stmt.op.as_parallel().and_then(|parallel| parallel.sink.combiner())));
+            stmt.walk(&mut |stmt| {
+                found |= self.rounds(stmt.op.as_parallel().and_then(|parallel| parallel.sink.combiner()));
+            });
         }
-        // A `hist` or `sort` runs the ranges in its body as plain loops, under any table.
-        found && !self.is_keyed()
+        found
     }
 
     /// Whether the sink's operator rounds, so that it needs blocked summation.
     pub fn sink_rounds(&self) -> bool {
-        self.spec.stage().sink.combiner().is_some_and(|combiner| combiner.rounds(&self.spec.function))
+        self.rounds(self.spec.stage().sink.combiner())
     }
 
-    /// The last resort, in larger groups.
-    pub fn in_groups_of(&self, group: u32, table: &Table) -> Table {
-        let mut table = Table { group, ..table.clone() };
-        table.axes.last_mut().into_iter().filter(|_| self.takes_prefixes()).for_each(|axis| axis.lanes = group);
-        table
+    /// Whether its kernels are likely to read the status block: for a scalar in a slot, or to skip a loop whose length
+    /// may be garbage after a failure. It only decides where the block is kept.
+    pub fn reads_status(&self) -> bool {
+        let spec = self.spec;
+        let reads_slot = spec.captures.iter().any(|(_, location)| matches!(location, Location::Slot(_)));
+        // Its own failure matters to a later kernel of the same variant, or to lanes that go on after sharing a range.
+        let is_one_pass = matches!(spec.stage().sink, Sink::Map | Sink::Pack { .. })
+            && self.outermost().enumerate().all(|(position, inner)| position == 0 && inner.count.is_none());
+        let may_follow_failure = spec.follows_failure || (!spec.fault_sites.is_empty() && !is_one_pass);
+        reads_slot || (may_follow_failure && self.structure.has_open_loop)
     }
 
-    fn plain(&self) -> Table {
-        Table::plain(self.spec.stage().axes.len(), self.machine.group)
+    /// The words in which atomics can keep a bin of a `hist`, if they can.
+    pub fn cells(&self) -> Option<Vec<Cell>> {
+        Cell::all_of(self.spec, self.facts, self.machine.has_64_bit_atomics())
+    }
+
+    /// The sampled arrays that an image can hold, with their shapes.
+    pub fn images(&self) -> impl Iterator<Item = (Value, &[Expr])> {
+        let sampled = self.structure.sampled.iter().map(|array| (*array, &self.facts.shapes[array][..]));
+        sampled.filter(|(_, shape)| shape.len() > 1)
+    }
+
+    fn rounds(&self, combiner: Option<&Combiner>) -> bool {
+        combiner.is_some_and(|combiner| combiner.rounds(&self.spec.function))
+    }
+
+    /// The number of axes.
+    fn rank(&self) -> usize {
+        self.spec.stage().axes.len()
     }
 
     fn index(&self, axis: usize) -> Value {
@@ -131,108 +135,32 @@ impl<'a> Problem<'a> {
         &self.spec.stage().axes[axis].1
     }
 
-    fn short_length(&self, axis: usize) -> Option<u32> {
-        self.extent(axis).as_integer().filter(|length| (1..=SHORT_AXIS).contains(length)).map(|length| length as u32)
+    fn elements(&self) -> Expr {
+        self.spec.stage().elements()
     }
 
-    /// The axes that are worth a vector, last first.
-    fn long_axes(&self) -> impl Iterator<Item = usize> {
-        (0..self.spec.stage().axes.len()).rev().filter(|&axis| self.short_length(axis).is_none())
+    fn bytes_of(&self, value: Value) -> u32 {
+        self.spec.function.type_of(value).scalar.bytes() as u32
     }
 
-    /// The short axes after `axis`, with their lengths, if unrolling them all is cheap.
-    fn short_axes_after(&self, axis: usize) -> Vec<(usize, u32)> {
-        let short: Vec<_> = (axis + 1..self.spec.stage().axes.len())
-            .filter_map(|axis| Some((axis, self.short_length(axis)?)))
-            .collect();
-        let copies: u32 = short.iter().map(|axis| axis.1).product();
-        if copies <= 16 && copies as usize * self.facts.size <= 4000 && !self.structure.has_private {
-            short
-        } else {
-            Vec::new()
-        }
-    }
-
-    fn loads(&self) -> impl Iterator<Item = &'a MemoryAccess> {
+    fn loads(&self) -> impl Iterator<Item = &'a MemoryAccess> + use<'a> {
         self.structure.accesses.iter().filter(|access| access.load.is_some())
     }
 
-    /// Another axis along which a load is contiguous that jumps along `axis`.
-    fn crossing_axis(&self, axis: usize) -> Option<usize> {
-        let jumps =
-            |access: &MemoryAccess| matches!(access.along(self.index(axis)), Stride::Symbolic | Stride::Known(5..));
-        let crosses = |other: &usize| {
-            self.loads().any(|access| jumps(access) && access.along(self.index(*other)) == Stride::Known(1))
-        };
-        self.long_axes().find(crosses).filter(|_| !self.structure.has_loop)
+    /// The parallel operations in the body that a schedule with this nesting applies to.
+    fn inner_operations(&self, nesting: Nesting) -> impl Iterator<Item = &'a Inner<'a>> + use<'a> {
+        self.structure.mapped(nesting == Nesting::Innermost)
     }
 
-    /// The axis before `axis`, if its neighbouring elements load much the same.
-    fn stencil_axis(&self, axis: usize) -> Option<usize> {
-        let before = self.long_axes().find(|&other| other < axis)?;
-        let (row, column) = (self.index(before), self.index(axis));
-        let is_tap = |access: &&MemoryAccess| {
-            access.along(column) == Stride::Known(1) && access.moves_with(row) && access.along(row) != Stride::Irregular
-        };
-        let taps = |array: Value| {
-            let own = self.loads().filter(is_tap).filter(|access| access.load.is_some_and(|load| load.0 == array));
-            own.map(|access| if access.slides_along(column) { access.weight } else { 1.0 }).sum::<f64>()
-        };
-        self.loads().filter_map(|access| access.load).any(|(array, _)| taps(array) >= 3.0).then_some(before)
+    /// Those that stand directly in the body.
+    fn outermost(&self) -> impl Iterator<Item = &'a Inner<'a>> + use<'a> {
+        self.inner_operations(Nesting::Outermost)
     }
 
-    /// Another axis whose elements all share what a loop loads along `axis`.
-    fn sharing_axis(&self, axis: usize) -> Option<usize> {
-        let is_shared = |access: &MemoryAccess, other| {
-            access.weight > 8.0 && access.moves_with(self.index(axis)) && !access.moves_with(self.index(other))
-        };
-        self.long_axes()
-            .find(|&other| other != axis && self.loads().any(|access| is_shared(access, other)))
-            .filter(|_| !self.structure.diverges)
-    }
-
-    /// The axis before `axis`, if the two together steer a gather, so that a square of elements reads near one place.
-    fn warping_axis(&self, axis: usize) -> Option<usize> {
-        let before = self.long_axes().find(|&other| other < axis)?;
-        self.loads()
-            .any(|access| access.along(self.index(axis)) == Stride::Irregular && access.moves_with(self.index(before)))
-            .then_some(before)
-    }
-
-    /// Whether an inner loop loads what all of `axis` shares.
-    fn is_shared_along(&self, axis: usize) -> bool {
-        self.loads().any(|access| access.weight > 8.0 && !access.moves_with(self.index(axis)))
-    }
-
-    /// The members of the widest accumulator.
-    fn accumulators(&self) -> u32 {
-        self.structure
-            .inner
-            .iter()
-            .filter(|inner| inner.is_reduce())
-            .map(|inner| inner.stmt.results.len() as u32)
-            .fold(1, u32::max)
-    }
-
-    /// The length of the inner ranges. For one that comes from data, its mean if the elements share out an array.
-    fn inner_length(&self, deep: bool) -> Option<Expr> {
-        let inner = self.structure.mapped(deep).max_by(|a, b| a.cost.total_cmp(&b.cost))?;
-        // A CPU's vectors lie along the last range alone.
-        let own = self.facts.count(inner.parallel.ranges[inner.range]).filter(|_| deep);
-        own.or(inner.count.clone()).or_else(|| {
-            let (array, _) = self.loads().find(|access| access.along(inner.index()).is_dense())?.load?;
-            let shape = &self.facts.shapes[&array];
-            let is_ragged = shape.len() == 1 && self.structure.diverges;
-            Some(if is_ragged {
-                shape[0].div(self.spec.stage().elements().max(1u32))
-            } else {
-                shape[shape.len() - 1].clone()
-            })
-        })
-    }
-
-    /// The largest power of two up to `most` by which a body may be unrolled within `budget` operations.
-    fn affordable(&self, most: u32, budget: usize) -> u32 {
-        1 << (budget / self.facts.size.max(1)).clamp(1, most.max(1) as usize).ilog2()
+    /// The one of those, if there is just one.
+    fn only_outermost(&self) -> Option<&'a Inner<'a>> {
+        let mut operations = self.outermost();
+        let first = operations.next()?;
+        operations.next().is_none().then_some(first)
     }
 }

@@ -1,7 +1,24 @@
-//! The steps by which a tuner moves from one table to another.
+//! The steps by which the tuner moves from one schedule to another.
+//!
+//! A step changes one or two fields of a schedule's table. The result is read back as a schedule, which may be of
+//! another family, and so loses the fields that mean nothing there. Only legal schedules that differ are kept.
 
-use super::{Factors, Method, Table};
+use super::{Factors, Method, Problem, Table};
+use crate::analysis::{IndexRanges, IndexWidth};
 
+/// What `stage` becomes when it is switched on.
+const FIRST_STAGED_STEPS: u32 = 16;
+
+/// A legal schedule that is one step from another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Neighbour {
+    /// The number of the step. It means the same change from any schedule of the same launch.
+    pub step: usize,
+    /// Where the step leads.
+    pub table: Table,
+}
+
+/// A field of a table that can be doubled and halved.
 #[derive(Clone, Copy)]
 enum Number {
     Group,
@@ -10,89 +27,128 @@ enum Number {
     Replicas,
     Slots,
     Keys,
-    /// A factor of an axis. The inner range comes after the last axis.
-    Of(usize, fn(&mut Factors) -> &mut u32),
+    /// Each of these has the position of its axis. The inner range comes after the last axis.
+    Vector(usize),
+    Lanes(usize),
+    Unroll(usize),
+    Serial(usize),
 }
 
-impl Table {
-    fn number(&mut self, number: Number) -> &mut u32 {
-        match number {
-            Number::Group => &mut self.group,
-            Number::Stage => &mut self.stage,
-            Number::Window => &mut self.window,
-            Number::Replicas => &mut self.binning.replicas,
-            Number::Slots => &mut self.binning.slots,
-            Number::Keys => &mut self.binning.keys,
-            Number::Of(axis, factor) => factor(self.axes.get_mut(axis).unwrap_or(&mut self.inner)),
+impl Number {
+    fn of(self, table: &mut Table) -> &mut u32 {
+        fn factors(table: &mut Table, position: usize) -> &mut Factors {
+            table.axes.get_mut(position).unwrap_or(&mut table.inner)
+        }
+        match self {
+            Self::Group => &mut table.group,
+            Self::Stage => &mut table.stage,
+            Self::Window => &mut table.window,
+            Self::Replicas => &mut table.binning.replicas,
+            Self::Slots => &mut table.binning.slots,
+            Self::Keys => &mut table.binning.keys,
+            Self::Vector(position) => &mut factors(table, position).vector,
+            Self::Lanes(position) => &mut factors(table, position).lanes,
+            Self::Unroll(position) => &mut factors(table, position).unroll,
+            Self::Serial(position) => &mut factors(table, position).serial,
         }
     }
+}
 
-    fn changed(&self, change: impl FnOnce(&mut Self)) -> Self {
-        let mut table = self.clone();
-        change(&mut table);
-        table
-    }
+enum Step {
+    Scale { doubled: Vec<Number>, halved: Vec<Number> },
+    Switch(fn(&mut Table)),
+}
 
-    /// With some numbers doubled and some halved. It stays as it is if a 1 would be halved.
-    fn scaled(&self, doubled: &[Number], halved: &[Number]) -> Self {
-        let mut table = self.clone();
-        for &number in halved {
-            match table.number(number) {
-                0 | 1 => return self.clone(),
-                value => *value /= 2,
-            }
-        }
-        for &number in doubled {
-            let value = table.number(number);
-            *value = value.saturating_mul(2);
-        }
-        table
-    }
+const SWITCHES: [fn(&mut Table); 8] = [
+    |table| table.aligned ^= true,
+    |table| table.axes_first ^= true,
+    |table| table.split ^= true,
+    |table| table.chained ^= true,
+    |table| table.deep ^= true,
+    |table| table.images ^= true,
+    |table| table.stage = if table.stage == 0 { FIRST_STAGED_STEPS } else { 0 },
+    |table| match table.binning.method {
+        Method::Passes => table.binning.method = Method::Sweep,
+        Method::Sweep => table.binning.method = Method::Passes,
+        _ => {}
+    },
+];
 
-    /// The tables one step away, with the likeliest steps first. [`specialize`](crate::specialize) tells which are legal.
-    ///
-    /// A position in the list means the same step for all tables with as many axes. A step that does not apply gives
-    /// the table itself.
-    pub fn neighbours(&self) -> Vec<Self> {
-        let each = |factor| (0..=self.axes.len()).rev().map(|axis| Number::Of(axis, factor)).collect::<Vec<_>>();
-        let (vectors, lanes) = (each(|axis| &mut axis.vector), each(|axis| &mut axis.lanes));
-        let (unrolls, serials) = (each(|axis| &mut axis.unroll), each(|axis| &mut axis.serial));
-        let mut tables = Vec::new();
-
-        let others = [Number::Stage, Number::Window, Number::Keys, Number::Replicas, Number::Slots, Number::Group];
-        let alone = [&unrolls[..], &others, &vectors, &lanes, &serials].concat().into_iter().map(|number| vec![number]);
-        // Some operations need their lanes to fill the group.
-        for numbers in lanes.iter().map(|&lanes| vec![lanes, Number::Group]).chain(alone) {
-            tables.extend([self.scaled(&numbers, &[]), self.scaled(&[], &numbers)]);
-        }
-
-        let flags: [fn(&mut Self) -> &mut bool; 6] = [
-            |table| &mut table.aligned,
-            |table| &mut table.axes_first,
-            |table| &mut table.split,
-            |table| &mut table.chained,
-            |table| &mut table.deep,
-            |table| &mut table.images,
-        ];
-        tables.extend(flags.map(|flag| self.changed(|table| *flag(table) ^= true)));
-        tables.push(self.changed(|table| table.stage = if table.stage == 0 { 16 } else { 0 }));
-        tables.push(self.changed(|table| {
-            table.binning.method = match table.binning.method {
-                Method::Passes => Method::Sweep,
-                Method::Sweep => Method::Passes,
-                other => other,
-            }
-        }));
-
-        let between_axes = [&lanes, &unrolls, &vectors].map(Vec::clone);
-        let within_axes = (0..lanes.len()).map(|at| vec![vectors[at], unrolls[at], lanes[at]]);
-        for numbers in between_axes.into_iter().chain(within_axes) {
-            for (at, &one) in numbers.iter().enumerate() {
-                for &other in &numbers[..at] {
-                    tables.extend([self.scaled(&[one], &[other]), self.scaled(&[other], &[one])]);
+impl Step {
+    /// The table after the step, unless that would halve a 1.
+    fn apply(&self, table: &Table) -> Option<Table> {
+        let mut table = table.clone();
+        match self {
+            Self::Switch(switch) => switch(&mut table),
+            Self::Scale { doubled, halved } => {
+                for number in halved {
+                    let value = number.of(&mut table);
+                    *value = Some(*value / 2).filter(|&half| half > 0)?;
+                }
+                for number in doubled {
+                    let value = number.of(&mut table);
+                    *value = value.saturating_mul(2);
                 }
             }
         }
-        tables
+        Some(table)
+    }
+}
+
+/// The steps for an operation with this many axes, the likeliest to help first.
+fn steps(rank: usize) -> Vec<Step> {
+    let positions = || (0..=rank).rev();
+    let of_each = |number: fn(usize) -> Number| Vec::from_iter(positions().map(number));
+    let mut steps = Vec::new();
+    let mut both_ways = |one: Vec<Number>, other: Vec<Number>| {
+        steps.push(Step::Scale { doubled: one.clone(), halved: other.clone() });
+        steps.push(Step::Scale { doubled: other, halved: one });
+    };
+
+    // Some families need their lanes to fill the group.
+    for lanes in of_each(Number::Lanes) {
+        both_ways(vec![lanes, Number::Group], Vec::new());
+    }
+    let others = vec![Number::Stage, Number::Window, Number::Keys, Number::Replicas, Number::Slots, Number::Group];
+    let alone =
+        [of_each(Number::Unroll), others, of_each(Number::Vector), of_each(Number::Lanes), of_each(Number::Serial)];
+    for number in alone.concat() {
+        both_ways(vec![number], Vec::new());
+    }
+    steps.extend(SWITCHES.map(Step::Switch));
+
+    // A factor of two moves between two axes, or between two factors of one axis.
+    let between_axes = [Number::Lanes, Number::Unroll, Number::Vector].map(of_each);
+    let within_axes = positions().map(|at| vec![Number::Vector(at), Number::Unroll(at), Number::Lanes(at)]);
+    for numbers in between_axes.into_iter().chain(within_axes) {
+        for (at, &one) in numbers.iter().enumerate() {
+            for &other in &numbers[..at] {
+                steps.push(Step::Scale { doubled: vec![one], halved: vec![other] });
+                steps.push(Step::Scale { doubled: vec![other], halved: vec![one] });
+            }
+        }
+    }
+    steps
+}
+
+impl Problem<'_> {
+    /// The legal schedules that are one step from a table, in the order of the steps.
+    pub fn neighbours(&self, table: &Table) -> Vec<Neighbour> {
+        let Ok(start) = self.schedule_of_stored(table) else { return Vec::new() };
+        let index_ranges = IndexRanges::of_spec(self.spec, self.facts, IndexWidth::narrow(self.machine.int64));
+        let table = start.to_table(self.rank());
+        let mut seen = vec![start];
+        let mut neighbours = Vec::new();
+        for (position, step) in steps(self.rank()).iter().enumerate() {
+            if let Some(changed) = step.apply(&table)
+                && let Ok(schedule) = self.schedule_of_stored(&changed)
+                && !seen.contains(&schedule)
+                && self.check(&schedule, &index_ranges).is_ok()
+            {
+                neighbours.push(Neighbour { step: position, table: schedule.to_table(self.rank()) });
+                seen.push(schedule);
+            }
+        }
+        neighbours
     }
 }

@@ -3,16 +3,28 @@
 //! The runtime can cut a launch only between groups, so the work of a group must not grow with the sizes. Schedules
 //! that split a range take more parts as it grows. The others get a guard, and a split twin that takes over past it.
 //! All of this follows from the sizes and the target, never from a time, so a float sum keeps its bits.
+//!
+//! Work is counted in *steps*, each about one addition. No number here was timed on a device with a watchdog. At a
+//! guessed microsecond for each step of a work-item on a slow and busy GPU, a group ends within a third of a second.
 
-use super::{Choice, Factors, Method, Problem, Table};
+use super::candidate::Candidate;
+use super::{
+    Guard, GuardKind, LaneOrder, Problem, Schedule, SimdScan, SimdScanAlgorithm, SimdTiles, SimtFactors, SimtInner,
+    SimtScan, SimtScanAlgorithm, SimtTiles, Sort, SortAlgorithm,
+};
 use crate::Prim;
 use crate::analysis::IndexRanges;
 use crate::host_ir::Expr;
+use crate::ir::Sink;
 
 /// The steps that a work-item is given where its share can be chosen freely.
 const SHARE_STEPS: u32 = 1 << 16;
+/// A CPU's work-item has a whole core, where a GPU's shares its compute unit, so it is given this many times more.
+const CPU_SHARE_FACTOR: u32 = 64;
 /// A schedule gives way to another once a work-item would take more steps than this.
 const LONG_STEPS: u32 = 1 << 18;
+/// The same for all steps of a sort that one group does alone, with its compute unit to itself.
+const LONG_SORT_STEPS: u32 = 4 * LONG_STEPS;
 /// The most partial results that a split range keeps. A group is then so small a part of the whole that it is short
 /// in any call that ends within hours.
 pub(crate) const MOST_PARTIALS: u32 = 1 << 22;
@@ -33,6 +45,50 @@ pub(crate) fn is_worth_splitting(elements: &Expr, length: &Expr, steps: &Expr) -
     conditions.into_iter().reduce(|all, condition| all.binary(Prim::And, condition))
 }
 
+/// What decides how long a work-item runs under a schedule of tiles, on either kind of device.
+#[derive(Clone, Copy)]
+pub(crate) struct ItemLoad {
+    /// The elements of the axes that it takes.
+    elements: u32,
+    /// The work-items that share each inner range.
+    inner_lanes: u32,
+    /// The elements of an inner range that they take at a time.
+    inner_span: u32,
+    is_staged: bool,
+    is_split: bool,
+}
+
+impl From<&SimdTiles> for ItemLoad {
+    fn from(tiles: &SimdTiles) -> Self {
+        Self {
+            elements: tiles.tile(),
+            inner_lanes: 1,
+            inner_span: tiles.inner.factors().tile(),
+            is_staged: tiles.inner.is_packed(),
+            is_split: tiles.inner.is_split(),
+        }
+    }
+}
+
+impl From<&SimtTiles> for ItemLoad {
+    fn from(tiles: &SimtTiles) -> Self {
+        Self {
+            elements: tiles.tile() * tiles.group_iterations,
+            inner_lanes: tiles.inner.factors().lanes,
+            inner_span: tiles.inner.span(),
+            is_staged: tiles.inner.is_staged(),
+            is_split: tiles.inner.is_split(),
+        }
+    }
+}
+
+impl ItemLoad {
+    /// What so many steps for each element come to in one work-item.
+    fn steps(self, per_element: Expr) -> Expr {
+        per_element.times(self.elements).div(if self.is_staged { STAGING_GAIN } else { 1 })
+    }
+}
+
 impl Problem<'_> {
     pub fn has_watchdog(&self) -> bool {
         self.machine.target.has_watchdog()
@@ -40,8 +96,7 @@ impl Problem<'_> {
 
     /// How many times a work-item may be given `steps`. It is at least once.
     pub fn repetitions(&self, steps: &Expr) -> Expr {
-        // A CPU's work-item has a whole core, where a GPU's shares its compute unit with hundreds.
-        let share = if self.machine.is_cpu { 64 * SHARE_STEPS } else { SHARE_STEPS };
+        let share = if self.machine.is_cpu { CPU_SHARE_FACTOR * SHARE_STEPS } else { SHARE_STEPS };
         Expr::from(share).div(steps.max(1u32)).max(1u32)
     }
 
@@ -49,98 +104,106 @@ impl Problem<'_> {
         self.facts.element_work(self.spec).steps
     }
 
-    /// The steps that one element spends in the ranges that a table can split.
+    /// The steps that one element spends in the ranges that a schedule can split.
     fn range_steps(&self) -> Expr {
-        self.facts.work(self.structure.mapped(false).map(|inner| inner.stmt)).steps
+        self.facts.work(self.outermost().map(|inner| inner.stmt)).steps
     }
 
-    /// The elements of the axes that one work-item takes.
-    fn elements_per_item(&self, table: &Table) -> u32 {
-        let turns = table.axes.last().filter(|_| !self.machine.is_cpu).map_or(1, |axis| axis.serial);
-        table.tile().saturating_mul(turns.max(1))
-    }
-
-    /// What `steps` for each element come to in one work-item.
-    fn per_item(&self, table: &Table, steps: Expr) -> Expr {
-        steps.times(self.elements_per_item(table)).div(if table.stage > 0 { STAGING_GAIN } else { 1 })
-    }
-
-    /// The parts that the inner ranges of a split table need for its groups to be short.
-    pub fn short_parts(&self, table: &Table) -> Expr {
-        let steps = self.per_item(table, self.range_steps().div(table.inner.lanes));
-        let useful = self.structure.longest_range().div_ceil(table.inner.span().max(table.stage));
-        let room = Expr::from(MOST_PARTIALS).div(self.spec.stage().elements().max(1u32));
+    /// The parts that split inner ranges need for the groups to be short.
+    pub fn short_parts(&self, load: ItemLoad) -> Expr {
+        let steps = load.steps(self.range_steps().div(load.inner_lanes));
+        let useful = self.structure.longest_range().div_ceil(load.inner_span);
+        let room = Expr::from(MOST_PARTIALS).div(self.elements().max(1u32));
         steps.div_ceil(SHARE_STEPS).min(useful).min(room).max(1u32)
     }
 
-    /// Splits any inner range that can be split at all.
-    fn split_table(&self) -> Table {
-        let lanes = self.machine.group.min(SPLIT_LANES);
-        Table { inner: Factors::new(1, lanes, 1), split: true, ..Table::plain(self.spec.stage().axes.len(), lanes) }
+    fn split_lanes(&self) -> u32 {
+        self.machine.group.min(SPLIT_LANES)
     }
 
-    fn can_split(&self, index_ranges: &IndexRanges) -> bool {
-        !self.takes_prefixes() && self.check(&self.split_table(), index_ranges).is_ok()
+    /// The schedule that splits any inner range which can be split at all, if this one can.
+    fn finest_split(&self, index_ranges: &IndexRanges) -> Option<Schedule> {
+        if matches!(self.spec.stage().sink, Sink::Scan(_) | Sink::Filter | Sink::Hist { .. } | Sink::Sort) {
+            return None;
+        }
+        let whole = if self.machine.is_cpu {
+            SimdTiles::plain(self.rank()).into()
+        } else {
+            let lanes = self.split_lanes();
+            let inner = SimtInner::shared(SimtFactors { lanes, ..SimtFactors::ONE }, LaneOrder::InnerFirst);
+            SimtTiles { inner, ..SimtTiles::plain(self.rank(), lanes) }.into()
+        };
+        self.split_if_legal(&whole, index_ranges)
     }
 
-    /// When a legal table's groups are short, or no other table has shorter ones. With no guard that is always so.
-    pub fn watchdog_guard(&self, table: &Table, index_ranges: &IndexRanges) -> Option<Expr> {
+    /// A schedule of tiles with its inner ranges split as well, if they are not yet and can be.
+    pub(super) fn split_if_legal(&self, schedule: &Schedule, index_ranges: &IndexRanges) -> Option<Schedule> {
+        let split = match schedule {
+            _ if schedule.splits_inner() => return None,
+            Schedule::SimdTiles(tiles) => SimdTiles { inner: tiles.inner.split()?, ..tiles.clone() }.into(),
+            Schedule::SimtTiles(tiles) => SimtTiles { inner: tiles.inner.split(), ..tiles.clone() }.into(),
+            _ => return None,
+        };
+        self.check(&split, index_ranges).is_ok().then_some(split)
+    }
+
+    /// When a legal schedule's groups are short, or no other has shorter ones. With no guard that is always so.
+    pub(super) fn watchdog_guard(&self, schedule: &Schedule, index_ranges: &IndexRanges) -> Option<Guard> {
         if !self.has_watchdog() {
             return None;
         }
-        let elements = self.spec.stage().elements();
-        let guard = if self.takes_prefixes() {
-            // A CPU's chain is a few threads that go on until all blocks are done.
-            if table.split && !(table.chained && self.machine.is_cpu) {
-                return None;
+        let is_short = match schedule {
+            Schedule::SimdTiles(tiles) => self.tiles_are_short(tiles.into(), index_ranges)?,
+            Schedule::SimtTiles(tiles) => self.tiles_are_short(tiles.into(), index_ranges)?,
+            // In these, a few groups go on until the whole range is done.
+            Schedule::SimtScan(SimtScan { algorithm: SimtScanAlgorithm::OneGroup, .. })
+            | Schedule::SimdScan(SimdScan {
+                algorithm: SimdScanAlgorithm::OneThread | SimdScanAlgorithm::Relay { .. },
+                ..
+            }) => self.elements().div(schedule.group()).times(self.element_steps()).lt(LONG_STEPS),
+            Schedule::Sort(Sort { algorithm: SortAlgorithm::Serial | SortAlgorithm::Compare { .. }, .. }) => {
+                self.elements().times(self.element_steps()).lt(LONG_SORT_STEPS)
             }
-            elements.div(table.group).times(self.element_steps()).lt(LONG_STEPS)
-        } else if self.is_keyed() {
-            // Only these two run the whole range in one group.
-            if !matches!(table.binning.method, Method::Compare | Method::Serial) {
-                return None;
-            }
-            elements.times(self.element_steps()).lt(4 * LONG_STEPS)
-        } else {
-            self.tile_guard(table, index_ranges)?
+            _ => return None,
         };
-        (guard.as_integer() != Some(1)).then_some(guard)
+        let guard = Guard::new(GuardKind::Watchdog, is_short);
+        (!guard.always_holds()).then_some(guard)
     }
 
-    fn tile_guard(&self, table: &Table, index_ranges: &IndexRanges) -> Option<Expr> {
-        let has_few = self.elements_per_item(table) <= FEW_ELEMENTS;
-        let is_finest = table.split && table.inner.lanes >= self.split_table().inner.lanes;
-        if has_few && (is_finest || !self.can_split(index_ranges)) {
+    fn tiles_are_short(&self, load: ItemLoad, index_ranges: &IndexRanges) -> Option<Expr> {
+        let parts = if load.is_split { self.short_parts(load) } else { 1u32.into() };
+        let sharers = parts.times(load.inner_lanes);
+        if load.elements > FEW_ELEMENTS {
+            return Some(load.steps(self.element_steps().div(sharers)).lt(LONG_STEPS));
+        }
+        // With few elements for a work-item, only a finer split of the inner ranges could do better.
+        let is_finest = load.is_split && load.inner_lanes >= self.split_lanes();
+        if is_finest || self.finest_split(index_ranges).is_none() {
             return None;
         }
-        let parts = if table.split { self.short_parts(table) } else { 1u32.into() };
-        let sharers = parts.times(table.inner.lanes);
-        if has_few {
-            let is_short = self.per_item(table, self.range_steps().div(sharers)).lt(LONG_STEPS);
-            return Some(self.structure.longest_range().lt(SPLIT_LANES).binary(Prim::Or, is_short));
-        }
-        Some(self.per_item(table, self.element_steps().div(sharers)).lt(LONG_STEPS))
+        let is_short = load.steps(self.range_steps().div(sharers)).lt(LONG_STEPS);
+        Some(self.structure.longest_range().lt(SPLIT_LANES).binary(Prim::Or, is_short))
     }
 
-    /// The choices, with those that take over where their groups would be long.
-    pub fn with_split_twins(&self, choices: Vec<Choice>, index_ranges: &IndexRanges) -> Vec<Choice> {
-        if !self.has_watchdog() || !self.can_split(index_ranges) {
-            return choices;
+    /// The candidates, with those that take over where their groups would be long.
+    pub(super) fn with_split_twins(&self, candidates: Vec<Candidate>, index_ranges: &IndexRanges) -> Vec<Candidate> {
+        if !self.has_watchdog() {
+            return candidates;
         }
-        let why = "a watchdog would end a group that took its ranges whole";
+        let Some(finest) = self.finest_split(index_ranges) else { return candidates };
+        let reason = "a watchdog would end a group that took its ranges whole";
         let mut all = Vec::new();
-        for choice in choices {
-            let table = Table { split: true, ..choice.table.clone() };
-            let needs_twin = choice.scales
-                && !choice.table.split
-                && self.check(&table, index_ranges).is_ok()
-                && self.watchdog_guard(&choice.table, index_ranges).is_some();
-            all.push(choice.clone());
-            if needs_twin {
-                all.push(Choice { name: format!("{}, in parts", choice.name), table, why: why.into(), ..choice });
+        for candidate in candidates {
+            all.push(candidate.clone());
+            if candidate.suits_huge_arrays
+                && let Some(schedule) = self.split_if_legal(&candidate.schedule, index_ranges)
+                && self.watchdog_guard(&candidate.schedule, index_ranges).is_some()
+            {
+                let name = format!("{}, in parts", candidate.name);
+                all.push(Candidate { name, schedule, reason: reason.into(), ..candidate });
             }
         }
-        all.push(Choice::new("long ranges in parts", self.split_table(), why).scaling());
+        all.push(Candidate::new("long ranges in parts", finest, reason).also_for_huge_arrays());
         all
     }
 }

@@ -32,7 +32,7 @@ impl<'a> Run<'a> {
         let launch = &self.plan().launches[id.0 as usize];
         let mut refused: SmallVec<[Refused; 2]> = SmallVec::new();
         for (index, variant) in launch.variants().iter().enumerate() {
-            if !variant.guards.iter().all(|guard| self.holds(guard)) {
+            if !variant.guards.iter().all(|guard| self.holds(&guard.condition)) {
                 continue;
             }
             let refusal = match self.build_variant(id, index) {

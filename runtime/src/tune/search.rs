@@ -5,12 +5,12 @@ use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
-use cltailor_codegen_target::plan::{Plan, Variant};
-use cltailor_codegen_target::{Table, Tuned};
+use cltailor_codegen_target::Table;
+use cltailor_codegen_target::plan::{Launch, Neighbour, Plan, VariantKind};
 use rustc_hash::FxHashSet;
 
 use super::race::{Length, Race};
-use super::workshop::{Schedules, Subject, Workshop};
+use super::workshop::{Schedules, Share, Subject, Workshop};
 use super::{Progress, Trial};
 use crate::{Entry, Error, Result};
 
@@ -18,6 +18,9 @@ use crate::{Entry, Error, Result};
 const PROMISING: f64 = 1.2;
 /// A launch with less than this share of the time cannot bring a gain that would be kept.
 const LEAST_SHARE: f64 = 0.02;
+/// By how many standard deviations a challenger must win to lead the search, and to be kept.
+const LEADING_DEVIATIONS: f64 = 1.3;
+const KEPT_DEVIATIONS: f64 = 2.5;
 /// The most time for one launch, which keeps sums of times from overflowing.
 const LONGEST: Duration = Duration::from_secs(1 << 32);
 
@@ -25,16 +28,33 @@ const LONGEST: Duration = Duration::from_secs(1 << 32);
 struct Lead {
     /// The time of the table that they come from, as a multiple of the best.
     ratio: f64,
-    tables: VecDeque<(usize, Table)>,
+    tables: VecDeque<Neighbour>,
 }
 
 impl Lead {
     /// It starts with the step that led here, which may well help again, and leaves for last those just tried.
-    fn around(table: &Table, step: usize, ratio: f64) -> Self {
-        let mut tables = VecDeque::from_iter(table.neighbours().into_iter().enumerate());
-        tables.rotate_left(step);
+    fn around(launch: &Launch, table: &Table, last_step: usize, ratio: f64) -> Self {
+        let mut tables = VecDeque::from(launch.neighbours(table));
+        tables.rotate_left(tables.partition_point(|neighbour| neighbour.step < last_step));
         Self { ratio, tables }
     }
+
+    /// The launch's default schedules. Rules of thumb passed over some of them, and never reached others.
+    fn of_defaults(launch: &Launch) -> Self {
+        let defaults = launch.variants().iter().filter(|variant| variant.kind == VariantKind::Default);
+        Self {
+            ratio: 0.0,
+            tables: defaults.map(|variant| Neighbour { step: 0, table: variant.table.clone() }).collect(),
+        }
+    }
+}
+
+/// The best schedules with one table changed.
+struct Challenger {
+    schedules: Schedules,
+    plan: Plan,
+    /// That of the changed launch's code.
+    fingerprint: u64,
 }
 
 /// Schedules, as an entry that gave the right results.
@@ -64,13 +84,11 @@ pub(super) struct Search<'a> {
     report: &'a mut dyn FnMut(&Progress) -> ControlFlow<()>,
 }
 
-fn variants<'a>(plan: &'a Plan, launch: &str) -> &'a [Variant] {
-    plan.launch(launch).map_or(&[], |launch| launch.variants())
-}
-
-/// Equal for tables that differ only in what their launch ignores.
-fn fingerprint(variant: &Variant) -> u64 {
-    xxhash_rust::xxh3::xxh3_64(format!("{:?}", variant.code()).as_bytes())
+/// A hash of the code that a launch has for its tuned table, unless the table is illegal or past the device's limits.
+/// Tables that differ in something that the body has no use for have the same.
+fn fingerprint(plan: &Plan, launch: &str) -> Option<u64> {
+    let tuned = plan.launch(launch)?.variants().iter().find(|variant| variant.kind == VariantKind::Tuned)?;
+    Some(xxhash_rust::xxh3::xxh3_64(format!("{:?}", tuned.code().ok()?).as_bytes()))
 }
 
 impl<'a> Search<'a> {
@@ -82,8 +100,9 @@ impl<'a> Search<'a> {
         report: &'a mut dyn FnMut(&Progress) -> ControlFlow<()>,
     ) -> Result<Found> {
         let mut launches = workshop.launches()?;
-        let total: f64 = launches.iter().map(|launch| launch.2).sum();
-        launches.retain(|(name, _, time)| time / total >= LEAST_SHARE && !subject.options.schedules.contains_key(name));
+        let total: f64 = launches.iter().map(|share| share.seconds).sum();
+        let is_pinned = |share: &Share| subject.options.schedules.contains_key(&share.launch);
+        launches.retain(|share| share.seconds / total >= LEAST_SHARE && !is_pinned(share));
         let times = [workshop.time(&workshop.default)?; 2];
         let found = Found { schedules: Schedules::new(), times, tried: 0, discards_stored: false };
         let best = Holder { schedules: Schedules::new(), entry: workshop.default.clone() };
@@ -103,7 +122,7 @@ impl<'a> Search<'a> {
         }
         let (workshop, plan) = (&self.workshop, self.subject.plan(stored)?);
         let mut schedules = stored.clone();
-        schedules.retain(|launch, _| variants(&plan, launch).iter().any(|variant| variant.name == Tuned::VARIANT));
+        schedules.retain(|launch, _| fingerprint(&plan, launch).is_some());
         match workshop.admit(plan, &schedules) {
             Ok(entry) if !schedules.is_empty() => {
                 self.best = Holder { schedules, entry };
@@ -116,12 +135,12 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn all(&mut self, launches: &[(String, String, f64)]) -> Result<()> {
-        for (at, (launch, variant, time)) in launches.iter().enumerate() {
+    fn all(&mut self, launches: &[Share]) -> Result<()> {
+        for (at, Share { launch, variant, seconds }) in launches.iter().enumerate() {
             if self.start.elapsed() >= self.budget {
                 break;
             }
-            let share = time / launches[at..].iter().map(|launch| launch.2).sum::<f64>();
+            let share = seconds / launches[at..].iter().map(|share| share.seconds).sum::<f64>();
             let allowed = self.budget.saturating_sub(self.start.elapsed()).min(LONGEST).mul_f64(share);
             let confirming = Length::LONG.with_calls_of(self.found.times[0]).min(allowed / 2);
             self.climb(launch, variant, self.start.elapsed() + allowed - confirming)?;
@@ -135,46 +154,44 @@ impl<'a> Search<'a> {
     /// Tries tables for one launch, until `end` after the start. `ran` is the variant that it takes by default.
     fn climb(&mut self, launch: &str, ran: &str, end: Duration) -> Result<()> {
         let default = self.workshop.default.clone();
-        let defaults = default.plan().map_or(&[][..], |plan| variants(plan, launch));
-        let Some(position) = defaults.iter().position(|variant| variant.name == ran) else { return Ok(()) };
-        let first = self.best.schedules.get(launch).unwrap_or(&defaults[position].table).clone();
+        let Some(defaults) = default.plan().and_then(|plan| plan.launch(launch)) else { return Ok(()) };
+        let Some(ran) = defaults.variant(ran) else { return Ok(()) };
+        let first = self.best.schedules.get(launch).unwrap_or(&ran.table).clone();
         let time = self.workshop.race(&self.best.entry, &self.best.entry, Length::SHORT)?.times()[0];
         if self.best.schedules.is_empty() {
             self.found.times = [time; 2];
         }
         self.tell(Trial { launch, table: &first, outcome: Ok(time), ratio: 1.0, is_best: true });
 
-        // Rules of thumb passed over the variants before this one, or never reached those after it.
-        let others = defaults.iter().filter(|variant| !["portable", "small groups"].contains(&variant.name.as_str()));
-        let others = Lead { ratio: 0.0, tables: others.map(|variant| (0, variant.table.clone())).collect() };
-        let (mut leads, mut tables, mut codes) =
-            (vec![others, Lead::around(&first, 0, 1.0)], FxHashSet::default(), Vec::new());
-        codes.extend(self.prepare(launch, &first).ok().flatten().map(|(_, _, code)| code));
-        tables.insert(first);
+        let mut leads = vec![Lead::of_defaults(defaults), Lead::around(defaults, &first, 0, 1.0)];
+        let mut fingerprints = FxHashSet::default();
+        if let Ok(Some(challenger)) = self.prepare(launch, &first) {
+            fingerprints.insert(challenger.fingerprint);
+        }
+        let mut tables = FxHashSet::from_iter([first]);
 
         while self.start.elapsed() < end.min(self.budget) {
             let open = leads.iter_mut().filter(|lead| lead.ratio < PROMISING && !lead.tables.is_empty());
             let next = open.min_by(|a, b| a.ratio.total_cmp(&b.ratio)).and_then(|lead| lead.tables.pop_front());
-            let Some((step, table)) = next else { break };
+            let Some(Neighbour { step, table }) = next else { break };
             if !tables.insert(table.clone()) {
                 continue;
             }
             let outcome = match self.prepare(launch, &table) {
-                Ok(Some((schedules, plan, code))) if !codes.contains(&code) => {
-                    codes.push(code);
-                    self.challenge(plan, schedules)
-                }
+                Ok(Some(challenger)) if fingerprints.insert(challenger.fingerprint) => self.challenge(challenger),
                 Ok(_) => continue,
                 Err(error) => Err(error),
             };
             self.found.tried += 1;
             match outcome {
                 Ok((holder, race)) => {
-                    let (ratio, is_best) = (race.ratio(), race.is_won(1.3));
+                    let (ratio, is_best) = (race.ratio(), race.is_won(LEADING_DEVIATIONS));
                     self.tell(Trial { launch, table: &table, outcome: Ok(race.times()[1]), ratio, is_best });
-                    leads.push(Lead::around(&table, step, if is_best { ratio } else { ratio.max(1.0) }));
+                    leads.push(Lead::around(defaults, &table, step, if is_best { ratio } else { ratio.max(1.0) }));
                     if is_best {
-                        leads.iter_mut().for_each(|lead| lead.ratio /= ratio);
+                        for lead in &mut leads {
+                            lead.ratio /= ratio;
+                        }
                         self.best = holder;
                     }
                 }
@@ -187,17 +204,19 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// The best schedules with one table changed, their plan and the table's fingerprint, if it is legal.
-    fn prepare(&self, launch: &str, table: &Table) -> Result<Option<(Schedules, Plan, u64)>> {
+    /// Generates the code for a table, if it is legal.
+    fn prepare(&self, launch: &str, table: &Table) -> Result<Option<Challenger>> {
         let mut schedules = self.best.schedules.clone();
         schedules.insert(launch.into(), table.clone());
-        let plan = catch_unwind(AssertUnwindSafe(|| self.subject.plan(&schedules)))
-            .map_err(|_| Error::Unsupported("no code could be made for it".into()))??;
-        let tuned = variants(&plan, launch).iter().find(|variant| variant.name == Tuned::VARIANT);
-        Ok(tuned.map(fingerprint).map(|code| (schedules, plan, code)))
+        let generate = || {
+            let plan = self.subject.plan(&schedules)?;
+            Ok(fingerprint(&plan, launch).map(|fingerprint| Challenger { schedules, plan, fingerprint }))
+        };
+        catch_unwind(AssertUnwindSafe(generate))
+            .map_err(|_| Error::Unsupported("no code could be made for it".into()))?
     }
 
-    fn challenge(&self, plan: Plan, schedules: Schedules) -> Result<(Holder, Race)> {
+    fn challenge(&self, Challenger { plan, schedules, .. }: Challenger) -> Result<(Holder, Race)> {
         let entry = self.workshop.admit(plan, &schedules)?;
         let race = self.workshop.race(&self.best.entry, &entry, Length::SHORT)?;
         Ok((Holder { schedules, entry }, race))
@@ -207,7 +226,7 @@ impl<'a> Search<'a> {
     fn confirm(&mut self) -> Result<f64> {
         let race = self.workshop.race(&self.workshop.default, &self.best.entry, Length::LONG)?;
         let [default, kept] = self.found.times;
-        if race.is_won(2.5) && race.ratio() < kept.div_duration_f64(default) {
+        if race.is_won(KEPT_DEVIATIONS) && race.ratio() < kept.div_duration_f64(default) {
             (self.found.schedules, self.found.times) = (self.best.schedules.clone(), race.times());
         } else {
             self.restore(self.found.schedules.clone())?;

@@ -31,6 +31,14 @@ impl Subject<'_> {
     }
 }
 
+/// The part that one launch has in a call with the default schedules.
+pub(super) struct Share {
+    pub launch: String,
+    /// The variant that ran.
+    pub variant: String,
+    pub seconds: f64,
+}
+
 pub(super) struct Workshop {
     args: Vec<Value>,
     pub default: Entry,
@@ -84,8 +92,8 @@ impl Workshop {
         Race::run(length, |side| self.time([holder, challenger][side]))
     }
 
-    /// Each launch that runs, with its variant and its share of the time. The largest share is first.
-    pub fn launches(&self) -> Result<Vec<(String, String, f64)>> {
+    /// The share of each launch that runs, the largest first.
+    pub fn launches(&self) -> Result<Vec<Share>> {
         self.device().set_profiling(true);
         let results = self.call(&self.default);
         self.device().set_profiling(false);
@@ -96,9 +104,9 @@ impl Workshop {
                 profile.stats.iter().filter(|it| it.subject.kind == CommandKind::Kernel && *it.subject.name == *launch);
             // A driver that gives no times leaves the shares equal.
             let time = own.map(|stats| stats.total).sum::<Duration>().max(Duration::from_nanos(1));
-            launches.push((launch.to_owned(), variant.to_owned(), time.as_secs_f64()));
+            launches.push(Share { launch: launch.into(), variant: variant.into(), seconds: time.as_secs_f64() });
         }
-        launches.sort_by(|a, b| b.2.total_cmp(&a.2));
+        launches.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
         Ok(launches)
     }
 

@@ -103,7 +103,6 @@ impl<'k> Emitter<'k> {
             if self.job.machine.int64 && self.job.regroups_floats && !has_twin {
                 return builder.host("offset", &elements, ScalarType::I64.into()).id;
             }
-            self.job.assume_narrow(&elements);
             builder.size("offset", &elements).id
         });
         let argument = if writable { Argument::Output(array.id) } else { Argument::Input(array.id) };

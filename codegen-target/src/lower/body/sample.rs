@@ -66,14 +66,14 @@ impl<'k> Emitter<'k> {
         let mut lasts: Vec<Reg<'k>> = array.dims.iter().map(|&size| size - 1).collect();
         let mut steps: Vec<Reg<'k>> = lasts.iter().map(|last| last.min(1)).collect();
         let shape = self.source.facts.shapes.get(&value);
-        if !shape.is_some_and(|shape| self.job.try_assume(Expr::product(shape).ge(1u32))) {
+        if !shape.is_some_and(|shape| self.job.is_assumed(Expr::product(shape).ge(1u32))) {
             let has_elements = array.len().gt(0);
             self.fail_unless(&has_elements.into(), FaultKind::EmptySample(name.clone()), origin, None);
             lasts.iter_mut().chain(&mut steps).for_each(|size| *size = has_elements.select(*size, 0));
-        } else if shape.is_some_and(|shape| self.job.try_assume(shape[shape.len() - 1].ge(2u32))) {
+        } else if shape.is_some_and(|shape| self.job.is_assumed(shape[shape.len() - 1].ge(2u32))) {
             steps[coordinates.len() - 1] = builder.index(1);
         }
-        let is_short = |shape: &[Expr]| shape.iter().all(|size| self.job.try_assume(size.lt(1u32 << 22)));
+        let is_short = |shape: &[Expr]| shape.iter().all(|size| self.job.is_assumed(size.lt(1u32 << 22)));
         let can_round =
             self.job.machine.rounds_to_nearest() && shape.is_some_and(|shape| shape.len() > 1 && is_short(shape));
         let image = self.shared.images.borrow().get(&value).copied().filter(|_| !self.is_in_routine());

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Emitter, Region, Unrolled};
 use crate::ScalarType::{self, U32};
-use crate::host_ir::{Argument, Expr};
+use crate::host_ir::Argument;
 use crate::kernel::{Alignment, Buffer, Id, Poly, Reg};
 
 /// The longest stride between lanes that is moved as whole vectors and shuffled.
@@ -181,10 +181,7 @@ impl<'k> Emitter<'k> {
         if let Some(Argument::Input(array) | Argument::Output(array)) =
             buffer.argument().filter(|_| buffer.has_offset())
         {
-            if self.job.takes_any_offset {
-                return 1;
-            }
-            self.job.assume(Expr::Offset(array).is_multiple_of((chunk * bytes) as u32));
+            return chunk.min(i64::from(self.job.alignment(array)) / bytes).max(1);
         }
         chunk
     }
@@ -192,19 +189,16 @@ impl<'k> Emitter<'k> {
     /// Whether an index is a multiple of `factor`. In an aligned variant, the guards may make row lengths so.
     pub fn is_multiple(&self, poly: &Poly, factor: u32) -> bool {
         let rows = self.shared.rows.borrow();
-        let mut guards = Vec::new();
         for &(atom, coefficient) in &poly.terms {
             let missing = factor >> coefficient.trailing_zeros().min(factor.ilog2());
             let row = self.builder.factors(atom).iter().find_map(|factor| rows.get(factor));
             match row {
                 _ if missing == 1 => {}
-                Some(row) if self.job.table.aligned => guards.push(row.is_multiple_of(missing)),
+                Some(row) if self.job.assumptions.is_multiple(row, missing) => {}
                 _ => return false,
             }
         }
-        let is_multiple = poly.constant % i64::from(factor) == 0 && factor.is_power_of_two();
-        guards.into_iter().filter(|_| is_multiple).for_each(|guard| self.job.assume(guard));
-        is_multiple
+        poly.constant % i64::from(factor) == 0 && factor.is_power_of_two()
     }
 
     /// Where each narrow element lies in a word, if `count` of them are better moved as words.

@@ -16,8 +16,6 @@ const LEVELS: u32 = 4;
 pub(super) fn lower(job: &Job<'_>) {
     let (len, span, warp) = (job.spec.stage().elements(), factors(job).span(), job.machine.lane_width);
     let bits = warp.ilog2();
-    job.assume(len.ge(1u32));
-    job.assume(len.div_ceil(span).lt(1i64 << (LEVELS * bits).min(30)));
     let batches = job.bind(len.div_ceil(span));
     let parents = job.bind(batches.div_ceil(warp));
     let slots = Slots::new(job, job.bind(batches.plus(parents.times(LEVELS - 1))));

@@ -42,7 +42,6 @@ impl Slots {
     pub fn new(job: &Job<'_>, count: Expr) -> Self {
         let words: u32 = operand_types(job).into_iter().map(|scalar| words_in(scalar, word(job))).sum();
         let len = job.bind(count.times(words).plus(HEAD));
-        job.assume_narrow(&job.spec.stage().elements().div(super::factors(job).span()).times(2 * words));
         let array = job.temporary(word(job), len.clone());
         job.step(Step::Clear { array: array.id, bytes: len.times(word(job).bytes() as i64) });
         Self { array, count }

@@ -6,6 +6,7 @@
 use super::{KnownArgument, KnownCall};
 use crate::host_ir::{ArrayId, Expr, Place, ScalarId, Step, Variables};
 use crate::plan::Plan;
+use crate::schedule::Guard;
 use crate::{Element, Prim, Scalar, ScalarType};
 
 /// The guess for an `i64` when the call has no known size to go by.
@@ -149,10 +150,10 @@ impl State {
     }
 
     /// The conjunction of some guards.
-    pub fn all_hold(&self, guards: &[Expr]) -> Estimate {
+    pub fn all_hold(&self, guards: &[Guard]) -> Estimate {
         let mut all = Estimate::known(true);
         for guard in guards {
-            let guard = self.evaluate(guard);
+            let guard = self.evaluate(&guard.condition);
             if guard.is_known_to_be(false) {
                 return guard;
             }

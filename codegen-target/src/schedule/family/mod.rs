@@ -80,6 +80,42 @@ impl Schedule {
         }
     }
 
+    /// The same for aligned calls only. A CPU's vectors may start anywhere, so its schedules stay as they are.
+    pub(super) fn into_aligned(mut self) -> Self {
+        match &mut self {
+            Self::SimtTiles(SimtTiles { aligned, .. })
+            | Self::SimtScan(SimtScan { aligned, .. })
+            | Self::Hist(Hist { traversal: Traversal::Simt { aligned, .. }, .. })
+            | Self::Sort(Sort { traversal: Traversal::Simt { aligned, .. }, .. }) => *aligned = true,
+            _ => {}
+        }
+        self
+    }
+
+    /// The factors of each axis. A scan has one range in place of its axes.
+    pub(super) fn axis_factors(&self) -> Vec<SimtFactors> {
+        match self {
+            Self::SimdTiles(tiles) => tiles.axes.iter().map(|axis| axis.factors.into()).collect(),
+            Self::SimtTiles(tiles) => tiles.axes.clone(),
+            Self::SimdScan(scan) => vec![scan.factors.into()],
+            Self::SimtScan(scan) => vec![scan.factors],
+            Self::Hist(Hist { traversal, .. }) | Self::Sort(Sort { traversal, .. }) => vec![traversal.factors()],
+        }
+    }
+
+    /// The factors of the inner ranges.
+    pub(super) fn inner_factors(&self) -> SimtFactors {
+        match self {
+            Self::SimdTiles(tiles) => tiles.inner.factors().into(),
+            Self::SimtTiles(tiles) => tiles.inner.factors(),
+            _ => SimtFactors::ONE,
+        }
+    }
+
+    pub(super) fn has_vectors(&self) -> bool {
+        self.inner_factors().vector > 1 || self.axis_factors().iter().any(|factors| factors.vector > 1)
+    }
+
     pub fn uses_images(&self) -> bool {
         matches!(self, Self::SimtTiles(tiles) if tiles.images)
     }
@@ -151,6 +187,18 @@ impl Schedule {
         }
     }
 }
+
+macro_rules! schedule_from {
+    ($($case:ident),*) => {$(
+        impl From<$case> for Schedule {
+            fn from(schedule: $case) -> Self {
+                Self::$case(schedule)
+            }
+        }
+    )*};
+}
+
+schedule_from!(SimdTiles, SimtTiles, SimdScan, SimtScan, Hist, Sort);
 
 /// Declares [`Family`] from one list, so that no case can be missing from [`Family::ALL`].
 macro_rules! families {

@@ -32,7 +32,7 @@ impl Problem<'_> {
         }
     }
 
-    /// The same, without the fields that mean nothing to its family.
+    /// The same for a table of the tuner's, without the fields that mean nothing to its family.
     pub fn schedule_of_stored(&self, table: &Table) -> Result<Schedule, String> {
         self.take_schedule(&mut table.clone())
     }

@@ -95,6 +95,14 @@ impl SimdInner {
         }
     }
 
+    /// The same with each range cut into parts, if the ranges stand directly in the body and nothing is packed.
+    pub fn split(self) -> Option<Self> {
+        match self {
+            Self::Vectors { nesting: Nesting::Innermost, .. } | Self::Packed { .. } => None,
+            _ => Some(Self::Split { factors: self.factors(), most_steps_in_part: self.most_steps() }),
+        }
+    }
+
     pub fn is_split(self) -> bool {
         matches!(self, Self::Split { .. })
     }

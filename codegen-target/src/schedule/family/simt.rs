@@ -78,6 +78,37 @@ pub(crate) enum SimtInner {
 }
 
 impl SimtInner {
+    /// Lanes share each whole range.
+    pub fn shared(factors: SimtFactors, order: LaneOrder) -> Self {
+        if factors == SimtFactors::ONE {
+            return Self::Loops;
+        }
+        Self::Shared { factors, order, split: false, most_steps: None }
+    }
+
+    /// The same with other factors. Plain loops become shared ones, and staging has no factors.
+    pub fn with_factors(self, factors: SimtFactors) -> Self {
+        match self {
+            Self::Loops => Self::shared(factors, self.order()),
+            Self::Shared { order, split, most_steps, .. } => Self::Shared { factors, order, split, most_steps },
+            Self::InRegisters { order, .. } => Self::InRegisters { factors, order },
+            Self::Staged { .. } => self,
+        }
+    }
+
+    /// The same with each range cut into parts for different groups.
+    pub fn split(self) -> Self {
+        match self {
+            Self::Staged { steps, .. } => Self::Staged { steps, split: true },
+            _ => Self::Shared {
+                factors: self.factors(),
+                order: self.order(),
+                split: true,
+                most_steps: self.most_steps(),
+            },
+        }
+    }
+
     pub fn factors(self) -> SimtFactors {
         match self {
             Self::Loops | Self::Staged { .. } => SimtFactors::ONE,

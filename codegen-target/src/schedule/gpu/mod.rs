@@ -1,73 +1,155 @@
-//! Schedules for devices whose work-items run side by side: coalesced wide accesses, shared ranges and tiles.
+//! The rules of thumb for a device whose work-items run side by side.
+//!
+//! They aim at three things: neighbouring work-items touch neighbouring memory, each access is 16 bytes wide, and there
+//! are enough work-items to fill the device. For a `map`, `reduce` or `scatter`, the candidates come in this order:
+//!
+//! 1. `staged`: a matrix product's tiles, which share their loads in local memory.
+//! 2. `rows` or `columns`: work-items share the inner ranges. Their lanes lie along whichever index is contiguous.
+//! 3. `tiles`: each work-item has a few whole elements, or at last a single one.
+//!
+//! `memory` adds the ways that change where the data lies: images, and a scatter's windows.
+//!
+//! In this folder, *timed* means on an H100.
 
-mod ranges;
+mod columns;
+mod keyed;
+mod memory;
+mod rows;
+mod scan;
+mod staged;
 mod tiles;
 
-use super::{Choice, Problem, Table};
+use super::candidate::Candidate;
+use super::{Nesting, PassedOver, Problem, SimtTiles};
 use crate::ScalarType;
+use crate::analysis::{MemoryAccess, Stride};
+use crate::host_ir::Expr;
+use crate::ir::{Sink, Value};
+
+/// An access sets the length of the vectors only if it runs at least this share as often as the most frequent. A guess.
+const LEAST_ACCESS_SHARE: f64 = 1.0 / 8.0;
+/// Inner ranges are shared only if they take at least this share of an element's time. A guess.
+const LEAST_INNER_SHARE: f64 = 0.25;
+/// What a loop of unknown length is taken to run. A guess.
+const ASSUMED_LENGTH: u32 = 64;
+/// The most operations that unrolling a loop, or a vector's few elements, may make of a body. A guess.
+const UNROLL_BUDGET: usize = 400;
+/// The same for the elements of one wide access, which gain more. A guess.
+const VECTOR_BUDGET: usize = 800;
+
+/// The default schedules, best first. Those that are ruled out here are added to `passed_over`.
+pub(super) fn candidates(problem: &Problem<'_>, passed_over: &mut Vec<PassedOver>) -> Vec<Candidate> {
+    match problem.spec.stage().sink {
+        Sink::Scan(_) | Sink::Filter => scan::candidates(problem),
+        Sink::Hist { .. } => keyed::hists(problem),
+        Sink::Sort => keyed::sorts(problem),
+        _ => Gpu::new(problem).candidates(passed_over),
+    }
+}
 
 struct Gpu<'a> {
     problem: &'a Problem<'a>,
+    /// The elements of one wide access.
     vector: u32,
-    /// The work-items of a group that are worth putting side by side along one axis.
-    lanes: u32,
-    /// The parameters that all of these come from.
+    /// The work-items of a group that are worth putting side by side along one index.
+    warp: u32,
+    /// The usual size of a group.
+    group: u32,
+    /// The parameters of the target that all of these come from.
     source: String,
 }
 
-pub(super) fn choices(problem: &Problem<'_>, notes: &mut Vec<String>) -> Vec<Choice> {
-    let machine = problem.machine;
-    let accesses = &problem.structure.accesses;
-    let heaviest = accesses.iter().map(|access| access.weight).fold(0.0, f64::max);
-    let widest =
-        accesses.iter().filter(|access| 8.0 * access.weight >= heaviest).map(|access| access.bytes).max().unwrap_or(4);
-    let is_float = problem.structure.widest.is_none_or(ScalarType::is_float);
-    let model = ScalarType::ALL
-        .into_iter()
-        .filter(|scalar| scalar.bytes() as u32 == widest)
-        .max_by_key(|scalar| scalar.is_float() == is_float);
-    let (vector, source) = machine.vector(model.expect("a type has that size"));
-    let limit = machine.target.group_limit();
-    let source = format!(
-        "vectors of {vector} from {source}; cu_width = {}; max_work_group_size = {limit}",
-        machine.target.lane_width()
-    );
-    let gpu = Gpu { problem, vector, lanes: machine.lane_width.max(8).min(machine.group), source };
+impl<'a> Gpu<'a> {
+    fn new(problem: &'a Problem<'a>) -> Self {
+        let machine = problem.machine;
+        let vector = machine.vector(type_that_sets_vectors(problem));
+        let source = format!(
+            "vectors of {} from {}; cu_width = {}; max_work_group_size = {}",
+            vector.elements,
+            vector.source,
+            machine.target.lane_width(),
+            machine.target.group_limit()
+        );
+        let warp = machine.warp().min(machine.group);
+        Self { problem, vector: vector.elements, warp, group: machine.group, source }
+    }
 
-    let mut choices = gpu.staged();
-    match gpu.inner_length() {
-        Some(length) if gpu.reads_rows() => choices.extend(gpu.rows(&length)),
-        Some(length) => choices.extend(gpu.columns(&length)),
-        None => {}
+    fn candidates(&self, passed_over: &mut Vec<PassedOver>) -> Vec<Candidate> {
+        let mut candidates = self.staged_tiles();
+        let is_staged = !candidates.is_empty();
+        if let Some(length) = self.shared_length() {
+            match self.column_axis() {
+                Some(axis) => candidates.extend(self.columns(axis, &length)),
+                None => candidates.extend(self.rows(&length)),
+            }
+        }
+        if !is_staged {
+            let tiles = self.element_tiles();
+            candidates.extend(tiles.iter().filter_map(|candidate| self.with_windows(candidate)));
+            candidates.extend(tiles);
+        }
+        candidates.extend(self.single_elements());
+        self.add_images(&mut candidates, passed_over);
+        candidates
     }
-    let elements = gpu.elements();
-    choices.extend(elements.iter().filter_map(|choice| gpu.with_windows(choice)));
-    choices.extend(elements);
-    if !problem.structure.sampled.is_empty()
-        && let Some(images) = gpu.with_images(&choices[choices.len() - 1], notes)
-    {
-        choices.insert(if images.is_spare { choices.len() } else { 0 }, images);
+
+    /// The length of the inner ranges, if they are worth sharing among work-items.
+    fn shared_length(&self) -> Option<Expr> {
+        let problem = self.problem;
+        let inner_cost = problem.outermost().map(|inner| inner.cost).reduce(|all, cost| all + cost)?;
+        if inner_cost < LEAST_INNER_SHARE * problem.structure.cost {
+            return None;
+        }
+        Some(problem.inner_length(Nesting::Outermost).unwrap_or(ASSUMED_LENGTH.into()))
     }
-    choices
+
+    /// The axis along which lanes should lie, unless they are better put along the inner ranges.
+    fn column_axis(&self) -> Option<usize> {
+        let problem = self.problem;
+        let axis = problem.last_long_axis()?;
+        let along_inner: f64 = problem.outermost().map(|inner| self.uncoalesced_accesses(inner.index())).sum();
+        (along_inner >= self.uncoalesced_accesses(problem.index(axis))).then_some(axis)
+    }
+
+    /// How many of an element's accesses waste memory traffic, if neighbouring work-items differ in `index`.
+    fn uncoalesced_accesses(&self, index: Value) -> f64 {
+        let is_coalesced = |stride: Stride| stride == Stride::Known(0) || stride.is_dense();
+        let accesses = self.problem.structure.accesses.iter();
+        accesses.filter(|access| !is_coalesced(access.along(index))).map(|access| access.weight).sum()
+    }
+
+    fn plain(&self) -> SimtTiles {
+        SimtTiles::plain(self.problem.rank(), self.group)
+    }
+
+    fn candidate(&self, rule: &'static str, tiles: SimtTiles, reason: &str) -> Candidate {
+        Candidate::new(rule, tiles, format!("{reason}; {}", self.source))
+    }
+
+    /// A candidate with vectors, for aligned calls, and then `unaligned` in its place for the others. That one should
+    /// make up for its narrow accesses by having more in flight. A candidate with no vectors needs no alignment.
+    fn both_alignments(&self, candidate: Candidate, unaligned: SimtTiles) -> Vec<Candidate> {
+        if !candidate.schedule.has_vectors() {
+            return vec![candidate];
+        }
+        let mut aligned = candidate.aligned();
+        let mut unaligned = Candidate { schedule: unaligned.into(), ..candidate };
+        // One of the two is enough for huge arrays. Flat ones are all but always aligned.
+        if self.problem.rank() + self.problem.outermost().count() <= 1 {
+            aligned.suits_huge_arrays = std::mem::take(&mut unaligned.suits_huge_arrays);
+        }
+        vec![aligned, unaligned]
+    }
 }
 
-impl Gpu<'_> {
-    fn choice(&self, name: &str, table: Table, why: &str) -> Choice {
-        Choice::new(name, table, format!("{why}; {}", self.source))
-    }
-
-    /// A choice that assumes aligned rows, and one that makes up for narrow accesses by having more in flight.
-    fn both_alignments(&self, aligned: Choice, unaligned: impl FnOnce(&mut Table)) -> Vec<Choice> {
-        let mut other = aligned.clone();
-        if aligned.table.axes.iter().chain([&aligned.table.inner]).all(|factors| factors.vector == 1) {
-            return vec![other];
-        }
-        unaligned(&mut other.table);
-        let name = format!("{}, aligned", aligned.name);
-        // One of the two is enough for huge arrays. Flat ones are all but always aligned.
-        let is_flat = self.problem.spec.stage().axes.len() + self.problem.structure.mapped(false).count() <= 1;
-        let aligned = Choice { scales: aligned.scales && is_flat, ..aligned };
-        other.scales &= !is_flat;
-        vec![Choice { name, table: Table { aligned: true, ..aligned.table }, ..aligned }, other]
-    }
+/// A type as wide as the widest that the body accesses often.
+fn type_that_sets_vectors(problem: &Problem<'_>) -> ScalarType {
+    let accesses = &problem.structure.accesses;
+    let most_runs = accesses.iter().map(|access| access.weight).fold(0.0, f64::max);
+    let is_frequent = |access: &&MemoryAccess| access.weight >= LEAST_ACCESS_SHARE * most_runs;
+    let bytes = accesses.iter().filter(is_frequent).map(|access| access.bytes as usize).max();
+    let bytes = bytes.unwrap_or(ScalarType::F32.bytes());
+    let is_float = problem.structure.widest.is_none_or(ScalarType::is_float);
+    let of_that_size = ScalarType::ALL.into_iter().filter(|scalar| scalar.bytes() == bytes);
+    of_that_size.max_by_key(|scalar| scalar.is_float() == is_float).expect("a type has that size")
 }

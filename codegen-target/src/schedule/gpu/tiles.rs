@@ -1,207 +1,235 @@
-//! Schedules in which each work-item has a tile of whole elements.
+//! Schedules in which each work-item has whole elements. The body's pattern of access decides the shape of its tile.
 
-use super::Gpu;
-use crate::analysis::{MemoryAccess, Stride};
-use crate::host_ir::Expr;
-use crate::ir::Sink;
-use crate::schedule::{Choice, Factors, Table};
-use crate::spec::Location;
+use super::{Gpu, UNROLL_BUDGET};
+use crate::schedule::candidate::Candidate;
+use crate::schedule::patterns::{instances_of, is_hot, jumps_along};
+use crate::schedule::{SimtFactors, SimtTiles};
 
-/// An image pays for its copy once each element is sampled this often.
-const SAMPLES_PER_TEXEL: u32 = 4;
+/// A body of more operations has enough in flight with one element for each work-item. A guess.
+const MOST_TILED_SIZE: usize = 600;
+/// The most operations that a tile may make of a body. A guess.
+const TILE_BUDGET: usize = 4000;
+/// Where its accesses cannot merge, a work-item has a vector's worth in flight, within these bounds. They are guesses.
+const LEAST_UNALIGNED_UNROLL: u32 = 2;
+const MOST_UNALIGNED_UNROLL: u32 = 8;
+/// The side of the largest square that a work-item transposes. A guess.
+const MOST_TRANSPOSED_SIDE: u32 = 8;
+/// Loads gain more from long runs than stores do, which get this many wide accesses in a row. Timed with `transpose`.
+const TRANSPOSED_STORE_RUN: u32 = 4;
+/// The lanes along the stores and along the loads of an unaligned transpose, and a work-item's side. They are guesses.
+const UNALIGNED_STORE_LANES: u32 = 8;
+const UNALIGNED_LOAD_LANES: u32 = 4;
+const UNALIGNED_TRANSPOSED_SIDE: u32 = 4;
+/// The accumulators in each column of a register tile. A guess.
+const TILE_ACCUMULATORS: u32 = 8;
+/// A loop that is unrolled by the driver is taken to be this many times its size. A guess.
+const DRIVER_UNROLL: usize = 8;
+/// The rows of a stencil's tile. One that is a single element wide has twice as many. Timed with `blur` and `heat`.
+const STENCIL_ROWS: u32 = 4;
+/// The samples above each other that one work-item takes. A guess.
+const SAMPLED_ROWS: u32 = 4;
+/// A warp that covers a patch is this wide. Timed with `mandelbrot` and `raycast`.
+const PATCH_WIDTH: u32 = 8;
+/// A narrower warp lies in a row. A guess.
+const LEAST_PATCH_WARP: u32 = 32;
+/// The patches along each axis that a warp has in flight when it gathers. Timed with `turn`.
+const PATCH_UNROLL: u32 = 2;
+/// The elements in flight when a loop slides a window. Timed with `fir`.
+const SLIDING_UNROLL: u32 = 4;
+/// The warps of a group if the elements are few and have loops. A guess.
+const FEW_ELEMENTS_WARPS: u32 = 2;
+
+/// How much of the device a tiling must fill, since it leaves fewer work-items than one element each. A guess.
+#[derive(Clone, Copy)]
+enum LeastLoad {
+    Any,
+    Quarter,
+    Half,
+}
+
+/// A shape of tile, for both alignments.
+struct Tiling {
+    rule: &'static str,
+    reason: &'static str,
+    aligned: SimtTiles,
+    unaligned: SimtTiles,
+    least_load: LeastLoad,
+}
 
 impl Gpu<'_> {
-    pub(super) fn staged(&self) -> Vec<Choice> {
-        let (problem, machine) = (self.problem, self.problem.machine);
-        if problem.structure.reused.is_empty() || !machine.target.has_dedicated_local_mem() || machine.group < 16 {
-            return Vec::new();
+    /// One element for each work-item. The last of these takes every call.
+    pub(super) fn single_elements(&self) -> Vec<Candidate> {
+        let problem = self.problem;
+        let tiles = self.single_element_tiles();
+        if problem.last_long_axis().is_none() {
+            return vec![self.candidate("single", tiles, "there are few elements")];
         }
-        let (last, side) = (problem.spec.stage().axes.len() - 1, 1 << (machine.group.ilog2() / 2));
-        let (elements, length) = (
-            problem.spec.stage().elements(),
-            problem.inner_length(false).expect("reuse is found only in a known range"),
-        );
-        let words =
-            problem.accumulators() * problem.structure.widest.map_or(4, |widest| widest.bytes().max(4) as u32) / 4;
-        let mut choices = Vec::new();
-        for tile in [8, 4, 2] {
-            let (span, is_least) = (tile * side, tile == 2);
-            let step_bytes =
-                problem.structure.reused.len() as u64 * 2 * u64::from((span + 4) * words / problem.accumulators()) * 4;
-            let steps = if 16 * step_bytes <= machine.target.local_mem_bytes() { 16 } else { 8 };
-            if !is_least && (tile * tile * words > 64 || (tile * tile) as usize * problem.facts.size > 2000) {
-                continue;
-            }
-            let mut table = Table { stage: steps, ..Table::plain(last + 1, side * side) };
-            table.axes[last - 1..].fill(Factors::new(tile.min(4), side, tile.div_ceil(4)));
-            let why = format!(
-                "tiles of {span} x {span} share loads in local_mem_bytes = {}",
-                machine.target.local_mem_bytes()
-            );
-            let fits = |choice: Choice| {
-                choice.when(problem.extent(last - 1).min(problem.extent(last)).ge(span / 2)).when(length.ge(steps))
-            };
-            let fills = elements.ge(span * span * machine.cores);
-            if is_least {
-                let split = self.choice("split tiles", Table { split: true, ..table.clone() }, &why);
-                choices.push(fits(split).when(elements.lt(span * span * machine.cores)).when(length.ge(1024u32)));
-                choices.push(fits(self.choice(&format!("tiles of {span}"), table, &why)));
-            } else {
-                let choice = fits(self.choice(&format!("tiles of {span}"), table, &why)).when(fills);
-                choices.extend(self.both_alignments(Choice { scales: tile == 4, ..choice }, |_| ()));
-            }
+        let mut candidates = Vec::new();
+        if problem.structure.has_loop {
+            let small_groups = SimtTiles { group: self.group.min(FEW_ELEMENTS_WARPS * self.warp), ..tiles.clone() };
+            let few = self.candidate("few elements", small_groups, "smaller groups reach more compute units");
+            candidates.push(few.when(problem.elements().lt(problem.machine.full_load() / 2)));
         }
-        choices
+        let reason = "the elements are few, or each takes long";
+        candidates.push(self.candidate("one element each", tiles, reason).also_for_huge_arrays());
+        candidates
     }
 
-    /// Each work-item has a tile of whole elements.
-    pub(super) fn elements(&self) -> Vec<Choice> {
-        let (problem, structure) = (self.problem, self.problem.structure);
-        let mut single = problem.plain();
-        let Some(axis) = problem.long_axes().next() else {
-            return vec![self.choice(
-                "single",
-                Table { group: single.group.min(self.lanes), ..single },
-                "there are few elements",
-            )];
-        };
-        let diverging = problem.long_axes().nth(1).filter(|_| structure.diverges);
-        let square = problem.warping_axis(axis).or(diverging).filter(|_| self.lanes >= 32);
-        if let Some(before) = square {
-            // A square of neighbours is the most alike in what it reads and how long it runs.
-            (single.axes[axis].lanes, single.axes[before].lanes) = (8, self.lanes / 8);
+    pub(super) fn single_element_tiles(&self) -> SimtTiles {
+        let mut tiles = self.plain();
+        let Some(axis) = self.problem.last_long_axis() else { return SimtTiles { group: self.warp, ..tiles } };
+        if let Some(before) = self.patch_axis(axis) {
+            tiles.axes[axis].lanes = PATCH_WIDTH;
+            tiles.axes[before].lanes = self.warp / PATCH_WIDTH;
         }
-        let is_light = !structure.diverges && !structure.has_private && problem.facts.size <= 600;
-        let is_staged = !self.staged().is_empty();
-        let is_apart = |access: &MemoryAccess| {
-            access.weight > 8.0 && matches!(access.along(problem.index(axis)), Stride::Symbolic | Stride::Known(5..))
-        };
-        let tiles = (is_light && !problem.loads().any(is_apart) && !is_staged)
-            .then(|| self.tiles(axis, square.map(|before| (before, &single))));
-        let single = self.choice("one element each", single, "the elements are few or dear").scaling();
-        let few = structure.has_loop.then(|| {
-            let table = Table { group: (2 * self.lanes).min(single.table.group), ..single.table.clone() };
-            let choice = self.choice("few elements", table, "smaller groups reach more compute units");
-            choice.when(problem.spec.stage().elements().lt(problem.machine.full_load() / 2))
-        });
-        tiles.into_iter().flatten().chain(few).chain([single]).collect()
+        tiles
     }
 
-    /// `square` has the other axis and the lanes of a gather that two axes steer.
-    fn tiles(&self, axis: usize, square: Option<(usize, &Table)>) -> Vec<Choice> {
-        let (problem, structure) = (self.problem, self.problem.structure);
-        let mut table = problem.plain();
-        let short = problem.short_axes_after(axis);
-        short.iter().for_each(|&(axis, length)| table.axes[axis].unroll = length);
-        let budget = 4000 / short.iter().map(|axis| axis.1 as usize).product::<usize>();
-        let vector = problem.affordable(self.vector, budget);
-        let rows = problem.affordable(4, budget / vector as usize);
-        let (mut narrow, index) = (table.clone(), problem.index(axis));
-        table.axes[axis].vector = vector;
-        narrow.axes[axis] = Factors::new(1, self.lanes, vector.clamp(2, 8));
-        let (name, why, least) = if let Some(other) = problem.crossing_axis(axis) {
-            // Loads gain more from long runs than stores do, which need only half a line.
-            let lanes = (self.vector / vector.min(8) * 4).min(table.group);
-            let across = table.group / lanes;
-            (table.axes[axis], table.axes[other]) =
-                (Factors::new(vector.min(8), lanes, 1), Factors::new(vector.min(8), across, 1));
-            (narrow.axes[axis], narrow.axes[other]) =
-                (Factors::new(1, self.lanes.min(8), 4), Factors::new(1, (table.group / self.lanes.min(8)).min(4), 4));
-            ("transposed tiles", "squares are transposed in registers", 1)
-        } else if let Some(other) = problem.sharing_axis(axis) {
-            let rows =
-                problem.affordable(8 / problem.accumulators().next_power_of_two().min(8), budget / 8 / vector as usize);
-            (table.axes[other].vector, narrow.axes[other].vector) = (rows, rows);
-            ("register tiles", "a register tile reuses loads", 1)
-        } else if let Some(other) = problem.stencil_axis(axis).filter(|_| !structure.has_loop) {
-            (table.axes[other].vector, narrow.axes[other].vector) = (rows, (2 * rows).min(8));
-            narrow.axes[axis] = Factors::ONE;
-            ("stencil tiles", "neighbouring elements share loads", 1)
-        } else if let Some((before, _)) = square.filter(|_| !structure.sampled.is_empty()) {
-            (narrow.axes[axis], narrow.axes[before].vector) =
-                (Factors::new(1, self.lanes, 1), problem.affordable(4, 400));
-            let why = "samples above each other share the work on their other coordinates";
-            let is_many = problem.spec.stage().elements().ge(problem.machine.full_load() * narrow.tile() / 4);
-            return vec![self.choice("columns of samples", narrow, why).when(is_many)];
-        } else if !structure.sampled.is_empty() {
-            return Vec::new();
-        } else if let Some((before, single)) = square {
-            narrow = single.clone();
-            (narrow.axes[axis].unroll, narrow.axes[before].unroll) = (2, 2);
-            table = narrow.clone();
-            ("squares", "a square of elements gathers from near one place", 1)
+    /// The second axis of a patch, if a warp should cover one rather than a row. The elements of a patch are the most
+    /// alike in what they gather and in how long they run.
+    fn patch_axis(&self, axis: usize) -> Option<usize> {
+        let problem = self.problem;
+        if self.warp < LEAST_PATCH_WARP {
+            None
+        } else if problem.structure.diverges {
+            problem.long_axes().nth(1)
         } else {
-            ("vectors", "each access is as wide as it can be", if structure.has_loop { 2 } else { 0 })
+            problem.gathering_axis(axis)
+        }
+    }
+
+    /// Several elements for each work-item, if the body is light enough to gain by that.
+    pub(super) fn element_tiles(&self) -> Vec<Candidate> {
+        let problem = self.problem;
+        let structure = problem.structure;
+        let Some(axis) = problem.last_long_axis() else { return Vec::new() };
+        let index = problem.index(axis);
+        let is_heavy = structure.diverges || structure.has_private || problem.facts.size > MOST_TILED_SIZE;
+        if is_heavy || problem.loads().any(|access| is_hot(access) && jumps_along(access, index)) {
+            return Vec::new();
+        }
+        let mut tiling = if let Some(other) = problem.crossing_axis(axis) {
+            self.transposed_tiling(axis, other)
+        } else if let Some(other) = problem.sharing_axis(axis) {
+            self.register_tiling(axis, other)
+        } else if let Some(rows) = problem.stencil_axis(axis)
+            && !structure.has_loop
+        {
+            self.stencil_tiling(axis, rows)
+        } else if !structure.sampled.is_empty() {
+            return Vec::from_iter(self.patch_axis(axis).map(|rows| self.columns_of_samples(axis, rows)));
+        } else if let Some(rows) = self.patch_axis(axis) {
+            self.patch_tiling(axis, rows)
+        } else {
+            self.vector_tiling(axis)
         };
         // A window that a loop slides is aligned only now and then.
-        let slides =
-            structure.has_loop && problem.loads().any(|access| access.weight > 8.0 && access.slides_along(index));
-        if slides {
-            narrow.axes[axis].unroll = 4;
-            table = narrow.clone();
+        if structure.has_loop && problem.loads().any(|access| is_hot(access) && access.slides_along(index)) {
+            tiling.unaligned.axes[axis].unroll = SLIDING_UNROLL;
+            tiling.aligned = tiling.unaligned.clone();
         }
-        let is_many = problem.spec.stage().elements().ge(problem.machine.full_load() * table.tile() * least / 4);
-        let mut choices =
-            self.both_alignments(self.choice(name, table, why).when(is_many).scaling(), |table| *table = narrow);
-        for choice in &mut choices {
-            let tiled = choice.table.axes.iter().enumerate().filter(|(_, factors)| factors.tile() > 1);
-            let fits: Vec<Expr> = tiled
-                .map(|(axis, factors)| {
-                    problem.extent(axis).ge(if factors.unroll > 1 { factors.span() } else { factors.vector })
-                })
-                .collect();
-            choice.guards.extend(fits);
-        }
-        choices
+        let candidate = self.filling(tiling.rule, tiling.aligned, tiling.reason, tiling.least_load);
+        let candidates = self.both_alignments(candidate.also_for_huge_arrays(), tiling.unaligned);
+        candidates.into_iter().map(|candidate| self.where_tile_fits(candidate)).collect()
     }
 
-    /// A cheap scatter that fills much of a base a few times larger than the cache.
-    pub(super) fn with_windows(&self, plain: &Choice) -> Option<Choice> {
-        let (problem, cache) = (self.problem, self.problem.machine.target.cache_bytes());
-        let ([Location::Memory(base)], Sink::Scatter { .. }) =
-            (&problem.spec.stage().outputs[..], &problem.spec.stage().sink)
-        else {
-            return None;
+    /// A candidate for the calls that fill enough of the device.
+    fn filling(&self, rule: &'static str, tiles: SimtTiles, reason: &str, least_load: LeastLoad) -> Candidate {
+        let full = self.problem.machine.full_load() * tiles.tile();
+        let least_elements = match least_load {
+            LeastLoad::Any => 0,
+            LeastLoad::Quarter => full / 4,
+            LeastLoad::Half => full / 2,
         };
-        // Drivers report the compute units' own caches, and the one that they share is several times larger.
-        let window = ((4 * cache) >> 20).min(64) as u32;
-        let bytes =
-            base.len().times(problem.spec.function.type_of(problem.spec.stage().results[1]).scalar.bytes() as i64);
-        let mut table = Table { window, ..plain.table.clone() };
-        table.axes[0].serial = 4;
-        let why = format!("stores to {window} MiB at a time meet in the cache, judging by cache_bytes = {cache}");
-        let choice =
-            Choice { guards: plain.guards.clone(), ..Choice::new(&format!("windows of {}", plain.name), table, why) };
-        let is_dense = problem.spec.stage().elements().times(2u32).ge(base.len());
-        let choice = choice.when(bytes.ge((2 * window) << 20)).when(bytes.lt((16 * window) << 20)).when(is_dense);
-        (window >= 4 && plain.table.aligned && problem.structure.cost <= 24.0).then_some(choice)
+        self.candidate(rule, tiles, reason).when(self.problem.elements().ge(least_elements))
     }
 
-    pub(super) fn with_images(&self, plain: &Choice, notes: &mut Vec<String>) -> Option<Choice> {
-        let problem = self.problem;
-        problem.image_guards().inspect_err(|why| notes.push(format!("samples from a buffer: {why}"))).ok()?;
-        let limits = problem.machine.target.image_limits()?;
-        let texels = Expr::sum(problem.images().map(|(_, shape)| Expr::product(shape)));
-        let samples =
-            problem.spec.stage().elements().times(
-                problem.inner_length(false).unwrap_or(if problem.structure.has_loop { 64u32 } else { 1 }.into()),
-            );
-        let filter = if problem.machine.filters_images() { "filtered by the hardware" } else { "interpolated exactly" };
-        let why = format!(
-            "samples, {filter}, come from images up to max_2d = {:?} and max_3d = {:?}, and past them from a buffer",
-            limits.max_2d, limits.max_3d
-        );
-        let choice = Choice::new("images", Table { images: true, ..plain.table.clone() }, why);
-        // Exact interpolation fetches each corner, which a cached buffer did three times as fast on an H100.
-        let target = problem.machine.target;
-        if target.has_cache() && !problem.machine.filters_images() {
-            let cache = match target.known_cache_bytes() {
-                Some(bytes) => format!("cache_bytes = {bytes}"),
-                None => "the cache that its driver does not report".into(),
-            };
-            let why = format!("{}; with {cache} a buffer is faster, so this is left to the tuner", choice.why);
-            return Some(Choice { why, is_spare: true, ..choice });
+    fn where_tile_fits(&self, mut candidate: Candidate) -> Candidate {
+        for (axis, factors) in candidate.schedule.axis_factors().into_iter().enumerate() {
+            // Unrolled vectors lie all lanes apart.
+            let reach = if factors.unroll > 1 { factors.span() } else { factors.vector };
+            if reach > 1 {
+                candidate = candidate.when(self.problem.extent(axis).ge(reach));
+            }
         }
-        Some(choice.when(samples.ge(texels.times(SAMPLES_PER_TEXEL))))
+        candidate
+    }
+
+    /// The most operations that a tile may make of a body whose short axes after `axis` are unrolled already.
+    fn tile_budget(&self, axis: usize) -> usize {
+        TILE_BUDGET / instances_of(&self.problem.short_axes_after(axis)) as usize
+    }
+
+    /// One wide access along `axis`. The other tilings start from this.
+    fn vector_tiling(&self, axis: usize) -> Tiling {
+        let problem = self.problem;
+        let mut aligned = self.plain();
+        for short in problem.short_axes_after(axis) {
+            aligned.axes[short.axis].unroll = short.length;
+        }
+        let mut unaligned = aligned.clone();
+        let vector = problem.unroll_within(self.vector, self.tile_budget(axis));
+        aligned.axes[axis].vector = vector;
+        let unroll = vector.clamp(LEAST_UNALIGNED_UNROLL, MOST_UNALIGNED_UNROLL);
+        unaligned.axes[axis] = SimtFactors { vector: 1, lanes: self.warp, unroll };
+        let least_load = if problem.structure.has_loop { LeastLoad::Half } else { LeastLoad::Any };
+        Tiling { rule: "vectors", reason: "each access is as wide as it can be", aligned, unaligned, least_load }
+    }
+
+    /// The same under another name, for a tiling that goes on to a second axis.
+    fn two_axis_tiling(&self, axis: usize, rule: &'static str, reason: &'static str) -> Tiling {
+        Tiling { rule, reason, least_load: LeastLoad::Quarter, ..self.vector_tiling(axis) }
+    }
+
+    /// Loads are contiguous along `other`, and stores along `axis`.
+    fn transposed_tiling(&self, axis: usize, other: usize) -> Tiling {
+        let mut tiling = self.two_axis_tiling(axis, "transposed tiles", "squares are transposed in registers");
+        let side = tiling.aligned.axes[axis].vector.min(MOST_TRANSPOSED_SIDE);
+        let lanes = (self.vector / side * TRANSPOSED_STORE_RUN).min(self.group);
+        tiling.aligned.axes[axis] = SimtFactors { vector: side, lanes, unroll: 1 };
+        tiling.aligned.axes[other] = SimtFactors { vector: side, lanes: self.group / lanes, unroll: 1 };
+
+        let scalars = |lanes| SimtFactors { vector: 1, lanes, unroll: UNALIGNED_TRANSPOSED_SIDE };
+        let lanes = self.warp.min(UNALIGNED_STORE_LANES);
+        tiling.unaligned.axes[axis] = scalars(lanes);
+        tiling.unaligned.axes[other] = scalars((self.group / lanes).min(UNALIGNED_LOAD_LANES));
+        tiling
+    }
+
+    /// The rows of a tile, along `other`, share what a loop loads.
+    fn register_tiling(&self, axis: usize, other: usize) -> Tiling {
+        let mut tiling = self.two_axis_tiling(axis, "register tiles", "a register tile reuses loads");
+        let budget = self.tile_budget(axis) / DRIVER_UNROLL / tiling.aligned.axes[axis].vector as usize;
+        let rows = self.problem.unroll_within(TILE_ACCUMULATORS / self.problem.accumulators(), budget);
+        tiling.aligned.axes[other].vector = rows;
+        tiling.unaligned.axes[other].vector = rows;
+        tiling
+    }
+
+    fn stencil_tiling(&self, axis: usize, rows: usize) -> Tiling {
+        let mut tiling = self.two_axis_tiling(axis, "stencil tiles", "neighbouring elements share loads");
+        let budget = self.tile_budget(axis) / tiling.aligned.axes[axis].vector as usize;
+        let height = self.problem.unroll_within(STENCIL_ROWS, budget);
+        tiling.aligned.axes[rows].vector = height;
+        tiling.unaligned.axes[rows].vector = 2 * height;
+        tiling.unaligned.axes[axis] = SimtFactors::ONE;
+        tiling
+    }
+
+    /// Gathers are never wide, so this needs no alignment.
+    fn patch_tiling(&self, axis: usize, rows: usize) -> Tiling {
+        let mut tiles = self.single_element_tiles();
+        tiles.axes[axis].unroll = PATCH_UNROLL;
+        tiles.axes[rows].unroll = PATCH_UNROLL;
+        let reason = "a square of elements gathers from near one place";
+        Tiling { rule: "squares", reason, aligned: tiles.clone(), unaligned: tiles, least_load: LeastLoad::Quarter }
+    }
+
+    fn columns_of_samples(&self, axis: usize, rows: usize) -> Candidate {
+        let mut tiles = self.vector_tiling(axis).unaligned;
+        tiles.axes[axis].unroll = 1;
+        tiles.axes[rows].vector = self.problem.unroll_within(SAMPLED_ROWS, UNROLL_BUDGET);
+        let reason = "samples above each other share the work on their other coordinates";
+        self.filling("columns of samples", tiles, reason, LeastLoad::Quarter)
     }
 }

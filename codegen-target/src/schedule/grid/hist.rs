@@ -3,8 +3,10 @@
 use super::{Bind, KeyedGrid};
 use crate::Prim;
 use crate::host_ir::Expr;
-use crate::schedule::{AMPLE_REPLICAS, Problem, Replicas, Traversal};
+use crate::schedule::{Problem, Replicas, Traversal};
 
+/// With this many replicas in local memory, each takes so few of a group's floats that their sums stay accurate.
+pub(crate) const AMPLE_REPLICAS: u32 = 32;
 /// The tables above the first in a blocked float sum, as in a `reduce`.
 pub(crate) const UPPER_TABLES: u32 = 2;
 /// Keeps a table's first bins out of the cache lines, and the cache sets, of the table before: a line of 4-byte bins.

@@ -9,7 +9,7 @@ mod scratch;
 mod sort;
 mod tiles;
 
-pub(crate) use hist::{LocalTables, PrivateTables, UPPER_TABLES, cached_hist_grid};
+pub(crate) use hist::{AMPLE_REPLICAS, LocalTables, PrivateTables, UPPER_TABLES, cached_hist_grid};
 pub(crate) use keyed::KeyedGrid;
 pub(crate) use scan::{LOOK_BACK_LEVELS, LookBackTree, MailboxLayout, RelayBlocks, ScanParts};
 pub(crate) use scratch::SCRATCH_ELEMENTS;

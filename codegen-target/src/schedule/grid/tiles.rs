@@ -6,17 +6,17 @@ use crate::schedule::{
     MOST_PARTIALS, Problem, Schedule, SimdInner, SimdScanAlgorithm, SimdTiles, SimtInner, SimtTiles,
 };
 
-/// The scalar operations that are worth waking another thread for. An estimate: some tens of microseconds of work.
+/// The scalar operations that are worth waking another thread for. A guess: some tens of microseconds of work.
 const OPERATIONS_PER_THREAD: i64 = 1 << 16;
 /// The iterations that `Structure::cost` counts for a loop of unknown length.
 const ASSUMED_TRIPS: u32 = 64;
-/// Several work-items for each core even out a slow core. An estimate.
+/// Several work-items for each core even out a slow core. A guess.
 pub(super) const ITEMS_PER_CORE: u32 = 8;
-/// More of them even out elements that differ in cost. An estimate.
+/// More of them even out elements that differ in cost. A guess.
 const UNEVEN_ITEMS_PER_CORE: u32 = 32;
-/// A part of a split range has at least this many steps, to pay for storing and combining its total. An estimate.
+/// A part of a split range has at least this many steps, to pay for storing and combining its total. A guess.
 const LEAST_STEPS_IN_PART: u32 = 2;
-/// A staged part has this many times more, since its first fetch overlaps with nothing. An estimate.
+/// A staged part has this many times more, since its first fetch overlaps with nothing. A guess.
 const STAGED_PART_FACTOR: u32 = 4;
 /// Results are streamed past a CPU's cache from three quarters of its size on, but from no less than this: drivers
 /// report caches that are too small, or none.
@@ -113,11 +113,7 @@ fn parts_that_fill_device(problem: &Problem<'_>, tiles: &SimtTiles, blocks_in_pa
     let most = problem.structure.longest_range().div(LEAST_STEPS_IN_PART * step);
     let filling = Expr::from(problem.machine.full_load() / tiles.block()).div(blocks_in_part.max(1u32));
     let parts = filling.min(most).max(1u32);
-    if problem.has_watchdog() {
-        parts.max(problem.short_parts(&Schedule::SimtTiles(tiles.clone()).to_table(tiles.axes.len())))
-    } else {
-        parts
-    }
+    if problem.has_watchdog() { parts.max(problem.short_parts(tiles.into())) } else { parts }
 }
 
 impl Problem<'_> {

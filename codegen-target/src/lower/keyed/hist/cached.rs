@@ -41,7 +41,6 @@ impl Words {
             let mut columns = Vec::new();
             for cell in &cells {
                 let len = job.spec.stage().bins().times(cell.words()[1]);
-                job.assume_narrow(&len);
                 let array = if may_be_result && is_in_place(cell) {
                     outputs.0[cell.members[0].0].1.clone()
                 } else {

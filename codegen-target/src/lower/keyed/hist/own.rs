@@ -79,7 +79,7 @@ impl<'k> Own<'_, 'k> {
         let builder = emitter.builder;
         let combiner = combiner(emitter);
         let columns = &self.tables.totals.0;
-        let width = emitter.job.machine.vector(F32).0;
+        let width = emitter.job.machine.vector(F32).elements;
         builder.for_unrolled(builder.index(0), self.len.div_rem(width).0, Some(1), |vector| {
             let place = |table: u32| self.first + self.len * table + vector * width;
             let store = |table: u32, members: &[Unrolled<'k>]| {

@@ -47,7 +47,6 @@ impl<'a> Parts<'a> {
     /// Tables in which no bin takes more than `most_values` values.
     fn new(job: &'a Job<'a>, count: Expr, stride: Expr, most_values: &Expr) -> Self {
         let len = job.bind(count.times(&stride));
-        job.assume_narrow(&len);
         Self { job, count, stride, tables: Tables::new(job, &len, most_values), outputs: Columns::outputs(job) }
     }
 

@@ -84,7 +84,7 @@ impl<'k> Sorter<'k> {
         Self {
             builder,
             key,
-            width: if machine.is_cpu { machine.vector(key.word()).0 } else { 1 },
+            width: if machine.is_cpu { machine.vector(key.word()).elements } else { 1 },
             home,
             spare: spare.open(emitter, "spare", true),
             counters: emitter.global("counters", counters, builder.index_ty(), true).buffer,

@@ -1,0 +1,289 @@
+//! Schedules with vectors along an axis. The body's pattern of access decides the shape of the tile.
+
+use super::Cpu;
+use crate::analysis::Stride;
+use crate::host_ir::Expr;
+use crate::schedule::candidate::Candidate;
+use crate::schedule::patterns::instances_of;
+use crate::schedule::{Nesting, SimdAxis, SimdFactors, SimdInner, SimdTiles};
+use crate::{Prim, ScalarType};
+
+/// A register tile is this many vectors wide, so that each broadcast is used twice. Timed with `matmul`.
+const TILE_VECTORS: u32 = 2;
+/// The registers of a register tile that hold operands rather than accumulators.
+const OPERAND_REGISTERS: u32 = 4;
+/// With 16 registers a tile has 6 rows, and with 32 it has this many. Timed with `matmul`.
+const MOST_TILE_ROWS: u32 = 12;
+/// Packing pays once this many tiles read the same panel. A guess.
+const LEAST_TILES_PER_PANEL: u32 = 4;
+/// A panel of a longer range would leave the cache. A guess.
+const PACKED_LENGTH_LIMIT: u32 = 1 << 16;
+/// The largest bodies, in operations, that get each kind of tile. They are guesses.
+const MOST_PRODUCT_SIZE: usize = 100;
+const MOST_SHARING_SIZE: usize = 300;
+const MOST_TRANSPOSE_SIZE: usize = 100;
+const MOST_STENCIL_SIZE: usize = 400;
+/// The most operations that the rows of each kind of tile may make of a body. They are guesses.
+const SHARING_BUDGET: usize = 600;
+const STENCIL_BUDGET: usize = 1000;
+const UNROLLED_BUDGET: usize = 666;
+/// The tiles of a transposed box along the stores and along the loads. Timed with `transpose`.
+const TRANSPOSED_BOX_WIDTH: u32 = 2;
+const TRANSPOSED_BOX_HEIGHT: u32 = 64;
+/// The vectors and the rows of a stencil's tile. Timed with `blur` and `heat`.
+const STENCIL_VECTORS: u32 = 2;
+const STENCIL_ROWS: u32 = 4;
+/// The lanes in flight when loops differ in length. More would wait longer for the slowest. Timed with `mandelbrot`.
+const DIVERGENT_LANES: u32 = 32;
+/// Each vector in flight through a loop is given this many registers for each accumulator. Timed with `nbody`.
+const REGISTERS_PER_ACCUMULATOR: u32 = 4;
+/// The vectors in flight for any body. Timed with `saxpy`.
+const LEAST_UNROLL: u32 = 2;
+/// A body that costs more than this is a long chain of operations, and gets more vectors in flight to overlap. A guess.
+const COSTLY_BODY: f64 = 40.0;
+const COSTLY_BODY_UNROLL: u32 = 4;
+/// The elements of a box whose gathers come from near one place. Timed with `turn`.
+const GATHERING_BOX_WIDTH: u32 = 128;
+const GATHERING_BOX_HEIGHT: u32 = 32;
+/// When columns are reduced, the rows that are summed before their totals are stored. Timed with `col_sums`.
+const BLOCK_ROWS: u32 = 16;
+/// The fewest blocks of rows that are worth a second kernel. A guess.
+const LEAST_BLOCKS: u32 = 16;
+/// Rows that are this many elements apart are in different cache lines.
+const LEAST_COLUMN_STRIDE: i64 = 16;
+/// Blocks of rows are used only if each element of the array is loaded at most this often. A guess.
+const MOST_LOADS_PER_ELEMENT: u32 = 4;
+/// For fewer columns than a vector holds: the rows in flight, their budget, and the steps of a block. They are guesses.
+const NARROW_UNROLL: u32 = 4;
+const NARROW_BUDGET: usize = 200;
+const NARROW_BLOCK_STEPS: u32 = 64;
+/// A shorter vector gains too little over scalars. A guess.
+const LEAST_NARROW_VECTOR: u32 = 4;
+
+impl Cpu<'_> {
+    /// The schedules for the cheapest axis: tiles, and single vectors for shapes that no tile fits.
+    pub(super) fn first_choices_along(&self, axis: usize) -> Vec<Candidate> {
+        let single = self.single_vectors("vectors", axis);
+        if self.problem.structure.has_private {
+            return vec![single];
+        }
+        let problem = self.problem;
+        let size = problem.facts.size;
+        let mut candidates = if problem.loads().any(|access| self.is_ordered_row(access, axis)) {
+            vec![self.transposed_rows(axis)]
+        } else if !problem.structure.reused.is_empty() && axis + 1 == problem.rank() && size <= MOST_PRODUCT_SIZE {
+            let packed = self.packed_tiles(axis);
+            // Only packing makes such loads worth a vector.
+            let is_strided = |stride| !matches!(stride, Stride::Known(0 | 1));
+            if problem.loads().any(|access| is_strided(access.along(problem.index(axis)))) {
+                return vec![packed];
+            }
+            let unpacked = self.tiled("register tiles", self.product_tiles(axis), "a register tile reuses loads");
+            vec![packed, Candidate { suits_huge_arrays: false, ..unpacked }]
+        } else if let Some(other) = problem.sharing_axis(axis)
+            && size <= MOST_SHARING_SIZE
+        {
+            vec![self.sharing_tiles(axis, other)]
+        } else if let Some(other) = problem.crossing_axis(axis)
+            && size <= MOST_TRANSPOSE_SIZE
+        {
+            vec![self.transposed_tiles(axis, other)]
+        } else if let Some(other) = problem.stencil_axis(axis)
+            && size <= MOST_STENCIL_SIZE
+        {
+            vec![self.stencil_tiles(axis, other)]
+        } else {
+            self.unrolled_vectors(axis)
+        };
+        candidates.push(single);
+        candidates
+    }
+
+    /// The one schedule for an axis that is not the cheapest index.
+    pub(super) fn second_choice_along(&self, axis: usize) -> Candidate {
+        self.single_vectors("vectors along another axis", axis).named(format!("vectors along axis {axis}"))
+    }
+
+    pub(super) fn single_vectors(&self, rule: &'static str, axis: usize) -> Candidate {
+        Candidate::new(rule, self.one_vector(axis), self.because(&format!("axis {axis} is the cheapest to step along")))
+            .when(self.problem.extent(axis).ge(self.width))
+    }
+
+    /// One vector along an axis, with the short axes after it unrolled.
+    fn one_vector(&self, axis: usize) -> SimdTiles {
+        let mut tiles = self.plain();
+        tiles.axes[axis].factors.vector = self.width;
+        for short in self.problem.short_axes_after(axis) {
+            tiles.axes[short.axis].factors.unroll = short.length;
+        }
+        tiles
+    }
+
+    /// A candidate for the shapes that its tile fits.
+    fn tiled(&self, rule: &'static str, tiles: SimdTiles, reason: &str) -> Candidate {
+        let mut candidate = Candidate::new(rule, tiles.clone(), self.because(reason));
+        for (at, axis) in tiles.axes.iter().enumerate() {
+            candidate = candidate.when(self.problem.extent(at).ge(axis.factors.tile()));
+        }
+        candidate.also_for_huge_arrays()
+    }
+
+    /// The same as `unroll_within`, for a body that the short axes after `axis` have unrolled already.
+    fn unroll_further(&self, axis: usize, most: u32, budget: usize) -> u32 {
+        self.problem.unroll_within(most, budget / instances_of(&self.problem.short_axes_after(axis)) as usize)
+    }
+
+    /// The vectors that fill a cache line of the narrowest result.
+    fn vectors_in_line(&self) -> u32 {
+        let stores = self.problem.structure.accesses.iter().filter(|access| access.load.is_none());
+        let bytes = stores.map(|access| access.bytes).min().unwrap_or(ScalarType::F32.bytes() as u32);
+        (self.problem.machine.line_bytes / (bytes * self.width)).max(1)
+    }
+
+    /// How many vectors of the body's widest type the registers hold.
+    fn vectors_in_registers(&self) -> u32 {
+        let machine = self.problem.machine;
+        let register_bytes = machine.vector(ScalarType::F32).elements * ScalarType::F32.bytes() as u32;
+        let vector_bytes = self.width * self.problem.structure.widest.unwrap_or(ScalarType::F32).bytes() as u32;
+        machine.vector_registers() / (vector_bytes / register_bytes).max(1)
+    }
+
+    /// The rows of a tile whose accumulators fill the registers.
+    fn register_tile_rows(&self) -> u32 {
+        let vectors = self.vectors_in_registers().saturating_sub(OPERAND_REGISTERS);
+        (vectors / TILE_VECTORS / self.problem.accumulators()).clamp(1, MOST_TILE_ROWS)
+    }
+
+    /// Each lane takes a row, and a square of elements is loaded and transposed at a time.
+    fn transposed_rows(&self, axis: usize) -> Candidate {
+        let factors = SimdFactors { vector: 1, unroll: self.width };
+        let inner = SimdInner::Vectors { factors, nesting: Nesting::Outermost, most_steps: None };
+        self.tiled("transposed rows", SimdTiles { inner, ..self.one_vector(axis) }, "each lane takes a row in order")
+    }
+
+    /// The register tile of a matrix product, whose `columns` are the last axis.
+    fn product_tiles(&self, columns: usize) -> SimdTiles {
+        let mut tiles = self.one_vector(columns);
+        tiles.axes[columns].factors.unroll = TILE_VECTORS;
+        tiles.axes[columns - 1].factors.unroll = self.register_tile_rows();
+        tiles
+    }
+
+    /// The same, after packing a panel that all tiles of a column read, as in Goto and van de Geijn, "Anatomy of
+    /// High-Performance Matrix Multiplication" (2008).
+    fn packed_tiles(&self, columns: usize) -> Candidate {
+        let rows = columns - 1;
+        let mut tiles = self.product_tiles(columns);
+        tiles.inner = SimdInner::Packed { unroll: 1, most_steps: None };
+        for (at, axis) in tiles.axes.iter_mut().enumerate() {
+            axis.most_tiles_in_box = (at != rows).then_some(1);
+        }
+        self.tiled("packed tiles", tiles, "a register tile reuses packed loads")
+            .when(self.problem.extent(rows).ge(LEAST_TILES_PER_PANEL * self.register_tile_rows()))
+            .when(self.problem.structure.longest_range().lt(PACKED_LENGTH_LIMIT))
+    }
+
+    /// A register tile whose rows, along `other`, share what a loop loads.
+    fn sharing_tiles(&self, axis: usize, other: usize) -> Candidate {
+        let mut tiles = self.one_vector(axis);
+        tiles.axes[axis].factors.unroll = TILE_VECTORS;
+        // A box that is one tile wide keeps the shared loads in the cache from row to row.
+        tiles.axes[axis].most_tiles_in_box = (other + 1 == axis).then_some(1);
+        let most_rows = self.problem.unroll_within(MOST_TILE_ROWS.next_power_of_two(), SHARING_BUDGET);
+        tiles.axes[other].factors.unroll = self.register_tile_rows().min(most_rows);
+        self.tiled("register tiles", tiles, "a register tile reuses loads")
+    }
+
+    /// Loads are contiguous along `other`, and stores along `axis`, where a tile writes whole cache lines.
+    fn transposed_tiles(&self, axis: usize, other: usize) -> Candidate {
+        let mut tiles = self.one_vector(axis);
+        tiles.axes[axis].factors.unroll = self.vectors_in_line();
+        tiles.axes[axis].most_tiles_in_box = Some(TRANSPOSED_BOX_WIDTH);
+        let factors = SimdFactors { vector: 1, unroll: self.width };
+        tiles.axes[other] = SimdAxis { factors, most_tiles_in_box: Some(TRANSPOSED_BOX_HEIGHT) };
+        self.tiled("transposed tiles", tiles, "squares are transposed in registers")
+    }
+
+    fn stencil_tiles(&self, axis: usize, rows: usize) -> Candidate {
+        let mut tiles = self.one_vector(axis);
+        tiles.axes[axis].factors.unroll = self.vectors_in_line().min(STENCIL_VECTORS);
+        tiles.axes[rows].factors.unroll = self.unroll_further(axis, STENCIL_ROWS, STENCIL_BUDGET);
+        self.tiled("stencil tiles", tiles, "neighbouring rows share loads")
+    }
+
+    /// Several vectors in flight, for a body with no pattern that a tile could use.
+    fn unrolled_vectors(&self, axis: usize) -> Vec<Candidate> {
+        let problem = self.problem;
+        let mut tiles = self.one_vector(axis);
+        tiles.axes[axis].factors.unroll = self.unroll_further(axis, self.vectors_in_flight(), UNROLLED_BUDGET);
+        if let Some(other) = problem.gathering_axis(axis) {
+            tiles.axes[axis].most_tiles_in_box = Some((GATHERING_BOX_WIDTH / tiles.axes[axis].factors.tile()).max(1));
+            tiles.axes[other].most_tiles_in_box = Some(GATHERING_BOX_HEIGHT);
+        }
+        let mut candidates = Vec::new();
+        if let Some(has_long_columns) = self.has_long_columns(axis) {
+            let inner = SimdInner::Split { factors: SimdFactors::ONE, most_steps_in_part: Some(BLOCK_ROWS) };
+            let reason = "columns are reduced a few rows at a time";
+            let blocks = self.tiled("blocks of rows", SimdTiles { inner, ..tiles.clone() }, reason);
+            candidates.push(blocks.when(has_long_columns));
+        }
+        candidates.push(self.tiled("unrolled vectors", tiles, &format!("axis {axis} is the cheapest to step along")));
+        candidates
+    }
+
+    fn vectors_in_flight(&self) -> u32 {
+        let structure = self.problem.structure;
+        let wanted = if structure.has_loop && structure.diverges {
+            DIVERGENT_LANES / self.width
+        } else if structure.has_loop {
+            self.vectors_in_registers() / REGISTERS_PER_ACCUMULATOR / self.problem.accumulators()
+        } else if structure.cost > COSTLY_BODY {
+            self.vectors_in_line().max(COSTLY_BODY_UNROLL)
+        } else {
+            self.vectors_in_line()
+        };
+        wanted.max(LEAST_UNROLL)
+    }
+
+    /// Reduces fewer columns than a vector holds.
+    pub(super) fn narrow_columns(&self, axis: usize) -> Vec<Candidate> {
+        let problem = self.problem;
+        let Some(has_long_columns) = self.has_long_columns(axis) else { return Vec::new() };
+        if !problem.structure.reused.is_empty() {
+            return Vec::new();
+        }
+        let factors = SimdFactors { vector: 1, unroll: problem.unroll_within(NARROW_UNROLL, NARROW_BUDGET) };
+        let inner = SimdInner::Split { factors, most_steps_in_part: Some(NARROW_BLOCK_STEPS) };
+        let vectors = [self.width / 2, self.width / 4].into_iter().filter(|&vector| vector >= LEAST_NARROW_VECTOR);
+        let mut candidates = Vec::new();
+        for vector in vectors.chain([1]) {
+            let mut tiles = SimdTiles { inner, ..self.plain() };
+            tiles.axes[axis].factors.vector = vector;
+            let candidate = Candidate::new("narrow columns", tiles, "a few columns are reduced in blocks of rows")
+                .named(format!("narrow by {vector}"))
+                .when(problem.extent(axis).ge(vector))
+                .when(problem.elements().lt(self.width))
+                .when(has_long_columns.clone());
+            candidates.push(candidate);
+        }
+        candidates
+    }
+
+    /// If the body reduces down the columns of an array, when to take that in blocks of rows. Memory is then read as a
+    /// few long streams.
+    fn has_long_columns(&self, axis: usize) -> Option<Expr> {
+        let problem = self.problem;
+        let inner = problem.only_outermost().filter(|inner| inner.is_reduce() && inner.range == 0)?;
+        let rows = inner.count.as_ref()?;
+        let column = problem.loads().find(|access| {
+            let steps_far =
+                matches!(access.along(inner.index()), Stride::Symbolic | Stride::Known(LEAST_COLUMN_STRIDE..));
+            steps_far && access.moves_with(problem.index(axis))
+        });
+        let (array, _) = column?.load?;
+        // Each block has totals for all elements, which must not outgrow the array that is read.
+        let loads = problem.elements().times(rows);
+        let is_streamed = Expr::product(&problem.facts.shapes[&array]).ge(loads.div(MOST_LOADS_PER_ELEMENT));
+        Some(rows.ge(LEAST_BLOCKS * BLOCK_ROWS).binary(Prim::And, is_streamed))
+    }
+}

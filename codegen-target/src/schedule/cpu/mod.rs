@@ -1,0 +1,115 @@
+//! The rules of thumb for a CPU: groups of one, long contiguous chunks, and explicit vectors along the cheapest index.
+//!
+//! For a `map`, `reduce` or `scatter`, `cost` first estimates what an element costs with vectors along each axis, along
+//! the inner ranges, and with none. Then the cheapest way gets its fastest schedules, from `axis` or `inner`. The ways
+//! after it serve shapes that are too thin for it, so they get only their smallest code.
+//!
+//! A matrix product, for example, is cheapest along its last axis. Its loads are reused along both axes, so `axis` gives
+//! it a tile of 2 vectors by as many rows as the registers hold, with the right-hand matrix packed.
+//!
+//! In this folder, *timed* means on PoCL.
+
+mod axis;
+mod cost;
+mod inner;
+mod keyed;
+mod scan;
+
+use super::candidate::Candidate;
+use super::{Nesting, Problem, SimdFactors, SimdInner, SimdTiles};
+use crate::ScalarType;
+use crate::ir::Sink;
+use cost::Ways;
+
+/// How many axes get vectors of their own, if the inner ranges do not come first. A guess.
+const MOST_VECTOR_AXES: usize = 2;
+/// Elements with even loops run this many at once, to hide the latency of each one's chain of operations. A guess.
+const SCALAR_UNROLL: u32 = 4;
+/// The most operations that this may make of a body. A guess.
+const SCALAR_BUDGET: usize = 200;
+
+/// The default schedules, best first.
+pub(super) fn candidates(problem: &Problem<'_>) -> Vec<Candidate> {
+    let vector = problem.machine.vector(problem.structure.narrowest.unwrap_or(ScalarType::F32));
+    let cpu = Cpu { problem, width: vector.elements, width_source: vector.source };
+    match problem.spec.stage().sink {
+        Sink::Scan(_) | Sink::Filter => cpu.scans(),
+        Sink::Hist { .. } => cpu.hists(),
+        Sink::Sort => cpu.sorts(),
+        _ => cpu.tiles(),
+    }
+}
+
+struct Cpu<'a> {
+    problem: &'a Problem<'a>,
+    /// The lanes of a vector of the body's narrowest type.
+    width: u32,
+    /// The parameter of the target that the width comes from.
+    width_source: String,
+}
+
+impl Cpu<'_> {
+    fn tiles(&self) -> Vec<Candidate> {
+        let Ways { axes, inner, is_inner_cheapest } = self.ways();
+        let mut candidates = Vec::new();
+        if inner == Some(Nesting::Outermost) {
+            candidates.extend(self.split_ranges(self.long_range_tiles(Nesting::Outermost)));
+        } else if axes.is_empty() {
+            candidates.extend(self.split_ranges(self.scalar_tiles()));
+        }
+
+        match inner {
+            Some(nesting) if is_inner_cheapest => {
+                candidates.push(self.long_ranges(nesting).also_for_huge_arrays());
+                candidates.extend(self.short_ranges(nesting));
+                candidates.extend(axes.first().map(|&axis| self.second_choice_along(axis)));
+            }
+            _ => {
+                if let Some((&cheapest, others)) = axes.split_first() {
+                    candidates.extend(self.first_choices_along(cheapest));
+                    let others = others.iter().take(MOST_VECTOR_AXES - 1);
+                    candidates.extend(others.map(|&axis| self.second_choice_along(axis)));
+                }
+                candidates.extend(inner.map(|nesting| self.long_ranges(nesting)));
+            }
+        }
+        if let Some(&cheapest) = axes.first() {
+            candidates.extend(self.narrow_columns(cheapest));
+        }
+
+        let reason = "vectors would be gathered or half empty";
+        if inner.is_none() && axes.is_empty() {
+            candidates.push(Candidate::new("scalar", self.scalar_tiles(), reason).also_for_huge_arrays());
+        } else {
+            candidates.push(Candidate::new("scalar", self.plain(), reason));
+        }
+        candidates
+    }
+
+    fn plain(&self) -> SimdTiles {
+        SimdTiles::plain(self.problem.rank())
+    }
+
+    /// A reason, with the parameter that the vectors follow from.
+    fn because(&self, reason: &str) -> String {
+        format!("{reason}; {}", self.width_source)
+    }
+
+    /// The best that can be done with no vectors.
+    fn scalar_tiles(&self) -> SimdTiles {
+        let problem = self.problem;
+        let structure = problem.structure;
+        let mut tiles = self.plain();
+        let has_even_loops = structure.has_loop && !structure.diverges && !structure.has_private;
+        if let Some(axis) = problem.last_long_axis()
+            && has_even_loops
+        {
+            tiles.axes[axis].factors.unroll = problem.unroll_within(SCALAR_UNROLL, SCALAR_BUDGET);
+        } else if problem.rank() > 0 && problem.inner_operations(Nesting::Innermost).next().is_some() {
+            // A scheduled range has its edges peeled, which a plain loop has not.
+            tiles.inner =
+                SimdInner::Vectors { factors: SimdFactors::ONE, nesting: Nesting::Innermost, most_steps: None };
+        }
+        tiles
+    }
+}
