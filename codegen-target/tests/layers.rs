@@ -197,3 +197,8 @@ fn a_circle_is_found_through_re_exports_and_not_through_tests() {
     let circle = ["a.rs uses b", "b/inner.rs uses c::g", "c.rs uses Second"].map(String::from);
     assert_eq!(found, BTreeSet::from([circle.into()]));
 }
+
+#[test]
+fn the_stages_of_lowering_form_layers() {
+    assert_layered(&["lower"]);
+}

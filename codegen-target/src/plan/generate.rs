@@ -78,11 +78,9 @@ impl Generator {
             problem: Problem { machine, ..problem },
             helpers: &Helpers::new(&self.context.helpers, machine),
             schedule,
-            table: &schedule.to_table(self.spec.stage().axes.len()),
             assumptions: &problem.assumptions(schedule, index_width, generality),
             index_ranges: &IndexRanges::of_spec(problem.spec, problem.facts, index_width),
             index_width,
-            takes_any_offset: generality == Generality::AnyOffset,
             is_last_resort,
             variables: self.context.variables,
         })

@@ -1,67 +1,147 @@
-//! IndexWidth: bounds checks and addresses.
+//! Loads and stores of array elements: bounds checks, addresses and masks.
 
-use super::{Array, Emitter, Unrolled, Write};
-use crate::ir::FaultKind;
-use crate::ir::{Access, Stmt, Value};
+use super::arrays::{Array, Dying};
+use super::{Context, Emitter};
+use crate::ir::{Access, FaultKind, Stmt, Value};
+use crate::kernel::{Alignment, Reg};
+use crate::lower::memory::{self, Store};
+use crate::lower::values::{Region, Unrolled, Write};
 use crate::{Origin, ScalarType};
 
-/// A literal of more elements is indexed in memory instead of by a chain of selections.
-const SELECTED_ELEMENTS: usize = 8;
+/// A literal of more elements is put in memory to be indexed, instead of going through a chain of selects.
+const MOST_SELECTED_ELEMENTS: usize = 8;
+
+/// The element that an access names.
+struct Element<'k> {
+    /// Its number in row-major order.
+    number: Unrolled<'k>,
+    /// The lanes in which it is in bounds, if it may not be in all.
+    in_bounds: Option<Unrolled<'k>>,
+}
 
 impl<'k> Emitter<'k> {
-    /// The number of the element, and where it is in bounds if that is not everywhere.
-    fn locate(&mut self, access: &Access, array: &Array<'k>, origin: &Origin) -> (Unrolled<'k>, Option<Unrolled<'k>>) {
-        let mut element = Unrolled::from(self.builder.index(0));
-        let mut in_bounds: Option<Unrolled<'k>> = None;
+    pub(super) fn load(&mut self, context: &Context<'k>, access: &Access, origin: &Origin) -> Unrolled<'k> {
+        let array = self.arrays[&access.array].clone();
+        let Element { number, in_bounds } = self.check_and_linearize(context, access, &array, origin);
+        if !array.literal.is_empty() {
+            let is_known = number.iter().all(|number| number.as_constant().is_some());
+            if is_known || (array.region.is_none() && array.literal.len() <= MOST_SELECTED_ELEMENTS) {
+                return select_element(&array.literal, &number);
+            }
+        }
+        let region = self.in_memory(context, &array, self.source.function.type_of(access.array).scalar.into());
+        self.read_where(context, &region, &number, in_bounds.as_ref())
+    }
+
+    pub(super) fn update(
+        &mut self,
+        context: &Context<'k>,
+        access: &Access,
+        value: Value,
+        stmt: &Stmt,
+        dying: &mut Dying,
+    ) {
+        let array = self.overwritable(context, access.array, stmt.results[0], dying);
+        let Element { number, in_bounds } = self.check_and_linearize(context, access, &array, &stmt.origin);
+        let region = array.memory().starting_at(&number).guarded(in_bounds.as_ref());
+        self.write(context, vec![Write { region, value: self.get(value) }]);
+        self.arrays.insert(stmt.results[0], array.without_literal());
+    }
+
+    fn check_and_linearize(
+        &mut self,
+        context: &Context<'k>,
+        access: &Access,
+        array: &Array<'k>,
+        origin: &Origin,
+    ) -> Element<'k> {
+        let mut element = Element { number: self.builder.index(0).into(), in_bounds: None };
         for (axis, (&index, &size)) in access.indices.iter().zip(&array.dims).enumerate() {
             let index = self.get(index);
             if access.checked >> axis & 1 == 1 {
-                let ok = index.map(|index| match index.ty().index {
-                    true if self.guess_within(index, size) => self.builder.constant(true),
-                    true => index.is_within(size),
-                    false => index.is_within(size.to(ScalarType::I64)),
-                });
+                let ok = index.map(|index| is_in_bounds(context, index, size));
                 if ok.iter().any(|ok| ok.as_bool() != Some(true)) {
                     let kind = FaultKind::Bounds { array: access.name.clone(), axis };
-                    self.fail_unless(&ok, kind, origin, Some([index.clone(), size.into()]));
-                    in_bounds = Some(ok.and(in_bounds.as_ref()));
+                    self.fail_unless(context, &ok, kind, origin, Some([index.clone(), size.into()]));
+                    element.in_bounds = Some(ok.and(element.in_bounds.as_ref()));
                 }
             }
-            element = element.zip(&index, |outer, index| outer * size + self.as_index(index));
+            element.number = element.number.zip(&index, |outer, index| outer * size + self.notes.as_index(index));
         }
-        (element, in_bounds)
+        element
     }
 
-    pub(super) fn load(&mut self, access: &Access, origin: &Origin) -> Unrolled<'k> {
-        let array = self.arrays[&access.array].clone();
-        let (element, in_bounds) = self.locate(access, &array, origin);
-        let elements = &array.elements;
-        let is_known = element.iter().all(|element| element.as_constant().is_some());
-        if !elements.is_empty() && (is_known || (array.region.is_none() && elements.len() <= SELECTED_ELEMENTS)) {
-            let copies = elements.iter().map(Unrolled::len).fold(element.len(), usize::max);
-            let pick = |copy: usize| {
-                let (element, first) = (element.at(copy), elements[0].at(copy));
-                match element.as_integer() {
-                    Some(at) => elements.get(at as usize).map_or(first, |value| value.at(copy)),
-                    None => (1..)
-                        .zip(&elements[1..])
-                        .fold(first, |other, (at, value)| element.equals(at).select(value.at(copy), other)),
+    /// Loads elements of a region in the running lanes. The others get any value.
+    pub fn read(&self, context: &Context<'k>, region: &Region<'k>, elements: &Unrolled<'k>) -> Unrolled<'k> {
+        self.read_where(context, region, elements, None)
+    }
+
+    /// The same in those running lanes where `wanted` holds. Elsewhere the elements may be out of bounds.
+    pub fn read_where(
+        &self,
+        context: &Context<'k>,
+        region: &Region<'k>,
+        elements: &Unrolled<'k>,
+        wanted: Option<&Unrolled<'k>>,
+    ) -> Unrolled<'k> {
+        let addresses = region.address(elements);
+        // Some lane is running, so an address that all lanes share is good.
+        let running = if addresses.uniform().is_some() { None } else { context.mask.as_ref() };
+        let mask = match (wanted, running) {
+            (None, None) => return memory::load_all(region.buffer, &addresses, &self.notes),
+            (None, Some(running)) => running.clone(),
+            (Some(wanted), _) => wanted.and(running),
+        };
+        addresses.zip(&mask, |address, mask| match memory::contiguous_start(address) {
+            // In the interior, the lanes that are masked off are inside the buffer too.
+            Some(first) if !region.is_private && context.speculates_in_bounds(address, region.capacity) => {
+                region.buffer.load_vector(first, address.width(), Alignment::Element)
+            }
+            _ => memory::gather_masked(region, address, mask),
+        })
+    }
+
+    /// Stores in the running lanes. Writes to one buffer are merged, so they must be to different elements.
+    pub fn write(&self, context: &Context<'k>, mut writes: Vec<Write<'k>>) {
+        while let Some(first) = writes.first().map(|write| write.region.clone()) {
+            let mut stores = Vec::new();
+            for Write { region, value } in writes.extract_if(.., |write| write.region.shares_buffer_with(&first)) {
+                let always = Unrolled::from(self.builder.constant(true));
+                let guard = always.and(region.guard.as_ref()).and(context.mask.as_ref());
+                let instances = region.origin.len().max(value.len()).max(guard.len());
+                let value = value.to(region.buffer.element);
+                for at in 0..instances {
+                    stores.push(Store { address: region.origin.at(at), value: value.at(at), guard: guard.at(at) });
                 }
-            };
-            return (0..copies).map(pick).collect();
+            }
+            memory::store_all(&first, stores, self.variant.conventions.streaming.as_ref());
         }
-        let scalar = self.source.function.type_of(access.array).scalar;
-        let region = self.in_memory(&array, scalar.into()).region.expect("it has just been given memory");
-        self.read(&region, &region.address(&element), in_bounds.as_ref())
     }
+}
 
-    pub(super) fn update(&mut self, access: &Access, value: Value, stmt: &Stmt) {
-        let mut array = self.take(access.array, stmt.results[0]);
-        let (element, in_bounds) = self.locate(access, &array, &stmt.origin);
-        let region =
-            array.region.as_ref().expect("a private array has memory").from(&element).guarded(in_bounds.as_ref());
-        self.write(vec![Write { region, value: self.get(value) }]);
-        array.elements.clear();
-        self.arrays.insert(stmt.results[0], array);
+fn is_in_bounds<'k>(context: &Context<'k>, index: Reg<'k>, size: Reg<'k>) -> Reg<'k> {
+    if !index.ty().index {
+        index.is_within(size.to(ScalarType::I64))
+    } else if context.speculates_in_bounds(index, size) {
+        index.builder.constant(true)
+    } else {
+        index.is_within(size)
     }
+}
+
+/// Indexes a literal whose elements are in registers. A number that is out of bounds gives the first.
+fn select_element<'k>(literal: &[Unrolled<'k>], number: &Unrolled<'k>) -> Unrolled<'k> {
+    let instances = literal.iter().map(Unrolled::len).fold(number.len(), usize::max);
+    let select = |instance: usize| {
+        let number = number.at(instance);
+        if let Some(known) = number.as_integer() {
+            return literal.get(known as usize).unwrap_or(&literal[0]).at(instance);
+        }
+        let mut selected = literal[0].at(instance);
+        for (position, element) in (1..).zip(&literal[1..]) {
+            selected = number.equals(position).select(element.at(instance), selected);
+        }
+        selected
+    };
+    (0..instances).map(select).collect()
 }

@@ -1,108 +1,129 @@
-//! Calls of helpers that are too large to inline.
+//! Calls of the helpers that were too large to inline.
+//!
+//! A helper becomes one routine for each way in which it is called: its arguments may be scalars or vectors, and its
+//! arrays may lie in any address space. A routine takes, in this order:
+//!
+//! - the mask of running lanes, and whether the caller may hold garbage;
+//! - each scalar argument, and for each array its origin, stride, capacity and sizes;
+//! - the arrays' buffers.
+//!
+//! It gives whether it has failed, and then the helper's results.
 
-use std::cell::RefCell;
 use std::mem::Discriminant;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::{Array, Emitter, Region, Unrolled};
+use super::arrays::Array;
+use super::{Context, Emitter};
 use crate::ScalarType;
-use crate::host_ir::Expr;
 use crate::ir::Value;
-use crate::kernel::{Buffer, Id, Reg, Storage, Ty};
+use crate::kernel::{Buffer, Reg, Storage, Ty, Var};
+use crate::lower::values::{Region, Unrolled};
 
-/// What a routine is made for: the helper, the types of its scalars, and the kinds of its buffers.
-type Instance = (usize, Vec<Ty>, Vec<(Discriminant<Storage>, Ty, bool)>);
-
-/// What the emitters of a kernel and of its routines know together.
-#[derive(Default)]
-pub(super) struct Shared<'k> {
-    routines: RefCell<FxHashMap<Instance, usize>>,
-    /// Indices that only just fit their type.
-    pub unbounded: RefCell<FxHashSet<Id>>,
-    /// Vectors of indices that are evenly spaced except where they are clamped or wrap around.
-    pub steady: RefCell<FxHashSet<Id>>,
-    /// For an `i64` that comes from a float, the nearest index. It compares with any small index as the `i64` does.
-    pub clipped: RefCell<FxHashMap<Id, Reg<'k>>>,
-    /// The sizes of the host's arrays.
-    pub sizes: RefCell<FxHashSet<Id>>,
-    /// Those of them that are the length of a row.
-    pub rows: RefCell<FxHashMap<Id, Expr>>,
-    pub images: RefCell<FxHashMap<Value, Buffer<'k>>>,
+/// What a routine is made for.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Specialization {
+    helper: usize,
+    scalars: Vec<Ty>,
+    buffers: Vec<(Discriminant<Storage>, Ty, bool)>,
 }
 
+/// The builder's number for each routine.
+pub(super) type Routines = FxHashMap<Specialization, usize>;
+
 impl<'k> Emitter<'k> {
-    pub(super) fn is_in_routine(&self) -> bool {
-        !std::ptr::eq(self.source.function, &*self.job.spec.function)
-    }
-
-    /// The type in which a scalar crosses a call.
-    fn passed_as(&self, scalar: ScalarType) -> Ty {
-        if scalar == ScalarType::I64 && !self.job.machine.int64 { self.builder.index_ty() } else { scalar.into() }
-    }
-
-    pub(super) fn call(&mut self, helper: usize, args: &[Value], results: &[Value]) {
-        let (builder, all) = (self.builder, Unrolled::from(self.builder.constant(true)));
-        let mask = self.mask.as_ref().unwrap_or(&all).at(0).splat(self.width);
-        let (mut values, mut buffers) = (vec![mask, self.has_failed()], Vec::new());
+    pub(super) fn call(&mut self, context: &Context<'k>, helper: usize, args: &[Value], results: &[Value]) {
+        let builder = self.builder;
+        let mask = context.mask.as_ref().map_or_else(|| builder.constant(true), |mask| mask.at(0));
+        let mut scalars = vec![mask.splat(context.width), self.may_hold_garbage()];
+        let mut buffers = Vec::new();
         for &arg in args {
             let scalar = self.source.function.type_of(arg).scalar;
-            if !self.is_array(arg) {
-                values.push(self.get(arg).at(0).to(self.passed_as(scalar)).splat(self.width));
-                continue;
+            if let Some(array) = self.arrays.get(&arg) {
+                let region = self.in_memory(context, array, scalar.into());
+                scalars.extend([region.origin.at(0), region.stride, region.capacity]);
+                scalars.extend(&array.dims);
+                buffers.push(region.buffer);
+            } else {
+                scalars.push(self.get(arg).at(0).to(self.type_across_calls(scalar)).splat(context.width));
             }
-            let array = self.in_memory(&self.arrays[&arg].clone(), scalar.into());
-            let region = array.region.expect("it has just been given memory");
-            values.extend([region.origin.at(0), region.step, region.capacity].into_iter().chain(array.dims));
-            buffers.push(region.buffer);
         }
-        let instance = (
+
+        let specialization = Specialization {
             helper,
-            values.iter().map(|value| value.ty()).collect(),
-            buffers.iter().map(|buffer| buffer.kind()).collect(),
-        );
-        let known = self.shared.routines.borrow().get(&instance).copied();
-        let routine = known.unwrap_or_else(|| self.routine(helper, &values, &buffers));
-        self.shared.routines.borrow_mut().insert(instance, routine);
-        let mut returned = builder.call(routine, &values, &buffers);
-        self.failed.set(self.failed.get() | returned.remove(0));
+            scalars: scalars.iter().map(|scalar| scalar.ty()).collect(),
+            buffers: buffers.iter().map(|buffer| buffer.kind()).collect(),
+        };
+        let known = self.routines.borrow().get(&specialization).copied();
+        let routine = known.unwrap_or_else(|| self.define_routine(helper, context.width, &scalars, &buffers));
+        self.routines.borrow_mut().insert(specialization, routine);
+
+        let mut returned = builder.call(routine, &scalars, &buffers);
+        let has_failed = self.failure.has_failed;
+        has_failed.set(has_failed.get() | returned.remove(0));
         self.bind_all(results, returned.into_iter().map(Unrolled::from));
     }
 
-    fn routine(&self, helper: usize, values: &[Reg<'k>], buffers: &[Buffer<'k>]) -> usize {
-        let (builder, source) = (self.builder, self.job.helper(helper));
-        let (function, body) = (source.function, &source.function.body);
-        builder.routine(&function.name, self.job.is_huge(helper), || {
-            let symbols: Vec<Reg<'k>> = values.iter().map(|value| builder.symbol("arg", value.ty())).collect();
-            let parameters: Vec<Buffer<'k>> = buffers.iter().map(|buffer| buffer.parameter()).collect();
-            let mut inner = Self::of(builder, self.job, source, self.shared.clone());
-            inner.width = self.width;
-            let (mut next, mut next_buffer) = (symbols.iter().copied(), parameters.iter().copied());
-            let mut next = || next.next().expect("the caller passed it");
-            let mask = next();
-            inner.failed.set(next());
-            for &param in &body.params {
-                let rank = function.type_of(param).rank;
-                match (rank > 0).then(|| next_buffer.next()).flatten() {
-                    None => inner.bind(param, next().into()),
-                    Some(buffer) => {
-                        let region = Region { origin: next().into(), step: next(), ..Region::whole(buffer, next()) };
-                        inner.arrays.insert(param, Array::stored(region, (0..rank).map(|_| next()).collect()));
-                    }
-                }
-            }
-            let types = body.results.iter().map(|&result| self.passed_as(function.type_of(result).scalar));
-            let results: Vec<_> =
-                types.map(|ty| builder.var("result", builder.number(ty, 0).splat(self.width))).collect();
-            inner.mask = (self.width > 1).then(|| mask.into());
-            builder.when(if self.width > 1 { mask.any() } else { builder.constant(true) }, || {
-                inner.block(body, &[]);
-                results
-                    .iter()
-                    .zip(&body.results)
-                    .for_each(|(var, &result)| var.set(inner.get(result).at(0).to(var.ty())));
-            });
-            (symbols.clone(), parameters.clone(), [inner.failed].iter().chain(&results).map(|var| var.get()).collect())
+    fn type_across_calls(&self, scalar: ScalarType) -> Ty {
+        if scalar == ScalarType::I64 && !self.variant.machine.int64 { self.builder.index_ty() } else { scalar.into() }
+    }
+
+    /// Defines a routine that can be called with arguments like these.
+    fn define_routine(&self, helper: usize, width: u32, scalars: &[Reg<'k>], buffers: &[Buffer<'k>]) -> usize {
+        let builder = self.builder;
+        let source = self.variant.helper(helper);
+        builder.routine(&source.function.name, self.variant.helpers.is_huge(helper), || {
+            let scalars: Vec<Reg<'k>> = scalars.iter().map(|scalar| builder.symbol("arg", scalar.ty())).collect();
+            let buffers: Vec<Buffer<'k>> = buffers.iter().map(|buffer| buffer.parameter()).collect();
+            let mut callee = Self::new(builder, self.variant, source, self.notes.clone(), self.routines.clone());
+            callee.failure.has_failed.set(scalars[1]);
+            callee.bind_parameters(&scalars[2..], &buffers);
+            let results = callee.routine_body(width, scalars[0]);
+            (scalars, buffers, results)
         })
+    }
+
+    fn bind_parameters(&mut self, scalars: &[Reg<'k>], buffers: &[Buffer<'k>]) {
+        const PASSED: &str = "the caller passed it";
+        let function = self.source.function;
+        let mut buffers = buffers.iter().copied();
+        let mut scalars = scalars.iter().copied();
+        let mut next_scalar = || scalars.next().expect(PASSED);
+        for &param in &function.body.params {
+            let rank = function.type_of(param).rank;
+            if rank == 0 {
+                self.bind(param, next_scalar().into());
+                continue;
+            }
+            let [origin, stride, capacity] = std::array::from_fn(|_| next_scalar());
+            let region =
+                Region { origin: origin.into(), stride, ..Region::whole(buffers.next().expect(PASSED), capacity) };
+            self.arrays.insert(param, Array::stored(region, (0..rank).map(|_| next_scalar()).collect()));
+        }
+    }
+
+    /// Emits the helper's body, and gives what the routine returns.
+    fn routine_body(&mut self, width: u32, mask: Reg<'k>) -> Vec<Reg<'k>> {
+        let builder = self.builder;
+        let function = self.source.function;
+        let mut results: Vec<Var<'k>> = Vec::new();
+        for &result in &function.body.results {
+            let ty = self.type_across_calls(function.type_of(result).scalar);
+            results.push(builder.var("result", builder.number(ty, 0).splat(width)));
+        }
+        let mut context = Context::scalar().shaped(1, width);
+        // The caller's running lane may be in another instance.
+        let mut is_running = builder.constant(true);
+        if width > 1 {
+            context = context.masked(mask.into());
+            is_running = mask.any();
+        }
+        builder.when(is_running, || {
+            self.block(&context, &function.body);
+            for (var, &result) in results.iter().zip(&function.body.results) {
+                var.set(self.get(result).at(0).to(var.ty()));
+            }
+        });
+        [self.failure.has_failed].iter().chain(&results).map(|var| var.get()).collect()
     }
 }

@@ -1,0 +1,8 @@
+//! The kernels that each sink needs, and the host's steps between them.
+
+pub(super) mod hist;
+mod keyed;
+pub(super) mod scan;
+pub(super) mod scatter;
+pub(super) mod sort;
+pub(super) mod tiles;

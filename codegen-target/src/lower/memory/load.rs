@@ -1,0 +1,91 @@
+//! Loads.
+
+use rustc_hash::FxHashMap;
+
+use super::transpose::transpose;
+use super::{Offset, contiguous_start, group_by_base, starts_with_run};
+use crate::kernel::{Alignment, Buffer, Id, Reg};
+use crate::lower::values::{IndexNotes, Region, Unrolled};
+
+/// The longest stride between lanes that is loaded as whole vectors and shuffled. Past it, most of what those load
+/// would be thrown away.
+const LONGEST_SHUFFLED_STRIDE: i64 = 4;
+
+/// Loads in every lane of every instance.
+pub(crate) fn load_all<'k>(buffer: Buffer<'k>, addresses: &Unrolled<'k>, notes: &IndexNotes<'k>) -> Unrolled<'k> {
+    let mut loaded: FxHashMap<Id, Reg<'k>> = FxHashMap::default();
+    for group in group_by_base(addresses.iter().collect(), |&address| address) {
+        let mut values = Vec::new();
+        while values.len() < group.len() {
+            values.extend(load_first(buffer, &group[values.len()..], notes));
+        }
+        loaded.extend(group.iter().map(|member| member.access.id).zip(values));
+    }
+    addresses.map(|address| loaded[&address.id])
+}
+
+/// Loads from the first address of a group, and from as many of the next as can share the accesses.
+fn load_first<'k>(buffer: Buffer<'k>, group: &[Offset<Reg<'k>>], notes: &IndexNotes<'k>) -> Vec<Reg<'k>> {
+    let address = group[0].access;
+    let builder = address.builder;
+    let width = address.width();
+    if width == 1 {
+        return vec![buffer.load(address)];
+    }
+    let affine = address.affine();
+    if let Some((first, stride)) = affine
+        && let Some(stride) = stride.as_integer()
+        && stride.abs() <= LONGEST_SHUFFLED_STRIDE
+    {
+        return vec![load_strided(buffer, first, stride, width)];
+    }
+    if starts_with_run(group, width) {
+        return transpose(address.lanes().map(|row| buffer.load_vector(row, width, Alignment::Element)).collect());
+    }
+    if affine.is_none() && notes.is_nearly_affine(address) {
+        let first = address.lane(0);
+        let is_contiguous = address.equals(builder.iota(width) + first).all();
+        let whole = || buffer.load_vector(first, width, Alignment::Element);
+        return vec![builder.choose(is_contiguous, whole, || buffer.load(address))];
+    }
+    // Two adjacent words are one scalar load, which halves the loads of a gather.
+    if starts_with_run(group, 2) && buffer.element.scalar.bytes() == 4 {
+        let pairs: Vec<Reg<'k>> =
+            address.lanes().map(|first| buffer.load_vector(first, 2, Alignment::Element)).collect();
+        let column = |at: u32| builder.pack(&pairs.iter().map(|pair| pair.lane(at)).collect::<Vec<_>>());
+        return vec![column(0), column(1)];
+    }
+    vec![buffer.load(address)]
+}
+
+/// Loads evenly spaced lanes from whole vectors that reach no further than the lanes do.
+fn load_strided<'k>(buffer: Buffer<'k>, first: Reg<'k>, stride: i64, width: u32) -> Reg<'k> {
+    let lanes = i64::from(width);
+    let last = stride * (lanes - 1);
+    let (lowest, highest) = (last.min(0), last.max(0));
+    let mut vectors: FxHashMap<i64, Reg<'k>> = FxHashMap::default();
+    let mut picked = Vec::new();
+    for offset in (0..lanes).map(|lane| lane * stride) {
+        let start = (lowest + (offset - lowest) / lanes * lanes).min(highest + 1 - lanes);
+        let vector =
+            vectors.entry(start).or_insert_with(|| buffer.load_vector(first + start, width, Alignment::Element));
+        picked.push(vector.lane((offset - start) as u32));
+    }
+    first.builder.pack(&picked)
+}
+
+/// Loads in the lanes of `mask`. The others get any value, and their addresses may be wild.
+///
+/// OpenCL C has no masked load, so those lanes read the buffer's first element, or whatever lies beside the others'.
+pub(crate) fn gather_masked<'k>(region: &Region<'k>, address: Reg<'k>, mask: Reg<'k>) -> Reg<'k> {
+    let buffer = region.buffer;
+    let width = address.width();
+    if width == 1 {
+        let is_safe = if mask.width() == 1 { mask } else { address.is_within(region.capacity) };
+        return buffer.load(is_safe.select(address, 0));
+    }
+    let gather = || buffer.load(mask.select(address, 0));
+    let Some(first) = contiguous_start(address) else { return gather() };
+    let is_inside = first.is_within((region.capacity - (width - 1)).max(0));
+    address.builder.choose(is_inside, || buffer.load_vector(first, width, Alignment::Element), gather)
+}

@@ -1,0 +1,241 @@
+//! Covers the axes on a CPU. Each work-item takes a box, runs whole tiles through its interior, and then its edges.
+//!
+//! ```c
+//! for (i = top;; i = min(i + 4, bottom - 4)) {
+//!   for (j = left;; j = min(j + 16, right - 16)) {
+//!     speculated code for the tile of 4 rows and 16 columns at i, j
+//!     if (j >= right - 16) break;
+//!   }
+//!   if (i >= bottom - 4) break;
+//! }
+//! general code for the box outside top..bottom by left..right
+//! ```
+//!
+//! The last tile along an axis is shifted inwards, so that it overlaps the one before. That computes a few elements
+//! twice, and needs no code for a partial tile.
+
+use std::rc::Rc;
+
+use super::VectorSteps;
+use super::edges::Edges;
+use super::packed::Panels;
+use crate::ir::Sink;
+use crate::kernel::Reg;
+use crate::lower::body::{Context, Emitter};
+use crate::lower::interior::PeeledAxis;
+use crate::lower::peeling::{Interior, InteriorBounds, InteriorCode};
+use crate::lower::ranges::StagedReduction;
+use crate::lower::tile::{EmitTile, Tile};
+use crate::lower::values::{Interval, tile_offsets};
+use crate::schedule::{SimdFactors, SimdGrid, SimdTiles};
+
+/// From this many instances on, a tile's values do not all fit in registers at once.
+const LARGE_TILE_INSTANCES: u32 = 8;
+
+/// One axis of a work-item's box.
+#[derive(Clone, Copy)]
+pub(super) struct BoxAxis<'k> {
+    pub range: Interval<'k>,
+    pub extent: Reg<'k>,
+    pub factors: SimdFactors,
+}
+
+impl BoxAxis<'_> {
+    /// Whether it is so short that one tile is all of it, and needs no loop.
+    pub fn is_one_tile(&self) -> bool {
+        self.range.start.as_integer() == Some(0) && self.range.end.as_integer() == Some(self.factors.tile().into())
+    }
+}
+
+/// Makes the tiles of one work-item.
+pub(super) struct TileMaker<'a, 'k> {
+    part: Reg<'k>,
+    inner: VectorSteps<'k>,
+    emit_tile: EmitTile<'a, 'k>,
+}
+
+impl<'k> TileMaker<'_, 'k> {
+    /// Emits the tile with these factors that starts at `firsts`.
+    pub fn emit(
+        &mut self,
+        emitter: &mut Emitter<'k>,
+        context: &Context<'k>,
+        factors: &[SimdFactors],
+        firsts: &[Reg<'k>],
+        staging: Option<Rc<dyn StagedReduction<'k> + 'k>>,
+    ) {
+        let builder = emitter.builder;
+        let unrolls: Vec<u32> = factors.iter().map(|axis| axis.unroll).collect();
+        let offsets = tile_offsets(&unrolls, |axis, at| builder.iota(factors[axis].vector) + at * factors[axis].vector);
+        let indices =
+            offsets.iter().zip(firsts).map(|(offsets, &first)| offsets.map(|offset| first + offset)).collect();
+        let context =
+            context.shaped(unrolls.iter().product::<u32>() as usize, factors.iter().map(|axis| axis.vector).product());
+        let tile = Tile { context, indices, guard: None, part: self.part, mapping: Rc::new(self.inner), staging };
+        (self.emit_tile)(emitter, tile);
+    }
+}
+
+/// Emits the tiles of the work-item with this number.
+pub(crate) fn for_each_tile<'k>(
+    emitter: &mut Emitter<'k>,
+    schedule: &SimdTiles,
+    grid: &SimdGrid,
+    work_item: Reg<'k>,
+    emit_tile: EmitTile<'_, 'k>,
+) {
+    let builder = emitter.builder;
+    let (mut axes, part) = box_of(emitter, schedule, grid, work_item);
+    let inner = VectorSteps::new(builder, schedule.inner.factors());
+    let mut tiles = TileMaker { part, inner, emit_tile };
+    if axes.iter().all(|axis| axis.is_one_tile() || axis.factors.tile() == 1) {
+        return Edges::whole_box(&axes).emit(emitter, &mut tiles);
+    }
+    let mut staging: Option<Rc<dyn StagedReduction<'k> + 'k>> = None;
+    if schedule.inner.is_packed() {
+        staging = Some(Rc::new(Panels::pack(emitter, &mut axes, inner)));
+    }
+
+    let mut firsts = Vec::new();
+    let mut peeled = Vec::new();
+    for (axis, (index, _)) in axes.iter().zip(&emitter.variant.spec.stage().axes) {
+        if axis.is_one_tile() {
+            firsts.push(builder.index(0));
+            continue;
+        }
+        let first = builder.symbol(emitter.name(*index), builder.index_ty());
+        firsts.push(first);
+        // With vectors along the inner range, it is that range that is peeled.
+        if schedule.inner.factors().vector == 1 {
+            let is_tiled = axis.factors.tile() > 1;
+            peeled.push(PeeledAxis { counter: first, scale: 1, range: Interval::up_to(axis.extent), is_tiled });
+        }
+    }
+    let factors: Vec<SimdFactors> = axes.iter().map(|axis| axis.factors).collect();
+    let Interior { bounds, mut code } = Interior::emit(emitter, &Context::scalar(), peeled, |emitter, context| {
+        tiles.emit(emitter, context, &factors, &firsts, staging)
+    });
+    if factors.iter().map(|axis| axis.unroll).product::<u32>() >= LARGE_TILE_INSTANCES {
+        code.schedule_for_register_pressure();
+    }
+
+    let interior = InteriorBox::new(&axes, &firsts, &bounds);
+    let aligns_stores = aligns_stores(emitter, &axes);
+    builder.when(interior.exists, || {
+        TileLoops { axes: &axes, interior: &interior, firsts: &firsts, aligns_stores }.emit(code, Vec::new())
+    });
+
+    // Where nothing was speculated and nothing is unrolled, the edges are narrower than a vector.
+    let is_unrolled = axes.iter().any(|axis| !axis.is_one_tile() && axis.factors.unroll > 1);
+    let edges = Edges::around(&axes, &interior, is_unrolled || !bounds.is_everywhere());
+    builder.when(!interior.is_whole_box(&axes), || edges.emit(emitter, &mut tiles));
+}
+
+/// A work-item's box, and its part of the inner ranges. The last axis changes fastest, and the part slowest.
+fn box_of<'k>(
+    emitter: &Emitter<'k>,
+    schedule: &SimdTiles,
+    grid: &SimdGrid,
+    work_item: Reg<'k>,
+) -> (Vec<BoxAxis<'k>>, Reg<'k>) {
+    let builder = emitter.builder;
+    let mut outer = work_item;
+    let mut axes = Vec::new();
+    for (axis, boxes) in grid.axes.iter().enumerate().rev() {
+        let extent = emitter.extent(axis);
+        let factors = schedule.axes[axis].factors;
+        let mut range = Interval::up_to(extent);
+        if extent.as_integer() != Some(factors.tile().into()) || factors.vector > 1 {
+            let length = builder.size("box", &boxes.length);
+            let number;
+            (outer, number) = outer.div_rem(builder.size("boxes", &boxes.count));
+            let start = (number * length).opaque();
+            range = Interval { start, end: start + length.min(extent - start) };
+        }
+        axes.insert(0, BoxAxis { range, extent, factors });
+    }
+    let part = if grid.parts.as_integer() == Some(1) { builder.index(0) } else { outer };
+    (axes, part)
+}
+
+/// Whether tiles should step so that their stores start cache lines, at the cost of one more tile in each row.
+fn aligns_stores(emitter: &Emitter<'_>, axes: &[BoxAxis<'_>]) -> bool {
+    let variant = emitter.variant;
+    let [_, .., last] = axes else { return false };
+    let is_cheap_map = variant.spec.stage().sink == Sink::Map && !variant.structure.has_loop;
+    is_cheap_map && last.factors.vector > 1 && last.factors.tile().is_power_of_two()
+}
+
+/// The part of a box in which the speculated code is right.
+pub(super) struct InteriorBox<'k> {
+    pub ranges: Vec<Interval<'k>>,
+    /// Whether a tile fits it.
+    pub exists: Reg<'k>,
+}
+
+impl<'k> InteriorBox<'k> {
+    fn new(axes: &[BoxAxis<'k>], firsts: &[Reg<'k>], bounds: &InteriorBounds<'k>) -> Self {
+        let mut ranges = Vec::new();
+        let mut exists = bounds.may_exist();
+        for (axis, &first) in axes.iter().zip(firsts) {
+            let mut range = axis.range;
+            if !axis.is_one_tile() {
+                range = bounds.clip(first, axis.factors.tile(), range);
+                exists = exists & (range.end - range.start).ge(axis.factors.tile());
+            }
+            ranges.push(range);
+        }
+        Self { ranges, exists }
+    }
+
+    fn is_whole_box(&self, axes: &[BoxAxis<'k>]) -> Reg<'k> {
+        let mut is_whole = self.exists;
+        for (range, axis) in self.ranges.iter().zip(axes) {
+            if !axis.is_one_tile() {
+                is_whole = is_whole & range.start.equals(axis.range.start) & range.end.equals(axis.range.end);
+            }
+        }
+        is_whole
+    }
+}
+
+/// The loops over the tiles of an interior.
+struct TileLoops<'a, 'k> {
+    axes: &'a [BoxAxis<'k>],
+    interior: &'a InteriorBox<'k>,
+    /// The symbols by which the code knows where its tile starts.
+    firsts: &'a [Reg<'k>],
+    aligns_stores: bool,
+}
+
+impl<'k> TileLoops<'_, 'k> {
+    /// Emits the loops along the remaining axes, inside those that have reached `outer`.
+    fn emit(&self, code: InteriorCode<'k>, mut outer: Vec<Reg<'k>>) {
+        let level = outer.len();
+        let Some(axis) = self.axes.get(level) else {
+            let symbols = self.firsts.iter().copied().zip(outer).filter(|(symbol, _)| symbol.as_constant().is_none());
+            return code.run_at(&symbols.collect::<Vec<_>>());
+        };
+        let Interval { start, end } = self.interior.ranges[level];
+        if axis.is_one_tile() {
+            outer.push(start);
+            return self.emit(code, outer);
+        }
+        let builder = start.builder;
+        let tile = axis.factors.tile();
+        let next = builder.var("next", start);
+        builder.repeat(|| {
+            let first = next.get();
+            outer.push(first);
+            let position =
+                outer.iter().zip(self.axes).fold(builder.index(0), |outer, (&at, axis)| outer * axis.extent + at);
+            self.emit(code, outer);
+            builder.break_if(first.ge(end - tile));
+            let mut following = first + tile;
+            if self.aligns_stores && level + 1 == self.axes.len() {
+                following = following - (position & (tile - 1));
+            }
+            next.set(following.min(end - tile));
+        });
+    }
+}

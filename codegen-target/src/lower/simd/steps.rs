@@ -1,0 +1,241 @@
+//! Steps through a range with one thread's vectors.
+//!
+//! Whole tiles of a few vectors go through the interior of the range. What is left on either side is taken one vector
+//! at a time, under a mask.
+
+use std::rc::Rc;
+
+use super::horizontal::{reduce_lanes, scan_lanes};
+use crate::analysis::INDEX32_LIMIT;
+use crate::ir::Combiner;
+use crate::kernel::{Builder, Reg};
+use crate::lower::body::{Accumulator, Context, Emitter};
+use crate::lower::interior::PeeledAxis;
+use crate::lower::operator::Operator;
+use crate::lower::peeling::{Interior, PeeledBody, PeeledRange, peel_range};
+use crate::lower::ranges::{
+    Batch, EmitBatch, EmitOperands, EmitStep, Part, RangeMapping, Step, by_position, join_positions,
+};
+use crate::lower::values::{Interval, Members};
+use crate::schedule::SimdFactors;
+
+/// The vectors up to which a range of unforeseeable length is taken to be short.
+const MOST_RAGGED_VECTORS: u32 = 1 << 16;
+
+#[derive(Clone, Copy)]
+pub(crate) struct VectorSteps<'k> {
+    builder: &'k Builder,
+    pub factors: SimdFactors,
+}
+
+pub(crate) type VisitStep<'a, 'k> = &'a mut dyn FnMut(&mut Emitter<'k>, &Context<'k>, &Step<'k>);
+
+impl<'k> VectorSteps<'k> {
+    pub fn new(builder: &'k Builder, factors: SimdFactors) -> Self {
+        Self { builder, factors }
+    }
+
+    /// Emits the steps through a part, in order.
+    pub fn for_each_in_order(
+        self,
+        emitter: &mut Emitter<'k>,
+        context: &Context<'k>,
+        part: Part<'k>,
+        visit: VisitStep<'_, 'k>,
+    ) {
+        self.for_each_step(emitter, context, part, true, None, visit);
+    }
+
+    /// A range whose indices need 64 bits is taken one element at a time.
+    fn factors_for(self, part: Part<'k>) -> SimdFactors {
+        if part.range.start.ty().index { self.factors } else { SimdFactors::ONE }
+    }
+
+    fn for_each_step(
+        self,
+        emitter: &mut Emitter<'k>,
+        context: &Context<'k>,
+        part: Part<'k>,
+        is_ordered: bool,
+        accumulator: Option<&Accumulator<'k>>,
+        visit: VisitStep<'_, 'k>,
+    ) {
+        let factors = self.factors_for(part);
+        let mut body = SteppedBody { factors, visit };
+        if !part.range.start.ty().index {
+            emitter.counted_loop(part.range, accumulator, &mut |emitter, at| body.step(emitter, context, &[at], None));
+        } else if factors.unroll == 1 && factors.vector > 1 && emitter.variant.structure.diverges {
+            body.ragged(emitter, context, part, accumulator);
+        } else {
+            let range = PeeledRange { range: part.range, whole: part.whole, tile: factors.tile(), is_ordered };
+            peel_range(emitter, context, range, accumulator, &mut body);
+        }
+    }
+}
+
+struct SteppedBody<'a, 'k> {
+    factors: SimdFactors,
+    visit: VisitStep<'a, 'k>,
+}
+
+impl<'k> SteppedBody<'_, 'k> {
+    fn step(
+        &mut self,
+        emitter: &mut Emitter<'k>,
+        outer: &Context<'k>,
+        positions: &[Reg<'k>],
+        in_range: Option<Reg<'k>>,
+    ) {
+        let step = Step::new(outer, positions, in_range.as_ref().map(std::slice::from_ref));
+        let mut context = step.context(outer);
+        if let Some(mask) = &step.in_range {
+            context = context.masked(mask.clone());
+        }
+        (self.visit)(emitter, &context, &step);
+    }
+
+    /// A range whose length differs from element to element, such as a row of a sparse matrix.
+    ///
+    /// Each loop over it costs a mispredicted branch, so it gets only one, of masked vectors. If even the lanes past its
+    /// end are in the interior, those vectors load whole.
+    fn ragged(
+        &mut self,
+        emitter: &mut Emitter<'k>,
+        context: &Context<'k>,
+        part: Part<'k>,
+        accumulator: Option<&Accumulator<'k>>,
+    ) {
+        let builder = emitter.builder;
+        let vector = self.factors.vector;
+        let Interval { start, end } = part.range;
+        let first = builder.symbol("first", start.ty());
+        let axis = PeeledAxis { counter: first, scale: 1, range: part.whole, is_tiled: false };
+        let Interior { bounds, code } = Interior::emit(emitter, context, vec![axis], |emitter, context| {
+            let in_range = builder.iota(vector).lt((end - first).opaque());
+            self.step(emitter, context, &[first + builder.iota(vector)], Some(in_range));
+        });
+
+        let any_index = Interval { start: builder.index(-INDEX32_LIMIT), end: builder.index(INDEX32_LIMIT) };
+        let interior = bounds.clip(first, vector, any_index);
+        let is_inside = start.ge(interior.start) & end.le(interior.end - (vector - 1)) & bounds.may_exist();
+        let len = part.range.unsigned_len();
+        let most_vectors = accumulator.and_then(Accumulator::iterations_per_block).unwrap_or(MOST_RAGGED_VECTORS);
+        let (in_interior, ()) = builder.fragment(|| {
+            let vectors = Interval::up_to(((len + (vector - 1)) / vector).to(start.ty()));
+            code.run_in_loop(emitter, vectors, None, first, |at| start + at * vector);
+        });
+        let (otherwise, ()) = builder.fragment(|| self.edge(emitter, context, part.range, accumulator));
+        builder.branch(len.le(most_vectors * vector) & is_inside, in_interior, Some(otherwise));
+    }
+}
+
+impl<'k> PeeledBody<'k> for SteppedBody<'_, 'k> {
+    fn tile(&mut self, emitter: &mut Emitter<'k>, context: &Context<'k>, first: Reg<'k>) {
+        let SimdFactors { vector, unroll } = self.factors;
+        let positions: Vec<Reg<'k>> =
+            (0..unroll).map(|at| first + at * vector + emitter.builder.iota(vector)).collect();
+        self.step(emitter, context, &positions, None);
+    }
+
+    fn edge(
+        &mut self,
+        emitter: &mut Emitter<'k>,
+        context: &Context<'k>,
+        part: Interval<'k>,
+        accumulator: Option<&Accumulator<'k>>,
+    ) {
+        let builder = emitter.builder;
+        let vector = self.factors.vector;
+        let ty = part.start.ty();
+        let len = part.unsigned_len();
+        let vectors = len / vector + (len % vector).min(1);
+        emitter.counted_loop(Interval::up_to(vectors.to(ty)), accumulator, &mut |emitter, at| {
+            let first = (part.start + at * vector).opaque();
+            let remaining = (part.end.to(len.ty()) - first.to(len.ty())).min(vector).to(ty);
+            let in_range = (vector > 1).then(|| builder.iota(vector).lt(remaining));
+            self.step(emitter, context, &[first + builder.iota(vector)], in_range);
+        });
+    }
+}
+
+impl<'k> RangeMapping<'k> for VectorSteps<'k> {
+    fn span(&self) -> u32 {
+        self.factors.tile()
+    }
+
+    fn is_leader(&self) -> Reg<'k> {
+        self.builder.constant(true)
+    }
+
+    fn collapses_ranges(&self) -> bool {
+        false
+    }
+
+    fn for_partial_results(&self) -> Rc<dyn RangeMapping<'k> + 'k> {
+        Rc::new(Self { factors: SimdFactors::ONE, ..*self })
+    }
+
+    fn for_each(&self, emitter: &mut Emitter<'k>, context: &Context<'k>, part: Part<'k>, emit_step: EmitStep<'_, 'k>) {
+        self.for_each_step(emitter, context, part, false, None, &mut |emitter, context, step| {
+            emit_step(emitter, context, step);
+        });
+    }
+
+    fn reduce(
+        &self,
+        emitter: &mut Emitter<'k>,
+        context: &Context<'k>,
+        part: Part<'k>,
+        combiner: &'k Combiner,
+        emit_step: EmitStep<'_, 'k>,
+    ) -> Members<'k> {
+        let vector = self.factors_for(part).vector;
+        let vectors = context.unmasked().shaped(context.instances, vector);
+        // Lanes may keep totals of their own only if the operands may be swapped.
+        let has_lane_totals = vector > 1 && combiner.commutative;
+        let totals = if has_lane_totals { vectors.clone() } else { context.unmasked() };
+        let accumulator = Accumulator::new(emitter, &totals, combiner, part.bound_on_steps(vector));
+
+        self.for_each_step(
+            emitter,
+            context,
+            part,
+            !combiner.commutative,
+            Some(&accumulator),
+            &mut |emitter, inside, step| {
+                let values = emit_step(emitter, inside, step);
+                let values = step.neutral_outside(emitter, Operator::Of(combiner), values);
+                let mut operands = by_position(&values, step.positions, context);
+                if vector > 1 && !has_lane_totals {
+                    operands = vec![reduce_lanes(emitter, &vectors, combiner, operands)];
+                }
+                accumulator.add(emitter, &totals, operands, None);
+            },
+        );
+        let total = accumulator.total(emitter);
+        if has_lane_totals { reduce_lanes(emitter, &vectors, combiner, vec![total]) } else { total }
+    }
+
+    fn for_each_batch(
+        &self,
+        emitter: &mut Emitter<'k>,
+        outer: &Context<'k>,
+        part: Part<'k>,
+        operator: Operator<'k>,
+        emit_operands: EmitOperands<'_, 'k>,
+        emit_batch: EmitBatch<'_, 'k>,
+    ) {
+        self.for_each_in_order(emitter, outer, part, &mut |emitter, context, step| {
+            let values = emit_operands(emitter, context, &step.indices);
+            let values = step.neutral_outside(emitter, operator, values);
+            let operands = by_position(&values[..operator.types(emitter).len()], step.positions, outer);
+            let one_position = context.shaped(outer.instances, context.width);
+            let (prefixes, total) = scan_lanes(emitter, &one_position, operator, operands, self.factors.vector);
+            let prefixes = join_positions(&prefixes, outer);
+            emit_batch(
+                emitter,
+                &Batch { context: context.clone(), indices: step.indices.clone(), values, prefixes, total, edge: None },
+            );
+        });
+    }
+}

@@ -1,0 +1,23 @@
+//! The few habits in which code for a SIMD device differs from code for a SIMT device, outside the schedule's loops.
+
+use crate::lower::memory::Streaming;
+
+/// `simd` and `simt` each fill this in, so that no other stage asks what kind of device it writes for.
+pub(crate) struct Conventions {
+    /// The work-items of a group.
+    pub group: u32,
+    /// How many successive groups' work one launched group does.
+    pub group_iterations: u32,
+    /// Whether work-items' scratch arrays are interleaved element by element, so that their accesses coalesce.
+    pub interleaves_scratch: bool,
+    /// Whether `exp`, `log` and their like are our own polynomials, which vectorize where the driver's may not.
+    pub inlines_elementary_functions: bool,
+    /// Whether a running minimum or maximum of floats is a comparison and a select.
+    pub compares_for_extrema: bool,
+    /// From this many accumulators on, the upper levels of their blocked sums stay out of the registers.
+    pub crowded_accumulators: usize,
+    /// Whether the targets of a `scatter` are prefetched.
+    pub prefetches_scattered_stores: bool,
+    /// When stores bypass the cache, if ever.
+    pub streaming: Option<Streaming>,
+}
