@@ -41,15 +41,15 @@ test:
 sweep:
 	@$(INSTALL) compiler driver test-tools
 	@mkdir -p "$(SCRATCH)/cache"
-	$(ISOLATED) $(ON_DEVICE) cargo test --release --locked --test sweep -- --ignored --nocapture --test-threads 1
-	$(ISOLATED) $(ON_DEVICE) cargo test --release --locked --test device --test generated -- --ignored --skip drivers::
+	$(ISOLATED) $(ON_DEVICE) cargo test --profile checked --locked --test sweep -- --ignored --nocapture --test-threads 1
+	$(ISOLATED) $(ON_DEVICE) cargo test --profile checked --locked --test device --test generated -- --ignored --skip drivers::
 
 # Random programs with random schedules: `make random COUNT=500 SEED=2000 DEVICE=gpu`.
 random:
 	@$(INSTALL) compiler driver
 	@mkdir -p "$(SCRATCH)/cache"
 	$(ISOLATED) $(ON_DEVICE) CLTAILOR_RANDOM_SEED=$(SEED) CLTAILOR_RANDOM_COUNT=$(COUNT) \
-		cargo test --release --locked --test random devices_agree -- --nocapture
+		cargo test --profile checked --locked --test random devices_agree -- --nocapture
 
 test-remote:
 	@$(INSTALL) compiler driver

@@ -143,9 +143,12 @@ impl Printer<'_> {
         match prim {
             Prim::Neg => {
                 self.text("-");
-                // Two minus signs must not meet.
-                let is_negation = matches!(self.ir[first].node, Node::Prim(Prim::Neg | Prim::Convert(_), _));
-                self.at_least(if is_negation { Precedence::Postfix } else { Precedence::Prefix }, first);
+                let start = self.out.len();
+                self.operand(first);
+                // Two minus signs would be a decrement.
+                if self.out[start..].starts_with('-') {
+                    self.out.insert(start, ' ');
+                }
             }
             Prim::Not => {
                 self.text(if scalar == ScalarType::Bool { "!" } else { "~" });

@@ -56,7 +56,7 @@ impl Builder {
         Some((self.value(least).poly(), self.value(greatest).poly()))
     }
 
-    /// Records that a parameter is a multiple of `factor`, as a guard of the variant has made sure.
+    /// Records that a size is a multiple of `factor`, as a guard of the variant has made sure.
     pub fn assume_multiple(&self, index: Reg<'_>, factor: u32) {
         let zero_bits = &mut self.state.borrow_mut().ir[index.id].zero_bits;
         *zero_bits = factor.trailing_zeros().max(*zero_bits);
@@ -64,7 +64,10 @@ impl Builder {
 
     /// Whether `factor` is a power of two that is known to divide an index.
     pub fn is_multiple(&self, index: Reg<'_>, factor: u32) -> bool {
-        factor.is_power_of_two() && self.state.borrow().ir.zero_bits(&index.poly()) >= factor.ilog2()
+        let ir = &self.state.borrow().ir;
+        // A size that is a parameter plus a constant has the assumption itself, and its atom has none.
+        let zero_bits = ir[index.id].zero_bits.max(ir.zero_bits(&index.poly()));
+        factor.is_power_of_two() && zero_bits >= factor.ilog2()
     }
 
     /// The result of a primitive on indices, if the normal form can hold it.

@@ -22,6 +22,8 @@ mod select;
 mod settings;
 mod spill;
 mod status;
+#[cfg(test)]
+mod tests;
 mod wrap;
 
 pub(crate) use settings::Settings;
