@@ -7,6 +7,9 @@ use crate::kernel::{Alignment, Binding, BufferId, Fault, Id, Place, Stmt, Storag
 const DECOY_LOOP: &str = "for (volatile int never = 0; never != 0;) { \
     barrier(CLK_LOCAL_MEM_FENCE); if (never == 1) break; barrier(CLK_LOCAL_MEM_FENCE); }";
 
+/// Indentation stops growing here, so that the text of a deep nest stays linear in size.
+const DEEPEST_INDENT: usize = 16;
+
 impl Printer<'_> {
     /// Prints a block's statements, each on a line of its own.
     pub(super) fn statements(&mut self, block: &[Stmt]) {
@@ -20,7 +23,7 @@ impl Printer<'_> {
     }
 
     fn indent(&mut self) {
-        for _ in 0..self.depth {
+        for _ in 0..self.depth.min(DEEPEST_INDENT) {
             self.text("  ");
         }
     }
