@@ -5,6 +5,7 @@
 //! | Client | Atom | Coefficient |
 //! |---|---|---|
 //! | The simplifier's prover | a value of the IR | `i128`, which stands for the integers |
+//! | Merging checks | a product of values | `i64`, which wraps as the IR does |
 //! | Strides | an index of a range | `Stride`, which may be unknown |
 //! | Index widths | a product of the host's scalars | `i128` |
 //! | Footprints | a host scalar, or a quotient, product, minimum or maximum of such forms | `i128` |
@@ -57,6 +58,9 @@ impl Coefficient for i128 {
         self.saturating_mul(other)
     }
 }
+
+/// The factors of a product, in order. As an atom, it makes a form a polynomial.
+pub(crate) type Monomial<F> = SmallVec<[F; 4]>;
 
 /// `constant`, plus each atom times its coefficient.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -136,6 +140,18 @@ impl<A: Clone + Ord, C: Coefficient> Affine<A, C> {
         self.map(|coefficient| coefficient.times(factor))
     }
 
+    /// The product of two forms, for a client whose atoms can stand for products. That makes them polynomials.
+    pub fn product(&self, other: &Self, mut multiply: impl FnMut(&A, &A) -> A) -> Self {
+        let mut product = self.times(other.constant);
+        for (right, right_coefficient) in &other.terms {
+            product.add_term(right.clone(), self.constant.times(*right_coefficient));
+            for (left, left_coefficient) in &self.terms {
+                product.add_term(multiply(left, right), left_coefficient.times(*right_coefficient));
+            }
+        }
+        product
+    }
+
     /// Changes the constant and each coefficient.
     pub fn map(&self, change: impl Fn(C) -> C) -> Self {
         let mut changed = Self::constant(change(self.constant));
@@ -166,6 +182,21 @@ impl<A: Clone + Ord, C: Coefficient + std::ops::Div<Output = C> + std::ops::Rem<
         let quotient = self.map(|coefficient| if divides(coefficient) { coefficient / divisor } else { C::ZERO });
         let remainder = self.map(|coefficient| if divides(coefficient) { C::ZERO } else { coefficient });
         (quotient, remainder)
+    }
+}
+
+impl<F: Copy + Ord, C: Coefficient> Affine<Monomial<F>, C> {
+    /// The polynomial that is one variable.
+    pub fn variable(variable: F) -> Self {
+        Self::atom(smallvec::smallvec![variable])
+    }
+
+    pub fn times_polynomial(&self, other: &Self) -> Self {
+        self.product(other, |left, right| {
+            let mut factors: Monomial<F> = left.iter().chain(right).copied().collect();
+            factors.sort_unstable();
+            factors
+        })
     }
 }
 
@@ -201,6 +232,13 @@ mod tests {
     fn division_takes_out_the_multiples() {
         let (quotient, remainder) = form(&[('i', 8), ('j', 1)], 16).div_rem(8);
         assert_eq!((quotient, remainder), (form(&[('i', 1)], 2), Affine::atom('j')));
+    }
+
+    #[test]
+    fn products_expand_and_cancel() {
+        let [x, y] = ['x', 'y'].map(Affine::<_, i64>::variable);
+        let product = x.clone().offset(1).times_polynomial(&y.clone().offset(-2));
+        assert_eq!(product.minus(&y.times_polynomial(&x)), y.plus(-2, &x).offset(-2));
     }
 
     #[test]

@@ -10,7 +10,7 @@
 //! | `CodeSize` | `size` | once, unless it is unrolled | limits on unrolling and tiles |
 //! | `LikelyTime` | `time` | its constant length, or a typical one | choosing between schedules |
 //! | `WorkMeter` | `time` | its length at each call | watchdogs, and loops too small to launch |
-//! | the optimizer's | `time` and `memory` | only if it is short and constant | recomputing against storing |
+//! | `ConstantCost` | `recompute` | only if it is short and constant | recomputing against storing |
 
 use crate::ir::{Op, Prim, Stmt};
 
@@ -21,21 +21,23 @@ pub(crate) struct Cost {
     pub size: u32,
     /// The time that it takes.
     pub time: u32,
-    /// The further time of its loads and stores, for clients that do not know their strides.
-    pub memory: u32,
+    /// The time of doing it again in the place of a stored result. Arithmetic counts for less, since it overlaps the
+    /// reader's loads, and loads count for more.
+    pub recompute: u32,
 }
 
-const FREE: Cost = Cost { size: 0, time: 0, memory: 0 };
-const BASIC: Cost = Cost { size: 1, time: 1, memory: 0 };
+const FREE: Cost = Cost { size: 0, time: 0, recompute: 0 };
+const BASIC: Cost = Cost { size: 1, time: 1, recompute: 1 };
 /// One instruction, but a slow one.
-const DIVISION: Cost = Cost { size: 1, time: 5, memory: 0 };
+const DIVISION: Cost = Cost { size: 1, time: 5, recompute: 4 };
 /// A range reduction and a polynomial, of which some is a call or is shared between uses.
-const ELEMENTARY_FUNCTION: Cost = Cost { size: 8, time: 16, memory: 0 };
-const ACCESS: Cost = Cost { size: 1, time: 1, memory: 2 };
+const ELEMENTARY_FUNCTION: Cost = Cost { size: 8, time: 16, recompute: 10 };
+/// Schedules account for memory by strides, so `time` has only the instruction.
+const ACCESS: Cost = Cost { size: 1, time: 1, recompute: 3 };
 /// Each of the `2^rank` elements that a sample interpolates between is clamped, loaded and weighted.
-const SAMPLED_ELEMENT: Cost = Cost { size: 8, time: 6, memory: 0 };
+const SAMPLED_ELEMENT: Cost = Cost { size: 8, time: 6, recompute: 6 };
 /// A helper stays a call only if it has about this many operations or more.
-const CALL: Cost = Cost { size: 32, time: 200, memory: 0 };
+const CALL: Cost = Cost { size: 32, time: 200, recompute: 200 };
 
 impl Cost {
     pub fn of(op: &Op) -> Self {
@@ -43,10 +45,11 @@ impl Cost {
             Op::Const(_) | Op::Dim { .. } | Op::Reshape { .. } => FREE,
             Op::Prim(prim, _) => Self::of_prim(*prim),
             Op::Load(_) | Op::Update(..) => ACCESS,
-            Op::Literal { elements, .. } => Self { memory: elements.len().saturating_sub(1) as u32, ..BASIC },
+            Op::Literal { elements, .. } => Self { recompute: elements.len() as u32, ..BASIC },
             Op::Sample { coordinates, .. } => {
                 let elements = 1 << coordinates.len();
-                Self { size: SAMPLED_ELEMENT.size * elements, time: SAMPLED_ELEMENT.time * elements, memory: 0 }
+                let Self { size, time, recompute } = SAMPLED_ELEMENT;
+                Self { size: size * elements, time: time * elements, recompute: recompute * elements }
             }
             Op::Call { .. } => CALL,
             Op::Check { .. } | Op::Exit { .. } | Op::If { .. } | Op::Loop { .. } | Op::Parallel(_) => BASIC,
@@ -63,7 +66,7 @@ impl Cost {
 
     /// Whether it is no more than an addition, so that it is better computed in vain than branched around.
     pub fn is_basic(self) -> bool {
-        self.time + self.memory <= BASIC.time
+        self == BASIC
     }
 }
 

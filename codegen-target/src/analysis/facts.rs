@@ -133,20 +133,23 @@ impl<'a> Facts<'a> {
 
     fn shape_of_result(&self, function: &Function, op: &Op, position: usize) -> Option<Vec<Expr>> {
         let rule = ShapeRule::of(op, position)?;
-        let mut shape = Vec::new();
-        for extent in rule.leading {
-            shape.push(match extent {
-                Extent::Constant(size) => Expr::from(size as i64),
-                // The optimizer has made the ranges of maps and scans start at 0.
-                Extent::Value(size) | Extent::Count(Range { end: size, .. }) => self.host.get(&size)?.clone(),
-            });
-        }
+        let mut shape = self.sizes(&rule.leading)?;
         if let Some(model) = rule.then_like
             && function.type_of(model).is_array()
         {
             shape.extend_from_slice(self.shapes.get(&model)?);
         }
         Some(shape)
+    }
+
+    fn sizes(&self, extents: &[Extent]) -> Option<Vec<Expr>> {
+        let size = |extent: &Extent| match extent {
+            Extent::Constant(size) => Some(Expr::from(*size as i64)),
+            // The optimizer has made the ranges of maps and scans start at 0.
+            Extent::Value(size) | Extent::Count(Range { end: size, .. }) => self.host.get(size).cloned(),
+            Extent::Product(factors) => self.sizes(factors).map(Expr::product),
+        };
+        extents.iter().map(size).collect()
     }
 
     /// Finds the direct arrays among the results of a map's body, and among what those are made of in turn.

@@ -16,7 +16,7 @@
 //! The rules are those of the integers. Whether a result may have wrapped is for the client to decide.
 
 use super::affine::{Affine, Coefficient};
-use crate::ir::{Prim, ScalarType};
+use crate::ir::{MAX_ELEMENTS, Prim, ScalarType};
 
 /// Which end of an interval a bound is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,6 +165,9 @@ impl<B> Interval<B> {
 }
 
 impl Interval {
+    /// What the size of an axis can be.
+    pub const SIZES: Self = Self { least: 0, greatest: MAX_ELEMENTS as i128 - 1 };
+
     /// Every value of an integer type or `bool`.
     pub fn of_type(scalar: ScalarType) -> Self {
         let (least, greatest) = scalar.limits();

@@ -37,7 +37,7 @@ mod symbolic;
 mod tests;
 mod work;
 
-pub(crate) use affine::Affine;
+pub(crate) use affine::{Affine, Monomial};
 pub(crate) use cell::{Cell, Update};
 pub(crate) use cost::{Cost, Meter};
 pub(crate) use facts::Facts;

@@ -1,17 +1,19 @@
 //! How the shape of an operation's result follows from its operands.
 //!
 //! The rule is stated once, in terms of the IR's values. Each client resolves it with what it knows of those: the
-//! optimizer to constants, and a kernel to expressions of the host.
+//! simplifier to values, fusion to constants, and a kernel to expressions of the host. The evaluator finds shapes for
+//! itself, so that it stays an independent reference.
 
 use crate::ir::{Op, Range, Sink, Value};
 
 /// The size of one axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Extent {
     Constant(usize),
     Value(Value),
     /// The number of indices in a range.
     Count(Range),
+    Product(Vec<Extent>),
 }
 
 /// A shape: some axes of its own, and then all those of another value.
@@ -22,7 +24,7 @@ pub(crate) struct ShapeRule {
 }
 
 impl ShapeRule {
-    /// The rule for one result of an operation that a kernel can hold, unless it gives no array.
+    /// The rule for one result of an operation, unless it gives no array or one whose size comes from data.
     ///
     /// The arrays of a branch or a loop are taken to keep their sizes, as they must in a kernel.
     pub fn of(op: &Op, result: usize) -> Option<Self> {
@@ -34,10 +36,21 @@ impl ShapeRule {
             Op::Loop { init, .. } => like(init[result]),
             Op::Literal { shape, .. } => own(shape.iter().copied().map(Extent::Constant).collect()),
             Op::Reshape { dims, .. } => own(dims.iter().copied().map(Extent::Value).collect()),
-            Op::Parallel(parallel) if matches!(parallel.sink, Sink::Map | Sink::Scan(_)) => Self {
-                leading: parallel.ranges.iter().copied().map(Extent::Count).collect(),
-                then_like: Some(parallel.body.results[result]),
-            },
+            Op::Parallel(parallel) => {
+                let counts = parallel.ranges.iter().copied().map(Extent::Count);
+                match &parallel.sink {
+                    Sink::Map | Sink::Scan(_) => {
+                        Self { leading: counts.collect(), then_like: Some(parallel.body.results[result]) }
+                    }
+                    Sink::Pack { stride, .. } => {
+                        own(vec![Extent::Product(counts.chain([Extent::Constant(*stride)]).collect())])
+                    }
+                    Sink::Sort => own(vec![Extent::Product(counts.collect())]),
+                    Sink::Hist { bins, .. } => own(vec![Extent::Value(*bins)]),
+                    Sink::Scatter { bases } => like(bases[result]),
+                    Sink::Reduce(_) | Sink::Filter => return None,
+                }
+            }
             _ => return None,
         })
     }

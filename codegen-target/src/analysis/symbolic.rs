@@ -47,12 +47,13 @@ impl Operation {
         }
     }
 
+    fn symbol(self, left: Symbolic, right: Symbolic) -> Symbol {
+        let operands = if self.prim().commutes() && left < right { [right, left] } else { [left, right] };
+        Symbol::Operation(self, Rc::new(operands))
+    }
+
     fn apply(self, left: &Symbolic, right: &Symbolic) -> Symbolic {
-        let mut operands = [left.clone(), right.clone()];
-        if self.prim().commutes() {
-            operands.sort_by(|a, b| b.cmp(a));
-        }
-        Affine::atom(Symbol::Operation(self, Rc::new(operands)))
+        Affine::atom(self.symbol(left.clone(), right.clone()))
     }
 }
 
@@ -64,7 +65,7 @@ impl Symbol {
     fn numeric_range(&self) -> Interval {
         let any = Interval::of_type(ScalarType::I64);
         match self {
-            Self::Size(_) => Interval::new(0, i128::from(MAX_ELEMENTS) - 1),
+            Self::Size(_) => Interval::SIZES,
             Self::Scalar(_) | Self::Variable(_) => any,
             Self::Operation(operation, operands) => {
                 let operands = operands.each_ref().map(Symbolic::numeric_range);
@@ -179,16 +180,7 @@ impl Bound for Symbolic {
     }
 
     fn mul(&self, other: &Self) -> Self {
-        let mut product = self.times(other.constant);
-        for (right, right_coefficient) in &other.terms {
-            let right = Self::atom(right.clone());
-            product = product.plus(self.constant.mul(right_coefficient), &right);
-            for (left, left_coefficient) in &self.terms {
-                let both = Operation::Mul.apply(&Self::atom(left.clone()), &right);
-                product = product.plus(left_coefficient.mul(right_coefficient), &both);
-            }
-        }
-        product
+        self.product(other, |left, right| Operation::Mul.symbol(Self::atom(left.clone()), Self::atom(right.clone())))
     }
 
     fn div(&self, divisor: &Self, side: Side) -> Self {

@@ -10,10 +10,16 @@ pub(crate) fn last_uses(stmts: &[Stmt], results: &[Value], values: impl Iterator
     for result in results {
         last.remove(result);
     }
-    for (at, stmt) in stmts.iter().enumerate() {
-        let mut note = |value| last.get_mut(&value).into_iter().for_each(|last| *last = at);
+    for (position, stmt) in stmts.iter().enumerate() {
+        let mut note = |value| {
+            if let Some(last) = last.get_mut(&value) {
+                *last = position;
+            }
+        };
         stmt.for_each_use(&mut note);
-        stmt.results.iter().copied().for_each(note);
+        for &result in &stmt.results {
+            note(result);
+        }
     }
     let mut last: Vec<_> = last.into_iter().collect();
     last.sort_unstable();

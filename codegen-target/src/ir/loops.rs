@@ -5,7 +5,7 @@ use super::{Op, Range, Stmt, Value};
 /// A loop or a parallel operation of one function, by the first parameter of its body.
 ///
 /// Unlike an address, it stays the same when the statement is moved, or cloned into a kernel spec.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct LoopId(Value);
 
 impl Stmt {

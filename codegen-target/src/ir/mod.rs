@@ -41,9 +41,14 @@ pub(crate) use verify::{Malformed, verify};
 /// Every array has fewer elements than this along each axis and in all. Proofs about indices rely on it.
 pub(crate) const MAX_ELEMENTS: u64 = 1 << 48;
 
+/// The deepest program that the limits allow takes less stack than this in any stage, even with no optimization.
+const NEEDED_STACK_BYTES: usize = 16 << 20;
+/// A new stack is larger, so that a stage inside another does not need one more. Its pages cost nothing until used.
+const NEW_STACK_BYTES: usize = 4 * NEEDED_STACK_BYTES;
+
 /// Runs a stage that recurses over blocks, with stack enough for the deepest program on any thread.
 pub(crate) fn with_deep_stack<T>(stage: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(16 << 20, 64 << 20, stage)
+    stacker::maybe_grow(NEEDED_STACK_BYTES, NEW_STACK_BYTES, stage)
 }
 
 /// A place in a program's text, or in the DSL source that it was generated from.
@@ -100,6 +105,7 @@ impl From<ScalarType> for Type {
     }
 }
 
+/// An operation, and the values that it defines.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Stmt {
     pub results: Vec<Value>,
@@ -108,6 +114,7 @@ pub(crate) struct Stmt {
     pub label: Label,
 }
 
+/// Statements that take parameters from the operation around them, and give it results.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Block {
     pub params: Vec<Value>,
@@ -118,7 +125,9 @@ pub(crate) struct Block {
 impl Block {
     /// Visits every statement at any depth, each before those inside it.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
-        self.stmts.iter().for_each(|stmt| stmt.walk(visit));
+        for stmt in &self.stmts {
+            stmt.walk(visit);
+        }
     }
 }
 
@@ -131,14 +140,18 @@ impl Stmt {
     /// Visits this statement and every one inside it.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
         visit(self);
-        self.op.blocks().for_each(|block| block.walk(visit));
+        for block in self.op.blocks() {
+            block.walk(visit);
+        }
     }
 
     /// Visits every use of a value in this statement and inside it, the results of its blocks too.
     pub fn for_each_use(&self, visit: &mut impl FnMut(Value)) {
         self.walk(&mut |stmt| {
             stmt.op.for_each_operand(&mut *visit);
-            stmt.op.blocks().flat_map(|block| &block.results).for_each(|&value| visit(value));
+            for &value in stmt.op.blocks().flat_map(|block| &block.results) {
+                visit(value);
+            }
         });
     }
 }
@@ -156,6 +169,13 @@ pub(crate) struct Function {
 impl Function {
     pub fn type_of(&self, value: Value) -> Type {
         self.types[value.index()]
+    }
+
+    /// Gives a value the name of another, unless it has one.
+    pub fn name_after(&mut self, value: Value, model: Value) {
+        if let Some(name) = self.names.get(&model).cloned() {
+            self.names.entry(value).or_insert(name);
+        }
     }
 
     pub fn new_value(&mut self, of: impl Into<Type>) -> Value {

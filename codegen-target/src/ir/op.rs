@@ -61,15 +61,17 @@ impl Combiner {
     pub fn primitives(&self) -> Option<Vec<Prim>> {
         use Prim::*;
         let members = self.neutral.len();
-        let primitive = |at| self.primitive(at).filter(|prim| matches!(prim, Add | Mul | Min | Max | And | Or | Xor));
-        (0..members).map(primitive).collect::<Option<_>>().filter(|_| self.block.stmts.len() <= members)
+        let prims: Vec<Prim> = (0..members).map(|member| self.primitive(member)).collect::<Option<_>>()?;
+        let are_associative = prims.iter().all(|prim| matches!(prim, Add | Mul | Min | Max | And | Or | Xor));
+        (are_associative && self.block.stmts.len() <= members).then_some(prims)
     }
 
-    /// The primitive that combines member `k`, if it does so from that member of both operands alone.
-    pub fn primitive(&self, k: usize) -> Option<Prim> {
+    /// The primitive that combines a member, if it does so from that member of both operands alone.
+    pub fn primitive(&self, member: usize) -> Option<Prim> {
         let Block { params, stmts, results } = &self.block;
-        let (left, right) = (params[k], params[results.len() + k]);
-        match &stmts.iter().find(|stmt| stmt.results == [results[k]])?.op {
+        let left = params[member];
+        let right = params[results.len() + member];
+        match &stmts.iter().find(|stmt| stmt.results == [results[member]])?.op {
             Op::Prim(prim, args) if *args == [left, right] || (prim.commutes() && *args == [right, left]) => {
                 Some(*prim)
             }

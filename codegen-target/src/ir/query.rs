@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Block, Combiner, Function, Op, Parallel, Prim, Stmt, Value};
+use super::{Block, Combiner, Function, Op, Parallel, Prim, Sink, Stmt, Value};
 
 impl Op {
     pub fn as_parallel(&self) -> Option<&Parallel> {
@@ -10,7 +10,7 @@ impl Op {
     }
 
     pub fn is_reduce(&self) -> bool {
-        self.as_parallel().is_some_and(|parallel| matches!(parallel.sink, super::Sink::Reduce(_)))
+        self.as_parallel().is_some_and(|parallel| matches!(parallel.sink, Sink::Reduce(_)))
     }
 }
 
@@ -59,8 +59,14 @@ impl Block {
     fn find_free(&self, seen: &mut FxHashSet<Value>, free: &mut Vec<Value>) {
         seen.extend(&self.params);
         for stmt in &self.stmts {
-            stmt.op.for_each_operand(|value| free.extend(seen.insert(value).then_some(value)));
-            stmt.op.blocks().for_each(|block| block.find_free(seen, free));
+            stmt.op.for_each_operand(|value| {
+                if seen.insert(value) {
+                    free.push(value);
+                }
+            });
+            for block in stmt.op.blocks() {
+                block.find_free(seen, free);
+            }
             seen.extend(&stmt.results);
         }
         free.extend(self.results.iter().filter(|&&value| seen.insert(value)));

@@ -10,14 +10,24 @@ pub(crate) type Renaming = FxHashMap<Value, Value>;
 /// Visits every value in a statement, defined or used, at any depth. The flag tells a definition.
 pub(crate) fn for_each_value(stmt: &mut Stmt, visit: &mut impl FnMut(&mut Value, bool)) {
     stmt.op.for_each_operand_mut(|value| visit(value, false));
-    stmt.op.blocks_mut().for_each(|block| for_each_value_in(block, visit));
-    stmt.results.iter_mut().for_each(|value| visit(value, true));
+    for block in stmt.op.blocks_mut() {
+        for_each_value_in(block, visit);
+    }
+    for value in &mut stmt.results {
+        visit(value, true);
+    }
 }
 
 pub(crate) fn for_each_value_in(block: &mut Block, visit: &mut impl FnMut(&mut Value, bool)) {
-    block.params.iter_mut().for_each(|value| visit(value, true));
-    block.stmts.iter_mut().for_each(|stmt| for_each_value(stmt, visit));
-    block.results.iter_mut().for_each(|value| visit(value, false));
+    for value in &mut block.params {
+        visit(value, true);
+    }
+    for stmt in &mut block.stmts {
+        for_each_value(stmt, visit);
+    }
+    for value in &mut block.results {
+        visit(value, false);
+    }
 }
 
 /// Changes the uses of values.

@@ -1,7 +1,11 @@
 //! Removes statements, results and loop states that nothing needs.
+//!
+//! It marks and sweeps, as in Cytron et al., "Efficiently Computing Static Single Assignment Form and the Control
+//! Dependence Graph" (1991). Everything is dead until a result or a check is found to need it, so a loop's state that
+//! only feeds itself goes too.
 
 use super::outline::{Definition, Outline};
-use crate::ir::{Block, Combiner, Function, Op, Parallel, Sink, Stmt, Value};
+use crate::ir::{Block, Function, Op, Parallel, Sink, Stmt, Value};
 
 /// Removes dead code. `checks` tells for each helper whether it holds a check, which is never dead.
 pub(super) fn remove_dead_code(function: &mut Function, checks: &[bool]) {
@@ -12,13 +16,13 @@ pub(super) fn remove_dead_code(function: &mut Function, checks: &[bool]) {
 pub(super) fn remove_dead_helpers(entry: &mut Function, helpers: &mut Vec<Function>) {
     let mut is_called = vec![false; helpers.len()];
     for_each_call(&mut entry.body, &mut |helper| is_called[*helper] = true);
-    for k in (0..helpers.len()).rev() {
-        if is_called[k] {
-            for_each_call(&mut helpers[k].body, &mut |helper| is_called[*helper] = true);
+    for caller in (0..helpers.len()).rev() {
+        if is_called[caller] {
+            for_each_call(&mut helpers[caller].body, &mut |helper| is_called[*helper] = true);
         }
     }
-    let called: Vec<_> = (0..helpers.len()).filter(|&k| is_called[k]).collect();
-    *helpers = called.iter().map(|&k| std::mem::take(&mut helpers[k])).collect();
+    let called: Vec<_> = (0..helpers.len()).filter(|&helper| is_called[helper]).collect();
+    *helpers = called.iter().map(|&helper| std::mem::take(&mut helpers[helper])).collect();
     for function in helpers.iter_mut().chain([entry]) {
         for_each_call(&mut function.body, &mut |helper| *helper = called.partition_point(|other| other < helper));
     }
@@ -26,7 +30,9 @@ pub(super) fn remove_dead_helpers(entry: &mut Function, helpers: &mut Vec<Functi
 
 fn for_each_call(block: &mut Block, visit: &mut impl FnMut(&mut usize)) {
     for stmt in &mut block.stmts {
-        stmt.op.blocks_mut().for_each(|inner| for_each_call(inner, visit));
+        for inner in stmt.op.blocks_mut() {
+            for_each_call(inner, visit);
+        }
         if let Op::Call { helper, .. } = &mut stmt.op {
             visit(helper);
         }
@@ -46,9 +52,14 @@ pub(super) fn prune(block: &mut Block, values: usize, wanted: impl Fn(&Op) -> bo
     let outline = Outline::of(block, values);
     let needed = vec![false; outline.nodes.len()];
     let mut marker = Marker { outline: &outline, needed, live: vec![false; values], pending: block.results.clone() };
-    (0..outline.nodes.len()).filter(|&node| wanted(&outline.nodes[node].stmt.op)).for_each(|node| marker.need(node));
+    for node in 0..outline.nodes.len() {
+        if wanted(outline.op(node)) {
+            marker.need(node);
+        }
+    }
     while let Some(value) = marker.pending.pop() {
-        if !std::mem::replace(&mut marker.live[value.index()], true) {
+        if !marker.live[value.index()] {
+            marker.live[value.index()] = true;
             marker.follow(value);
         }
     }
@@ -59,7 +70,9 @@ pub(super) fn prune(block: &mut Block, values: usize, wanted: impl Fn(&Op) -> bo
 
 struct Marker<'a> {
     outline: &'a Outline<'a>,
+    /// For each node.
     needed: Vec<bool>,
+    /// For each value.
     live: Vec<bool>,
     pending: Vec<Value>,
 }
@@ -68,9 +81,10 @@ impl Marker<'_> {
     /// Keeps a statement and those around it, with what decides whether they run.
     fn need(&mut self, node: usize) {
         for node in [node].into_iter().chain(self.outline.ancestors(node)) {
-            if std::mem::replace(&mut self.needed[node], true) {
+            if self.needed[node] {
                 break;
             }
+            self.needed[node] = true;
             let stmt = self.outline.nodes[node].stmt;
             match &stmt.op {
                 Op::Loop { range, body, .. } => {
@@ -89,12 +103,13 @@ impl Marker<'_> {
         }
     }
 
+    /// Keeps what a live value is made from.
     fn follow(&mut self, value: Value) {
         match self.outline.definition(value) {
             Definition::Outside => {}
             Definition::Result { node, position } => {
                 self.need(node);
-                match &self.outline.nodes[node].stmt.op {
+                match self.outline.op(node) {
                     Op::If { then, otherwise, .. } => {
                         self.pending.extend([then, otherwise].map(|side| side.results[position]))
                     }
@@ -110,8 +125,9 @@ impl Marker<'_> {
                 let Stmt { results, op, .. } = self.outline.nodes[node].stmt;
                 match op {
                     Op::Loop { range, .. } => {
-                        self.pending.extend(position.checked_sub(range.is_some().into()).map(|k| results[k]))
+                        self.pending.extend(position.checked_sub(range.is_some().into()).map(|state| results[state]))
                     }
+                    // An operand of an operator needs that member of the total.
                     _ if block == 1 => self.pending.push(results[position % results.len()]),
                     _ => {}
                 }
@@ -130,14 +146,18 @@ impl Marker<'_> {
             Sink::Scatter { bases } => self.pending.push(bases[member]),
             _ => {}
         }
-        self.pending.extend(sink.combiner().into_iter().flat_map(|op| [op.neutral[member], op.block.results[member]]));
+        if let Some(combiner) = sink.combiner() {
+            self.pending.extend([combiner.neutral[member], combiner.block.results[member]]);
+        }
     }
 }
 
 struct Sweeper {
     needed: Vec<bool>,
     live: Vec<bool>,
+    /// For each node, the first that is not inside it.
     ends: Vec<usize>,
+    /// The node of the next statement.
     node: usize,
 }
 
@@ -156,7 +176,9 @@ impl Sweeper {
                 return matches!(stmt.op, Op::Exit { .. });
             }
             self.node += 1;
-            stmt.op.blocks_mut().for_each(|block| self.block(block));
+            for inner in stmt.op.blocks_mut() {
+                self.block(inner);
+            }
             if stmt.op.blocks().next().is_some() && stmt.results.iter().any(|value| !self.live[value.index()]) {
                 self.trim(stmt);
             }
@@ -164,20 +186,24 @@ impl Sweeper {
         });
     }
 
+    /// Removes the dead results of a statement, with all that its blocks have for them.
     fn trim(&self, stmt: &mut Stmt) {
         let keep: Vec<_> = stmt.results.iter().map(|value| self.live[value.index()]).collect();
         retain(&mut stmt.results, 0, &keep);
         match &mut stmt.op {
             Op::If { then, otherwise, .. } => {
-                [then, otherwise].into_iter().for_each(|side| retain(&mut side.results, 0, &keep))
+                retain(&mut then.results, 0, &keep);
+                retain(&mut otherwise.results, 0, &keep);
             }
             Op::Loop { range, init, body } => {
                 retain(&mut body.params, range.is_some().into(), &keep);
-                let exits = body
-                    .stmts
-                    .iter_mut()
-                    .filter_map(|stmt| if let Op::Exit { state, .. } = &mut stmt.op { Some(state) } else { None });
-                exits.chain([init, &mut body.results]).for_each(|state| retain(state, 0, &keep));
+                retain(init, 0, &keep);
+                retain(&mut body.results, 0, &keep);
+                for inner in &mut body.stmts {
+                    if let Op::Exit { state, .. } = &mut inner.op {
+                        retain(state, 0, &keep);
+                    }
+                }
             }
             // An operation that stays only for its checks is a map, or a reduce, that gives nothing.
             Op::Parallel(parallel) if stmt.results.is_empty() && !matches!(parallel.sink, Sink::Reduce(_)) => {
@@ -189,10 +215,9 @@ impl Sweeper {
                 match &mut parallel.sink {
                     Sink::Scatter { bases } => retain(bases, 0, &keep),
                     Sink::Reduce(combiner) | Sink::Scan(combiner) | Sink::Hist { combiner, .. } => {
-                        let Combiner { block, neutral, .. } = combiner;
-                        [&mut block.params, &mut block.results, neutral]
-                            .into_iter()
-                            .for_each(|values| retain(values, 0, &keep));
+                        retain(&mut combiner.block.params, 0, &keep);
+                        retain(&mut combiner.block.results, 0, &keep);
+                        retain(&mut combiner.neutral, 0, &keep);
                     }
                     _ => {}
                 }

@@ -27,8 +27,15 @@ impl Constants {
     /// How many indices these ranges have together, if they are constant.
     pub fn count(&self, ranges: &[Range]) -> Option<u64> {
         ranges.iter().try_fold(1u64, |count, range| {
-            Some(count.saturating_mul((self.integer(range.end)? - self.integer(range.start)?).max(0) as u64))
+            let length = self.integer(range.end)? - self.integer(range.start)?;
+            Some(count.saturating_mul(length.max(0) as u64))
         })
+    }
+
+    /// Whether the operation is a division of integers whose divisor may be zero.
+    pub fn may_divide_by_zero(&self, op: &Op, function: &Function) -> bool {
+        let Op::Prim(Prim::Div | Prim::Rem, args) = op else { return false };
+        function.type_of(args[1]).scalar.is_integer() && self.integer(args[1]).is_none_or(|divisor| divisor == 0)
     }
 }
 
@@ -58,7 +65,11 @@ pub(super) struct Writer<'a> {
     pub origin: &'a Origin,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    pub fn new(function: &'a mut Function, stmts: &'a mut Vec<Stmt>, origin: &'a Origin) -> Self {
+        Self { function, stmts, origin }
+    }
+
     pub fn define(&mut self, results: Vec<Value>, op: Op) {
         self.stmts.push(Stmt::new(results, op, self.origin));
     }
@@ -75,7 +86,10 @@ impl Writer<'_> {
     }
 
     pub fn prim(&mut self, prim: Prim, args: &[Value]) -> Value {
-        self.op(prim.result_type(|k| self.function.type_of(args[k]).scalar), Op::Prim(prim, args.to_vec()))
+        self.op(
+            prim.result_type(|position| self.function.type_of(args[position]).scalar),
+            Op::Prim(prim, args.to_vec()),
+        )
     }
 
     pub fn dim(&mut self, array: Value, axis: usize) -> Value {

@@ -67,7 +67,7 @@ impl Verifier<'_> {
             Some("a range does not start at 0")
         } else if ranges.iter().any(|range| self.is_private(range.end)) {
             Some("the host does not have a range's count")
-        } else if ranges.len() != 1 && !matches!(sink, Sink::Map | Sink::Pack { .. } | Sink::Reduce(_)) {
+        } else if ranges.len() != 1 && !matches!(sink, Sink::Map | Sink::Pack { .. } | Sink::Reduce(_) | Sink::Filter) {
             Some("the operation should have one range")
         } else {
             None
@@ -76,13 +76,7 @@ impl Verifier<'_> {
 
     /// Whether device code defines a value, so that the host does not have it.
     fn is_private(&self, value: Value) -> bool {
-        let nodes = &self.outline.nodes;
-        match self.outline.definition(value) {
-            Definition::Outside => false,
-            Definition::Result { node, .. } => self.is_helper || nodes[node].is_nested,
-            Definition::Param { node, .. } => {
-                self.is_helper || nodes[node].is_nested || nodes[node].stmt.op.as_parallel().is_some()
-            }
-        }
+        let is_parameter = matches!(self.outline.definition(value), Definition::Outside);
+        (self.is_helper && !is_parameter) || self.outline.is_in_parallel_body(value)
     }
 }

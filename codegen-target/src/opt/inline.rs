@@ -1,4 +1,6 @@
 //! Replaces calls by the helpers' bodies, except where that would multiply the code.
+//!
+//! A chain of calls may be as long as the program, so bodies wait on a list of their own instead of on the stack.
 
 use std::sync::Arc;
 use std::vec;
@@ -21,6 +23,7 @@ struct Traits {
     has_parallel: bool,
     /// Whether it makes an array whose size its caller may have to know.
     makes_arrays: bool,
+    /// Whether it updates an element of an array.
     updates: bool,
     stays: bool,
 }
@@ -40,54 +43,63 @@ pub(super) fn inline(module: &Module, entry: &Entry, may_stay: bool) -> Result<(
     };
     match inliner.function(&entry.function, false) {
         Ok(function) => Ok((function, inliner.kept)),
-        Err((origin, refusal)) => Err(TooLarge { entry: entry.signature.name.clone(), origin, refusal }),
+        Err(Excess { origin, refusal }) => Err(TooLarge { entry: entry.signature.name.clone(), origin, refusal }),
     }
 }
 
 fn find_traits(module: &Module, entry: &Function) -> Vec<Traits> {
     let mut all = vec![Traits::default(); module.helpers.len()];
-    let count_calls = |all: &mut [Traits], caller: &Function| {
-        caller.body.walk(&mut |stmt| {
-            if let Op::Call { helper, .. } = stmt.op {
-                all[helper].calls += 1;
-            }
-        });
-    };
     count_calls(&mut all, entry);
-    for (k, helper) in module.helpers.iter().enumerate().rev() {
-        if all[k].calls > 0 {
+    // A helper calls only those before it, so its own callers are counted first, and its callees measured first.
+    for (position, helper) in module.helpers.iter().enumerate().rev() {
+        if all[position].calls > 0 {
             count_calls(&mut all, helper);
         }
     }
-    for (k, helper) in module.helpers.iter().enumerate() {
-        let (mut own, mut chooses_arrays) = (all[k], false);
-        let has_array = |values: &[Value]| values.iter().any(|&value| helper.type_of(value).is_array());
-        helper.body.walk(&mut |stmt| {
-            own.statements = own.statements.saturating_add(!matches!(stmt.op, Op::Const(_)) as usize);
-            match &stmt.op {
-                Op::Call { helper, .. } => {
-                    let callee = all[*helper];
-                    own.statements = own.statements.saturating_add(if callee.stays { 0 } else { callee.statements });
-                    own.has_parallel |= callee.has_parallel;
-                    own.makes_arrays |= callee.makes_arrays;
-                    own.updates |= callee.updates;
-                }
-                Op::Parallel(parallel) => {
-                    own.has_parallel = true;
-                    own.makes_arrays |= !matches!(parallel.sink, Sink::Reduce(_));
-                }
-                Op::If { .. } | Op::Loop { .. } => chooses_arrays |= has_array(&stmt.results),
-                op => own.updates |= matches!(op, Op::Update(..)),
-            }
-        });
-        // Only a body updates in place, and only there must the arrays of a branch or loop keep their sizes.
-        own.makes_arrays |= chooses_arrays && !own.updates;
-        let must_inline =
-            own.makes_arrays || has_array(&helper.body.results) || (own.updates && has_array(&helper.body.params));
-        own.stays = !must_inline && own.calls > 1 && own.statements > MAX_REPEATED_STATEMENTS;
-        all[k] = own;
+    for (position, helper) in module.helpers.iter().enumerate() {
+        if all[position].calls > 0 {
+            all[position] = traits_of(helper, all[position].calls, &all);
+        }
     }
     all
+}
+
+fn count_calls(all: &mut [Traits], caller: &Function) {
+    caller.body.walk(&mut |stmt| {
+        if let Op::Call { helper, .. } = stmt.op {
+            all[helper].calls += 1;
+        }
+    });
+}
+
+fn traits_of(helper: &Function, calls: usize, callees: &[Traits]) -> Traits {
+    let mut own = Traits { calls, ..Traits::default() };
+    let mut chooses_arrays = false;
+    let has_array = |values: &[Value]| values.iter().any(|&value| helper.type_of(value).is_array());
+    helper.body.walk(&mut |stmt| {
+        own.statements = own.statements.saturating_add(usize::from(!matches!(stmt.op, Op::Const(_))));
+        match &stmt.op {
+            Op::Call { helper, .. } => {
+                let callee = callees[*helper];
+                own.statements = own.statements.saturating_add(if callee.stays { 0 } else { callee.statements });
+                own.has_parallel |= callee.has_parallel;
+                own.makes_arrays |= callee.makes_arrays;
+                own.updates |= callee.updates;
+            }
+            Op::Parallel(parallel) => {
+                own.has_parallel = true;
+                own.makes_arrays |= !matches!(parallel.sink, Sink::Reduce(_));
+            }
+            Op::If { .. } | Op::Loop { .. } => chooses_arrays |= has_array(&stmt.results),
+            op => own.updates |= matches!(op, Op::Update(..)),
+        }
+    });
+    // Only a body updates in place, and only there must the arrays of a branch or loop keep their sizes.
+    own.makes_arrays |= chooses_arrays && !own.updates;
+    let must_inline =
+        own.makes_arrays || has_array(&helper.body.results) || (own.updates && has_array(&helper.body.params));
+    own.stays = !must_inline && own.calls > 1 && own.statements > MAX_REPEATED_STATEMENTS;
+    own
 }
 
 struct Inliner<'a> {
@@ -100,7 +112,7 @@ struct Inliner<'a> {
 }
 
 /// A function that calls are being inlined into.
-struct Target {
+struct Caller {
     function: Function,
     /// What each value stands for: parameters for arguments, and a call's results for the helper's.
     aliases: Vec<Value>,
@@ -112,45 +124,57 @@ struct Pending {
     results: Vec<(Value, Value)>,
 }
 
-type Outcome<T> = Result<T, (Origin, Refusal)>;
+/// The statement at which a limit was passed.
+struct Excess {
+    origin: Origin,
+    refusal: Refusal,
+}
+
+type Outcome<T> = Result<T, Excess>;
 
 impl Inliner<'_> {
     fn function(&mut self, original: &Function, on_device: bool) -> Outcome<Function> {
         let aliases = (0..original.types.len() as u32).map(Value).collect();
-        let mut target = Target { function: original.clone(), aliases };
-        let mut body = std::mem::take(&mut target.function.body);
-        self.block(&mut target, &mut body, on_device, 0)?;
-        Ok(Function { body, ..target.function })
+        let mut caller = Caller { function: original.clone(), aliases };
+        let mut body = std::mem::take(&mut caller.function.body);
+        self.block(&mut caller, &mut body, on_device, 0)?;
+        Ok(Function { body, ..caller.function })
     }
 
-    fn block(&mut self, target: &mut Target, block: &mut Block, on_device: bool, depth: usize) -> Outcome<()> {
+    fn block(&mut self, caller: &mut Caller, block: &mut Block, on_device: bool, depth: usize) -> Outcome<()> {
         let mut pending = vec![Pending { stmts: std::mem::take(&mut block.stmts).into_iter(), results: Vec::new() }];
         while let Some(body) = pending.last_mut() {
             let Some(mut stmt) = body.stmts.next() else {
                 for &(call, given) in &body.results {
-                    target.replace_result(call, given);
+                    caller.replace_result(call, given);
                 }
                 pending.pop();
                 continue;
             };
             self.statements += 1;
             if self.statements > MAX_STATEMENTS || depth > MAX_DEPTH {
-                return Err((stmt.origin, if depth > MAX_DEPTH { Refusal::Depth } else { Refusal::Statements }));
+                let refusal = if depth > MAX_DEPTH { Refusal::Depth } else { Refusal::Statements };
+                return Err(Excess { origin: stmt.origin, refusal });
             }
-            stmt.op.for_each_operand_mut(|value| *value = target.aliases[value.index()]);
+            stmt.op.for_each_operand_mut(|value| *value = caller.aliases[value.index()]);
             if let Op::Call { helper, args } = &mut stmt.op {
                 let traits = self.traits[*helper];
+                // The host must see a parallel operation to launch it.
                 if !traits.stays || (traits.has_parallel && !on_device) {
-                    pending.push(target.enter(&self.module.helpers[*helper], args, &stmt.results, stmt.label));
+                    pending.push(caller.enter(&self.module.helpers[*helper], args, &stmt.results, stmt.label));
                     continue;
                 }
                 *helper = self.keep(*helper)?;
             }
             let on_device = on_device || matches!(stmt.op, Op::Parallel(_));
-            stmt.op.blocks_mut().try_for_each(|inner| self.block(target, inner, on_device, depth + 1))?;
+            for inner in stmt.op.blocks_mut() {
+                self.block(caller, inner, on_device, depth + 1)?;
+            }
             block.stmts.push(stmt);
         }
-        block.results.iter_mut().for_each(|value| *value = target.aliases[value.index()]);
+        for value in &mut block.results {
+            *value = caller.aliases[value.index()];
+        }
         Ok(())
     }
 
@@ -165,15 +189,13 @@ impl Inliner<'_> {
     }
 }
 
-impl Target {
+impl Caller {
     /// Lets what an inlined helper gives stand for a result of its call. An array keeps its name, for messages.
     fn replace_result(&mut self, result: Value, given: Value) {
         let value = self.aliases[given.index()];
         self.aliases[result.index()] = value;
-        if self.function.type_of(value).is_array()
-            && let Some(name) = self.function.names.get(&result).cloned()
-        {
-            self.function.names.entry(value).or_insert(name);
+        if self.function.type_of(value).is_array() {
+            self.function.name_after(value, result);
         }
     }
 
@@ -186,7 +208,9 @@ impl Target {
         let mut body = helper.body.clone();
         for_each_value_in(&mut body, &mut |value, _| value.0 += first);
         label_call_site(&mut body, &Arc::new(call));
-        body.params.iter().zip(args).for_each(|(param, &arg)| self.aliases[param.index()] = arg);
+        for (param, &arg) in body.params.iter().zip(args) {
+            self.aliases[param.index()] = arg;
+        }
         Pending { stmts: body.stmts.into_iter(), results: results.iter().copied().zip(body.results).collect() }
     }
 }

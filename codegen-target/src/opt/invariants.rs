@@ -1,4 +1,4 @@
-//! Moves a reduce out of the loops and bodies whose turns it does not depend on.
+//! Loop-invariant code motion for reduces: moves one out of the loops and bodies whose indices it does not depend on.
 //!
 //! It moves under a guard that holds exactly if it would have run. So it fails only if it would have, and all that was
 //! proved about its loads still holds.
@@ -6,8 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::edit::{Constants, Writer, edit_body, refresh};
-use crate::ir::Note;
-use crate::ir::{Block, Function, Op, Parallel, Prim, Range, Renaming, Sink, Stmt, Value, rename};
+use crate::ir::{Block, Function, Note, Op, Parallel, Prim, Range, Renaming, Sink, Stmt, Value, rename};
 
 /// A constant reduce of at most this many elements is not worth a launch of its own.
 const MAX_KEPT_ELEMENTS: u64 = 64;
@@ -20,20 +19,32 @@ enum Gate {
     Closed,
 }
 
+/// A block around the present statement, with its statements so far.
 struct Level {
     gate: Gate,
     on_device: bool,
     stmts: Vec<Stmt>,
 }
 
+/// A statement that could stand further out. It is copied into a reduce that moves past it.
+struct Rematerializable {
+    least_depth: usize,
+    stmt: Stmt,
+}
+
 pub(super) fn hoist_reduces(function: &mut Function, on_device: bool, notes: &mut Vec<Note>) -> bool {
-    let (constants, noted) = (Constants::of(function), notes.len());
+    if !function.body.any(&|op| op.repeats() && op.blocks().any(|block| block.any(&Op::is_reduce))) {
+        return false;
+    }
+    let constants = Constants::of(function);
+    let notes_before = notes.len();
     edit_body(function, |function, body| {
         let depths = vec![0; function.types.len()];
-        let (levels, recipes) = (Vec::new(), FxHashMap::default());
-        Hoister { function, constants, notes, levels, depths, recipes }.block(body, Gate::Closed, on_device);
+        let mut hoister =
+            Hoister { function, constants, notes, levels: Vec::new(), depths, copyable: FxHashMap::default() };
+        hoister.block(body, Gate::Closed, on_device);
     });
-    notes.len() > noted
+    notes.len() > notes_before
 }
 
 struct Hoister<'a> {
@@ -43,8 +54,7 @@ struct Hoister<'a> {
     levels: Vec<Level>,
     /// The level at which each value is defined.
     depths: Vec<usize>,
-    /// Scalars that could be computed further out: how far, and how.
-    recipes: FxHashMap<Value, (usize, Stmt)>,
+    copyable: FxHashMap<Value, Rematerializable>,
 }
 
 impl Hoister<'_> {
@@ -53,30 +63,42 @@ impl Hoister<'_> {
     }
 
     fn least_depth(&self, value: Value) -> usize {
-        self.recipes.get(&value).map_or(self.depth(value), |recipe| recipe.0)
+        self.copyable.get(&value).map_or(self.depth(value), |it| it.least_depth)
+    }
+
+    fn set_depths(&mut self, values: &[Value], depth: usize) {
+        for value in values {
+            self.depths[value.index()] = depth;
+        }
     }
 
     fn block(&mut self, block: &mut Block, gate: Gate, on_device: bool) {
         let depth = self.levels.len();
         self.levels.push(Level { gate, on_device, stmts: Vec::with_capacity(block.stmts.len()) });
-        block.params.iter().for_each(|param| self.depths[param.index()] = depth);
+        self.set_depths(&block.params, depth);
         for mut stmt in std::mem::take(&mut block.stmts) {
             let gates = match &stmt.op {
                 Op::If { condition, .. } => [Gate::Side(*condition, true), Gate::Side(*condition, false)],
-                Op::Loop { range: Some(range), .. } => [Gate::Ranges(vec![*range]), Gate::Closed],
-                Op::Parallel(parallel) => [Gate::Ranges(parallel.ranges.clone()), Gate::Closed],
+                Op::Loop { range: Some(_), .. } | Op::Parallel(_) => {
+                    [Gate::Ranges(stmt.op.ranges().to_vec()), Gate::Closed]
+                }
                 _ => [Gate::Closed, Gate::Closed],
             };
-            let is_inside = on_device || stmt.op.as_parallel().is_some();
-            stmt.op.blocks_mut().zip(gates).for_each(|(inner, gate)| self.block(inner, gate, is_inside));
-            stmt.results.iter().for_each(|result| self.depths[result.index()] = depth);
+            let inside_on_device = on_device || stmt.op.as_parallel().is_some();
+            for (inner, gate) in stmt.op.blocks_mut().zip(gates) {
+                self.block(inner, gate, inside_on_device);
+            }
+            self.set_depths(&stmt.results, depth);
             match &stmt.op {
+                // What follows these may not run, and may have been proved from them.
                 Op::Exit { .. } => self.levels[depth].gate = Gate::Closed,
                 Op::Check { .. } if !on_device => self.levels[depth].gate = Gate::Closed,
                 Op::Prim(..) | Op::Load(_) | Op::Sample { .. } | Op::Literal { .. } => {
-                    let mut least = 0;
-                    stmt.op.for_each_operand(|value| least = least.max(self.least_depth(value)));
-                    self.recipes.extend((least < depth).then(|| (stmt.results[0], (least, stmt.clone()))));
+                    let mut least_depth = 0;
+                    stmt.op.for_each_operand(|value| least_depth = least_depth.max(self.least_depth(value)));
+                    if least_depth < depth {
+                        self.copyable.insert(stmt.results[0], Rematerializable { least_depth, stmt: stmt.clone() });
+                    }
                 }
                 Op::Parallel(parallel) => {
                     if let Some(target) = self.target(&stmt.op, parallel) {
@@ -88,21 +110,23 @@ impl Hoister<'_> {
             }
             self.levels[depth].stmts.push(stmt);
         }
-        block.stmts = self.levels.pop().map(|level| level.stmts).unwrap_or_default();
+        block.stmts = self.levels.pop().expect("it was pushed above").stmts;
     }
 
     /// The outermost level that a reduce can move to, leaving at least one range.
     fn target(&self, op: &Op, parallel: &Parallel) -> Option<usize> {
-        let (Sink::Reduce(combiner), depth @ 1..) = (&parallel.sink, self.levels.len() - 1) else { return None };
+        let Sink::Reduce(combiner) = &parallel.sink else { return None };
         let mut least = 0;
         op.for_each_operand(|value| least = least.max(self.depth(value)));
-        let from_body = parallel.body.free_values().into_iter().map(|value| self.least_depth(value));
-        least = from_body
-            .chain(combiner.block.free_values().into_iter().map(|value| self.depth(value)))
-            .fold(least, usize::max);
+        for value in parallel.body.free_values() {
+            least = least.max(self.least_depth(value));
+        }
+        for value in combiner.block.free_values() {
+            least = least.max(self.depth(value));
+        }
         let is_small = self.constants.count(&parallel.ranges).is_some_and(|count| count <= MAX_KEPT_ELEMENTS);
         let mut target = None;
-        for outer in (0..depth).rev() {
+        for outer in (0..self.levels.len() - 1).rev() {
             let left = &self.levels[outer + 1];
             least = least.max(match &left.gate {
                 Gate::Ranges(ranges) => {
@@ -123,11 +147,11 @@ impl Hoister<'_> {
 
     fn hoist(&mut self, mut stmt: Stmt, target: usize) {
         let origin = stmt.origin.clone();
-        stmt.results.iter().for_each(|result| self.depths[result.index()] = target);
+        self.set_depths(&stmt.results, target);
         let Op::Parallel(parallel) = &mut stmt.op else { return };
         self.bring_along(&mut parallel.body, target);
         let (outer, left) = self.levels.split_at_mut(target + 1);
-        let mut writer = Writer { function: self.function, stmts: &mut outer[target].stmts, origin: &origin };
+        let mut writer = Writer::new(self.function, &mut outer[target].stmts, &origin);
         let mut conditions = Vec::new();
         for level in left {
             match &level.gate {
@@ -153,14 +177,17 @@ impl Hoister<'_> {
 
     /// Copies into a body the scalars that it uses and that are not at hand at `target`. Floats so stay on the device.
     fn bring_along(&mut self, body: &mut Block, target: usize) {
-        let (mut seen, mut copied, mut renaming) = (FxHashSet::default(), Vec::new(), Renaming::default());
+        let mut seen = FxHashSet::default();
+        let mut copied = Vec::new();
+        let mut renaming = Renaming::default();
+        // A value is met twice: to queue its operands, and to be copied after them.
         let mut pending: Vec<_> = body.free_values().into_iter().map(|value| (value, false)).collect();
         while let Some((value, is_ready)) = pending.pop() {
             if is_ready {
-                copied.push(refresh(self.recipes[&value].1.clone(), self.function, &mut renaming));
+                copied.push(refresh(self.copyable[&value].stmt.clone(), self.function, &mut renaming));
             } else if self.depth(value) > target && seen.insert(value) {
                 pending.push((value, true));
-                self.recipes[&value].1.op.for_each_operand(|operand| pending.push((operand, false)));
+                self.copyable[&value].stmt.op.for_each_operand(|operand| pending.push((operand, false)));
             }
         }
         rename(body, &renaming);

@@ -1,11 +1,18 @@
-//! Makes one operation of a map whose value is a map, and of a reduce whose value is a like reduce.
+//! Merges a perfect nest into one operation: a map whose value is a map, or a reduce whose value is a like reduce.
+//!
+//! ```text
+//! map i in 0..m { let s = x[i]; map j in 0..n { s * y[j] } }    becomes    map i in 0..m, j in 0..n { x[i] * y[j] }
+//! ```
+//!
+//! The scheduler then has both axes to tile and to spread.
 
-use super::cost::op_cost;
+use super::cost::constant_cost;
 use super::edit::Constants;
-use crate::ir::{Block, Function, Op, Parallel, Sink, Stmt};
+use crate::ir::{Block, Function, Op, Parallel, Sink, Stmt, Value};
 
-/// The most work before the inner operation that is repeated for each of its elements.
+/// The most work before the inner operation that is repeated for each of its elements: about a dozen loads.
 const MAX_REPEATED_COST: u64 = 40;
+/// An access has one bit for each axis, to tell whether it is checked.
 const MAX_RANGES: usize = 32;
 
 pub(super) fn merge_nests(function: &mut Function) -> bool {
@@ -16,7 +23,9 @@ pub(super) fn merge_nests(function: &mut Function) -> bool {
 fn merge_in(block: &mut Block, constants: &Constants) -> bool {
     let mut changed = false;
     for stmt in &mut block.stmts {
-        stmt.op.blocks_mut().for_each(|inner| changed |= merge_in(inner, constants));
+        for inner in stmt.op.blocks_mut() {
+            changed |= merge_in(inner, constants);
+        }
         if let Op::Parallel(outer) = &mut stmt.op
             && let Some(members) = inner_members(outer, constants)
             && let Some(Stmt { op: Op::Parallel(inner), label, .. }) = outer.body.stmts.pop()
@@ -38,28 +47,32 @@ fn merge_in(block: &mut Block, constants: &Constants) -> bool {
 fn inner_members(outer: &Parallel, constants: &Constants) -> Option<Vec<usize>> {
     let (last, before) = outer.body.stmts.split_last()?;
     let inner = last.op.as_parallel()?;
-    let members = outer.body.results.iter().map(|given| last.results.iter().position(|result| result == given));
-    let members: Vec<_> = members.collect::<Option<_>>()?;
-    let is_alike = match (&outer.sink, &inner.sink) {
-        (Sink::Map, Sink::Map) => true,
-        // A short inner range is better unrolled than divided out of one index.
-        (Sink::Reduce(_), _)
-            if constants.count(&inner.ranges).is_some() && constants.count(&outer.ranges).is_none() =>
-        {
-            false
-        }
-        (Sink::Reduce(a), Sink::Reduce(b)) => {
-            members.iter().enumerate().all(|(k, &member)| {
-                a.primitive(k).is_some() && a.primitive(k) == b.primitive(member) && a.neutral[k] == b.neutral[member]
-            }) && !b.block.any(&|op| !matches!(op, Op::Prim(..)))
-        }
-        _ => false,
-    };
-    let scalar_cost =
-        |stmt: &Stmt| matches!(stmt.op, Op::Prim(..) | Op::Load(_)).then(|| op_cost(&stmt.op, constants))?;
-    let is_cheap = before.iter().map(scalar_cost).sum::<Option<u64>>()? <= MAX_REPEATED_COST;
+    let position_in_last = |given: &Value| last.results.iter().position(|result| result == given);
+    let members: Vec<usize> = outer.body.results.iter().map(position_in_last).collect::<Option<_>>()?;
     let is_inside =
         |value| outer.body.params.contains(&value) || before.iter().any(|stmt| stmt.results.contains(&value));
-    let is_rectangular = !inner.ranges.iter().any(|range| is_inside(range.start) || is_inside(range.end));
-    (is_alike && is_cheap && is_rectangular && outer.ranges.len() + inner.ranges.len() <= MAX_RANGES).then_some(members)
+    let can_merge = are_alike(outer, inner, &members, constants)
+        && before.iter().all(|stmt| matches!(stmt.op, Op::Prim(..) | Op::Load(_)))
+        && constant_cost(before, constants)? <= MAX_REPEATED_COST
+        && !inner.ranges.iter().any(|range| is_inside(range.start) || is_inside(range.end))
+        && outer.ranges.len() + inner.ranges.len() <= MAX_RANGES;
+    can_merge.then_some(members)
+}
+
+fn are_alike(outer: &Parallel, inner: &Parallel, members: &[usize], constants: &Constants) -> bool {
+    match (&outer.sink, &inner.sink) {
+        (Sink::Map, Sink::Map) => true,
+        (Sink::Reduce(outer_operator), Sink::Reduce(inner_operator)) => {
+            // A short inner range is better unrolled than divided out of one index.
+            if constants.count(&inner.ranges).is_some() && constants.count(&outer.ranges).is_none() {
+                return false;
+            }
+            let agrees = |(own, &member): (usize, &usize)| {
+                outer_operator.primitive(own).is_some_and(|prim| inner_operator.primitive(member) == Some(prim))
+                    && outer_operator.neutral[own] == inner_operator.neutral[member]
+            };
+            members.iter().enumerate().all(agrees) && !inner_operator.block.any(&|op| !matches!(op, Op::Prim(..)))
+        }
+        _ => false,
+    }
 }

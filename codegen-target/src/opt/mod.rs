@@ -6,7 +6,7 @@
 //! - Constants stand at the start of their function. Sizes that are known to be equal are one value, and `Dim` remains
 //!   only where a size comes from data.
 //! - The ranges of maps, scans and all the host's operations start at 0 and end at a count that is not negative. The
-//!   host computes the counts of nested maps and scans. A filter, hist, scatter or sort has one range.
+//!   host computes the counts of nested maps and scans. A scan, hist, scatter or sort has one range.
 //! - A helper that stays gives only scalars and holds no parallel operation but reduces. If it holds one, it is called
 //!   only in parallel bodies.
 //! - An operation that stays only for its checks is a map or a reduce with no results.

@@ -1,4 +1,4 @@
-//! Marks the multiply-adds of device code.
+//! Contracts the float sums of products in device code into multiply-adds.
 //!
 //! Only a sum's own operands decide, never how often the product is used, so every copy of a value has the same bits.
 
@@ -8,38 +8,49 @@ use super::edit::{Writer, edit_body};
 use crate::ir::{Block, Function, Op, Prim, Value};
 
 pub(super) fn mark_multiply_adds(function: &mut Function, on_device: bool) -> bool {
-    edit_body(function, |function, body| mark(function, body, on_device, &mut FxHashMap::default()))
+    edit_body(function, |function, body| {
+        let mut marker = Marker { function, factors: FxHashMap::default(), changed: false };
+        marker.block(body, on_device);
+        marker.changed
+    })
 }
 
-fn mark(
-    function: &mut Function,
-    block: &mut Block,
-    on_device: bool,
-    products: &mut FxHashMap<Value, [Value; 2]>,
-) -> bool {
-    let mut changed = false;
-    for mut stmt in std::mem::take(&mut block.stmts) {
-        let is_inside = on_device || stmt.op.as_parallel().is_some();
-        stmt.op.blocks_mut().for_each(|inner| changed |= mark(function, inner, is_inside, products));
-        match &stmt.op {
-            Op::Prim(Prim::Mul, args) if on_device && function.type_of(args[0]).scalar.is_float() => {
-                products.insert(stmt.results[0], [args[0], args[1]]);
+struct Marker<'a> {
+    function: &'a mut Function,
+    /// Those of each float product in device code.
+    factors: FxHashMap<Value, [Value; 2]>,
+    changed: bool,
+}
+
+impl Marker<'_> {
+    fn block(&mut self, block: &mut Block, on_device: bool) {
+        let stmts = std::mem::take(&mut block.stmts);
+        block.stmts.reserve(stmts.len());
+        for mut stmt in stmts {
+            let inside_on_device = on_device || stmt.op.as_parallel().is_some();
+            for inner in stmt.op.blocks_mut() {
+                self.block(inner, inside_on_device);
             }
-            Op::Prim(prim @ (Prim::Add | Prim::Sub), args)
-                if let Some(side) = args.iter().position(|arg| products.contains_key(arg)) =>
-            {
-                let [a, b] = products[&args[side]];
-                let mut operands = vec![a, b, args[1 - side]];
-                if *prim == Prim::Sub {
-                    let negated = &mut operands[if side == 0 { 2 } else { 0 }];
-                    *negated =
-                        Writer { function, stmts: &mut block.stmts, origin: &stmt.origin }.prim(Prim::Neg, &[*negated]);
+            match &stmt.op {
+                Op::Prim(Prim::Mul, args) if on_device && self.function.type_of(args[0]).scalar.is_float() => {
+                    self.factors.insert(stmt.results[0], [args[0], args[1]]);
                 }
-                (stmt.op, changed) = (Op::Prim(Prim::MulAdd, operands), true);
+                Op::Prim(prim @ (Prim::Add | Prim::Sub), args)
+                    if let Some(side) = args.iter().position(|arg| self.factors.contains_key(arg)) =>
+                {
+                    let [mut a, b] = self.factors[&args[side]];
+                    let mut addend = args[1 - side];
+                    if *prim == Prim::Sub {
+                        let negated = if side == 0 { &mut addend } else { &mut a };
+                        let mut writer = Writer::new(self.function, &mut block.stmts, &stmt.origin);
+                        *negated = writer.prim(Prim::Neg, &[*negated]);
+                    }
+                    stmt.op = Op::Prim(Prim::MulAdd, vec![a, b, addend]);
+                    self.changed = true;
+                }
+                _ => {}
             }
-            _ => {}
+            block.stmts.push(stmt);
         }
-        block.stmts.push(stmt);
     }
-    changed
 }

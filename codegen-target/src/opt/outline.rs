@@ -1,6 +1,6 @@
 //! A function's statements as a list, for passes that follow values from their uses to their definitions.
 
-use crate::ir::{Block, Stmt, Value};
+use crate::ir::{Block, Op, Stmt, Value};
 
 pub(super) struct Node<'a> {
     pub stmt: &'a Stmt,
@@ -27,7 +27,7 @@ pub(super) enum Definition {
     },
 }
 
-/// Every statement, each before those inside it.
+/// Every statement, each before those inside it. A *node* is a position in this list.
 pub(super) struct Outline<'a> {
     pub nodes: Vec<Node<'a>>,
     definitions: Vec<Definition>,
@@ -62,8 +62,21 @@ impl<'a> Outline<'a> {
         self.definitions[value.index()]
     }
 
+    /// Whether a value is defined inside a parallel operation.
+    pub fn is_in_parallel_body(&self, value: Value) -> bool {
+        match self.definition(value) {
+            Definition::Outside => false,
+            Definition::Result { node, .. } => self.nodes[node].is_nested,
+            Definition::Param { node, .. } => self.nodes[node].is_nested || self.op(node).as_parallel().is_some(),
+        }
+    }
+
+    pub fn op(&self, node: usize) -> &'a Op {
+        &self.nodes[node].stmt.op
+    }
+
     /// The node of which `value` is a result.
-    pub fn maker(&self, value: Value) -> Option<usize> {
+    pub fn defining_node(&self, value: Value) -> Option<usize> {
         if let Definition::Result { node, .. } = self.definition(value) { Some(node) } else { None }
     }
 

@@ -51,7 +51,7 @@ const REDUCE_LOOPS: Pass =
 const RESTRUCTURE: Pass = Pass { name: "restructure", run: |context| context.restructure() };
 const COLLAPSE_RANGES: Pass = Pass {
     name: "collapse ranges",
-    run: |context| collapse::collapse_ranges(context.function, &context.shapes).into(),
+    run: |context| collapse::collapse_ranges(context.function, context.shapes.clone()).into(),
 };
 const MERGE_CHECKS: Pass = Pass {
     name: "merge checks",

@@ -31,7 +31,9 @@ impl Needs {
     fn note_statement(&mut self, function: &Function, Stmt { results, op, origin, .. }: &Stmt) {
         // Constants stand at the start of their function, so it is their uses that have the right line.
         if !matches!(op, Op::Const(_)) {
-            results.iter().for_each(|&value| self.note(function, value, false, origin));
+            for &value in results {
+                self.note(function, value, false, origin);
+            }
         }
         op.for_each_operand(|value| self.note(function, value, false, origin));
         let is_stored =

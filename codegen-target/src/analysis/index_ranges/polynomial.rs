@@ -3,20 +3,16 @@
 //! No variable is negative, so one polynomial is at least another if each of its coefficients is. That gives a cheap
 //! upper bound of several, which is what lets one guard cover a whole kernel.
 
-use smallvec::SmallVec;
-
-use crate::analysis::affine::Affine;
+use crate::analysis::affine::{Affine, Monomial};
 use crate::analysis::interval::{Bound, Side};
 
-/// A product of variables, by their numbers, in order.
-type Monomial = SmallVec<[u32; 4]>;
-
+/// Variables go by their numbers.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Polynomial(pub Affine<Monomial, i128>);
+pub(super) struct Polynomial(pub Affine<Monomial<u32>, i128>);
 
 impl Polynomial {
     pub fn variable(number: u32) -> Self {
-        Self(Affine::atom(Monomial::from_slice(&[number])))
+        Self(Affine::variable(number))
     }
 }
 
@@ -38,16 +34,7 @@ impl Bound for Polynomial {
     }
 
     fn mul(&self, other: &Self) -> Self {
-        let mut product = self.0.times(other.0.constant);
-        for (right, right_coefficient) in &other.0.terms {
-            product.add_term(right.clone(), self.0.constant.mul(right_coefficient));
-            for (left, left_coefficient) in &self.0.terms {
-                let mut monomial: Monomial = left.iter().chain(right).copied().collect();
-                monomial.sort_unstable();
-                product.add_term(monomial, left_coefficient.mul(right_coefficient));
-            }
-        }
-        Self(product)
+        Self(self.0.times_polynomial(&other.0))
     }
 
     /// A quotient lies between the dividend and zero, as does a shifted value.

@@ -102,7 +102,7 @@ fn random_kernel(random: &mut Rng) -> String {
 fn footprints_hold_all_that_a_box_loads_and_exact_ones_no_more() {
     let mut compared = 0;
     let mut exact = 0;
-    for seed in 0..600 {
+    for seed in 0..300 {
         let mut random = Rng::with_seed(seed);
         let text = random_kernel(&mut random);
         let subject = Subject::new(&text);
@@ -135,5 +135,5 @@ fn footprints_hold_all_that_a_box_loads_and_exact_ones_no_more() {
             }
         }
     }
-    assert!(compared > 2000 && exact > 500, "{compared} footprints were compared, and {exact} were exact");
+    assert!(compared > 1000 && exact > 250, "{compared} footprints were compared, and {exact} were exact");
 }

@@ -1,4 +1,12 @@
-//! Decides which maps are computed where their elements are read.
+//! Producer-consumer fusion: decides which maps are computed where their elements are read.
+//!
+//! ```text
+//! let a = map i in 0..n { x[i] * 2.0 };
+//! reduce(+) i in 0..n { a[i] }              becomes    reduce(+) i in 0..n { x[i] * 2.0 }
+//! ```
+//!
+//! A map fuses if that computes no element twice, or if computing it again costs less than the memory would. It must
+//! also keep its assertions, and not stand in the way of an update in place.
 //!
 //! Readers are decided before what they read, so a chain fuses at once. The simplifier carries the decisions out.
 
@@ -7,9 +15,9 @@ use smallvec::SmallVec;
 
 use super::reads::{MANY, Uses, repetitions};
 use super::{MAX_INPUTS, describe};
-use crate::ir::Note;
-use crate::ir::{Failure, Function, Op, Parallel, Prim, ScalarType, Sink, Value};
-use crate::opt::cost::block_cost;
+use crate::analysis::{Extent, ShapeRule};
+use crate::ir::{Failure, Function, Note, Op, Parallel, Prim, ScalarType, Sink, Value};
+use crate::opt::cost::constant_cost;
 use crate::opt::dead::is_check;
 use crate::opt::edit::Constants;
 use crate::opt::outline::Outline;
@@ -18,10 +26,12 @@ use crate::opt::unroll::MAX_SPLIT_ELEMENTS;
 
 /// How many levels of blocks fusion may put around a body. Deeper kernels take too long to write and to build.
 const MAX_NESTING: usize = 128;
-/// Writing an element to memory and reading it back is worth about this much work.
+/// Writing an element to memory and reading it back is worth this much work: a load, an `exp` and three additions.
 const MEMORY_COST: u64 = 16;
-/// A private array is much dearer, since it spills from registers and is not shared between lanes.
+/// A private array costs much more, since it spills from registers and is not shared between lanes.
 const PRIVATE_MEMORY_COST: u64 = 400;
+/// A view such as a crop, a flip or a clamp takes up to this many operations for each index.
+const MAX_VIEW_OPERATIONS: usize = 4;
 
 #[derive(Default)]
 pub(in crate::opt) struct Decisions {
@@ -31,274 +41,304 @@ pub(in crate::opt) struct Decisions {
     pub kept: Vec<Note>,
 }
 
-/// A map that fuses.
+/// Where the body of a map that fuses will run, in terms of the outline's nodes.
 #[derive(Clone, Copy)]
-struct Fused {
-    /// The operation at whose own indices it will run; itself if it runs at others.
-    home: usize,
-    /// The outermost operation that it will run in, and the last node before which it will.
-    root: usize,
-    last: usize,
+struct Placement {
+    /// The operation at whose own indices it will run. That is the map itself if it runs at other indices.
+    indexed_by: usize,
+    /// The outermost operation that it will run in.
+    kernel: usize,
+    /// The last load that it will run for.
+    last_load: usize,
+    /// How many levels of blocks will be put around it.
     nesting: usize,
-    /// Whether its body will stand in several places or run several times for one element.
+    /// Whether it will stand in several places or run several times for one element.
     is_copied: bool,
     /// Whether every element will still be computed.
     is_whole: bool,
 }
 
 /// All the loads of a map's results.
-struct Reads<'a> {
-    /// How often an element would be computed at each place that needs its own copy of the body.
-    places: FxHashMap<(usize, &'a [Value]), u64>,
-    at_own_indices: bool,
-    on_host: bool,
+struct Reads {
+    /// How often an element would be computed.
+    times: u64,
+    /// Whether each load is directly in an operation over the map's ranges, and at its indices.
+    are_at_own_indices: bool,
+    some_on_host: bool,
+    /// The node that a note names as the reader.
     reader: usize,
-    plan: Fused,
+    placement: Placement,
+}
+
+/// Why a map does not fuse.
+enum Obstacle {
+    Reason(String),
+    /// A reader is itself about to be copied or moved, and a later round will tell.
+    TooEarly,
+}
+
+fn refuse<T>(reason: impl Into<String>) -> Result<T, Obstacle> {
+    Err(Obstacle::Reason(reason.into()))
 }
 
 struct Planner<'a> {
     function: &'a Function,
+    /// Whether each helper holds a check.
     checks: &'a [bool],
     outline: &'a Outline<'a>,
     constants: Constants,
     uses: Uses,
-    fused: FxHashMap<usize, Fused>,
+    fused: FxHashMap<usize, Placement>,
     /// What each outermost operation reads, with all that has fused into it.
     inputs: FxHashMap<usize, FxHashSet<Value>>,
+    decisions: Decisions,
 }
-
-/// Why a map does not fuse. `None` means that a later round will tell.
-type Obstacle = Option<String>;
 
 pub(in crate::opt) fn plan_producers(function: &Function, checks: &[bool]) -> Decisions {
     let outline = Outline::of(&function.body, function.types.len());
-    let (constants, uses) = (Constants::of(function), Uses::of(function, &outline));
     let mut planner = Planner {
         function,
         checks,
         outline: &outline,
-        constants,
-        uses,
+        constants: Constants::of(function),
+        uses: Uses::of(function, &outline),
         fused: FxHashMap::default(),
         inputs: FxHashMap::default(),
+        decisions: Decisions::default(),
     };
-    let mut decisions = Decisions::default();
-    for (node, stmt) in outline.nodes.iter().map(|node| node.stmt).enumerate().rev() {
-        let Some(map) = stmt.op.as_parallel().filter(|parallel| parallel.sink == Sink::Map) else { continue };
-        if !stmt.results.iter().any(|array| planner.uses.loads.contains_key(array)) {
-            continue;
-        }
-        let is_stored = stmt.results.iter().any(|array| planner.uses.stored.contains(array));
-        let note = |text| Note { origin: stmt.origin.clone(), text: format!("{} {text}", describe(stmt, function)) };
-        match planner.decide(node, map, is_stored) {
-            Ok(reads) => {
-                decisions.requests.fused.extend(&stmt.results);
-                let shapes = map.body.results.iter().filter_map(|&given| planner.small_shape(given));
-                decisions.requests.removed.extend(stmt.results.iter().copied().zip(shapes).filter(|_| !is_stored));
-                let reader = outline.nodes[reads.reader].stmt;
-                decisions.fused.push(note(match reads.plan.is_copied {
-                    true => "is cheap, so it is computed again wherever it is read".into(),
-                    false => format!("is fused into {} at {}", describe(reader, function), reader.origin),
-                }));
-                planner.fused.insert(node, reads.plan);
-            }
-            Err(obstacle) => decisions.kept.extend(obstacle.map(|why| note(format!("is not fused: {why}")))),
+    for node in (0..outline.nodes.len()).rev() {
+        if let Some(map @ Parallel { sink: Sink::Map, .. }) = outline.op(node).as_parallel() {
+            planner.plan(node, map);
         }
     }
+    let mut decisions = planner.decisions;
     decisions.fused.reverse();
     decisions.kept.reverse();
     decisions
 }
 
-fn refuse<T>(why: &str) -> Result<T, Obstacle> {
-    Err(Some(why.into()))
-}
-
-impl<'a> Planner<'a> {
-    fn decide(&mut self, node: usize, map: &Parallel, is_stored: bool) -> Result<Reads<'a>, Obstacle> {
-        if map.body.results.iter().any(|&given| self.small_shape(given).is_none()) {
-            return refuse("each of its elements is a whole array");
+impl Planner<'_> {
+    fn plan(&mut self, node: usize, map: &Parallel) {
+        let function = self.function;
+        let stmt = self.outline.nodes[node].stmt;
+        if !stmt.results.iter().any(|array| self.uses.loads.contains_key(array)) {
+            return;
         }
+        let note = |text| Note { origin: stmt.origin.clone(), text: format!("{} {text}", describe(stmt, function)) };
+        let is_stored = stmt.results.iter().any(|array| self.uses.stored.contains(array));
+        let shapes: Option<Vec<_>> = map.body.results.iter().map(|&given| self.small_shape(given)).collect();
+        let decision = match shapes {
+            Some(_) => self.decide(node, map, is_stored),
+            None => refuse("each of its elements is a whole array"),
+        };
+        let reads = match decision {
+            Ok(reads) => reads,
+            Err(Obstacle::Reason(reason)) => return self.decisions.kept.push(note(format!("is not fused: {reason}"))),
+            Err(Obstacle::TooEarly) => return,
+        };
+        self.fused.insert(node, reads.placement);
+        self.decisions.requests.fused.extend(&stmt.results);
+        if !is_stored {
+            self.decisions.requests.removed.extend(stmt.results.iter().copied().zip(shapes.into_iter().flatten()));
+        }
+        let reader = self.outline.nodes[reads.reader].stmt;
+        self.decisions.fused.push(note(if reads.placement.is_copied {
+            "is cheap, so it is computed again wherever it is read".into()
+        } else {
+            format!("is fused into {} at {}", describe(reader, function), reader.origin)
+        }));
+    }
+
+    fn decide(&mut self, node: usize, map: &Parallel, is_stored: bool) -> Result<Reads, Obstacle> {
         let is_trivial = self.is_trivial(map);
         if is_stored && !is_trivial {
             return refuse("it is needed whole in memory");
         }
         let mut reads = self.reads(node, map, is_trivial)?;
-        let times = reads.places.values().fold(u64::from(is_stored), |total, &times| total.saturating_add(times));
-        reads.plan.is_copied = times > 1;
-        reads.plan.is_whole &= reads.at_own_indices && times == 1;
-        if !reads.at_own_indices || times > 1 {
-            reads.plan.home = node;
+        reads.times = reads.times.saturating_add(is_stored.into());
+        reads.placement.is_copied = reads.times > 1;
+        reads.placement.is_whole &= reads.are_at_own_indices && reads.times == 1;
+        if !reads.are_at_own_indices || reads.placement.is_copied {
+            reads.placement.indexed_by = node;
         }
         if !is_trivial {
-            self.expect_gain(node, map, &reads, times)?;
+            self.expect_gain(node, map, &reads)?;
         }
         let must_run =
             |op: &Op| is_check(op, self.checks) && !matches!(op, Op::Check { failure: Failure::Bounds { .. }, .. });
-        if map.body.any(&must_run) && !(reads.plan.is_whole && self.runs_to_its_end(node)) {
+        if map.body.any(&must_run) && !(reads.placement.is_whole && self.runs_to_its_end(node)) {
             return refuse("its assertions must run for every element");
         }
-        let free = map.body.free_values();
-        let overwrites = free.iter().filter_map(|array| self.uses.overwrites.get(array));
-        if overwrites
-            .filter_map(|nodes| nodes.get(nodes.partition_point(|&other| other < node)))
-            .any(|&other| other <= reads.plan.last)
-        {
+        let inputs = map.body.free_values();
+        if inputs.iter().any(|&array| self.uses.is_overwritten(array, node, reads.placement.last_load)) {
             return refuse("an array that it reads could no longer be changed in place");
         }
-        self.add_inputs(node, reads.plan.root, free)?;
+        self.add_inputs(node, reads.placement.kernel, inputs)?;
         Ok(reads)
     }
 
     /// The shape of a scalar, of a literal, or of a short constant map of scalars.
     fn small_shape(&self, value: Value) -> Option<Vec<usize>> {
         let rank = usize::from(self.function.type_of(value).rank);
-        let shape = match self.outline.maker(value).map(|node| &self.outline.nodes[node].stmt.op) {
-            _ if rank == 0 => Vec::new(),
-            Some(Op::Literal { shape, .. }) => shape.clone(),
-            Some(Op::Parallel(map)) if map.sink == Sink::Map && map.ranges.len() == rank => map
-                .ranges
-                .iter()
-                .map(|&range| usize::try_from(self.constants.count(&[range])?).ok())
-                .collect::<Option<_>>()?,
-            _ => return None,
+        if rank == 0 {
+            return Some(Vec::new());
+        }
+        let op = self.outline.op(self.outline.defining_node(value)?);
+        if !matches!(op, Op::Literal { .. }) && op.as_parallel()?.sink != Sink::Map {
+            return None;
+        }
+        let constant = |extent: Extent| match extent {
+            Extent::Constant(size) => Some(size),
+            Extent::Count(range) => usize::try_from(self.constants.count(&[range])?).ok(),
+            Extent::Value(_) | Extent::Product(_) => None,
         };
-        (shape.iter().fold(1usize, |count, &size| count.saturating_mul(size)) <= MAX_SPLIT_ELEMENTS).then_some(shape)
+        let shape: Vec<usize> = ShapeRule::of(op, 0)?.leading.into_iter().map(constant).collect::<Option<_>>()?;
+        let elements = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size));
+        (shape.len() == rank && elements <= MAX_SPLIT_ELEMENTS).then_some(shape)
     }
 
-    fn expect_gain(&self, node: usize, map: &Parallel, reads: &Reads, times: u64) -> Result<(), Obstacle> {
+    /// Refuses a map whose fusion would take longer than storing it.
+    fn expect_gain(&self, node: usize, map: &Parallel, reads: &Reads) -> Result<(), Obstacle> {
         let is_private = self.outline.nodes[node].is_nested;
-        let Some(cost) = block_cost(&map.body, &self.constants) else {
+        let Some(cost) = constant_cost(&map.body.stmts, &self.constants) else {
+            let Placement { indexed_by, kernel, .. } = reads.placement;
             // Other kernels may run a body twice, or give its inner reduce too few work-items.
-            let home = self.outline.nodes[reads.plan.home].stmt.op.as_parallel();
-            let into_map = reads.plan.home == reads.plan.root && home.is_some_and(|home| home.sink == Sink::Map);
+            let is_into_map =
+                indexed_by == kernel && self.outline.op(kernel).as_parallel().is_some_and(|it| it.sink == Sink::Map);
             let has_reduce = map.body.any(&|op| op.as_parallel().is_some());
             // A reader that itself runs at other indices may run more often than it has elements.
-            let is_exact = times == 1 && reads.at_own_indices && !self.fused.contains_key(&reads.plan.home);
-            if is_exact && (is_private || into_map || !has_reduce) {
+            let runs_once = reads.times == 1 && reads.are_at_own_indices && !self.fused.contains_key(&indexed_by);
+            if runs_once && (is_private || is_into_map || !has_reduce) {
                 return Ok(());
             }
             return refuse("its body holds a loop or a call, which outweighs storing the result");
         };
-        let allowed = if is_private { PRIVATE_MEMORY_COST } else { MEMORY_COST };
-        match times {
+        let saved = if is_private { PRIVATE_MEMORY_COST } else { MEMORY_COST };
+        match reads.times {
             0 | 1 => Ok(()),
             MANY => refuse("each element may be read many times"),
             // The host's floats may differ from the device's in their last bits.
-            _ if (times - 1).saturating_mul(cost) <= allowed && !reads.on_host => Ok(()),
-            _ => refuse(&format!("each element would be computed {times} times")),
+            times if (times - 1).saturating_mul(cost) <= saved && !reads.some_on_host => Ok(()),
+            times => refuse(format!("each element would be computed {times} times")),
         }
     }
 
-    fn reads(&self, node: usize, map: &Parallel, is_trivial: bool) -> Result<Reads<'a>, Obstacle> {
-        let nodes = &self.outline.nodes;
-        let plan = Fused { home: node, root: node, last: node, nesting: 0, is_copied: false, is_whole: true };
-        let mut reads =
-            Reads { places: FxHashMap::default(), at_own_indices: true, on_host: false, reader: node, plan };
-        for &load in nodes[node].stmt.results.iter().filter_map(|array| self.uses.loads.get(array)).flatten() {
-            let Op::Load(access) = &nodes[load].stmt.op else { continue };
+    fn reads(&self, node: usize, map: &Parallel, is_trivial: bool) -> Result<Reads, Obstacle> {
+        let outline = self.outline;
+        let placement =
+            Placement { indexed_by: node, kernel: node, last_load: node, nesting: 0, is_copied: false, is_whole: true };
+        let mut reads = Reads { times: 0, are_at_own_indices: true, some_on_host: false, reader: node, placement };
+        // Loads in one block at the same indices share one copy of the body.
+        let mut times_by_copy: FxHashMap<(usize, &[Value]), u64> = FxHashMap::default();
+        for &load in outline.nodes[node].stmt.results.iter().filter_map(|array| self.uses.loads.get(array)).flatten() {
+            let Op::Load(access) = outline.op(load) else { continue };
             let indices = &access.indices[..map.ranges.len()];
-            let between: SmallVec<[_; 6]> = self.outline.ancestors(load).take_while(|&outer| outer > node).collect();
-            if !is_trivial
-                && between
-                    .iter()
-                    .any(|&outer| !nodes[outer].is_nested && matches!(nodes[outer].stmt.op, Op::Loop { .. }))
-            {
+            let between: SmallVec<[_; 6]> = outline.ancestors(load).take_while(|&outer| outer > node).collect();
+            let is_host_loop =
+                |&outer: &usize| !outline.nodes[outer].is_nested && matches!(outline.op(outer), Op::Loop { .. });
+            if !is_trivial && between.iter().any(is_host_loop) {
                 return refuse("it is read in a loop of the host");
             }
-            reads.on_host |= !nodes[load].is_nested;
-            reads.reader =
-                between.iter().copied().rfind(|&outer| nodes[outer].stmt.op.as_parallel().is_some()).unwrap_or(load);
-            let own_reader = between
-                .first()
-                .copied()
-                .filter(|&reader| between.len() == 1 && self.is_at_own_indices(indices, reader, map));
-            let (mut nesting, mut last) = (if own_reader.is_some() { 0 } else { between.len() + 1 }, load);
-            if nesting > MAX_NESTING {
-                return refuse(&format!("it is read inside more than {MAX_NESTING} levels of blocks"));
-            }
-            reads.plan.root = reads.reader;
-            for outer in between.iter().filter_map(|outer| self.fused.get(outer)) {
-                (nesting, last) = (nesting + outer.nesting, last.max(outer.last));
-                reads.plan.root = outer.root;
-                if outer.is_copied || nesting > MAX_NESTING {
-                    return Err(None);
-                }
-            }
-            (reads.plan.nesting, reads.plan.last) = (reads.plan.nesting.max(nesting), reads.plan.last.max(last));
-            if let Some(reader) = own_reader {
-                let fused = self.fused.get(&reader);
-                reads.plan.home = fused.map_or(reader, |fused| fused.home);
-                reads.plan.is_whole &= fused.is_none_or(|fused| fused.is_whole);
-                reads.places.insert((reads.plan.home, &[]), 1);
+            reads.some_on_host |= !outline.nodes[load].is_nested;
+            reads.reader = between.iter().copied().rfind(|&it| outline.op(it).as_parallel().is_some()).unwrap_or(load);
+            reads.placement.kernel = reads.reader;
+            if let [reader] = between[..]
+                && self.is_at_own_indices(indices, reader, map)
+            {
+                self.place(&mut reads.placement, load, &between, 0)?;
+                let of_reader = self.fused.get(&reader);
+                reads.placement.indexed_by = of_reader.map_or(reader, |it| it.indexed_by);
+                reads.placement.is_whole &= of_reader.is_none_or(|it| it.is_whole);
+                times_by_copy.insert((reads.placement.indexed_by, &[]), 1);
             } else {
-                reads.at_own_indices = false;
-                let times = repetitions(indices, &between, self.outline, &self.constants);
-                reads.places.insert((between.first().copied().unwrap_or(node), indices), times);
+                // One more level is the branch that guards the body against indices out of bounds.
+                self.place(&mut reads.placement, load, &between, between.len() + 1)?;
+                reads.are_at_own_indices = false;
+                let times = repetitions(indices, &between, outline, &self.constants);
+                times_by_copy.insert((between.first().copied().unwrap_or(node), indices), times);
             }
         }
+        reads.times = times_by_copy.into_values().fold(0, u64::saturating_add);
         Ok(reads)
     }
 
+    /// Extends a placement to one load, following the maps around that load to where they will run themselves.
+    fn place(&self, placement: &mut Placement, load: usize, between: &[usize], levels: usize) -> Result<(), Obstacle> {
+        if levels > MAX_NESTING {
+            return refuse(format!("it is read inside more than {MAX_NESTING} levels of blocks"));
+        }
+        let mut nesting = levels;
+        placement.last_load = placement.last_load.max(load);
+        for outer in between.iter().filter_map(|outer| self.fused.get(outer)) {
+            nesting += outer.nesting;
+            placement.last_load = placement.last_load.max(outer.last_load);
+            placement.kernel = outer.kernel;
+            if outer.is_copied || nesting > MAX_NESTING {
+                return Err(Obstacle::TooEarly);
+            }
+        }
+        placement.nesting = placement.nesting.max(nesting);
+        Ok(())
+    }
+
     fn is_at_own_indices(&self, indices: &[Value], reader: usize, map: &Parallel) -> bool {
-        let reader = self.outline.nodes[reader].stmt.op.as_parallel();
+        let reader = self.outline.op(reader).as_parallel();
         reader.is_some_and(|reader| reader.ranges == map.ranges && reader.body.params == indices)
     }
 
     /// Whether all that follows a statement in its block runs too.
     fn runs_to_its_end(&self, node: usize) -> bool {
-        let parent = self.outline.nodes[node].parent.map(|parent| &self.outline.nodes[parent].stmt.op);
+        let parent = self.outline.nodes[node].parent.map(|parent| self.outline.op(parent));
         !matches!(parent, Some(Op::Loop { body, .. }) if body.has_exit())
     }
 
     /// Whether an element costs no more than loading it: a constant, an index, or one load and a conversion.
     fn is_trivial(&self, map: &Parallel) -> bool {
-        let (mut loads, mut on_indices, mut on_values) = (0, 0, 0);
+        let mut loads = 0;
+        let mut on_indices = 0;
+        let mut on_values = 0;
         for stmt in &map.body.stmts {
             match &stmt.op {
                 Op::Prim(Prim::Convert(_) | Prim::Reinterpret(_), _) => {}
-                Op::Prim(prim, args)
-                    if prim.is_approximate()
-                        || (matches!(prim, Prim::Div | Prim::Rem) && self.constants.get(args[1]).is_none()) =>
-                {
-                    return false;
-                }
+                Op::Prim(prim, _) if prim.is_approximate() => return false,
+                Op::Prim(Prim::Div | Prim::Rem, args) if self.constants.get(args[1]).is_none() => return false,
                 Op::Prim(_, args) if loads == 0 && self.function.type_of(args[0]).scalar == ScalarType::I64 => {
-                    on_indices += 1
+                    on_indices += 1;
                 }
                 Op::Prim(..) => on_values += 1,
                 Op::Load(access) => {
+                    let axis_of = |index| map.body.params.iter().position(|param| param == index);
                     // A transposed copy is made for its layout.
-                    let axes = access
-                        .indices
-                        .iter()
-                        .filter_map(|index| map.body.params.iter().position(|param| param == index));
-                    loads += if axes.is_sorted() { 1 } else { 2 };
+                    if !access.indices.iter().filter_map(axis_of).is_sorted() {
+                        return false;
+                    }
+                    loads += 1;
                 }
                 _ => return false,
             }
         }
-        loads + on_values <= 1 && on_indices <= 4 * map.ranges.len()
+        loads + on_values <= 1 && on_indices <= MAX_VIEW_OPERATIONS * map.ranges.len()
     }
 
     /// Counts what a map reads among the inputs of the kernel that it joins.
-    fn add_inputs(&mut self, node: usize, root: usize, mut free: Vec<Value>) -> Result<(), Obstacle> {
-        let (nodes, constants) = (&self.outline.nodes, &self.constants);
+    fn add_inputs(&mut self, node: usize, kernel: usize, mut added: Vec<Value>) -> Result<(), Obstacle> {
+        let nodes = &self.outline.nodes;
         if nodes[node].is_nested {
             return Ok(());
         }
-        let is_variable = |value: &Value| constants.get(*value).is_none();
-        let inputs = self
-            .inputs
-            .entry(root)
-            .or_insert_with(|| nodes[root].stmt.inputs().into_iter().filter(is_variable).collect());
-        free.retain(|value| is_variable(value) && !inputs.contains(value));
-        let gone = nodes[node].stmt.results.iter().filter(|array| inputs.contains(array)).count();
-        if free.len() > gone && inputs.len() + free.len() - gone > MAX_INPUTS {
-            return refuse(&format!("the kernel would read more than {MAX_INPUTS} arrays and scalars"));
+        let is_variable = |value: &Value| self.constants.get(*value).is_none();
+        let own_inputs = || nodes[kernel].stmt.inputs().into_iter().filter(is_variable).collect();
+        let inputs = self.inputs.entry(kernel).or_insert_with(own_inputs);
+        added.retain(|value| is_variable(value) && !inputs.contains(value));
+        let replaced = &nodes[node].stmt.results;
+        let removed = replaced.iter().filter(|array| inputs.contains(array)).count();
+        if added.len() > removed && inputs.len() + added.len() - removed > MAX_INPUTS {
+            return refuse(format!("the kernel would read more than {MAX_INPUTS} arrays and scalars"));
         }
-        nodes[node].stmt.results.iter().for_each(|array| _ = inputs.remove(array));
-        inputs.extend(free);
+        for array in replaced {
+            inputs.remove(array);
+        }
+        inputs.extend(added);
         Ok(())
     }
 }

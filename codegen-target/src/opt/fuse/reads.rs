@@ -1,14 +1,16 @@
-//! Where each array is used, and how often a load at `indices` reads one element.
+//! Where each array is used, and how often a load reads one element.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::ir::{Function, Op, Prim, Range, Sink, Value};
+use crate::ir::{Function, Op, Prim, Sink, Value};
 use crate::opt::edit::Constants;
 use crate::opt::outline::Outline;
 
 /// A count that grows with the input.
 pub(super) const MANY: u64 = u64::MAX;
+/// An index is followed through this many operations, which is enough for `min(max(i * w + j, 0), n - 1)`.
+const MAX_INDEX_DEPTH: u32 = 5;
 
 #[derive(Default)]
 pub(super) struct Uses {
@@ -17,7 +19,7 @@ pub(super) struct Uses {
     /// Arrays that are also needed whole.
     pub stored: FxHashSet<Value>,
     /// The nodes, in order, that may write in each array's memory if nothing reads it afterward.
-    pub overwrites: FxHashMap<Value, Vec<usize>>,
+    overwrites: FxHashMap<Value, Vec<usize>>,
 }
 
 impl Uses {
@@ -25,7 +27,8 @@ impl Uses {
         let mut uses = Self::default();
         let is_array = |value: &&Value| function.type_of(**value).is_array();
         uses.stored.extend(function.body.results.iter().filter(is_array));
-        for (node, op) in outline.nodes.iter().map(|node| &node.stmt.op).enumerate() {
+        for node in 0..outline.nodes.len() {
+            let op = outline.op(node);
             let overwritten = match op {
                 Op::Load(access) => {
                     uses.loads.entry(access.array).or_default().push(node);
@@ -36,68 +39,84 @@ impl Uses {
                 Op::Parallel(parallel) if let Sink::Scatter { bases } = &parallel.sink => bases,
                 _ => &[],
             };
-            overwritten.iter().filter(is_array).for_each(|&array| uses.overwrites.entry(array).or_default().push(node));
-            op.for_each_operand(|value| uses.stored.extend([&value].into_iter().filter(is_array)));
+            for &array in overwritten.iter().filter(is_array) {
+                uses.overwrites.entry(array).or_default().push(node);
+            }
+            op.for_each_operand(|value| {
+                if function.type_of(value).is_array() {
+                    uses.stored.insert(value);
+                }
+            });
             uses.stored.extend(op.blocks().flat_map(|block| &block.results).filter(is_array));
         }
         uses
     }
+
+    /// Whether one of the nodes `first..=last` may write in an array's memory.
+    pub fn is_overwritten(&self, array: Value, first: usize, last: usize) -> bool {
+        let Some(nodes) = self.overwrites.get(&array) else { return false };
+        nodes.get(nodes.partition_point(|&node| node < first)).is_some_and(|&node| node <= last)
+    }
 }
 
-/// How many times a load reads one element, given the loops and operations `between` it and the array's definition.
+/// A range between a load and the definition of its array.
+struct Enclosing {
+    index: Value,
+    trips: u64,
+}
+
+/// How many times a load reads one element, given the nodes `between` it and the array's definition, innermost first.
 ///
 /// An index that walks with a range visits other elements, so that range does not repeat any. An index that comes
 /// from data may.
 pub(super) fn repetitions(indices: &[Value], between: &[usize], outline: &Outline, constants: &Constants) -> u64 {
-    let mut open: SmallVec<[(Value, u64); 6]> = SmallVec::new();
+    let mut repeating: SmallVec<[Enclosing; 6]> = SmallVec::new();
     for &node in between {
-        let (indices, ranges): (&[Value], &[Range]) = match &outline.nodes[node].stmt.op {
-            Op::Loop { range: None, .. } => return MANY,
-            Op::Loop { range, body, .. } => (&body.params, range.as_slice()),
-            Op::Parallel(parallel) => (&parallel.body.params, &parallel.ranges),
-            _ => continue,
-        };
-        open.extend(
-            indices.iter().zip(ranges).map(|(&index, &range)| (index, constants.count(&[range]).unwrap_or(MANY))),
-        );
+        let op = outline.op(node);
+        if let Op::Loop { range: None, .. } = op {
+            return MANY;
+        }
+        for (&index, &range) in op.indices().iter().zip(op.ranges()) {
+            repeating.push(Enclosing { index, trips: constants.count(&[range]).unwrap_or(MANY) });
+        }
     }
+    let first_varying = between.last().copied().unwrap_or(usize::MAX);
     for &index in indices {
-        let mut walk =
-            Walk { outline, first: between.last().copied().unwrap_or(usize::MAX), leaves: SmallVec::new(), strides: 1 };
-        if !walk.follow(index, 5) {
+        let mut parts = IndexParts { outline, first_varying, leaves: SmallVec::new(), strides: 1 };
+        if !parts.follow(index, MAX_INDEX_DEPTH) {
             continue;
         }
-        for _ in 0..walk.strides {
-            let walked = (0..open.len()).filter(|&k| walk.leaves.contains(&open[k].0));
-            if let Some(longest) = walked.max_by_key(|&k| open[k].1) {
-                open.swap_remove(longest);
+        for _ in 0..parts.strides {
+            let walked = (0..repeating.len()).filter(|&range| parts.leaves.contains(&repeating[range].index));
+            if let Some(longest) = walked.max_by_key(|&range| repeating[range].trips) {
+                repeating.swap_remove(longest);
             }
         }
     }
-    open.iter().fold(1, |product, range| product.saturating_mul(range.1.max(1)))
+    repeating.iter().fold(1, |product, range| product.saturating_mul(range.trips.max(1)))
 }
 
 /// Takes an index apart into the values that it moves with.
-struct Walk<'a> {
+struct IndexParts<'a> {
     outline: &'a Outline<'a>,
     /// Values from before this node are the same throughout.
-    first: usize,
+    first_varying: usize,
     leaves: SmallVec<[Value; 6]>,
     /// How many ranges the index can tell apart: `i * w + j` has two strides.
     strides: usize,
 }
 
-impl Walk<'_> {
+impl IndexParts<'_> {
+    /// Whether the value is plain arithmetic on its leaves.
     fn follow(&mut self, value: Value, depth: u32) -> bool {
-        let Some(node) = self.outline.maker(value).filter(|&node| node >= self.first) else {
+        use Prim::{Add, Max, Min, Mul, Neg, Sub};
+        let Some(node) = self.outline.defining_node(value).filter(|&node| node >= self.first_varying) else {
             self.leaves.push(value);
             return true;
         };
-        match &self.outline.nodes[node].stmt.op {
-            Op::Prim(prim @ (Prim::Add | Prim::Sub | Prim::Neg | Prim::Mul | Prim::Min | Prim::Max), args)
-                if depth > 0 =>
-            {
-                self.strides += usize::from(*prim == Prim::Mul);
+        match self.outline.op(node) {
+            Op::Prim(prim @ (Add | Sub | Neg | Mul | Min | Max), args) if depth > 0 => {
+                self.strides += usize::from(*prim == Mul);
                 args.iter().all(|&arg| self.follow(arg, depth - 1))
             }
             _ => false,

@@ -3,9 +3,8 @@
 //! Coefficients wrap as `i64` arithmetic does, so a polynomial equals its value for all inputs.
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
-use crate::analysis::Affine;
+use crate::analysis::{self, Affine};
 use crate::ir::{Function, Op, Prim, ScalarType, Value};
 use crate::opt::edit::Writer;
 
@@ -13,8 +12,7 @@ use crate::opt::edit::Writer;
 const MOST_TERMS: usize = 12;
 const HIGHEST_DEGREE: usize = 4;
 
-/// The factors of a product, in order.
-pub(super) type Monomial = SmallVec<[Value; 2]>;
+pub(super) type Monomial = analysis::Monomial<Value>;
 pub(super) type Polynomial = Affine<Monomial>;
 
 pub(super) struct Polynomials(FxHashMap<Value, Polynomial>);
@@ -36,7 +34,7 @@ impl Polynomials {
     }
 
     pub fn get(&self, value: Value) -> Polynomial {
-        self.0.get(&value).cloned().unwrap_or_else(|| Polynomial::atom(smallvec::smallvec![value]))
+        self.0.get(&value).cloned().unwrap_or_else(|| Polynomial::variable(value))
     }
 
     fn expand(&self, op: &Op) -> Option<Polynomial> {
@@ -45,23 +43,10 @@ impl Polynomials {
             Op::Prim(Prim::Add, args) => Some(self.get(args[0]).plus(1, &self.get(args[1]))),
             Op::Prim(Prim::Sub, args) => Some(self.get(args[0]).minus(&self.get(args[1]))),
             Op::Prim(Prim::Neg, args) => Some(self.get(args[0]).times(-1)),
-            Op::Prim(Prim::Mul, args) => Some(multiply(&self.get(args[0]), &self.get(args[1]))),
+            Op::Prim(Prim::Mul, args) => Some(self.get(args[0]).times_polynomial(&self.get(args[1]))),
             _ => None,
         }
     }
-}
-
-fn multiply(left: &Polynomial, right: &Polynomial) -> Polynomial {
-    let mut product = right.times(left.constant);
-    for (factors, coefficient) in &left.terms {
-        product.add_term(factors.clone(), coefficient.wrapping_mul(right.constant));
-        for (other_factors, other_coefficient) in &right.terms {
-            let mut monomial: Monomial = factors.iter().chain(other_factors).copied().collect();
-            monomial.sort_unstable();
-            product.add_term(monomial, coefficient.wrapping_mul(*other_coefficient));
-        }
-    }
-    product
 }
 
 /// Writes the statements that compute a polynomial.

@@ -1,14 +1,19 @@
 //! Operations on scalars: folding and identities. None changes a result's bits.
 
 use super::emit::{Key, Tag};
-use super::linear::{Interval, Linear};
-use super::{Def, Simplifier, Values};
+use super::linear::Linear;
+use super::{Def, Simplifier};
+use crate::analysis::Interval;
 use crate::ir::{Op, Prim, Prim::*, Scalar, ScalarType, Value};
 
+/// A power of two within this exponent has an inverse that is a normal `f32`, so that multiplying by it is exact.
+const MAX_INVERTED_EXPONENT: i32 = 119;
+
 impl Simplifier<'_> {
+    /// The value of a primitive: a simpler one, an equal one from before, or else a new statement.
     pub fn prim(&mut self, prim: Prim, operands: &[Value]) -> Value {
-        let mut args = [0, 1, 2].map(|k| operands[k.min(operands.len() - 1)]);
-        let from = self.new.type_of(args[0]).scalar;
+        let mut args = [0, 1, 2].map(|position| operands[position.min(operands.len() - 1)]);
+        let from = self.scalar_type(args[0]);
         // Floats keep their order, which decides the product that fuses with a sum.
         let order = |value| (self.constant_of(value).is_some(), value);
         if prim.commutes() && !from.is_float() && order(args[0]) > order(args[1]) {
@@ -23,19 +28,24 @@ impl Simplifier<'_> {
         if let Some(found) = self.find(&key) {
             return self.resolve(found);
         }
-        let of = prim.result_type(|k| self.new.type_of(args[k]).scalar);
-        let (mut bounds, mut linear) = (Interval::of(of), None);
+        let of = prim.result_type(|position| self.scalar_type(args[position]));
+        let mut bounds = Interval::of_type(of);
+        let mut linear = None;
         if of.is_integer() {
-            bounds = self.interval(prim, args, of);
-            linear = self.unwrapped(prim, args).filter(|sum| self.extent(sum).is_within(Interval::of(of)));
-            if let Some(extent) = linear.as_ref().map(|sum| self.extent(sum)) {
-                bounds = Interval(bounds.0.max(extent.0), bounds.1.min(extent.1));
+            bounds = self.range_of_prim(prim, args, of);
+            if let Some(form) = self.unwrapped(prim, args)
+                && self.fits(&form, of)
+            {
+                if let Some(&same) = form.as_atom()
+                    && self.scalar_type(same) == of
+                {
+                    return self.resolve(same);
+                }
+                bounds = bounds.intersection(&self.range_of(&form));
+                linear = Some(Box::new(form));
             }
-            if let Some(same) = linear.as_ref().and_then(|sum| self.lone_value(sum, of)) {
-                return self.resolve(same);
-            }
-            if !may_fail && bounds.0 == bounds.1 {
-                return self.constant(Scalar::from_integer(of, bounds.0));
+            if !may_fail && let Some(number) = bounds.as_number() {
+                return self.constant(Scalar::from_integer(of, number));
             }
         }
         let depth = if may_fail { self.depth() } else { self.hoisted(operands, of.is_float() || from.is_float()) };
@@ -43,7 +53,10 @@ impl Simplifier<'_> {
         self.remember(key, result, depth);
         let from_inputs = operands.iter().all(|&operand| self.info(operand).from_inputs);
         let info = &mut self.info[result.index()];
-        (info.def, info.bounds, info.linear, info.from_inputs) = (Def::Prim(prim, args), bounds, linear, from_inputs);
+        info.def = Def::Prim(prim, args);
+        info.bounds = bounds;
+        info.linear = linear;
+        info.from_inputs = from_inputs;
         result
     }
 
@@ -55,17 +68,13 @@ impl Simplifier<'_> {
         if has_floats || self.scopes[least].on_device { self.outside_loops(least) } else { least }
     }
 
-    fn lone_value(&self, sum: &Linear, of: ScalarType) -> Option<Value> {
-        let (&[(value, 1)], 0) = (&sum.terms[..], sum.constant) else { return None };
-        (self.new.type_of(value).scalar == of).then_some(value)
-    }
-
     fn fold(&mut self, prim: Prim, operands: &[Value]) -> Option<Value> {
         let mut args = [Scalar::from(false); 3];
         for (arg, &operand) in args.iter_mut().zip(operands) {
             *arg = self.constant_of(operand)?;
         }
         let result = prim.apply(&args[..operands.len()]);
+        // A target may or may not fuse a multiply-add, so it folds only if that makes no difference.
         (prim != MulAdd || result == Fma.apply(&args)).then(|| self.constant(result))
     }
 
@@ -75,15 +84,17 @@ impl Simplifier<'_> {
     }
 
     fn identity(&mut self, prim: Prim, args @ [a, b, _]: [Value; 3]) -> Option<Value> {
-        let of = self.new.type_of(a).scalar;
+        let of = self.scalar_type(a);
         match prim {
             Select => self.select(args),
             Convert(to) | Reinterpret(to) if to == of => Some(a),
             Convert(_) => {
                 let [inner, ..] = self.made_by(Convert(of), a)?;
-                let from = self.new.type_of(inner).scalar;
+                let from = self.scalar_type(inner);
                 let is_exact = match (from.is_float(), of.is_float()) {
-                    (false, false) => of != ScalarType::Bool && Interval::of(from).is_within(Interval::of(of)),
+                    (false, false) => {
+                        of != ScalarType::Bool && Interval::of_type(from).is_within(Interval::of_type(of))
+                    }
                     (is_float, to_float) => {
                         is_float && to_float && from.bytes() < of.bytes() && from != ScalarType::F16
                     }
@@ -92,7 +103,7 @@ impl Simplifier<'_> {
             }
             Reinterpret(to) => {
                 let [inner, ..] = self.made_by(Reinterpret(of), a)?;
-                (self.new.type_of(inner).scalar == to).then_some(inner)
+                (self.scalar_type(inner) == to).then_some(inner)
             }
             Neg => Some(self.made_by(Neg, a)?[0]),
             Not => self.negation(a),
@@ -104,22 +115,26 @@ impl Simplifier<'_> {
     }
 
     fn select(&mut self, [condition, then, otherwise]: [Value; 3]) -> Option<Value> {
-        if let Some(truth) = self.truth(condition).or((then == otherwise).then_some(true)) {
+        if let Some(truth) = self.truth(condition) {
             return Some(if truth { then } else { otherwise });
+        }
+        if then == otherwise {
+            return Some(then);
         }
         if let Some([inner, ..]) = self.made_by(Not, condition) {
             return Some(self.prim(Select, &[inner, otherwise, then]));
         }
-        if self.new.type_of(then).scalar != ScalarType::Bool {
+        if self.scalar_type(then) != ScalarType::Bool {
             return None;
         }
-        let (prim, negated, other) = match (self.truth(then), self.truth(otherwise)) {
-            (Some(truth), _) => (if truth { Or } else { And }, !truth, otherwise),
-            (_, Some(truth)) => (if truth { Or } else { And }, truth, then),
-            _ => return None,
+        let (prim, operands) = match (self.truth(then), self.truth(otherwise)) {
+            (Some(true), _) => (Or, [condition, otherwise]),
+            (Some(false), _) => (And, [self.prim(Not, &[condition]), otherwise]),
+            (None, Some(true)) => (Or, [self.prim(Not, &[condition]), then]),
+            (None, Some(false)) => (And, [condition, then]),
+            (None, None) => return None,
         };
-        let condition = if negated { self.prim(Not, &[condition]) } else { condition };
-        Some(self.prim(prim, &[condition, other]))
+        Some(self.prim(prim, &operands))
     }
 
     fn negation(&mut self, value: Value) -> Option<Value> {
@@ -127,9 +142,7 @@ impl Simplifier<'_> {
         match prim {
             Not => Some(a),
             Eq | Ne => Some(self.prim(if prim == Eq { Ne } else { Eq }, &[a, b])),
-            Lt | Le if !self.new.type_of(a).scalar.is_float() => {
-                Some(self.prim(if prim == Lt { Le } else { Lt }, &[b, a]))
-            }
+            Lt | Le if !self.scalar_type(a).is_float() => Some(self.prim(if prim == Lt { Le } else { Lt }, &[b, a])),
             _ => None,
         }
     }
@@ -144,9 +157,10 @@ impl Simplifier<'_> {
             Div => {
                 let divisor = self.constant_of(b)?.to_float();
                 let (fraction, exponent) = libm::frexp(divisor);
-                let inverse =
-                    (fraction.abs() == 0.5 && exponent.abs() < 120).then(|| Scalar::from_float(of, 1.0 / divisor))?;
-                let inverse = self.constant(inverse);
+                if fraction.abs() != 0.5 || exponent.abs() > MAX_INVERTED_EXPONENT {
+                    return None;
+                }
+                let inverse = self.constant(Scalar::from_float(of, 1.0 / divisor));
                 Some(self.prim(Mul, &[a, inverse]))
             }
             _ => None,
@@ -166,28 +180,30 @@ impl Simplifier<'_> {
     /// Counts are put in one form, whatever the context, so that equal ones are one value.
     fn span(&mut self, start: Value, end: Value) -> Option<Value> {
         if self.integer_of(start) == Some(0) {
-            return (self.bounds(end).0 >= 0).then_some(end);
+            return (self.bounds(end).is_natural()).then_some(end);
         }
-        let length =
-            self.difference(end, start).filter(|sum| self.extent(sum).is_within(Interval::of(ScalarType::I64)))?;
-        let (zero, length) = (self.index(0), self.compute(&length)?);
+        let length = self.difference(end, start)?;
+        if !self.fits(&length, ScalarType::I64) {
+            return None;
+        }
+        let zero = self.index(0);
+        let length = self.materialize(&length)?;
         Some(self.prim(Span, &[zero, length]))
     }
 
-    /// Emits a sum of `i64`s.
-    fn compute(&mut self, sum: &Linear) -> Option<Value> {
+    /// Emits an affine form as an `i64`, with the terms that are added before those that are subtracted.
+    fn materialize(&mut self, form: &Linear) -> Option<Value> {
         let mut total = self.index(0);
-        let (added, taken): (Vec<_>, Vec<_>) = sum.terms.iter().partition(|term| term.1 > 0);
-        for (value, factor) in added.into_iter().chain(taken) {
-            if self.new.type_of(value).scalar == ScalarType::U64 {
+        let (added, subtracted): (Vec<_>, Vec<_>) = form.terms.iter().partition(|(_, coefficient)| *coefficient > 0);
+        for (value, coefficient) in added.into_iter().chain(subtracted) {
+            if self.scalar_type(value) == ScalarType::U64 {
                 return None;
             }
-            let operands: Values =
-                [self.prim(Convert(ScalarType::I64), &[value]), self.index(i64::from(factor).abs())][..].into();
+            let operands = [self.prim(Convert(ScalarType::I64), &[value]), self.index(coefficient.abs() as i64)];
             let term = self.prim(Mul, &operands);
-            total = self.prim(if factor > 0 { Add } else { Sub }, &[total, term]);
+            total = self.prim(if coefficient > 0 { Add } else { Sub }, &[total, term]);
         }
-        let constant = self.index(sum.constant as i64);
+        let constant = self.index(form.constant as i64);
         Some(self.prim(Add, &[total, constant]))
     }
 
@@ -201,7 +217,9 @@ impl Simplifier<'_> {
             (And | Or, Some(mask)) if mask == ones => Some(if prim == And { a } else { b }),
             (And | Or, _) if a == b => Some(a),
             (Sub | Xor, _) if a == b => Some(number(self, 0)),
-            (And, Some(mask @ 1..)) if mask & (mask + 1) == 0 && self.bounds(a).is_within(Interval(0, mask)) => Some(a),
+            (And, Some(mask @ 1..)) if mask & (mask + 1) == 0 && self.bounds(a).is_within(Interval::new(0, mask)) => {
+                Some(a)
+            }
             (Sub, Some(constant)) if of.is_signed() => {
                 let negated = number(self, -constant);
                 Some(self.prim(Add, &[a, negated]))
@@ -211,24 +229,27 @@ impl Simplifier<'_> {
                 let both = self.prim(prim, &[constant, b]);
                 Some(self.prim(prim, &[inner, both]))
             }
-            (Add, None) => [(a, b), (b, a)]
-                .into_iter()
-                .find_map(|(a, b)| self.made_by(Sub, a).filter(|args| args[1] == b))
-                .map(|args| args[0]),
+            (Add, None) => self.add_back(a, b).or_else(|| self.add_back(b, a)),
             (Sub, None) => self.cancel(a, b),
             (Min | Max, _) => {
-                let (low, high) = [(a, b), (b, a)].into_iter().find(|&(low, high)| self.is_ordered(low, 0, high))?;
+                let [low, high] = self.in_order(a, b)?;
                 Some(if prim == Min { low } else { high })
             }
             (Abs, _) => self.is_natural(a).then_some(a),
             (Rem, _) if self.is_natural(a) && self.is_ordered(a, 1, b) => Some(a),
-            (Div | Rem, Some(divisor @ 1..)) if divisor.count_ones() == 1 && self.bounds(a).0 >= 0 => {
+            (Div | Rem, Some(divisor @ 1..)) if divisor.count_ones() == 1 && self.bounds(a).is_natural() => {
                 let (prim, operand) = if prim == Div { (Shr, divisor.ilog2().into()) } else { (And, divisor - 1) };
                 let operand = number(self, operand);
                 Some(self.prim(prim, &[a, operand]))
             }
             _ => None,
         }
+    }
+
+    /// `x`, where `difference` is `x - term`.
+    fn add_back(&self, difference: Value, term: Value) -> Option<Value> {
+        let [x, subtracted, _] = self.made_by(Sub, difference)?;
+        (subtracted == term).then_some(x)
     }
 
     /// `a - b`, where both are sums with a term in common.

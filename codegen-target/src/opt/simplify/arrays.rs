@@ -1,20 +1,20 @@
 //! Sizes, loads and updates.
+//!
+//! A load of a fused array becomes the body of the map that makes it, at the load's indices.
 
 use std::sync::Arc;
 
 use super::emit::{Key, Tag};
-use super::linear::Interval;
 use super::{Def, Simplifier, Values};
-use crate::ir::{
-    Access, Block, Failure, MAX_ELEMENTS, Op, Prim, Scalar, ScalarType, Stmt, Type, Value, with_deep_stack,
-};
+use crate::analysis::{Extent, Interval, ShapeRule};
+use crate::ir::{Access, Block, Failure, Op, Prim, Range, Scalar, ScalarType, Stmt, Type, Value, with_deep_stack};
 use crate::opt::unroll::MAX_SPLIT_ELEMENTS;
 
 impl<'a> Simplifier<'a> {
     pub fn dim(&mut self, array: Value, axis: usize) -> Value {
         let size = self.info(array).shape[axis].unwrap_or_else(|| {
             let size = self.emit(self.info(array).place.depth, ScalarType::I64, Op::Dim { array, axis });
-            self.info[size.index()].bounds = Interval(0, i128::from(MAX_ELEMENTS) - 1);
+            self.info[size.index()].bounds = Interval::SIZES;
             self.info[array.index()].shape[axis] = Some(size);
             size
         });
@@ -25,10 +25,47 @@ impl<'a> Simplifier<'a> {
         (0..self.info(array).shape.len()).map(|axis| self.dim(array, axis)).collect()
     }
 
+    /// The sizes of one result of a new operation, or none if they come from data.
+    pub fn sizes_of_result(&mut self, op: &Op, result: usize) -> Values {
+        let Some(rule) = ShapeRule::of(op, result) else { return Values::new() };
+        let mut sizes: Values = rule.leading.iter().map(|extent| self.extent(extent)).collect();
+        if let Some(model) = rule.then_like {
+            sizes.extend(self.dims(model));
+        }
+        sizes
+    }
+
+    fn extent(&mut self, extent: &Extent) -> Value {
+        match extent {
+            Extent::Constant(size) => self.index(*size as i64),
+            // The ranges of an operation that gives arrays have been made to start at 0.
+            Extent::Value(size) | Extent::Count(Range { end: size, .. }) => *size,
+            Extent::Product(factors) => {
+                let zero = self.index(0);
+                let mut product = self.index(1);
+                for factor in factors {
+                    let factor = self.extent(factor);
+                    product = self.prim(Prim::Mul, &[product, factor]);
+                }
+                // If the product wraps, the array is never made.
+                self.prim(Prim::Span, &[zero, product])
+            }
+        }
+    }
+
+    /// Emits an operation that gives one array.
+    fn emit_array(&mut self, depth: usize, of: Type, op: Op) -> Value {
+        // Asking for a size afterward would be a use of the operand, which could then not be updated in place.
+        let sizes = self.sizes_of_result(&op, 0);
+        let array = self.emit(depth, of, op);
+        self.set_shape(array, sizes);
+        array
+    }
+
     /// Records those of an array's sizes that are in scope.
     pub fn set_shape(&mut self, array: Value, sizes: impl IntoIterator<Item = Value>) {
         for (axis, size) in sizes.into_iter().enumerate() {
-            self.info[array.index()].shape[axis] = Some(size).filter(|&size| self.is_visible(size));
+            self.info[array.index()].shape[axis] = self.is_visible(size).then_some(size);
         }
     }
 
@@ -56,8 +93,7 @@ impl<'a> Simplifier<'a> {
 
     pub fn literal(&mut self, scalar: ScalarType, shape: &[usize], elements: &[Value]) -> Value {
         let op = Op::Literal { shape: shape.to_vec(), elements: elements.to_vec() };
-        let array = self.emit(self.depth(), Type { scalar, rank: shape.len() as u8 }, op);
-        self.info[array.index()].shape = shape.iter().map(|&size| Some(self.index(size as i64))).collect();
+        let array = self.emit_array(self.depth(), Type { scalar, rank: shape.len() as u8 }, op);
         self.info[array.index()].def = Def::Literal(elements.into());
         array
     }
@@ -69,9 +105,9 @@ impl<'a> Simplifier<'a> {
         }
         let key = Key(Tag::Reshape, [array].iter().chain(dims).copied().collect());
         self.find(&key).unwrap_or_else(|| {
-            let (depth, of) = (self.depth_of(&key.1), Type { rank: dims.len() as u8, ..self.new.type_of(array) });
-            let result = self.emit(depth, of, Op::Reshape { array, dims: dims.to_vec() });
-            self.set_shape(result, dims.iter().copied());
+            let depth = self.depth_of(&key.1);
+            let of = Type { rank: dims.len() as u8, ..self.new.type_of(array) };
+            let result = self.emit_array(depth, of, Op::Reshape { array, dims: dims.to_vec() });
             self.info[result.index()].def = Def::Reshape(array);
             self.remember(key, result, depth);
             result
@@ -81,24 +117,27 @@ impl<'a> Simplifier<'a> {
     /// The row-major position of constant indices that are inside constant sizes.
     fn position(&self, array: Value, indices: &[Value]) -> Option<usize> {
         indices.iter().zip(&self.info(array).shape).try_fold(0, |position, (&index, &size)| {
-            let (index, size) = (self.integer_of(index)?, self.integer_of(size?)?);
+            let index = self.integer_of(index)?;
+            let size = self.integer_of(size?)?;
             (0..size).contains(&index).then(|| position * size as usize + index as usize)
         })
     }
 
     /// Those of `axes` whose index is not known, in the scope at `depth`, to be in bounds.
     fn unproved(&mut self, array: Value, indices: &[Value], axes: u32, depth: usize) -> u32 {
-        let is_open = |&(axis, &index): &(usize, &Value)| {
-            axes >> axis & 1 == 1 && {
-                let size = self.dim(array, axis);
-                self.requests.ignore_context || !self.is_inside(index, size, depth)
+        let mut unproved = 0;
+        for (axis, index) in among(indices, axes) {
+            let size = self.dim(array, axis);
+            if self.requests.ignore_context || !self.is_inside(index, size, depth) {
+                unproved |= 1 << axis;
             }
-        };
-        indices.iter().enumerate().filter(is_open).map(|(axis, _)| 1 << axis).sum()
+        }
+        unproved
     }
 
     pub fn load(&mut self, access: &Access) -> Value {
-        let (array, indices) = (self.get(access.array), self.get_all(&access.indices));
+        let array = self.get(access.array);
+        let indices = self.get_all(&access.indices);
         match self.producers.get(&access.array) {
             Some(producer) => self.produce(producer, access, &indices),
             None => self.element(array, &indices, access.checked, &access.name),
@@ -117,14 +156,17 @@ impl<'a> Simplifier<'a> {
             return self.resolve(found);
         }
         let outside = self.outside_loops(self.depth_of(&key.1).max(self.scope().floor));
-        let (depth, checked) = match outside < self.depth() && self.unproved(array, indices, u32::MAX, outside) == 0 {
-            true => (outside, 0),
-            false => (self.depth(), self.unproved(array, indices, checked, self.depth())),
-        };
+        // A load leaves a loop only if it is in bounds even where that loop does not run.
+        let is_hoisted = outside < self.depth() && self.unproved(array, indices, u32::MAX, outside) == 0;
+        let depth = if is_hoisted { outside } else { self.depth() };
+        let checked = if is_hoisted { 0 } else { self.unproved(array, indices, checked, depth) };
         let access = Access { array, indices: indices.to_vec(), checked, name: name.clone() };
-        let result = self.emit(depth, self.new.type_of(array).scalar, Op::Load(access));
-        if let Some(elements) = literal.filter(|elements| checked == 0 && elements.len() <= MAX_SPLIT_ELEMENTS) {
-            let bounds = elements.iter().map(|&element| self.bounds(element)).reduce(Interval::union);
+        let result = self.emit(depth, self.scalar_type(array), Op::Load(access));
+        if let Some(elements) = literal
+            && checked == 0
+            && elements.len() <= MAX_SPLIT_ELEMENTS
+        {
+            let bounds = elements.iter().map(|&element| self.bounds(element)).reduce(|all, one| all.union(&one));
             self.info[result.index()].bounds = bounds.unwrap_or(self.bounds(result));
         }
         self.remember(key, result, depth);
@@ -141,9 +183,10 @@ impl<'a> Simplifier<'a> {
         let all_inside = self.check_bounds(array, indices, checked, &access.name);
         let body = producer.op.blocks().next().expect("a map has a body");
         let (outer, inner) = indices.split_at(body.params.len());
-        if checked.trailing_zeros() as usize >= outer.len() {
+        if among(outer, checked).next().is_none() {
             self.run_body(producer, body, outer);
         }
+        // The map's other scalars leave the branch too, in case they are loaded at the same indices.
         let is_wanted = |&&member: &&Value| member == access.array || (inner.is_empty() && self.is_flat(member, outer));
         let members: Values = producer.results.iter().filter(is_wanted).map(|&member| self.get(member)).collect();
         // The body's own loads were proved only for indices in its range, and a device goes on after a failure.
@@ -173,7 +216,7 @@ impl<'a> Simplifier<'a> {
         if producer.results.iter().all(|&member| self.find(&load_key(self.get(member), indices)).is_some()) {
             return;
         }
-        body.params.iter().zip(indices).for_each(|(param, &index)| self.env[param.index()] = index);
+        self.bind(&body.params, indices.iter().copied());
         self.fused.push(producer.label.clone());
         self.fused.extend(producer.op.as_parallel().into_iter().flat_map(|map| map.fused.iter().cloned()));
         // A chain of maps recurses as deep as it is long.
@@ -185,8 +228,9 @@ impl<'a> Simplifier<'a> {
 
     /// Checks the indices of some `axes`, and gives whether all are in bounds.
     fn check_bounds(&mut self, array: Value, indices: &[Value], axes: u32, name: &Arc<str>) -> Value {
-        let (zero, mut all_inside) = (self.index(0), self.constant(true.into()));
-        for (axis, &index) in indices.iter().enumerate().filter(|(axis, _)| axes >> axis & 1 == 1) {
+        let zero = self.index(0);
+        let mut all_inside = self.constant(true.into());
+        for (axis, index) in among(indices, axes) {
             let size = self.dim(array, axis);
             let sides = [self.prim(Prim::Le, &[zero, index]), self.prim(Prim::Lt, &[index, size])];
             let inside = self.prim(Prim::And, &sides);
@@ -197,7 +241,8 @@ impl<'a> Simplifier<'a> {
     }
 
     pub fn update(&mut self, access: &Access, value: Value) -> Value {
-        let (array, indices) = (self.get(access.array), self.get_all(&access.indices));
+        let array = self.get(access.array);
+        let indices = self.get_all(&access.indices);
         let of = self.new.type_of(array);
         if let Def::Literal(elements) = &self.info(array).def
             && let (Some(shape), Some(position)) = (self.small_shape(array), self.position(array, &indices))
@@ -208,11 +253,13 @@ impl<'a> Simplifier<'a> {
         }
         let checked = self.unproved(array, &indices, access.checked, self.depth());
         let access = Access { array, indices: indices.into_vec(), checked, name: access.name.clone() };
-        let dims = self.dims(array);
-        let result = self.emit(self.depth(), of, Op::Update(access, value));
-        self.set_shape(result, dims);
-        result
+        self.emit_array(self.depth(), of, Op::Update(access, value))
     }
+}
+
+/// Each axis whose bit is set, with its index.
+fn among(indices: &[Value], axes: u32) -> impl Iterator<Item = (usize, Value)> {
+    indices.iter().copied().enumerate().filter(move |(axis, _)| axes >> axis & 1 == 1)
 }
 
 fn load_key(array: Value, indices: &[Value]) -> Key {

@@ -1,70 +1,112 @@
-//! Loop states that only rise or only fall, such as `k` in `while k < n { k += 1; }`.
+//! Induction variables: loop states that only rise or only fall, such as `k` in `while k < n { k += 1; }`.
+//!
+//! Such a state never passes its first value in the other direction, provided that it cannot wrap. That is known if the
+//! loop goes on only while it is short of some limit. The search is in the old function, before the body is emitted.
 
 use rustc_hash::FxHashMap;
 
 use super::Simplifier;
-use super::linear::Interval;
+use crate::analysis::Interval;
 use crate::ir::{Block, Op, Prim, Value};
 
-/// The first value is below the second, or if the flag is false, at most it.
-type Order = (Value, Value, bool);
+/// The condition of an exit is taken apart to this depth.
+const MAX_CONDITION_DEPTH: u32 = 6;
+/// Each state is held against this many comparisons, so that the time is linear in the size of the loop.
+const MAX_COMPARISONS: usize = 64;
+
+/// `low + gap <= high`.
+struct Inequality {
+    low: Value,
+    gap: i128,
+    high: Value,
+}
+
+/// The operation that gives each value which is defined directly in a loop's body.
+type Definitions<'a> = FxHashMap<Value, &'a Op>;
 
 impl Simplifier<'_> {
-    /// Bounds each counter among a loop's old `state` by its first value, if an exit keeps it from wrapping.
+    /// Bounds each induction variable among a loop's old `state` by its first value.
     pub fn bound_counters(&mut self, body: &Block, state: &[Value], init: &[Value]) {
         if !body.has_exit() {
             return;
         }
-        let defs: FxHashMap<_, _> =
-            body.stmts.iter().flat_map(|stmt| stmt.results.iter().map(|&value| (value, &stmt.op))).collect();
-        let mut orders = Vec::new();
-        body.exits().for_each(|(when, _)| self.find_orders(&defs, when, false, 6, &mut orders));
+        let mut definitions = Definitions::default();
+        for stmt in &body.stmts {
+            definitions.extend(stmt.results.iter().map(|&result| (result, &stmt.op)));
+        }
+        let mut while_running = Vec::new();
+        for (condition, _) in body.exits() {
+            self.find_inequalities(&definitions, condition, false, MAX_CONDITION_DEPTH, &mut while_running);
+        }
+        while_running.truncate(MAX_COMPARISONS);
+
         for ((&old, next), &first) in state.iter().zip(&body.results).zip(init) {
-            let of = self.old.type_of(old).scalar;
-            let Some(Op::Prim(prim @ (Prim::Add | Prim::Sub), args)) = defs.get(next) else { continue };
-            let Some(step) = self.old_constants.integer(args[1]).filter(|_| args[0] == old) else { continue };
-            let (step, all) = (if *prim == Prim::Sub { -step } else { step }, Interval::of(of));
-            let is_inside = |value| defs.contains_key(&value) || body.params.contains(&value);
-            let bounds = |value| if is_inside(value) { all } else { self.bounds(self.get(value)) };
-            let fits = |&(low, high, strict): &Order| match step > 0 {
-                true => low == old && bounds(high).1 - i128::from(strict) + step <= all.1,
-                false => high == old && bounds(low).0 + i128::from(strict) + step >= all.0,
+            let Some(step) = definitions.get(next).and_then(|op| self.constant_step(op, old)) else { continue };
+            let any = Interval::of_type(self.old.type_of(old).scalar);
+            let bounds_of_limit = |limit: Value| {
+                let varies = definitions.contains_key(&limit) || body.params.contains(&limit);
+                if varies { any } else { self.bounds(self.get(limit)) }
             };
-            if orders.iter().take(64).any(fits) {
-                let (counter, Interval(least, greatest)) = (self.env[old.index()], self.bounds(first));
-                let (bounds, low, high) = match step > 0 {
-                    true => (Interval(least, all.1), first, counter),
-                    false => (Interval(all.0, greatest), counter, first),
-                };
-                self.info[counter.index()].bounds = bounds;
-                self.learn(low, 0, high);
+            let prevents_wrapping = |&Inequality { low, gap, high }: &Inequality| {
+                if step > 0 {
+                    low == old && bounds_of_limit(high).greatest - gap + step <= any.greatest
+                } else {
+                    high == old && bounds_of_limit(low).least + gap + step >= any.least
+                }
+            };
+            if !while_running.iter().any(prevents_wrapping) {
+                continue;
+            }
+            let counter = self.env[old.index()];
+            if step > 0 {
+                self.info[counter.index()].bounds = Interval { least: self.bounds(first).least, ..any };
+                self.learn(first, 0, counter);
+            } else {
+                self.info[counter.index()].bounds = Interval { greatest: self.bounds(first).greatest, ..any };
+                self.learn(counter, 0, first);
             }
         }
     }
 
-    /// Collects the comparisons that hold when `condition` has this truth.
-    fn find_orders(
+    /// The constant that an operation adds to `state`.
+    fn constant_step(&self, op: &Op, state: Value) -> Option<i128> {
+        match op {
+            Op::Prim(Prim::Add, args) if args[0] == state => self.old_constants.integer(args[1]),
+            Op::Prim(Prim::Sub, args) if args[0] == state => Some(-self.old_constants.integer(args[1])?),
+            _ => None,
+        }
+    }
+
+    /// Collects the inequalities that hold when `condition` has this truth.
+    fn find_inequalities(
         &self,
-        defs: &FxHashMap<Value, &Op>,
+        definitions: &Definitions<'_>,
         condition: Value,
         truth: bool,
         depth: u32,
-        orders: &mut Vec<Order>,
+        found: &mut Vec<Inequality>,
     ) {
         let Some(depth) = depth.checked_sub(1) else { return };
-        match (defs.get(&condition), truth) {
-            (Some(Op::Prim(Prim::Not, args)), _) => self.find_orders(defs, args[0], !truth, depth, orders),
+        match (definitions.get(&condition), truth) {
+            (Some(Op::Prim(Prim::Not, args)), _) => self.find_inequalities(definitions, args[0], !truth, depth, found),
             (Some(Op::Prim(Prim::And, args)), true) | (Some(Op::Prim(Prim::Or, args)), false) => {
-                args.iter().for_each(|&part| self.find_orders(defs, part, truth, depth, orders));
+                for &part in args {
+                    self.find_inequalities(definitions, part, truth, depth, found);
+                }
             }
-            (Some(Op::Prim(prim @ (Prim::Lt | Prim::Le), args)), _) => {
-                orders.push((args[usize::from(!truth)], args[usize::from(truth)], (*prim == Prim::Lt) == truth));
+            (Some(Op::Prim(prim @ (Prim::Lt | Prim::Le), args)), true) => {
+                found.push(Inequality { low: args[0], gap: (*prim == Prim::Lt).into(), high: args[1] });
             }
+            (Some(Op::Prim(prim @ (Prim::Lt | Prim::Le), args)), false) => {
+                found.push(Inequality { low: args[1], gap: (*prim == Prim::Le).into(), high: args[0] });
+            }
+            // `&&` and `||` are branches with one constant side. If that side is ruled out, the other was taken.
             (Some(Op::If { condition, then, otherwise }), _) => {
                 for (taken, other) in [(true, otherwise), (false, then)] {
-                    if matches!(other.results[..], [given] if self.old_constants.integer(given) == Some((!truth).into()))
+                    if let [given] = other.results[..]
+                        && self.old_constants.integer(given) == Some((!truth).into())
                     {
-                        self.find_orders(defs, *condition, taken, depth, orders);
+                        self.find_inequalities(definitions, *condition, taken, depth, found);
                     }
                 }
             }

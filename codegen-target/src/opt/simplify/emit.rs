@@ -1,8 +1,7 @@
 //! Where new statements go: scopes, hoisting and the sharing of equal work.
 
-use super::control::Split;
-use super::linear::Interval;
-use super::{Def, Info, Simplifier, Values};
+use super::{Def, Info, Shape, Simplifier, Values};
+use crate::analysis::Interval;
 use crate::ir::{Block, Op, Prim, Scalar, Stmt, Type, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,15 +14,19 @@ pub(super) enum ScopeKind {
     Combiner,
 }
 
+/// For each state of a loop or result of a branch: its shape, if it is an array that passes as scalars.
+pub(super) type Split = Vec<Option<Vec<usize>>>;
+
 /// A block that is being built.
 pub(super) struct Scope {
     pub kind: ScopeKind,
+    /// Tells it from earlier scopes at the same depth.
     serial: u32,
     stmts: Vec<Stmt>,
     /// Whether it is in a parallel body or a helper.
     pub on_device: bool,
     /// Whether the host itself runs it. A loop with no parallel operation may become a kernel.
-    pub steers: bool,
+    pub is_run_by_host: bool,
     /// The least depth to which integer work may be hoisted.
     pub integer_floor: usize,
     /// The same for floats and loads, which stay on the device.
@@ -32,8 +35,9 @@ pub(super) struct Scope {
     pub facts: usize,
     /// The values that are known in it to equal others.
     pub equated: Vec<Value>,
-    /// For a loop: which states are split into scalars, and the sizes of the states that each exit gives.
+    /// For a loop: which states are split into scalars.
     pub split: Split,
+    /// For a loop: the sizes of each state at each exit.
     pub exits: Vec<Vec<Values>>,
 }
 
@@ -74,9 +78,12 @@ impl Simplifier<'_> {
 
     pub fn open(&mut self, kind: ScopeKind) {
         let depth = self.scopes.len();
-        let (was_on_device, integer_floor, floor) =
-            self.scopes.last().map_or((false, 0, 0), |outer| (outer.on_device, outer.integer_floor, outer.floor));
+        let outer = self.scopes.last();
+        let was_on_device = outer.is_some_and(|outer| outer.on_device);
+        let integer_floor = outer.map_or(0, |outer| outer.integer_floor);
+        let floor = outer.map_or(0, |outer| outer.floor);
         let on_device = was_on_device || matches!(kind, ScopeKind::Helper | ScopeKind::Body | ScopeKind::Combiner);
+        // An operator is emitted many times and in many places, so it must stay whole.
         let is_sealed = kind == ScopeKind::Combiner;
         self.scopes_opened += 1;
         self.scopes.push(Scope {
@@ -84,7 +91,7 @@ impl Simplifier<'_> {
             serial: self.scopes_opened,
             stmts: Vec::new(),
             on_device,
-            steers: kind == ScopeKind::Entry,
+            is_run_by_host: kind == ScopeKind::Entry,
             integer_floor: if is_sealed { depth } else { integer_floor },
             floor: if is_sealed || on_device != was_on_device { depth } else { floor },
             facts: self.facts.len(),
@@ -97,7 +104,9 @@ impl Simplifier<'_> {
     pub fn close(&mut self, params: Values, results: Values) -> Block {
         let scope = self.scopes.pop().expect("a scope is open");
         self.forget_facts(scope.facts);
-        scope.equated.iter().for_each(|value| self.info[value.index()].same = None);
+        for value in &scope.equated {
+            self.info[value.index()].same = None;
+        }
         Block { params: params.into_vec(), stmts: scope.stmts, results: results.into_vec() }
     }
 
@@ -105,6 +114,7 @@ impl Simplifier<'_> {
         &self.info[value.index()]
     }
 
+    /// The value that stands for all those which are known to equal this one here.
     pub fn resolve(&self, mut value: Value) -> Value {
         while let Some(same) = self.info(value).same {
             value = same;
@@ -131,14 +141,15 @@ impl Simplifier<'_> {
         (least..self.depth()).find(repeats).unwrap_or(self.depth())
     }
 
+    /// A new value in the scope at `depth`, of which nothing is known.
     pub fn fresh(&mut self, of: impl Into<Type>, depth: usize) -> Value {
         let of = of.into();
         self.info.push(Info {
             place: Place { depth, serial: self.scopes[depth].serial },
             def: Def::Unknown,
-            bounds: Interval::of(of.scalar),
+            bounds: Interval::of_type(of.scalar),
             linear: None,
-            shape: smallvec::smallvec![None; of.rank.into()],
+            shape: if of.is_array() { smallvec::smallvec![None; of.rank.into()] } else { Shape::new() },
             from_inputs: false,
             facts: Default::default(),
             same: None,
@@ -161,6 +172,7 @@ impl Simplifier<'_> {
         result
     }
 
+    /// The result of an equal operation that is still in scope.
     pub fn find(&self, key: &Key) -> Option<Value> {
         self.emitted.get(key).filter(|(_, place)| self.is_open(*place)).map(|&(value, _)| value)
     }
@@ -176,9 +188,10 @@ impl Simplifier<'_> {
             let result = self.fresh(value.scalar_type(), 0);
             self.constants.push(Stmt::new(vec![result], Op::Const(value), self.origin));
             let info = &mut self.info[result.index()];
-            (info.def, info.from_inputs) = (Def::Const(value), true);
+            info.def = Def::Const(value);
+            info.from_inputs = true;
             if !value.scalar_type().is_float() {
-                info.bounds = Interval(value.to_integer(), value.to_integer());
+                info.bounds = Interval::point(value.to_integer());
             }
             self.remember(key, result, 0);
             result

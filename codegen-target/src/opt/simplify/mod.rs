@@ -3,6 +3,16 @@
 //! One walk folds constants, shares and hoists common work, resolves sizes and removes the checks that ranges prove.
 //! It also carries out the fusion and unrolling that other passes have decided on, so that what they put together is
 //! simplified at once. It leaves dead code behind.
+//!
+//! It reads the *old* function and writes the *new* one, and `env` maps the values of the first to those of the second.
+//! Sharing is value numbering in scoped tables (Briggs, Cooper and Simpson, "Value Numbering", 1997).
+//!
+//! | Module | Has |
+//! |---|---|
+//! | `emit` | scopes, and where in them a new statement goes |
+//! | `algebra`, `arrays`, `control`, `parallel` | the rewrites of each kind of operation |
+//! | `linear`, `facts`, `counters` | what is known of integers |
+//! | `prove` | what follows from that |
 
 mod algebra;
 mod arrays;
@@ -17,14 +27,16 @@ mod prove;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use self::emit::{Key, Place, Scope, ScopeKind, Tag};
 use self::facts::Fact;
-use self::linear::{Interval, Linear};
+use self::linear::Linear;
 use super::edit::Constants;
+use crate::analysis::Interval;
 use crate::ir::{
-    Block, Dimension, Failure, Function, Input, Label, MAX_ELEMENTS, Op, Origin, Prim, Scalar, Signature, Stmt, Value,
+    Block, Dimension, Failure, Function, Input, Label, LoopId, Op, Origin, Prim, Scalar, ScalarType, Signature, Stmt,
+    Value,
 };
 
 type Values = SmallVec<[Value; 4]>;
@@ -50,10 +62,16 @@ pub(super) struct Requests {
     pub fused: FxHashSet<Value>,
     /// Those among them that nothing else uses, each with the shape of what its map's body gives.
     pub removed: FxHashMap<Value, Vec<usize>>,
-    /// Loops and nested operations to unroll, by their first index.
-    pub unrolled: FxHashSet<Value>,
+    /// Loops and nested operations to unroll in full.
+    pub unrolled: FxHashSet<LoopId>,
     /// Small arrays that pass through branches and loops as scalars.
     pub split: FxHashSet<Value>,
+}
+
+impl Requests {
+    fn unrolls(&self, stmt: &Stmt) -> bool {
+        stmt.loop_id().is_some_and(|id| self.unrolled.contains(&id))
+    }
 }
 
 /// How a value was made, as far as that helps.
@@ -76,8 +94,8 @@ struct Info {
     def: Def,
     /// Its least and greatest value, for an integer or `bool`.
     bounds: Interval,
-    /// The sum that it equals without wrapping.
-    linear: Option<Linear>,
+    /// The affine form that it equals without wrapping, if that is not just itself.
+    linear: Option<Box<Linear>>,
     shape: Shape,
     /// Whether it follows from the entry's scalars and sizes alone.
     from_inputs: bool,
@@ -153,7 +171,9 @@ pub(super) fn simplify(
 impl<'a> Simplifier<'a> {
     fn describe_inputs(&mut self, Inputs { signature, inputs, fixed }: Inputs, params: &[Value]) {
         let old = &self.old.body.params;
-        params.iter().for_each(|param| self.info[param.index()].from_inputs = true);
+        for param in params {
+            self.info[param.index()].from_inputs = true;
+        }
         for &(position, value) in fixed {
             self.env[old[position].index()] = self.constant(value);
         }
@@ -166,7 +186,7 @@ impl<'a> Simplifier<'a> {
             if let Dimension::Named(name) = size
                 && let Some(&position) = named.get(name.as_str())
             {
-                self.info[params[position].index()].bounds = Interval(0, i128::from(MAX_ELEMENTS) - 1);
+                self.info[params[position].index()].bounds = Interval::SIZES;
             }
         }
         for (input, param) in inputs.iter().zip(params) {
@@ -181,6 +201,11 @@ impl<'a> Simplifier<'a> {
         }
     }
 
+    fn scalar_type(&self, value: Value) -> ScalarType {
+        self.new.type_of(value).scalar
+    }
+
+    /// The new value that stands for an old one here.
     fn get(&self, old: Value) -> Value {
         self.resolve(self.env[old.index()])
     }
@@ -207,6 +232,13 @@ impl<'a> Simplifier<'a> {
         new
     }
 
+    /// Lets a block's parameters stand for these values, which keep their own names.
+    fn bind(&mut self, params: &[Value], values: impl IntoIterator<Item = Value>) {
+        for (param, value) in params.iter().zip(values) {
+            self.env[param.index()] = value;
+        }
+    }
+
     /// Emits a block's statements into the present scope, and gives its results.
     fn block(&mut self, block: &'a Block) -> Values {
         let outer_origin = self.origin;
@@ -224,10 +256,10 @@ impl<'a> Simplifier<'a> {
 
     fn stmt(&mut self, stmt: &'a Stmt) -> Values {
         match &stmt.op {
-            Op::If { condition, then, otherwise } => self.conditional(stmt, *condition, [otherwise, then]),
+            Op::If { condition, then, otherwise } => self.conditional(stmt, *condition, then, otherwise),
             Op::Loop { range, init, body } => self.repeat(stmt, *range, init, body),
             Op::Parallel(parallel) => self.parallel(stmt, parallel),
-            Op::Load(access) => [self.load(access)][..].into(),
+            Op::Load(access) => smallvec![self.load(access)],
             _ => self.simple(stmt),
         }
     }
@@ -249,12 +281,13 @@ impl<'a> Simplifier<'a> {
             }
             _ => return self.opaque(stmt),
         };
-        [result][..].into()
+        smallvec![result]
     }
 
     /// Emits a check, a sample or a call.
     fn opaque(&mut self, stmt: &Stmt) -> Values {
-        let (mut op, mut operands) = (stmt.op.clone(), Values::new());
+        let mut op = stmt.op.clone();
+        let mut operands = Values::new();
         op.for_each_operand_mut(|value| {
             *value = self.get(*value);
             operands.push(*value);
@@ -269,6 +302,7 @@ impl<'a> Simplifier<'a> {
         };
         let key = Key(tag, operands);
         if let Some(first) = self.find(&key) {
+            // The results of one statement have consecutive numbers.
             return (first.0..).take(stmt.results.len()).map(Value).collect();
         }
         let results = self.params(&stmt.results);
@@ -279,28 +313,24 @@ impl<'a> Simplifier<'a> {
 
     fn check(&mut self, ok: Value, failure: Failure) {
         // An assertion is kept beside an equal check of another kind, which may be dropped with an unused value.
-        let key = Key(Tag::Check { droppable: matches!(failure, Failure::Bounds { .. }) }, [ok][..].into());
+        let key = Key(Tag::Check { droppable: matches!(failure, Failure::Bounds { .. }) }, smallvec![ok]);
         if self.truth(ok) == Some(true) || self.find(&key).is_some() {
             return;
         }
         self.remember(key, ok, self.depth());
-        // Only these checks are surely made by the host, which stops at a failure.
-        let scope = self.scope();
-        let (stops, is_top) = (scope.steers, scope.kind == ScopeKind::Entry);
-        match failure {
-            Failure::Sizes { sizes, .. } if stops => {
-                self.push(self.depth(), &[], Op::Check { ok, failure });
-                self.assume(ok, true);
-                if matches!(self.info(ok).def, Def::Prim(Prim::Eq, [a, b, _]) if [a, b] == sizes || [b, a] == sizes) {
-                    self.equate(sizes);
-                }
+        let equal_sizes = if let Failure::Sizes { sizes, .. } = failure { Some(sizes) } else { None };
+        self.push(self.depth(), &[], Op::Check { ok, failure });
+
+        // A device goes on after a failure, so only a check that the host surely makes proves anything.
+        if let Some(sizes) = equal_sizes
+            && self.scope().is_run_by_host
+        {
+            self.assume(ok, true);
+            if matches!(self.info(ok).def, Def::Prim(Prim::Eq, [a, b, _]) if [a, b] == sizes || [b, a] == sizes) {
+                self.equate(sizes);
             }
-            _ => {
-                self.push(self.depth(), &[], Op::Check { ok, failure });
-                if is_top && self.info(ok).from_inputs {
-                    self.assume(ok, true);
-                }
-            }
+        } else if self.scope().kind == ScopeKind::Entry && self.info(ok).from_inputs {
+            self.assume(ok, true);
         }
     }
 }

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::emit::ScopeKind;
 use super::{Simplifier, Values};
-use crate::ir::{Block, Combiner, Op, Parallel, Prim, Range, Sink, Stmt, Value};
+use crate::ir::{Combiner, Op, Parallel, Prim, Range, Sink, Stmt, Value};
 
 impl<'a> Simplifier<'a> {
     pub fn parallel(&mut self, stmt: &'a Stmt, old: &'a Parallel) -> Values {
@@ -13,12 +13,14 @@ impl<'a> Simplifier<'a> {
         if let Some(results) = self.unroll(stmt, old, &written) {
             return results;
         }
+        // Only a nested reduce keeps its own range. All others count from 0, and add their start in the body.
         let is_counted = !self.scope().on_device || !matches!(old.sink, Sink::Reduce(_));
         let ranges: Vec<_> =
             written.iter().map(|&range| if is_counted { self.counted(range) } else { range }).collect();
         let fused = stmt.results.iter().filter(|array| self.requests.fused.contains(array));
         self.producers.extend(fused.map(|&array| (array, stmt)));
         if stmt.results.first().is_some_and(|array| self.requests.removed.contains_key(array)) {
+            // No statement defines these arrays. They only carry their sizes to the loads that compute them.
             let results = self.params(&stmt.results);
             for (old, &array) in stmt.results.iter().zip(&results) {
                 let inner: Values = self.requests.removed[old].iter().map(|&size| self.index(size as i64)).collect();
@@ -28,7 +30,9 @@ impl<'a> Simplifier<'a> {
         }
         self.open(ScopeKind::Body);
         let params = self.params(&old.body.params);
-        params.iter().zip(&ranges).for_each(|(&index, &range)| self.enter_range(index, range));
+        for (&index, &range) in params.iter().zip(&ranges) {
+            self.enter_range(index, range);
+        }
         if is_counted {
             let indices: Values = params
                 .iter()
@@ -44,10 +48,13 @@ impl<'a> Simplifier<'a> {
             let mut seen = FxHashSet::default();
             fused.retain(|label| seen.insert(label.clone()));
         }
-        let inner = given.iter().map(|&value| self.dims(value)).collect();
+        // The sizes of what the body gives must be asked for while its scope is open.
+        for &value in &given {
+            self.dims(value);
+        }
         let body = self.close(params, given);
         let sink = self.sink(&old.sink);
-        self.finish(stmt, Parallel { ranges, body, sink, fused }, inner)
+        self.finish(stmt, Parallel { ranges, body, sink, fused })
     }
 
     /// The range from 0 that has as many indices.
@@ -85,74 +92,51 @@ impl<'a> Simplifier<'a> {
         Combiner { block, neutral: self.get_all(&old.neutral).into_vec(), commutative: old.commutative }
     }
 
-    /// Emits the operation, given the sizes of what its body gives.
-    fn finish(&mut self, stmt: &Stmt, parallel: Parallel, inner: Vec<Values>) -> Values {
+    /// Emits the operation, and gives the values that stand for its results.
+    fn finish(&mut self, stmt: &Stmt, parallel: Parallel) -> Values {
         let results = self.params(&stmt.results);
-        let counts = || parallel.ranges.iter().map(|range| range.end);
-        for (k, &result) in results.iter().enumerate() {
-            let sizes: Values = match &parallel.sink {
-                Sink::Map | Sink::Scan(_) => counts().chain(inner[k].iter().copied()).collect(),
-                Sink::Hist { bins, .. } => [*bins][..].into(),
-                Sink::Scatter { bases } => self.dims(bases[k]),
-                Sink::Sort => [self.product(counts())][..].into(),
-                Sink::Pack { stride, .. } => {
-                    let stride = self.index(*stride as i64);
-                    [self.product(counts().chain([stride]))][..].into()
-                }
-                Sink::Reduce(_) | Sink::Filter => Values::new(),
-            };
+        let shared = share_results(&parallel, &results);
+        let op = Op::Parallel(Box::new(parallel));
+        for (position, &result) in results.iter().enumerate() {
+            let sizes = self.sizes_of_result(&op, position);
             self.set_shape(result, sizes);
         }
-        // Results that are made in the same way are one.
-        let mut first = FxHashMap::default();
-        let skipped = parallel.body.results.len().saturating_sub(results.len());
-        let shared = |(k, &result): (usize, &Value)| {
-            let how = match &parallel.sink {
-                Sink::Map | Sink::Filter | Sink::Sort => None,
-                sink => match sink.combiner().and_then(|op| Some((op.primitive(k)?, op.neutral[k]))) {
-                    None => return result,
-                    how => how,
-                },
-            };
-            *first.entry((parallel.body.results[skipped + k], how)).or_insert(result)
-        };
-        let used = results.iter().enumerate().map(shared).collect();
-        self.push(self.depth(), &results, Op::Parallel(Box::new(parallel)));
-        used
-    }
-
-    /// The number of elements in an array with these sizes. If the product wraps, the array is never made.
-    fn product(&mut self, sizes: impl Iterator<Item = Value>) -> Value {
-        let (zero, one) = (self.index(0), self.index(1));
-        let product = sizes.fold(one, |product, size| self.prim(Prim::Mul, &[product, size]));
-        self.prim(Prim::Span, &[zero, product])
+        self.push(self.depth(), &results, op);
+        shared
     }
 
     /// Emits an operation's elements one after another, if that was asked for or it has none.
     fn unroll(&mut self, stmt: &Stmt, old: &'a Parallel, ranges: &[Range]) -> Option<Values> {
         if let Sink::Reduce(combiner) = &old.sink
-            && ranges.iter().any(|range| self.bounds(range.end).1 <= self.bounds(range.start).0)
+            && ranges.iter().any(|range| self.bounds(range.end).greatest <= self.bounds(range.start).least)
         {
             return Some(self.get_all(&combiner.neutral));
         }
-        old.body.params.first().filter(|index| self.requests.unrolled.contains(index))?;
-        let turns: Vec<_> =
-            ranges.iter().map(|&range| self.turns(range).filter(|turns| !turns.is_empty())).collect::<Option<_>>()?;
-        let shape: Vec<_> = turns.iter().map(|turns| (turns.end - turns.start) as usize).collect();
+        if !self.requests.unrolls(stmt) {
+            return None;
+        }
+        let ranges: Vec<_> = ranges.iter().map(|&range| self.short_range(range)).collect::<Option<_>>()?;
+        if ranges.iter().any(|range| range.is_empty()) {
+            return None;
+        }
+        let shape: Vec<_> = ranges.iter().map(|range| (range.end - range.start) as usize).collect();
         self.fused.extend(old.fused.iter().cloned());
         let mut total = old.sink.combiner().map(|combiner| self.get_all(&combiner.neutral));
         let mut columns = vec![Values::new(); stmt.results.len()];
         for mut position in 0..shape.iter().product() {
-            for ((param, turns), size) in old.body.params.iter().zip(&turns).zip(&shape).rev() {
-                self.env[param.index()] = self.index(turns.start + (position % size) as i64);
+            for ((param, range), size) in old.body.params.iter().zip(&ranges).zip(&shape).rev() {
+                self.env[param.index()] = self.index(range.start + (position % size) as i64);
                 position /= size;
             }
             let mut element = self.block(&old.body);
             if let (Some(total), Some(combiner)) = (&mut total, old.sink.combiner()) {
-                element = self.combine(&combiner.block, total, &element);
+                self.bind(&combiner.block.params, total.iter().copied().chain(element));
+                element = self.block(&combiner.block);
                 total.clone_from(&element);
             }
-            columns.iter_mut().zip(element).for_each(|(column, value)| column.push(value));
+            for (column, value) in columns.iter_mut().zip(element) {
+                column.push(value);
+            }
         }
         if let Sink::Reduce(_) = old.sink {
             return total;
@@ -160,9 +144,17 @@ impl<'a> Simplifier<'a> {
         let arrays = stmt.results.iter().zip(columns);
         Some(arrays.map(|(&array, column)| self.literal(self.old.type_of(array).scalar, &shape, &column)).collect())
     }
+}
 
-    fn combine(&mut self, block: &'a Block, left: &[Value], right: &[Value]) -> Values {
-        block.params.iter().zip(left.iter().chain(right)).for_each(|(param, &value)| self.env[param.index()] = value);
-        self.block(block)
+/// For each result, the first that is made of the same value in the same way.
+fn share_results(parallel: &Parallel, results: &[Value]) -> Values {
+    let values = &parallel.body.results[parallel.sink.has_key().into()..];
+    let mut firsts = FxHashMap::default();
+    let mut shared = Values::new();
+    for (member, &result) in results.iter().enumerate() {
+        let operator = parallel.sink.combiner().and_then(|it| Some((it.primitive(member)?, it.neutral[member])));
+        let stands_alone = operator.is_some() || matches!(parallel.sink, Sink::Map | Sink::Filter | Sink::Sort);
+        shared.push(if stands_alone { *firsts.entry((values[member], operator)).or_insert(result) } else { result });
     }
+    shared
 }

@@ -4,6 +4,7 @@ mod fusion;
 mod generated;
 mod limits;
 mod merged_checks;
+mod passes;
 mod ranges;
 mod rewrites;
 
@@ -97,6 +98,12 @@ pub fn compare(text: &str, may_drop_failures: bool) -> Optimized {
     let program = Program::parse(text).unwrap_or_else(|error| panic!("{error}"));
     let entry = program.entry(None).unwrap();
     let optimized = optimize(program.module(), entry, &[]).unwrap_or_else(|error| panic!("{error}\n{text}"));
+    assert_same_meaning(text, &program, &optimized, may_drop_failures);
+    optimized
+}
+
+fn assert_same_meaning(text: &str, program: &Program, optimized: &Optimized, may_drop_failures: bool) {
+    let entry = program.entry(None).unwrap();
     let context = || format!("{text}\n{}", optimized.entry.function);
     let mut reckless = optimized.entry.clone();
     ignore_device_checks(&mut reckless.function.body, false);
@@ -121,12 +128,15 @@ pub fn compare(text: &str, may_drop_failures: bool) -> Optimized {
         };
         assert!(is_right, "{args:?}\ngives {before:?}\nbut then {after:?}\n{}", context());
     }
-    optimized
 }
 
 /// The structure of the optimized entry: its operations with their numbers of ranges, branches, loops, calls, stored
 /// literals, sizes from data and checks (`?` for each checked index).
 pub fn structure(text: &str) -> String {
+    structure_of(&compare(text, false).entry.function.body)
+}
+
+fn structure_of(body: &Block) -> String {
     fn describe(block: &Block) -> String {
         let item = |stmt: &crate::ir::Stmt| {
             let name = match &stmt.op {
@@ -151,8 +161,9 @@ pub fn structure(text: &str) -> String {
     fn join(items: impl Iterator<Item = String>) -> String {
         items.filter(|item| !item.is_empty()).collect::<Vec<_>>().join(" ")
     }
-    describe(&compare(text, false).entry.function.body)
+    describe(body)
 }
+
 /// Holds the body of an entry with these parameters and results to a structure.
 #[track_caller]
 pub fn expect(signature: &str, cases: &[(&str, &str)]) {

@@ -81,6 +81,7 @@ fn elementwise_work_has_one_axis() {
         "entry e(a: i32[h, w]) -> (y: i32[_])",
         &[
             ("hist(4, +) y in 0..h, x in 0..w { (i64(a[y, x]), 1i32) }", "hist1"),
+            ("filter x in 0..w, y in 0..h { (a[y, x] > 1, a[y, x]) }", "filter2 dim"),
             ("sort x in 1..w, y in 0..h { (a[y, x], i32(x * 10 + y)) }", "sort1"),
         ],
     );
