@@ -1,5 +1,7 @@
 //! Branches and loops outside any body, with arrays and with scalars that the device computes.
 
+use cltailor::clinfo::Target;
+use cltailor::codegen::{HostArray, Options, Program, specialize};
 use cltailor::runtime::args;
 
 use crate::harness::{DEVICE, Subject, arguments};
@@ -62,6 +64,51 @@ fn a_loop_without_an_end_stops_at_a_failure() {
     );
     let x = arguments(&subject.program, &[("n", 50), ("turns", 0)]).remove(0);
     assert!(subject.check_fault(&[x, i64::MAX.into()]).ends_with("diverged"));
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_small_loop_whose_one_kernel_cannot_run_goes_launch_by_launch() {
+    let program = Program::parse(
+        "entry f(x: i32[n], turns: i64) -> (y: i32[n]) {
+            var y = x;
+            for t in 0..turns { y = map i in 0..n { y[i] + 2 * y[n - 1 - i] }; }
+            y
+        }",
+    )
+    .unwrap();
+    let cpu = Target::from_catalog("pocl-avx2").unwrap().on_device(DEVICE.target().unwrap());
+    for (has_variants, expected) in [(true, "loop1"), (false, "map1")] {
+        let mut plan = specialize(&program, None, &cpu, &Options::default()).unwrap();
+        assert!(plan.essential_launches().iter().map(|launch| &launch.name).eq(["map1"]));
+        plan.launches.iter_mut().find(|launch| launch.name == "loop1").unwrap().retain_variants(|_| has_variants);
+        // SAFETY: the plan is a generated one that has only lost variants.
+        let entry = unsafe { DEVICE.load_plan(plan) }.unwrap();
+        let results = entry.call(args![&[1i32, 2, 3], 2i64]).unwrap();
+        assert_eq!(results.to_vec::<i32>(0).unwrap(), [17, 18, 19]);
+        assert!(results.variants().map(|(launch, _)| launch).eq([expected]));
+    }
+}
+
+#[test]
+fn scalar_code_that_shares_kernels_gives_its_values_and_its_failures() {
+    let subject = Subject::new(
+        r#"entry f(x: i32[n], p: i64[4], k: i64) -> (y: i32[_], last: i32) {
+            let sums = scan(+) i in 0..n { x[i] };
+            assert(p[0] != 7 && p[1] != 7, "not seven");
+            let (first, at) = (x[k], sums[p[1]] / i32(p[2]));
+            (map i in 0..p[3] { first + at * i32(i) }, sums[n - 1])
+        }"#,
+    );
+    let args = |p: [i64; 4], k: i64| {
+        [HostArray::from_slice(&[3i32, 1, 4, 1, 5]).into(), HostArray::from_slice(&p).into(), k.into()]
+    };
+    subject.check(&args([0, 2, 2, 6], 4));
+    assert!(subject.check_fault(&args([0, 2, 2, 6], 5)).contains("index 5 is out of bounds for axis 0 of `x`"));
+    assert!(subject.check_fault(&args([0, 9, 2, 6], 4)).contains("index 9 is out of bounds for axis 0 of `sums`"));
+    assert!(subject.check_fault(&args([0, 2, 0, 6], 4)).ends_with("integer division by zero"));
+    // The assertion stands before the loads that would fail too.
+    assert!(subject.check_fault(&args([0, 7, 2, 6], 5)).ends_with("not seven"));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Finds the scalars that the host will need: sizes, the conditions that it steers by, and what they are computed from.
+//! Finds the scalars that the host will need: sizes, what it steers by and carries, and what those are computed from.
 //!
 //! This is a backward slice through arithmetic. With it, loads that the host will wait for go into one run, where they
 //! would otherwise be deferred and then fetched with a kernel each. A wrong guess costs time, never a wrong result.
@@ -13,35 +13,26 @@ pub(super) fn of_host(function: &Function) -> FxHashSet<Value> {
     demanded
 }
 
-/// Adds what the host needs of a block, and says whether the block launches a parallel operation.
-fn slice(block: &Block, demanded: &mut FxHashSet<Value>) -> bool {
-    let mut launches = false;
+/// Adds what the host needs of a block, given what it needs of the code after it.
+fn slice(block: &Block, demanded: &mut FxHashSet<Value>) {
+    let launches = |block: &Block| block.any(&|op| matches!(op, Op::Parallel(_)));
     for stmt in block.stmts.iter().rev() {
         match &stmt.op {
             Op::Prim(_, args) if demanded.contains(&stmt.results[0]) => demanded.extend(args),
-            Op::Check { .. } => stmt.op.for_each_operand(|operand| _ = demanded.insert(operand)),
-            Op::Exit { when, .. } => _ = demanded.insert(*when),
             Op::Reshape { dims, .. } => demanded.extend(dims),
-            Op::Parallel(_) => {
-                demanded.extend(sizes(stmt));
-                launches = true;
-            }
-            Op::If { condition, then, otherwise } => {
-                let then_launches = slice(then, demanded);
-                let otherwise_launches = slice(otherwise, demanded);
-                if then_launches || otherwise_launches {
-                    demanded.insert(*condition);
-                    launches = true;
+            Op::Parallel(_) => demanded.extend(sizes(stmt)),
+            Op::Check { .. } | Op::Exit { .. } => stmt.op.for_each_operand(|operand| _ = demanded.insert(operand)),
+            // The host steers it, and keeps the scalars that it gives or carries.
+            Op::If { .. } | Op::Loop { .. } if stmt.op.blocks().any(launches) => {
+                stmt.op.for_each_operand(|operand| _ = demanded.insert(operand));
+                for inner in stmt.op.blocks() {
+                    demanded.extend(&inner.results);
+                    slice(inner, demanded);
                 }
-            }
-            Op::Loop { range, body, .. } if slice(body, demanded) => {
-                demanded.extend(range.iter().flat_map(|range| [range.start, range.end]));
-                launches = true;
             }
             _ => {}
         }
     }
-    launches
 }
 
 /// The sizes that the host must know to launch a statement: its own ranges, and those of the arrays made inside it.

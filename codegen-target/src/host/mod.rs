@@ -61,7 +61,7 @@ use self::passes::Alternatives;
 pub(crate) use self::passes::name_operations;
 use self::registry::Registry;
 use crate::host_ir::{Expr, Names, Output, Place, Purposes, ScalarId, Step, Variables, WaitCause};
-use crate::ir::{Entry, FaultSite, Function, Label, Note, Op, Stmt, Value};
+use crate::ir::{Entry, FaultSite, Function, Note, Op, Stmt, Value};
 use crate::machine::Machine;
 use crate::opt::Optimized;
 use crate::spec::{KernelSpec, Location};
@@ -208,10 +208,6 @@ impl<'a> Host<'a> {
     fn origin(&self) -> Origin {
         let stmt = self.current.or(self.function.body.stmts.last());
         stmt.map(|stmt| stmt.origin.clone()).unwrap_or_default()
-    }
-
-    fn label(&self) -> Option<&'a Label> {
-        self.current.map(|stmt| &stmt.label)
     }
 
     fn is_array(&self, value: Value) -> bool {

@@ -27,7 +27,7 @@ use super::bindings::Binding;
 use super::scalars::MAX_DEFERRED_COST;
 use crate::Prim;
 use crate::host_ir::{ArrayId, WaitCause};
-use crate::ir::{Label, LabelKind, Op, Stmt, Value};
+use crate::ir::{LabelKind, Op, Stmt, Value};
 use crate::spec::{DeviceArray, KernelSpec, Location, Stage};
 
 /// A run ends once it has this many statements, as the time that compilers take for a function grows faster than it.
@@ -184,9 +184,16 @@ impl Host<'_> {
         inputs.add_all(stored);
         let body = inputs.stmts.split_off(prologue_len.unwrap_or(inputs.stmts.len()));
 
-        let origin = body.first().or(inputs.stmts.last()).map_or_else(|| self.origin(), |stmt| stmt.origin.clone());
+        let namesake = namesake(stmts);
+        let origin = namesake.or(inputs.stmts.last()).map_or_else(|| self.origin(), |stmt| stmt.origin.clone());
         let spec = self.spec(inputs, &origin, Stage::single_item(body, results));
-        KernelSpec { name: self.registry.unique_name(name_of_run(stmts, self.label())), ..spec }
+        let name = match (namesake, self.current) {
+            (Some(stmt), _) => name_after(stmt),
+            // A kernel that only copies goes by the statement that needs the copies.
+            (None, Some(stmt)) if stmt.label.kind != LabelKind::None => stmt.label.derived("store").to_string(),
+            (None, _) => "store".into(),
+        };
+        KernelSpec { name: self.registry.unique_name(name), ..spec }
     }
 
     /// Ends the run before the launch of the present statement, as a part of that launch if it can be one.
@@ -217,28 +224,23 @@ fn can_be_repeated(op: &Op) -> bool {
 }
 
 /// A run goes by its first loop, as that loop does where it has a kernel to itself, or else by its first statement.
-/// A kernel that only copies goes by the statement that `needs` the copies.
-fn name_of_run(stmts: &[Rc<Stmt>], needs: Option<&Label>) -> String {
+fn namesake(stmts: &[Rc<Stmt>]) -> Option<&Stmt> {
     let mut first_loop = None;
     for stmt in stmts {
         stmt.walk(&mut |inner| {
             if matches!(inner.op, Op::Loop { .. }) {
-                first_loop.get_or_insert(&inner.label);
+                first_loop.get_or_insert(inner);
             }
         });
     }
-    if let Some(label) = first_loop {
-        return label.to_string();
-    }
-    match stmts.iter().find(|stmt| stmt.label.kind != LabelKind::None) {
-        Some(first) if first.label.kind == LabelKind::Statement || matches!(first.op, Op::Call { .. }) => {
-            first.label.to_string()
-        }
+    first_loop.or_else(|| stmts.iter().map(Rc::as_ref).find(|stmt| stmt.label.kind != LabelKind::None))
+}
+
+fn name_after(stmt: &Stmt) -> String {
+    if stmt.label.kind == LabelKind::Statement || matches!(stmt.op, Op::Loop { .. } | Op::Call { .. }) {
+        stmt.label.to_string()
+    } else {
         // The name of an operation is kept for the operation itself.
-        Some(first) => first.label.derived("scalars").to_string(),
-        None => match needs {
-            Some(label) if label.kind != LabelKind::None => label.derived("store").to_string(),
-            _ => "store".into(),
-        },
+        stmt.label.derived("scalars").to_string()
     }
 }

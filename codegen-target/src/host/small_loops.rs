@@ -5,6 +5,9 @@
 //! ```text
 //! if the elements of one iteration are few { launch loop1 } else { loop { launch map1; launch reduce1; … } }
 //! ```
+//!
+//! The one kernel takes all that the loop's launches take, and so may be past a limit of the device that none of them
+//! is. That is found only when its code is made, and the call then [takes the other form](Branch::is_shortcut).
 
 use super::Host;
 use super::control::SourceLoop;

@@ -265,6 +265,14 @@ mod loops {
     }
 
     #[test]
+    fn a_load_that_the_host_carries_is_made_once_before_the_loop() {
+        let body = "let step = p[0]; var a = x; var at = 0;
+            for t in 0..k { a = map i in 0..n { a[n - 1 - i] + f32(at) }; at = (at + step) & 7; }
+            a";
+        assert!(on_gpu(body).starts_with("step1 loop(map1"), "{}", on_gpu(body));
+    }
+
+    #[test]
     fn a_loop_waits_once_for_its_exit() {
         let body = "var a = x; while reduce(max) i in 0..n { a[i] } > 1.0 { a = map i in 0..n { a[i] / 2.0 }; } a";
         assert_eq!(on_gpu(body), "loop(reduce1 wait if(break) map1)");

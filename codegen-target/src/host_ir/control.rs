@@ -18,6 +18,14 @@ pub struct Branch {
     pub otherwise: Vec<Step>,
 }
 
+impl Branch {
+    /// Whether `then` is only a faster way to do what `otherwise` does, by one launch that changes none of its inputs.
+    /// If no variant of that launch fits the device, a call takes `otherwise`.
+    pub fn is_shortcut(&self) -> bool {
+        self.cause == BranchCause::SmallLoop
+    }
+}
+
 /// Why a host program has a [`Branch`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BranchCause {

@@ -89,6 +89,23 @@ impl Plan {
         })
     }
 
+    /// The launches that some call may be unable to do without: all but those of [shortcuts](Branch::is_shortcut).
+    pub fn essential_launches(&self) -> Vec<&Launch> {
+        let mut launches: Vec<Option<&Launch>> = self.launches.iter().map(Some).collect();
+        Step::walk(&self.steps, &mut |step| {
+            if let Step::If(branch) = step
+                && branch.is_shortcut()
+            {
+                for inner in &branch.then {
+                    if let Step::Launch(launch) = inner {
+                        launches[launch.0 as usize] = None;
+                    }
+                }
+            }
+        });
+        launches.into_iter().flatten().collect()
+    }
+
     /// The launch with this name.
     pub fn launch(&self, name: &str) -> Option<&Launch> {
         self.launches.iter().find(|launch| launch.name == name)

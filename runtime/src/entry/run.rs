@@ -127,9 +127,7 @@ impl<'a> Run<'a> {
     pub fn steps(&mut self, steps: &'a [Step]) -> Result<ControlFlow<()>> {
         for step in steps {
             let flow = match step {
-                Step::If(Branch { condition, then, otherwise, .. }) => {
-                    self.steps(if self.holds(condition) { then } else { otherwise })?
-                }
+                Step::If(branch) => self.branch(branch)?,
                 Step::Launch(launch) => self.launch(*launch)?,
                 Step::Break => ControlFlow::Break(()),
                 Step::Loop(repeated) => ControlFlow::Continue(self.repeat(repeated)?),
@@ -140,6 +138,16 @@ impl<'a> Run<'a> {
             }
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    fn branch(&mut self, branch: &'a Branch) -> Result<ControlFlow<()>> {
+        if self.holds(&branch.condition) {
+            match self.steps(&branch.then) {
+                Err(Error::NoVariant { .. }) if branch.is_shortcut() => {}
+                outcome => return outcome,
+            }
+        }
+        self.steps(&branch.otherwise)
     }
 
     fn repeat(&mut self, Loop { counter, body, .. }: &'a Loop) -> Result<()> {

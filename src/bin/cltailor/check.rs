@@ -28,7 +28,7 @@ fn refusal(program: &Program, entry: &str, target: &Target, options: &Options) -
         Ok(plan) => plan,
         Err(error) => return Some(error.to_string()),
     };
-    for launch in &plan.launches {
+    for launch in plan.essential_launches() {
         if let Some(Err(excess)) = launch.variants().last().map(|last_resort| last_resort.code()) {
             return Some(format!("{}: {excess}", launch.origin));
         }
