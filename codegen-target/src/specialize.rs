@@ -22,10 +22,8 @@ pub fn specialize(
     let entry = program.entry(entry)?;
     let fixed = fixed_inputs(entry, options)?;
     let pinned: Vec<&str> = options.schedules.keys().map(String::as_str).collect();
-    let renamed = |old: &str| match Format1Names::new(program.module(), entry, target, &fixed, true) {
-        Ok(names) => names.new_names(old).to_vec(),
-        Err(_) => Vec::new(),
-    };
+    let renamed =
+        |old: &str| Format1Names::new(program, &entry.signature.name, target, &fixed, true).new_names(old).to_vec();
     let lower = |optimized: Optimized| {
         Needs::of(&optimized.entry.function, &optimized.helpers).check(target).map_err(SpecializeError::Unsupported)?;
         let machine = Machine::new(target, options.fast_math);
@@ -86,7 +84,7 @@ impl Program {
     ) -> Result<Format1Names, SpecializeError> {
         let entry = self.entry(entry)?;
         let fixed = fixed_inputs(entry, options)?;
-        Ok(Format1Names::new(self.module(), entry, target, &fixed, !options.schedules.is_empty())?)
+        Ok(Format1Names::new(self, &entry.signature.name, target, &fixed, !options.schedules.is_empty()))
     }
 
     fn requirements_given(&self, entry: &Entry, fixed: &[(usize, Scalar)]) -> Requirements {

@@ -120,3 +120,25 @@ fn a_bundle_of_format_1_opens_whole() {
         assert_eq!(sandbox.output(&format!("run p.bundle x=[1,2] y=[3,4] {placement}")), "z: f32[2] = [5.0, 8.0]\n");
     }
 }
+
+/// Release 0.1.0 made this of `normalize.kir`, with its tuning and pins for `step1` and `map3`. Its plan was taken out.
+#[test]
+fn the_schedules_in_a_bundle_of_format_1_reach_their_operations() {
+    let bundle = Bundle::from_bytes(include_bytes!("../stored/format-1-normalize.bundle")).unwrap();
+    let h100 = bundle.targets("normalize").next().unwrap();
+    let options = bundle.options("normalize", Some(h100));
+    let plan = specialize(bundle.program(), None, h100, &options).unwrap();
+    let mut found = Vec::new();
+    for launch in &plan.launches {
+        for variant in ["pinned", "tuned"].into_iter().filter_map(|name| launch.variant(name)) {
+            found.push(format!("{} {} {}", launch.origin, variant.name, variant.table.group));
+        }
+    }
+    let expected = ["4:17 tuned 512", "5:18 pinned 96", "5:18 tuned 64", "6:5 tuned 128"];
+    assert_eq!(found, expected.map(|line| format!("normalize.kir:{line}")));
+    // The kernel that `step1` named is gone. Its pin is kept, and is no error.
+    assert!(options.tuned[0].schedules.keys().eq(["step1 (format 1)"]));
+
+    // The names are translated once.
+    assert_eq!(Bundle::from_bytes(&bundle.to_bytes()).unwrap().options("normalize", Some(h100)), options);
+}

@@ -6,6 +6,8 @@
 //! Format 1 differs only in the names of launches, which are translated as it is opened. Some bundles of that format
 //! also hold a `plan` beside each set of options, which is never read.
 
+use std::collections::BTreeMap;
+
 use cltailor_clinfo::{SnapshotError, Target};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
@@ -112,26 +114,30 @@ impl Build {
         if self.options.schedules.is_empty() && self.options.tuned.is_empty() {
             return;
         }
-        // An entry that cannot be optimized cannot be loaded either, and says why then.
+        // An entry whose options do not fit it cannot be loaded either, and says why then.
         let Ok(names) = program.format_1_names(Some(&self.entry), &self.target, &self.options) else { return };
         for tuned in &mut self.options.tuned {
             tuned.schedules = names.translate(&tuned.schedules);
         }
         self.options.schedules = names.translate(&self.options.schedules);
+        self.demote_refused_pins(program);
+    }
 
-        // The release took some pins that are errors now, such as one for a kernel of scalar code, or a table with a
-        // field that did nothing. Those become tuning for all sizes, of which as much is used as can be.
-        let is_accepted = |options: &Options| specialize(program, Some(&self.entry), &self.target, options).is_ok();
-        if self.options.schedules.is_empty() || is_accepted(&self.options) {
+    /// The release took some pins that are errors now, such as one for a kernel of scalar code, or a table with a field
+    /// that did nothing. Those become tuning for all sizes, of which as much is used as can be.
+    fn demote_refused_pins(&mut self, program: &Program) {
+        let plan_with = |schedules| {
+            let options = Options { schedules, tuned: Vec::new(), ..self.options.clone() };
+            specialize(program, Some(&self.entry), &self.target, &options)
+        };
+        if self.options.schedules.is_empty() || plan_with(self.options.schedules.clone()).is_ok() {
             return;
         }
-        let mut refused = Tuned { sizes: SizeClass::default(), schedules: [].into() };
-        for (name, table) in std::mem::take(&mut self.options.schedules) {
-            self.options.schedules.insert(name.clone(), table);
-            if !is_accepted(&self.options) {
-                refused.schedules.extend(self.options.schedules.remove_entry(&name));
-            }
-        }
-        self.options.tuned.insert(0, refused);
+        let Ok(unpinned) = plan_with(BTreeMap::new()) else { return };
+        let (kept, refused) = self.options.schedules.clone().into_iter().partition(|(name, table)| {
+            unpinned.launch(name).is_some() && plan_with([(name.clone(), table.clone())].into()).is_ok()
+        });
+        self.options.schedules = kept;
+        self.options.tuned.insert(0, Tuned { sizes: SizeClass::default(), schedules: refused });
     }
 }

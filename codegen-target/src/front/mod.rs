@@ -93,6 +93,11 @@ impl Program {
         &self.0.module
     }
 
+    /// The module with code for each scalar of a value's arrays, however long, unless that makes it too large.
+    pub(crate) fn unrolled_module(&self) -> Option<ir::Module> {
+        limits::with_stack(|| check::check_unrolling("", &self.0.syntax, limits::MEMBERS).ok())
+    }
+
     pub(crate) fn entry(&self, name: Option<&str>) -> Result<&ir::Entry, EntryError> {
         let candidates = || self.signatures().map(|signature| signature.name.clone()).collect();
         match (&self.module().entries[..], name) {

@@ -55,17 +55,6 @@ impl Label {
     pub fn derived(&self, suffix: impl fmt::Display) -> Self {
         Self { local: format!("{}-{suffix}", self.local).into(), ..self.clone() }
     }
-
-    /// The label that the checker gave, which this one may be derived from.
-    pub fn underived(&self) -> Self {
-        let local = self.local.split_once('-').map_or(&*self.local, |(source, _)| source);
-        Self { local: local.into(), ..self.clone() }
-    }
-
-    /// Whether it is the label of an operation or call that is written inside a parallel body.
-    pub fn is_in_parallel_body(&self) -> bool {
-        self.local.contains('.') || self.call.as_ref().is_some_and(|call| call.is_in_parallel_body())
-    }
 }
 
 impl fmt::Display for Label {

@@ -1,26 +1,30 @@
 //! The names that launches have in tuning files and bundles of format 1.
 //!
 //! Release 0.1.0 numbered the launches of an entry in the order of its host program, whatever their keyword, and counted
-//! the kernels of scalar code too: `reduce1`, `step2`, `map3`. Finding the source operation behind such a name takes two
-//! things. One is which operations that release's optimizer left, and the other is how many kernels of scalar code its
-//! host lowering put between them.
+//! the kernels of scalar code too: `reduce1`, `step2`, `map3`. To find the source operation behind such a name, the entry
+//! goes through the three stages that decided that number, as they were then:
 //!
-//! `numbering` is a model of the second, so today's host lowering is free to change. For the first, the optimizer itself
-//! is run, by [`RELEASED_STRATEGY`]. A rewrite that changes which operations are launched must therefore be left out of
-//! that strategy. `tests` holds what the release printed for programs that cover each rewrite, and fails if one is not.
+//! | Stage | How it is had |
+//! |---|---|
+//! | The checker | Today's, with long arrays spelt scalar by scalar. |
+//! | The optimizer | Today's, without the passes that came later. |
+//! | Host lowering | `numbering`, a model that only counts. So `host` is free to change. |
+//!
+//! The operations that come out have [labels](crate::ir::Label), which are their names now.
+//!
+//! A change to the checker or to an older pass may shift what is launched, and with it the old names. `tests` holds what
+//! the release printed for programs that cover each rewrite, and then fails. Such a change must be left out of this path.
 
 mod numbering;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
 use cltailor_clinfo::Target;
 
-use crate::ir::{Entry, Module, with_deep_stack};
-use crate::opt::Strategy;
-use crate::{Scalar, Table, TooLarge, host, opt};
-
-/// The optimizer's strategy that fuses and hoists as release 0.1.0 did.
-const RELEASED_STRATEGY: Strategy = Strategy::Usual;
+use crate::ir::with_deep_stack;
+use crate::{Program, Scalar, Table, host, opt};
 
 /// What the launches of an entry were called in files of format 1, and what they are called now.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,18 +35,23 @@ pub struct Format1Names {
 
 impl Format1Names {
     /// The old names depend on the target, on the fixed inputs, and on whether any schedule is pinned.
+    ///
+    /// An entry that was too large for the release had no launches.
     pub(crate) fn new(
-        module: &Module,
-        entry: &Entry,
+        program: &Program,
+        entry: &str,
         target: &Target,
         fixed: &[(usize, Scalar)],
         has_pins: bool,
-    ) -> Result<Self, TooLarge> {
-        with_deep_stack(|| {
-            let mut entry = opt::optimize_by(RELEASED_STRATEGY, module, entry, fixed)?.entry;
+    ) -> Self {
+        let number = || {
+            let module = program.unrolled_module()?;
+            let entry = module.entries.iter().find(|other| other.signature.name == entry)?;
+            let mut entry = opt::optimize_as_released(&module, entry, fixed).ok()?.entry;
             host::name_operations(&mut entry.function.body);
-            Ok(Self { new_names: numbering::number_launches(&entry, target, has_pins) })
-        })
+            Some(numbering::number_launches(&entry, target, has_pins))
+        };
+        Self { new_names: with_deep_stack(number).unwrap_or_default() }
     }
 
     /// The present names of the operations that had an old one. A kernel of scalar code has none.

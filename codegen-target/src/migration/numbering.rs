@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use cltailor_clinfo::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Block, Entry, Function, Input, Label, LabelKind, Op, Parallel, Range, Sink, Stmt, Value};
+use crate::ir::{Block, Entry, Function, Input, Label, Op, Parallel, Range, Sink, Stmt, Value};
 use crate::{Dimension, Element, Prim, ScalarType};
 
 const MAX_DEFERRED_COST: usize = 24;
@@ -27,7 +27,6 @@ pub(super) fn number_launches(entry: &Entry, target: &Target, has_pins: bool) ->
         undo_log: Vec::new(),
         symbols: 0,
         launches: 0,
-        counted_sources: FxHashSet::default(),
         names: BTreeMap::new(),
     };
     model.bind_inputs(entry);
@@ -67,8 +66,6 @@ struct Model<'a> {
     undo_log: Vec<(Value, Place<'a>)>,
     symbols: u32,
     launches: u32,
-    /// The source operations that have a number.
-    counted_sources: FxHashSet<Label>,
     names: BTreeMap<String, Vec<String>>,
 }
 
@@ -349,16 +346,6 @@ impl<'a> Model<'a> {
         if let Sink::Hist { bins, .. } = parallel.sink {
             self.bring_to_host(bins);
         }
-        // The checker now spells some operations on long arrays as several, where the release launched one.
-        let source = stmt.label.underived();
-        let may_be_respelt = source.kind != LabelKind::Statement && !source.is_in_parallel_body();
-        if !may_be_respelt || self.counted_sources.insert(source) {
-            self.count_parallel(stmt, parallel);
-        }
-        self.define_kernel_results(stmt);
-    }
-
-    fn count_parallel(&mut self, stmt: &Stmt, parallel: &Parallel) {
         if let Sink::Scatter { bases } = &parallel.sink {
             if parallel.body.free_values().iter().any(|value| bases.contains(value)) {
                 self.count_operation("map", &stmt.label.derived("updates"));
@@ -368,6 +355,7 @@ impl<'a> Model<'a> {
             }
         }
         self.count_operation(parallel.sink.name(), &stmt.label);
+        self.define_kernel_results(stmt);
     }
 
     fn runs_on_host(&self, stmt: &Stmt) -> bool {

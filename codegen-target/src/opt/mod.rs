@@ -39,7 +39,7 @@ use std::fmt;
 
 use rustc_hash::FxHashSet;
 
-use self::pipeline::{Callees, Context};
+use self::pipeline::{Callees, Context, Passes};
 pub(crate) use self::requirements::Needs;
 use self::simplify::Inputs;
 use crate::ir::{Entry, Function, Module, Note, Origin, Scalar, with_deep_stack};
@@ -107,6 +107,25 @@ pub(crate) fn optimize_by(
     entry: &Entry,
     fixed: &[(usize, Scalar)],
 ) -> Result<Optimized, TooLarge> {
+    run(Passes::All, strategy, module, entry, fixed)
+}
+
+/// The same with only the passes of release 0.1.0, whose result the names in files of format 1 follow from.
+pub(crate) fn optimize_as_released(
+    module: &Module,
+    entry: &Entry,
+    fixed: &[(usize, Scalar)],
+) -> Result<Optimized, TooLarge> {
+    run(Passes::Released, Strategy::Usual, module, entry, fixed)
+}
+
+fn run(
+    passes: Passes,
+    strategy: Strategy,
+    module: &Module,
+    entry: &Entry,
+    fixed: &[(usize, Scalar)],
+) -> Result<Optimized, TooLarge> {
     with_deep_stack(|| {
         let (mut function, mut helpers) = inline::inline(module, entry, strategy == Strategy::Usual)?;
         let too_large = |origin| TooLarge { entry: entry.signature.name.clone(), origin, refusal: Refusal::Size };
@@ -115,16 +134,16 @@ pub(crate) fn optimize_by(
         for position in 0..helpers.len() {
             let (earlier, later) = helpers.split_at_mut(position);
             let callees = Callees { functions: earlier, checks: &checks };
-            Context::new(&mut later[0], strategy, None, callees, &mut notes).optimize().map_err(too_large)?;
+            Context::new(&mut later[0], passes, strategy, None, callees, &mut notes).optimize().map_err(too_large)?;
             checks.push(helpers[position].body.any(&|op| dead::is_check(op, &checks)));
         }
 
         let inputs = Inputs { signature: &entry.signature, inputs: &entry.inputs, fixed };
         let callees = Callees { functions: &helpers, checks: &checks };
-        match Context::new(&mut function, strategy, Some(inputs), callees, &mut notes).optimize() {
+        match Context::new(&mut function, passes, strategy, Some(inputs), callees, &mut notes).optimize() {
             Ok(()) => {}
             // The host can follow a size through a helper only if that is inlined.
-            Err(_) if !helpers.is_empty() => return optimize_by(Strategy::Inlined, module, entry, fixed),
+            Err(_) if !helpers.is_empty() => return run(passes, Strategy::Inlined, module, entry, fixed),
             Err(origin) => return Err(too_large(origin)),
         }
         dead::remove_dead_helpers(&mut function, &mut helpers);

@@ -41,6 +41,18 @@ const ENTRY_PASSES: &[Pass] =
 const HELPER_PASSES: &[Pass] = &[RESTRUCTURE, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
 /// Each round of [`RESTRUCTURE`] runs these up to the first that changes something.
 const RESTRUCTURING_PASSES: &[Pass] = &[MERGE_NESTS, FUSE_PRODUCERS, HOIST_REDUCES, FUSE_SIBLINGS, SPLIT_ARRAYS];
+/// The passes of release 0.1.0. The `migration` of stored files runs just these, so the list never grows.
+const RELEASED_PASSES: &[Pass] = &[
+    MARK_MULTIPLY_ADDS,
+    REDUCE_LOOPS,
+    RESTRUCTURE,
+    COLLAPSE_RANGES,
+    MERGE_NESTS,
+    FUSE_PRODUCERS,
+    HOIST_REDUCES,
+    FUSE_SIBLINGS,
+    SPLIT_ARRAYS,
+];
 
 const MARK_MULTIPLY_ADDS: Pass = Pass {
     name: "mark multiply-adds",
@@ -72,6 +84,13 @@ const FUSE_SIBLINGS: Pass = Pass {
 };
 const SPLIT_ARRAYS: Pass = Pass { name: "split small arrays", run: |context| context.split_arrays() };
 
+/// Which of the passes run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Passes {
+    All,
+    Released,
+}
+
 /// The helpers that a function may call, which are already optimized.
 #[derive(Clone, Copy)]
 pub(super) struct Callees<'a> {
@@ -83,6 +102,7 @@ pub(super) struct Callees<'a> {
 /// One function on its way through the passes.
 pub(super) struct Context<'a> {
     function: &'a mut Function,
+    passes: Passes,
     strategy: Strategy,
     /// None for a helper.
     inputs: Option<Inputs<'a>>,
@@ -98,13 +118,24 @@ pub(super) struct Context<'a> {
 impl<'a> Context<'a> {
     pub fn new(
         function: &'a mut Function,
+        passes: Passes,
         strategy: Strategy,
         inputs: Option<Inputs<'a>>,
         callees: Callees<'a>,
         notes: &'a mut Vec<Note>,
     ) -> Self {
         let shapes = FxHashMap::default();
-        Self { function, strategy, inputs, callees, notes, shapes, unfused: Vec::new(), has_split_arrays: false }
+        Self {
+            function,
+            passes,
+            strategy,
+            inputs,
+            callees,
+            notes,
+            shapes,
+            unfused: Vec::new(),
+            has_split_arrays: false,
+        }
     }
 
     /// Runs every pass. The error is the place of a nested array whose size the host cannot find.
@@ -127,6 +158,9 @@ impl<'a> Context<'a> {
 
     /// Tells whether the pass changed the function.
     fn run(&mut self, pass: &Pass) -> bool {
+        if self.passes == Passes::Released && !RELEASED_PASSES.iter().any(|released| released.name == pass.name) {
+            return false;
+        }
         let Outcome::Simplify(requests) = (pass.run)(self) else { return false };
         self.verify_after(pass.name);
         self.simplify(&requests);

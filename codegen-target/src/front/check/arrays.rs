@@ -174,7 +174,7 @@ impl Checker<'_, '_> {
                 rows.push(element.leaves[k]);
             }
             let is_table = rows.iter().all(|row| self.literals.contains_key(row));
-            if !is_table && scalar_count(&sizes) > MOST_UNROLLED_SCALARS {
+            if !is_table && self.is_long(scalar_count(&sizes), MOST_UNROLLED_SCALARS) {
                 leaves.push(self.stack(&rows));
                 continue;
             }

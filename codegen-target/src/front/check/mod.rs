@@ -29,7 +29,12 @@ use super::syntax::{File, Item, ItemKind, Name, Span};
 use crate::ir::{self, Origin, Value};
 
 pub fn check(file_name: &str, file: &File) -> Result<ir::Module> {
-    let mut items = Items { file_name, ..Items::default() };
+    check_unrolling(file_name, file, 0)
+}
+
+/// The same, but no array of up to `always_unrolled` scalars counts as long.
+pub fn check_unrolling(file_name: &str, file: &File, always_unrolled: usize) -> Result<ir::Module> {
+    let mut items = Items { file_name, always_unrolled, ..Items::default() };
     let (entries, others): (Vec<_>, Vec<_>) =
         file.items.iter().partition(|item| matches!(item.kind, ItemKind::Entry { .. }));
     distinct(entries.iter().map(|item| &item.name))?;
@@ -68,6 +73,8 @@ fn distinct<'a>(names: impl Iterator<Item = &'a Name>) -> Result<()> {
 #[derive(Default)]
 struct Items<'p> {
     file_name: &'p str,
+    /// Arrays of up to this many scalars get code for each, even where that takes long to build.
+    always_unrolled: usize,
     /// Helpers and structs, which are both called by name.
     by_name: FxHashMap<&'p str, &'p Item>,
     structs: FxHashMap<&'p str, Rc<types::Struct>>,
@@ -141,6 +148,11 @@ impl<'a, 'p> Checker<'a, 'p> {
             labels: labels::Labels::default(),
             items,
         }
+    }
+
+    /// Whether so many scalars are handled as an array, where up to `most` are best handled one by one.
+    fn is_long(&self, scalars: usize, most: usize) -> bool {
+        scalars > most.max(self.items.always_unrolled)
     }
 
     fn finish(mut self, params: Vec<Value>, results: Vec<Value>) -> Result<(ir::Function, &'a mut Items<'p>)> {

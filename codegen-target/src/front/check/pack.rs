@@ -91,7 +91,7 @@ impl Checker<'_, '_> {
         self.labels.enter_packing();
         let arrays = of.layout.iter().filter(|leaf| !leaf.axes.is_empty());
         let scalars_in_arrays: usize = arrays.map(|leaf| scalar_count(&sizes_of(leaf))).sum();
-        if scalars_in_arrays > MOST_SCALARS_PACKED_APART {
+        if self.is_long(scalars_in_arrays, MOST_SCALARS_PACKED_APART) {
             self.pack_by_words(of, leaves, extents)
         } else {
             self.pack_by_structs(of, leaves, extents)

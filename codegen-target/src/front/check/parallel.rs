@@ -6,7 +6,7 @@ use super::expr::Operand;
 use super::infer::Pending;
 use super::sizes::{Extent, Linear};
 use super::types::{Val, limit_rank};
-use super::wide::{Wide, is_wide};
+use super::wide::Wide;
 use crate::front::diagnostic::{Result, fail};
 use crate::front::syntax::{self, Item, ItemKind, Operation, Operator, Span};
 use crate::ir::{Block, Combiner, Op, Parallel, Prim, Range, ScalarType, Sink, Value};
@@ -219,7 +219,7 @@ impl Checker<'_, '_> {
         }
         let is_map = matches!(syntax.operation, Operation::Map);
         let layout = if is_map { Layout::new() } else { self.layout(&value, span)? };
-        let is_wide = self.bodies == 1 && is_wide(&syntax.operation, axes.len(), &layout);
+        let is_wide = self.bodies == 1 && self.is_wide(&syntax.operation, axes.len(), &layout);
         if is_map || is_wide {
             results.extend(&value.leaves);
         } else {

@@ -158,7 +158,7 @@ impl Checker<'_, '_> {
             return Ok(new);
         }
         let sizes = self.constant_sizes(old, indices.len(), span)?;
-        if scalar_count(&sizes) > MOST_UNROLLED_SCALARS {
+        if self.is_long(scalar_count(&sizes), MOST_UNROLLED_SCALARS) {
             let field = access(old, indices.clone(), name);
             let array = match self.bodies {
                 0 => self.update_from_host(&field, new),

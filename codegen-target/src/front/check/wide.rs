@@ -31,15 +31,6 @@ const MOST_REDUCED_SCALARS: usize = 120;
 /// No memory holds so many bins, and their number times any width still fits an `i64`.
 const TOO_MANY_BINS: i64 = 1 << 50;
 
-/// Whether an operation outside any body, with these ranges and this value, is spelt as above.
-pub fn is_wide(operation: &Operation, ranges: usize, layout: &Layout) -> bool {
-    let arrays = layout.iter().filter(|sizes| !sizes.is_empty());
-    let scalars: usize = arrays.clone().map(|sizes| sizes.iter().product::<usize>()).sum();
-    let most = if let Operation::Reduce(_) = operation { MOST_REDUCED_SCALARS } else { MOST_SCALARS };
-    let has_helper = matches!(operation.operator(), Some(Operator::Helper { .. }));
-    scalars > most && !has_helper && arrays.clone().all(|sizes| ranges + sizes.len() <= limits::RANK)
-}
-
 /// An operation whose body gives its value's arrays whole.
 pub struct Wide<'a> {
     pub operation: &'a Operation,
@@ -51,6 +42,15 @@ pub struct Wide<'a> {
 }
 
 impl Checker<'_, '_> {
+    /// Whether an operation outside any body, with these ranges and this value, is spelt as above.
+    pub fn is_wide(&self, operation: &Operation, ranges: usize, layout: &Layout) -> bool {
+        let arrays = layout.iter().filter(|sizes| !sizes.is_empty());
+        let scalars: usize = arrays.clone().map(|sizes| sizes.iter().product::<usize>()).sum();
+        let most = if let Operation::Reduce(_) = operation { MOST_REDUCED_SCALARS } else { MOST_SCALARS };
+        let has_helper = matches!(operation.operator(), Some(Operator::Helper { .. }));
+        self.is_long(scalars, most) && !has_helper && arrays.clone().all(|sizes| ranges + sizes.len() <= limits::RANK)
+    }
+
     /// Emits a wide operation, and gives one result for each leaf of its value.
     pub fn wide(&mut self, Wide { operation, operands, mut elements, span }: Wide<'_>) -> Result<Vec<Value>> {
         let sources = match operation {

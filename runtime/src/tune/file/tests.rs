@@ -90,3 +90,40 @@ fn size_classes_lie_between_powers_of_two() {
     }";
     assert_eq!(Program::parse(text).unwrap().size_names(None).unwrap(), ["n", "steps", "w"]);
 }
+
+#[test]
+fn records_of_format_1_reach_their_operations_before_and_after_the_file_is_saved() {
+    const NORMALIZE: &str = include_str!("../../../../tests/stored/normalize.kir");
+    let folder = tempfile::tempdir().unwrap();
+    let file = TuningFile::at(folder.path().join("tuning.toml"));
+    fs::write(file.path(), include_str!("../../../../tests/stored/tuning-format-1-normalize.toml")).unwrap();
+    let with_driver = |driver: &str| {
+        let mut target = gpu();
+        target.device.driver_version = Some(driver.into());
+        target
+    };
+    let (newer, older) = (with_driver("580.178.04"), with_driver("an older driver"));
+    let groups = |target: &Target| {
+        let tuned = found(&file, NORMALIZE, target, Options::default());
+        Vec::from_iter(tuned.last().unwrap().schedules.iter().map(|(name, table)| format!("{name}: {}", table.group)))
+    };
+    // The release called these `map3`, `map4` and `reduce2`.
+    let check = || {
+        assert_eq!(groups(&newer), ["map2: 64", "map3: 128", "reduce1: 512"]);
+        assert_eq!(groups(&older), ["map2: 32"]);
+    };
+    let records_in_format_1 = || fs::read_to_string(file.path()).unwrap().matches("[[tuned]]\nformat = 1").count();
+    check();
+
+    // Without their program the records cannot be translated, so they say which format they are in.
+    file.save(&tuning(&newer, 1, 32)).unwrap();
+    assert_eq!(records_in_format_1(), 2);
+    check();
+
+    let key = Key::new(&NORMALIZE.parse().unwrap(), "normalize", &Options::default(), &newer, &newer);
+    let mut other_sizes = Tuning { key, ..tuning(&newer, 1, 32) };
+    other_sizes.tuned.sizes = SizeClass::around([("m".into(), 1), ("n".into(), 1)]);
+    file.save(&other_sizes).unwrap();
+    assert_eq!(records_in_format_1(), 1);
+    check();
+}
