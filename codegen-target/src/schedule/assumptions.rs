@@ -5,11 +5,11 @@
 //! lowering has no use for costs only the calls that fail its guard, which take a later variant.
 
 use super::{Guard, GuardKind, Problem, Schedule, SimtFactors, SimtTiles};
+use crate::ScalarType;
 use crate::analysis::{INDEX32_LIMIT, IndexWidth, MemoryAccess, Stride};
 use crate::host_ir::{ArrayId, Expr};
 use crate::ir::{Sink, Value};
 use crate::spec::{DeviceArray, Location};
-use crate::{Prim, ScalarType};
 
 /// The widest access that a GPU's work-item makes with one instruction.
 pub(crate) const WIDE_ACCESS_BYTES: u32 = 16;
@@ -71,19 +71,6 @@ impl Assumptions {
         &self.multiples
     }
 
-    /// Whether a host value is known to be a multiple of `factor`, a power of two.
-    pub fn is_multiple(&self, value: &Expr, factor: u32) -> bool {
-        if factor == 1 || self.multiples.iter().any(|known| known.value == *value && known.of >= factor) {
-            return true;
-        }
-        match value {
-            Expr::Const(_) => value.as_integer().is_some_and(|constant| constant % i64::from(factor) == 0),
-            Expr::Product(factors) => factors.iter().any(|part| self.is_multiple(part, factor)),
-            Expr::Sum(parts) | Expr::Prim(Prim::Span, parts) => parts.iter().all(|part| self.is_multiple(part, factor)),
-            _ => false,
-        }
-    }
-
     /// The power of two, in bytes, to which an array's first element may be taken to be aligned. It is 1 for a
     /// schedule that is not aligned, whose accesses to global memory are never merged.
     pub fn alignment(&self, array: &DeviceArray) -> u32 {
@@ -107,11 +94,6 @@ impl Assumptions {
             has_two_columns: has_elements && holds(&conditions.has_two_columns),
             rounds_by_adding: self.rounds_to_nearest && shape.len() > 1 && conditions.is_short.iter().all(holds),
         }
-    }
-
-    /// Whether anything is assumed of where views start.
-    pub fn depends_on_offsets(&self) -> bool {
-        !self.aligned_views.is_empty() || self.narrow_offsets.as_ref().is_some_and(|offsets| !offsets.is_empty())
     }
 
     /// What the host must check.

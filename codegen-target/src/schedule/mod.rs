@@ -27,8 +27,6 @@
 //! For another kind of device, the timed constants are the first to doubt. `cltailor tune --verbose` shows which way
 //! they should move.
 
-#![allow(dead_code, unused_imports)]
-
 mod assumptions;
 mod candidate;
 mod cpu;
@@ -46,9 +44,7 @@ mod tests;
 mod variants;
 mod watchdog;
 
-pub(crate) use assumptions::{
-    Assumptions, Generality, Multiple, STAGED_FETCH_ELEMENTS, SampledShape, WIDE_ACCESS_BYTES,
-};
+pub(crate) use assumptions::{Assumptions, Generality, Multiple, STAGED_FETCH_ELEMENTS, WIDE_ACCESS_BYTES};
 pub use family::Family;
 pub(crate) use family::*;
 pub(crate) use grid::*;

@@ -32,7 +32,7 @@ pub(super) fn instances_of(short_axes: &[ShortAxis]) -> u32 {
 }
 
 /// The largest power of two up to `most` of which so many instances of `size` operations fit the budget, or 1.
-fn instances_within(most: u32, budget: usize, size: usize) -> u32 {
+pub(super) fn instances_within(most: u32, budget: usize, size: usize) -> u32 {
     floor_power_of_two((budget / size.max(1)).min(most as usize) as u32)
 }
 

@@ -1,4 +1,7 @@
-//! A schedule, as data.
+//! A schedule in the flat form that users pin, the tuner stores and `explain` shows.
+//!
+//! A table has every field of every family, so that a short piece of TOML can name any schedule. Nothing decides by it:
+//! `family/parse.rs` first reads it as a [`Schedule`](super::Schedule).
 
 use std::fmt;
 
@@ -23,20 +26,6 @@ pub struct Factors {
 impl Factors {
     /// One element at a time.
     pub const ONE: Self = Self { vector: 1, lanes: 1, unroll: 1, serial: 0 };
-
-    pub(crate) fn new(vector: u32, lanes: u32, unroll: u32) -> Self {
-        Self { vector, lanes, unroll, serial: 0 }
-    }
-
-    /// The elements of one work-item's step.
-    pub(crate) fn tile(self) -> u32 {
-        self.vector * self.unroll
-    }
-
-    /// The elements of all lanes' step.
-    pub(crate) fn span(self) -> u32 {
-        self.tile() * self.lanes
-    }
 }
 
 impl Default for Factors {
@@ -134,7 +123,20 @@ pub struct Table {
 
 impl Default for Table {
     fn default() -> Self {
-        Self::plain(0, 1)
+        Self {
+            group: 1,
+            axes: Vec::new(),
+            inner: Factors::ONE,
+            deep: false,
+            axes_first: false,
+            split: false,
+            chained: false,
+            stage: 0,
+            aligned: false,
+            images: false,
+            window: 0,
+            binning: Binning::default(),
+        }
     }
 }
 
@@ -174,44 +176,6 @@ impl Table {
             return Some(format!("binning.{key}"));
         }
         first_key(without_defaults(&Self { axes: Vec::new(), ..self.clone() }))
-    }
-
-    /// One element for each work-item.
-    pub(crate) fn plain(axes: usize, group: u32) -> Self {
-        Self {
-            group,
-            axes: vec![Factors::ONE; axes],
-            inner: Factors::ONE,
-            deep: false,
-            axes_first: false,
-            split: false,
-            chained: false,
-            stage: 0,
-            aligned: false,
-            images: false,
-            window: 0,
-            binning: Binning::default(),
-        }
-    }
-
-    /// Whether the inner operations run other than as plain loops.
-    pub(crate) fn maps_inner(&self) -> bool {
-        self.inner.span() > 1 || self.split || self.stage > 0 || self.deep
-    }
-
-    /// The work-items that lie side by side along the axes.
-    pub(crate) fn axis_lanes(&self) -> u32 {
-        self.axes.iter().map(|axis| axis.lanes).product()
-    }
-
-    /// The work-items that share a tile. A group holds a whole number of such blocks.
-    pub(crate) fn block(&self) -> u32 {
-        self.axis_lanes() * self.inner.lanes
-    }
-
-    /// The elements of the axes that a work-item has in flight.
-    pub(crate) fn tile(&self) -> u32 {
-        self.axes.iter().map(|axis| axis.tile()).product()
     }
 }
 

@@ -1,10 +1,10 @@
 //! Schedules with vectors along an axis. The body's pattern of access decides the shape of the tile.
 
 use super::Cpu;
-use crate::analysis::Stride;
+use crate::analysis::{MemoryAccess, Stride};
 use crate::host_ir::Expr;
 use crate::schedule::candidate::Candidate;
-use crate::schedule::patterns::instances_of;
+use crate::schedule::patterns::{instances_of, instances_within};
 use crate::schedule::{Nesting, SimdAxis, SimdFactors, SimdInner, SimdTiles};
 use crate::{Prim, ScalarType};
 
@@ -74,8 +74,7 @@ impl Cpu<'_> {
         } else if !problem.structure.reused.is_empty() && axis + 1 == problem.rank() && size <= MOST_PRODUCT_SIZE {
             let packed = self.packed_tiles(axis);
             // Only packing makes such loads worth a vector.
-            let is_strided = |stride| !matches!(stride, Stride::Known(0 | 1));
-            if problem.loads().any(|access| is_strided(access.along(problem.index(axis)))) {
+            if problem.loads().any(|access| self.is_strided(access, axis)) {
                 return vec![packed];
             }
             let unpacked = self.tiled("register tiles", self.product_tiles(axis), "a register tile reuses loads");
@@ -104,13 +103,17 @@ impl Cpu<'_> {
         self.single_vectors("vectors along another axis", axis).named(format!("vectors along axis {axis}"))
     }
 
-    pub(super) fn single_vectors(&self, rule: &'static str, axis: usize) -> Candidate {
+    fn single_vectors(&self, rule: &'static str, axis: usize) -> Candidate {
         Candidate::new(rule, self.one_vector(axis), self.because(&format!("axis {axis} is the cheapest to step along")))
-            .when(self.problem.extent(axis).ge(self.width))
+            .when(self.fills_vector(axis))
+    }
+
+    pub(super) fn fills_vector(&self, axis: usize) -> Expr {
+        self.problem.extent(axis).ge(self.width)
     }
 
     /// One vector along an axis, with the short axes after it unrolled.
-    fn one_vector(&self, axis: usize) -> SimdTiles {
+    pub(super) fn one_vector(&self, axis: usize) -> SimdTiles {
         let mut tiles = self.plain();
         tiles.axes[axis].factors.vector = self.width;
         for short in self.problem.short_axes_after(axis) {
@@ -128,9 +131,27 @@ impl Cpu<'_> {
         candidate.also_for_huge_arrays()
     }
 
-    /// The same as `unroll_within`, for a body that the short axes after `axis` have unrolled already.
-    fn unroll_further(&self, axis: usize, most: u32, budget: usize) -> u32 {
-        self.problem.unroll_within(most, budget / instances_of(&self.problem.short_axes_after(axis)) as usize)
+    /// The share of a budget that each instance of the short axes after `axis` has.
+    fn budget_after_short_axes(&self, axis: usize, budget: usize) -> usize {
+        budget / instances_of(&self.problem.short_axes_after(axis)) as usize
+    }
+
+    /// The operations of one vector along an axis. An access whose lanes are not adjacent takes one for each lane, and
+    /// a body with many has enough to overlap. In a loop, further vectors still hide the wait for each iteration.
+    fn vector_size(&self, axis: usize) -> usize {
+        let problem = self.problem;
+        if problem.structure.has_loop {
+            return problem.facts.size;
+        }
+        let accesses = problem.structure.accesses.iter();
+        let strided: f64 = accesses.filter(|access| self.is_strided(access, axis)).map(|access| access.weight).sum();
+        let instances = instances_of(&problem.short_axes_after(axis));
+        // The short axes of pixels fill each other's gaps.
+        problem.facts.size + if instances > 1 { 0 } else { strided as usize * self.width as usize }
+    }
+
+    fn is_strided(&self, access: &MemoryAccess, axis: usize) -> bool {
+        !matches!(access.along(self.problem.index(axis)), Stride::Known(0 | 1))
     }
 
     /// The vectors that fill a cache line of the narrowest result.
@@ -207,7 +228,8 @@ impl Cpu<'_> {
     fn stencil_tiles(&self, axis: usize, rows: usize) -> Candidate {
         let mut tiles = self.one_vector(axis);
         tiles.axes[axis].factors.unroll = self.vectors_in_line().min(STENCIL_VECTORS);
-        tiles.axes[rows].factors.unroll = self.unroll_further(axis, STENCIL_ROWS, STENCIL_BUDGET);
+        tiles.axes[rows].factors.unroll =
+            self.problem.unroll_within(STENCIL_ROWS, self.budget_after_short_axes(axis, STENCIL_BUDGET));
         self.tiled("stencil tiles", tiles, "neighbouring rows share loads")
     }
 
@@ -215,7 +237,8 @@ impl Cpu<'_> {
     fn unrolled_vectors(&self, axis: usize) -> Vec<Candidate> {
         let problem = self.problem;
         let mut tiles = self.one_vector(axis);
-        tiles.axes[axis].factors.unroll = self.unroll_further(axis, self.vectors_in_flight(), UNROLLED_BUDGET);
+        let budget = self.budget_after_short_axes(axis, UNROLLED_BUDGET);
+        tiles.axes[axis].factors.unroll = instances_within(self.vectors_in_flight(), budget, self.vector_size(axis));
         if let Some(other) = problem.gathering_axis(axis) {
             tiles.axes[axis].most_tiles_in_box = Some((GATHERING_BOX_WIDTH / tiles.axes[axis].factors.tile()).max(1));
             tiles.axes[other].most_tiles_in_box = Some(GATHERING_BOX_HEIGHT);

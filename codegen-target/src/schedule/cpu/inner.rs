@@ -79,11 +79,16 @@ impl Cpu<'_> {
         {
             tiles.axes[axis].factors.unroll = problem.unroll_within(SHORT_RANGE_ROWS, SHORT_RANGE_BUDGET);
         }
-        let is_known = problem.inner_operations(nesting).all(|inner| inner.count.is_some());
-        let factors = SimdFactors { vector: self.width, unroll: 1 };
-        tiles.inner = SimdInner::Vectors { factors, nesting, most_steps: is_known.then_some(MOST_SHORT_STEPS) };
+        tiles.inner = self.one_inner_vector(nesting, true);
         let candidate = Candidate::new("short ranges", tiles, self.because(REASON)).when(length.ge(LEAST_SHORT_LENGTH));
         Some(Candidate { suits_huge_arrays: problem.facts.size <= MOST_HUGE_SHORT_SIZE, ..candidate })
+    }
+
+    /// One vector at a time. With `is_short`, ranges whose lengths are known take only calls that keep them short.
+    pub(super) fn one_inner_vector(&self, nesting: Nesting, is_short: bool) -> SimdInner {
+        let is_known = self.problem.inner_operations(nesting).all(|inner| inner.count.is_some());
+        let most_steps = (is_short && is_known).then_some(MOST_SHORT_STEPS);
+        SimdInner::Vectors { factors: SimdFactors { vector: self.width, unroll: 1 }, nesting, most_steps }
     }
 
     /// The length of the ranges, if they run often enough that short ones deserve code of their own.

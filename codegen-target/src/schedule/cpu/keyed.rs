@@ -1,6 +1,6 @@
 //! Schedules for a `hist` or `sort`.
 
-use super::Cpu;
+use super::{Cpu, Effort};
 use crate::ScalarType;
 use crate::schedule::candidate::Candidate;
 use crate::schedule::{Hist, HistAlgorithm, SimdFactors, Sort, SortAlgorithm, Traversal};
@@ -35,10 +35,8 @@ impl Cpu<'_> {
         }
         let vectors_pay = structure.cost > LEAST_VECTORIZED_COST && !structure.diverges;
         let vector = if vectors_pay { problem.machine.vector(ScalarType::F32).elements } else { 1 };
-        Traversal::Simd(SimdFactors {
-            vector,
-            unroll: problem.unroll_within(ELEMENTS_IN_FLIGHT / vector, UNROLL_BUDGET),
-        })
+        let unroll = problem.unroll_within(ELEMENTS_IN_FLIGHT / vector, UNROLL_BUDGET);
+        Traversal::Simd(self.worthwhile(SimdFactors { vector, unroll }))
     }
 
     pub(super) fn sorts(&self) -> Vec<Candidate> {
@@ -68,6 +66,7 @@ impl Cpu<'_> {
         if problem.sink_rounds() {
             replicated = replicated.when(bins.lt(MOST_FLUSHED_BINS + 1));
         }
-        vec![replicated.also_for_huge_arrays(), Candidate::new("private", hist(1), reason).also_for_huge_arrays()]
+        let private = Candidate::new("private", hist(1), reason).also_for_huge_arrays();
+        if self.effort == Effort::Tiles { vec![replicated.also_for_huge_arrays(), private] } else { vec![private] }
     }
 }

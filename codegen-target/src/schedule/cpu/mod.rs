@@ -2,7 +2,8 @@
 //!
 //! For a `map`, `reduce` or `scatter`, `cost` first estimates what an element costs with vectors along each axis, along
 //! the inner ranges, and with none. Then the cheapest way gets its fastest schedules, from `axis` or `inner`. The ways
-//! after it serve shapes that are too thin for it, so they get only their smallest code.
+//! after it serve shapes that are too thin for it, so they get only their smallest code. So does, in `brief`, a launch
+//! whose work is a small constant.
 //!
 //! A matrix product, for example, is cheapest along its last axis. Its loads are reused along both axes, so `axis` gives
 //! it a tile of 2 vectors by as many rows as the registers hold, with the right-hand matrix packed.
@@ -10,6 +11,7 @@
 //! In this folder, *timed* means on PoCL.
 
 mod axis;
+mod brief;
 mod cost;
 mod inner;
 mod keyed;
@@ -19,6 +21,7 @@ use super::candidate::Candidate;
 use super::{Nesting, Problem, SimdFactors, SimdInner, SimdTiles};
 use crate::ScalarType;
 use crate::ir::Sink;
+use brief::Effort;
 use cost::Ways;
 
 /// How many axes get vectors of their own, if the inner ranges do not come first. A guess.
@@ -31,12 +34,13 @@ const SCALAR_BUDGET: usize = 200;
 /// The default schedules, best first.
 pub(super) fn candidates(problem: &Problem<'_>) -> Vec<Candidate> {
     let vector = problem.machine.vector(problem.structure.narrowest.unwrap_or(ScalarType::F32));
-    let cpu = Cpu { problem, width: vector.elements, width_source: vector.source };
+    let cpu = Cpu { problem, width: vector.elements, width_source: vector.source, effort: Effort::of(problem) };
     match problem.spec.stage().sink {
         Sink::Scan(_) | Sink::Filter => cpu.scans(),
         Sink::Hist { .. } => cpu.hists(),
         Sink::Sort => cpu.sorts(),
-        _ => cpu.tiles(),
+        _ if cpu.effort == Effort::Tiles => cpu.tiles(),
+        _ => cpu.brief_tiles(),
     }
 }
 
@@ -46,6 +50,7 @@ struct Cpu<'a> {
     width: u32,
     /// The parameter of the target that the width comes from.
     width_source: String,
+    effort: Effort,
 }
 
 impl Cpu<'_> {
@@ -88,6 +93,15 @@ impl Cpu<'_> {
 
     fn plain(&self) -> SimdTiles {
         SimdTiles::plain(self.problem.rank())
+    }
+
+    /// The factors, as far as the launch's work is worth them.
+    fn worthwhile(&self, factors: SimdFactors) -> SimdFactors {
+        match self.effort {
+            Effort::Scalars => SimdFactors::ONE,
+            Effort::SingleVectors => SimdFactors { unroll: 1, ..factors },
+            Effort::Tiles => factors,
+        }
     }
 
     /// A reason, with the parameter that the vectors follow from.

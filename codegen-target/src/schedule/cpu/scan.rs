@@ -1,6 +1,7 @@
 //! Schedules for a `scan` or `filter`.
 
 use super::Cpu;
+use crate::ir::Sink;
 use crate::machine::floor_power_of_two;
 use crate::schedule::candidate::Candidate;
 use crate::schedule::{SimdFactors, SimdScan, SimdScanAlgorithm};
@@ -19,10 +20,14 @@ const MOST_BLOCK_WORK: u32 = ONE_THREAD_WORK / 2;
 impl Cpu<'_> {
     pub(super) fn scans(&self) -> Vec<Candidate> {
         let problem = self.problem;
-        let factors = SimdFactors { vector: self.width, unroll: problem.scan_unroll_within(UNROLL, UNROLL_BUDGET) };
+        // A `filter` packs each of its columns by itself, so several columns overlap as several vectors do.
+        let stage = problem.spec.stage();
+        let columns = if stage.sink == Sink::Filter { stage.values().len().max(1) as u32 } else { 1 };
+        let unroll = problem.scan_unroll_within(UNROLL / columns, UNROLL_BUDGET);
+        let factors = self.worthwhile(SimdFactors { vector: self.width, unroll });
         let candidate =
             |rule, algorithm, reason: &str| Candidate::new(rule, SimdScan { factors, algorithm }, self.because(reason));
-        let stores = problem.spec.stage().results.len() as f64;
+        let stores = stage.results.len() as f64;
         let cost = (problem.structure.cost + stores).clamp(1.0, ONE_THREAD_WORK.into()) as u32;
         let short = candidate("one thread", SimdScanAlgorithm::OneThread, "the range is short")
             .when(problem.elements().times(cost).lt(ONE_THREAD_WORK));

@@ -120,15 +120,6 @@ impl Schedule {
         matches!(self, Self::SimtTiles(tiles) if tiles.images)
     }
 
-    /// The inner operations that the schedule applies to, unless all of them run as plain loops.
-    pub fn scheduled_nesting(&self) -> Option<Nesting> {
-        match self {
-            Self::SimdTiles(tiles) => tiles.inner.nesting(),
-            Self::SimtTiles(tiles) if tiles.inner != SimtInner::Loops => Some(Nesting::Outermost),
-            _ => None,
-        }
-    }
-
     /// Whether inner ranges are cut into parts, which different groups take and a further kernel combines.
     pub fn splits_inner(&self) -> bool {
         match self {

@@ -11,10 +11,10 @@ mod tiles;
 
 pub(crate) use hist::{AMPLE_REPLICAS, LocalTables, PrivateTables, UPPER_TABLES, cached_hist_grid};
 pub(crate) use keyed::KeyedGrid;
-pub(crate) use scan::{LOOK_BACK_LEVELS, LookBackTree, MailboxLayout, RelayBlocks, ScanParts};
+pub(crate) use scan::{BATCH_NUMBER_BITS, LOOK_BACK_LEVELS, LookBackTree, MailboxLayout, RelayBlocks, ScanParts};
 pub(crate) use scratch::SCRATCH_ELEMENTS;
 pub(crate) use sort::{BucketGrid, MOST_BUCKETS, RadixGrid};
-pub(crate) use tiles::{Boxes, SimdGrid, SimtGrid};
+pub(crate) use tiles::{SimdGrid, SimtGrid};
 
 use crate::host_ir::Expr;
 

@@ -13,7 +13,7 @@ const TOTALS_PER_SMALL_GROUP: u32 = 256;
 /// The levels of the tree of totals. Four are enough for a million batches with warps of 32.
 pub(crate) const LOOK_BACK_LEVELS: u32 = 4;
 /// The number of a batch is shifted as a signed 32-bit index.
-const BATCH_NUMBER_BITS: u32 = 30;
+pub(crate) const BATCH_NUMBER_BITS: u32 = 30;
 /// Looking for a total takes about as long as this many operations of a body. A guess.
 const OPERATIONS_PER_PEEK: f64 = 32.0;
 /// The operations that a scan adds to those of its body: one to combine, and one to store.

@@ -21,10 +21,7 @@ use crate::lower::collectives::LocalScratch;
 use crate::lower::simt::LaneSteps;
 use crate::lower::values::{Interval, Members, MembersVar, Unrolled};
 use crate::lower::variant::VariantBuilder;
-use crate::schedule::{LOOK_BACK_LEVELS, LookBackTree, SimtScan};
-
-/// The number of a batch has no more bits than this, and an index may not be shifted by many more.
-const BATCH_NUMBER_BITS: u32 = 30;
+use crate::schedule::{BATCH_NUMBER_BITS, LOOK_BACK_LEVELS, LookBackTree, SimtScan};
 
 pub(super) fn lower(variant: &VariantBuilder<'_>, schedule: &SimtScan) {
     let SimtScan { factors, packs_kept, .. } = *schedule;
