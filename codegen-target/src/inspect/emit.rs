@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::Stage;
 use super::focus::{SelectedLaunch, SelectedVariant, Selection};
 use super::host_text::HostText;
-use super::text::Lines;
+use super::text::{Lines, distinct};
 use crate::host_ir::Kernel;
 use crate::plan::Likelihood;
 
@@ -15,8 +15,11 @@ pub(super) fn emit(selection: &Selection<'_>, stage: Stage) -> String {
     match stage {
         Stage::Ir => ir(selection, &mut out),
         Stage::Host => host(selection, &mut out),
-        Stage::Kernel => kernel_ir(selection, &mut out),
-        Stage::OpenCl => opencl(selection, &mut out),
+        Stage::Kernel => kernels(selection, |kernel| kernel.listing.to_string(), &mut out),
+        Stage::OpenCl => {
+            prelude(selection, &mut out);
+            kernels(selection, |kernel| kernel.own_text().into(), &mut out);
+        }
     }
     for selected in selection.launches.iter().filter(|selected| selected.variants.is_empty()) {
         out.blank();
@@ -71,39 +74,33 @@ fn heading(selected: &SelectedLaunch<'_>, shown: &SelectedVariant<'_>, out: &mut
     }
 }
 
-fn kernel_ir(selection: &Selection<'_>, out: &mut Lines) {
-    for selected in &selection.launches {
-        for shown in &selected.variants {
-            heading(selected, shown, out);
-            // KERNEL_IR
-        }
-    }
-}
-
 fn kernels_of<'a>(shown: &SelectedVariant<'a>) -> &'a [Kernel] {
     shown.variant.code().map_or(&[], |code| &code.kernels)
 }
 
-fn opencl(selection: &Selection<'_>, out: &mut Lines) {
-    let mut written = FxHashSet::default();
+/// The pragmas, macros and functions that the kernels use, each once.
+fn prelude(selection: &Selection<'_>, out: &mut Lines) {
     out.blank();
     let kernels = selection.launches.iter().flat_map(|selected| &selected.variants).flat_map(kernels_of);
-    for piece in kernels.flat_map(Kernel::prelude) {
-        if written.insert(piece) {
-            out.verbatim(piece);
-        }
+    for piece in distinct(kernels.flat_map(Kernel::prelude)) {
+        out.verbatim(piece);
     }
+}
+
+/// The kernels of each variant. One that several variants share is written only for the first.
+fn kernels(selection: &Selection<'_>, text_of: fn(&Kernel) -> String, out: &mut Lines) {
+    let mut written = FxHashSet::default();
     for selected in &selection.launches {
         for shown in &selected.variants {
             heading(selected, shown, out);
             for kernel in kernels_of(shown) {
+                legend(kernel, out);
                 if written.insert(kernel.own_text()) {
-                    legend(kernel, out);
-                    out.verbatim(kernel.own_text());
-                    out.blank();
+                    out.verbatim(&text_of(kernel));
                 } else {
                     out.comment(format_args!("It uses {} from above.", kernel.name));
                 }
+                out.blank();
             }
         }
     }

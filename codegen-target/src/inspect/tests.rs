@@ -111,6 +111,16 @@ fn the_host_program_is_listed_with_the_names_of_the_source() {
 }
 
 #[test]
+fn a_kernel_that_two_launches_share_is_written_once_with_a_legend_for_each() {
+    let text = "entry f(a: f32[n], b: f32[m]) -> (c: f32[n], d: f32[m]) {
+        (map i in 0..n { -a[i] }, map i in 0..m { -b[i] })
+    }";
+    let source = plan_for(text, GPU).emit(Stage::OpenCl, &with_sizes(&[("n", 4096), ("m", 4096)])).unwrap();
+    assert_eq!(source.matches("kernel void").count(), 1, "{source}");
+    assert_has(&source, &["is `a`", "is `b`", "from above"]);
+}
+
+#[test]
 fn expressions_have_only_the_parentheses_that_they_need() {
     let plan = plan_for(SCALE, GPU);
     let labels = Labels::for_listing(&plan);
