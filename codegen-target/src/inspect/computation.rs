@@ -4,15 +4,22 @@ use super::labels::Labels;
 use super::text::{distinct, enumerate};
 use crate::host_ir::Expr;
 use crate::ir::{Op, Range, Sink, Value, identifier};
-use crate::spec::{KernelSpec, Location};
+use crate::plan::Footprint;
+use crate::spec::{DeviceArray, KernelSpec, Location};
 use crate::{Element, Prim};
 
 /// A line for the operation, and one each for what was fused into it, what it reads and what it writes.
-pub(super) fn computation(spec: &KernelSpec, labels: &Labels) -> Vec<String> {
+pub(super) fn computation(spec: &KernelSpec, footprints: &[Footprint], labels: &Labels) -> Vec<String> {
     let stage = spec.stage();
     let mut inputs = Vec::new();
     for (value, location) in &spec.captures {
-        inputs.extend(in_memory(spec, *value, location, labels));
+        let Some(mut input) = in_memory(spec, *value, location, labels) else { continue };
+        if let Location::Memory(array) = location
+            && let Some(part) = part_read(array, footprints, labels)
+        {
+            input += &format!(" (only at [{part}])");
+        }
+        inputs.push(input);
     }
     let mut outputs = Vec::new();
     for (value, location) in stage.values().iter().zip(&stage.outputs) {
@@ -92,6 +99,19 @@ fn inner_operations(spec: &KernelSpec, labels: &Labels) -> Vec<String> {
         }
     }
     distinct(operations)
+}
+
+/// Where a kernel reads an array, as in `_, k`, if that is at a single index of some axis. The bounds of other
+/// footprints are too long to be of use in prose.
+fn part_read(array: &DeviceArray, footprints: &[Footprint], labels: &Labels) -> Option<String> {
+    let mut reads = footprints.iter().filter(|footprint| footprint.array == array.id && !footprint.is_written);
+    let (Some(read), None) = (reads.next(), reads.next()) else { return None };
+    let mut indices = Vec::new();
+    for (range, size) in read.axes.iter().zip(&array.shape) {
+        let is_single = labels.told(&range.start.plus(1i64)) == labels.told(&range.end) && size.as_integer() != Some(1);
+        indices.push(if is_single { labels.told(&range.start) } else { "_".into() });
+    }
+    indices.iter().any(|index| index != "_").then(|| indices.join(", "))
 }
 
 /// A value that a kernel reads or writes in the device's memory, with its type.

@@ -94,7 +94,7 @@ impl Explanation<'_> {
         self.heading(format_args!("Launch {}, at {}", launch.name, launch.origin.as_ref()));
         self.out.indent(2);
         if let Some(spec) = launch.spec() {
-            for line in computation(spec, &self.labels) {
+            for line in computation(spec, &launch.footprints(), &self.labels) {
                 self.out.line(line);
             }
         }
