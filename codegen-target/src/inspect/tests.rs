@@ -76,8 +76,8 @@ fn a_launch_is_described_in_the_terms_of_the_source() {
         y
     }";
     assert_has(&plan_for(text, GPU).explain(), &["for _ in 0..steps:", "over (d * h) by (w - k) elements", "`z_i`"]);
-    let column = "entry f(a: f32[n, n]) -> (y: f32[n]) { map i in 0..n { a[i, 2] } }";
-    assert_has(&plan_for(column, GPU).explain(), &["reads `a: f32[n, n]` (only at [_, 2])"]);
+    let column = "entry f(a: f32[n, 4]) -> (y: f32[n]) { map i in 0..n { a[i, 2] } }";
+    assert_has(&plan_for(column, GPU).explain(), &["reads `a: f32[n, 4]` (only at [_, 2])"]);
     let fused = "entry f(x: f32[n]) -> (s: f32) { let e = map i in 0..n { exp(x[i]) }; reduce(+) i in 0..n { e[i] } }";
     assert_has(
         &plan_for(fused, GPU).explain(),

@@ -111,16 +111,21 @@ impl<'a> IndexBounds<'a> {
         if let Op::Loop { range: None, .. } = stmt.op {
             self.open_counter(None);
         }
-        for &param in stmt.op.blocks().flat_map(|block| &block.params).skip(stmt.op.indices().len()) {
-            let form = self.unknown(param, self.open.iter().copied().collect());
-            self.forms.insert(param, form);
-        }
+        self.enter_params(stmt.op.blocks().flat_map(|block| &block.params).skip(stmt.op.indices().len()));
         let runs_to_its_end = match &stmt.op {
             Op::Loop { body, .. } => !body.has_exit(),
             op => op.repeats(),
         };
         let is_box = self.open[outer_ranges..].iter().all(|&counter| self.variables[counter].is_dense);
         Scope { is_rectangular: runs_to_its_end && is_box, outer_ranges }
+    }
+
+    /// Gives forms to parameters of blocks, which may be anything in each iteration of the open ranges.
+    pub fn enter_params<'p>(&mut self, params: impl IntoIterator<Item = &'p Value>) {
+        for &param in params {
+            let form = self.unknown(param, self.open.iter().copied().collect());
+            self.forms.insert(param, form);
+        }
     }
 
     /// Ends the ranges of a statement, and finds the forms of its results.

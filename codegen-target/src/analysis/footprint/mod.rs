@@ -81,6 +81,7 @@ impl Footprint {
         }
         walk.read_whole(&stage.results);
         if let Some(combiner) = stage.sink.combiner() {
+            walk.bounds.enter_params(&combiner.block.params);
             walk.block(&combiner.block, false);
         }
 
