@@ -127,7 +127,7 @@ impl<'a> Machine<'a> {
         {
             return width(native, format!("native_vector_width.{name} = {native}"));
         }
-        let source = format!("{DEFAULT_VECTOR_BYTES} bytes, as preferred_vector_width.{name} = 1 may be overruled");
+        let source = format!("{DEFAULT_VECTOR_BYTES} bytes, the default where preferred_vector_width.{name} = 1");
         width(DEFAULT_VECTOR_BYTES / scalar.bytes() as u32, source)
     }
 

@@ -112,8 +112,12 @@ impl Explanation<'_> {
                 || Fallback::of(shown.variant).is_none()
         };
         let (wanted, fallbacks): (Vec<_>, Vec<_>) = selected.variants.iter().partition(is_wanted);
+        let shared = shared_reasons(&wanted);
         for shown in wanted {
-            self.variant(selected, shown);
+            self.variant(selected, shown, &shared);
+        }
+        if !shared.is_empty() {
+            self.out.line(format_args!("{}: all of these follow from: {}", launch.name, shared.join("; ")));
         }
         self.fallbacks(launch, &fallbacks);
         for alike in launch.passed_over().chunk_by(|first, second| first.reason == second.reason) {
@@ -123,7 +127,7 @@ impl Explanation<'_> {
         self.out.outdent(2);
     }
 
-    fn variant(&mut self, selected: &SelectedLaunch<'_>, shown: &SelectedVariant<'_>) {
+    fn variant(&mut self, selected: &SelectedLaunch<'_>, shown: &SelectedVariant<'_>, shared_reasons: &[&str]) {
         let (launch, variant) = (selected.launch, shown.variant);
         self.out.line(format_args!("{}: variant `{}`: {}", launch.name, variant.name, variant.table));
         self.out.indent(4);
@@ -132,7 +136,8 @@ impl Explanation<'_> {
             None if std::ptr::eq(variant, &launch.variants()[0]) => self.out.line("at any size"),
             None => self.out.line("when no earlier variant is taken"),
         }
-        self.out.line(format_args!("because {}", variant.reason));
+        let reasons: Vec<&str> = variant.reason.split("; ").filter(|reason| !shared_reasons.contains(reason)).collect();
+        self.out.line(format_args!("because {}", reasons.join("; ")));
         let is_open = selected.variants.iter().any(|other| other.likelihood == Some(Likelihood::Possible));
         match shown.likelihood {
             Some(Likelihood::Likely) if is_open => self.out.line("this call is likely to take it"),
@@ -172,6 +177,14 @@ impl Explanation<'_> {
     }
 }
 
+/// The clauses that end the reasons of all of several variants, and so are said only once.
+fn shared_reasons<'a>(variants: &[&SelectedVariant<'a>]) -> Vec<&'a str> {
+    let later_clauses = |shown: &SelectedVariant<'a>| shown.variant.reason.split("; ").skip(1);
+    let [first, others @ ..] = variants else { return Vec::new() };
+    let is_shared = |clause: &&str| others.iter().all(|other| later_clauses(other).any(|own| own == *clause));
+    if others.is_empty() { Vec::new() } else { later_clauses(first).filter(is_shared).collect() }
+}
+
 /// Why a launch has a variant that few calls take.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Fallback {
@@ -198,8 +211,8 @@ impl Fallback {
         match self {
             Self::AnyOffset => "for unaligned views",
             Self::WideIndices => "for indices past 32 bits",
-            Self::SmallGroups => "if the driver refuses large groups",
-            Self::LastResort => "if all else fails",
+            Self::SmallGroups => "for a driver that refuses large groups",
+            Self::LastResort => "for when all else fails",
         }
     }
 }

@@ -20,7 +20,7 @@ use std::fmt::Display;
 
 use super::focus::Selection;
 use super::labels::Labels;
-use super::text::Lines;
+use super::text::{Lines, distinct};
 use crate::Origin;
 use crate::host_ir::{Argument, Branch, Dispatch, Expr, Kernel, Loop, Output, Place, Step};
 use crate::plan::{Launch, Variant};
@@ -70,8 +70,8 @@ impl<'a> HostText<'a> {
     pub fn variant(&mut self, launch: &Launch, variant: &'a Variant) {
         self.out.blank();
         self.out.line(format_args!("variant `{}` of {} {{", variant.name, launch.name));
-        for guard in variant.guards.iter().map(|guard| &guard.condition) {
-            self.out.line(format_args!("{:INDENT$}guard {}", "", self.labels.listed(guard)));
+        for guard in distinct(variant.guards.iter().map(|guard| self.labels.listed(&guard.condition))) {
+            self.out.line(format_args!("{:INDENT$}guard {guard}", ""));
         }
         match variant.code() {
             Ok(code) => {

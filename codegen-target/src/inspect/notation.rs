@@ -136,6 +136,7 @@ fn without_clamps(expr: Expr) -> Expr {
         Expr::Product(factors) => product(each(factors)),
         Expr::Prim(prim, operands) => match (prim, &each(operands)[..]) {
             (Prim::Mul, factors) if factors.iter().all(may_be_i64) => product(factors.to_vec()),
+            (Prim::Min | Prim::Max, [first, second]) if first == second => first.clone(),
             (Prim::Span, [start, end]) if start.as_integer() == Some(0) => end.clone(),
             (Prim::Span, [start, end]) => end.binary(Prim::Sub, start),
             (Prim::Select, [_, value, ceiling]) if ceiling.as_integer() == Some(i64::MAX) => value.clone(),

@@ -217,6 +217,16 @@ fn sizes_and_shapes_narrow_to_what_runs() {
 }
 
 #[test]
+fn a_fallback_is_explained_in_full_only_where_it_is_taken() {
+    let plan = plan_for(SCALE, GPU);
+    let whole = plan.explain();
+    assert_has(&whole, &["map1: fallbacks: ", "for indices past 32 bits", "map1: all of these follow from: "]);
+    assert_eq!(whole.matches("cu_width = 32").count(), 1, "{whole}");
+    let huge = plan.explain_with(&with_sizes(&[("h", 1 << 17), ("w", 1 << 17)])).unwrap();
+    assert_has(&huge, &[", wide`: groups of", "because an index may not fit 32 bits"]);
+}
+
+#[test]
 fn a_branch_that_is_not_taken_is_left_out() {
     let plan = plan_for(
         "entry f(x: f32[n], up: bool) -> (y: f32[n]) { if up { map i in 0..n { -x[i] } } else { scan(+) i in 0..n { x[i] } } }",

@@ -69,7 +69,7 @@ fn table_budget(problem: &Problem<'_>) -> u32 {
 }
 
 fn local_memory_parameter(problem: &Problem<'_>) -> String {
-    format!("local_mem_size = {}", problem.machine.target.local_mem_bytes())
+    format!("local_mem_bytes = {}", problem.machine.target.local_mem_bytes())
 }
 
 pub(super) fn sorts(problem: &Problem<'_>) -> Vec<Candidate> {
