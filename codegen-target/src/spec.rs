@@ -40,6 +40,21 @@ pub(crate) enum Location {
     Memory(DeviceArray),
 }
 
+/// A value of the host program that a kernel reads.
+#[derive(Clone, Debug)]
+pub(crate) struct Capture {
+    pub value: Value,
+    pub location: Location,
+}
+
+/// One of the ranges that a stage's body runs over.
+#[derive(Clone, Debug)]
+pub(crate) struct StageAxis {
+    pub index: Value,
+    /// How many values the index takes, from zero.
+    pub extent: Expr,
+}
+
 /// What one launch computes.
 #[derive(Clone, Debug)]
 pub(crate) struct KernelSpec {
@@ -51,7 +66,7 @@ pub(crate) struct KernelSpec {
     /// The entry that its statements come from, which has the types and names of their values.
     pub function: Arc<Function>,
     /// What the kernel reads of the host program, in a fixed order.
-    pub captures: Vec<(Value, Location)>,
+    pub captures: Vec<Capture>,
     /// Cheap statements of the host program that are repeated here to save a launch or a wait.
     pub prologue: Vec<Stmt>,
     /// Producers before their consumers. The grid covers the axes of the last.
@@ -65,8 +80,7 @@ pub(crate) struct KernelSpec {
 /// One parallel operation of a kernel.
 #[derive(Clone, Debug)]
 pub(crate) struct Stage {
-    /// Each index, and how many values it takes from zero.
-    pub axes: Vec<(Value, Expr)>,
+    pub axes: Vec<StageAxis>,
     pub body: Vec<Stmt>,
     /// What the body gives to the sink.
     pub results: Vec<Value>,
@@ -103,7 +117,7 @@ impl KernelSpec {
     /// The captured scalars that the host knows.
     pub fn host_values(&self) -> FxHashMap<Value, Expr> {
         let mut values = FxHashMap::default();
-        for (value, location) in &self.captures {
+        for Capture { value, location } in &self.captures {
             if let Location::Host(expr) = location {
                 values.insert(*value, expr.clone());
             }
@@ -113,15 +127,26 @@ impl KernelSpec {
 
     /// The whole size of the arrays that the kernel reads and writes. Its footprints may be smaller.
     pub fn bytes(&self) -> Expr {
+        let scalar_bytes = |value: Value| self.function.type_of(value).scalar.bytes() as i64;
+        let mut sizes = Vec::new();
+        for capture in &self.captures {
+            if let Location::Memory(array) = &capture.location {
+                sizes.push(array.len().times(scalar_bytes(capture.value)));
+            }
+        }
         let stage = self.stage();
-        let inputs = self.captures.iter().map(|(value, home)| (home, self.function.type_of(*value).scalar.bytes()));
-        let is_packed = matches!(stage.sink, Sink::Pack { .. });
-        let sizes =
-            stage.values().iter().map(|&value| if is_packed { 1 } else { self.function.type_of(value).scalar.bytes() });
-        Expr::sum(inputs.chain(stage.outputs.iter().zip(sizes)).filter_map(|(home, bytes)| match home {
-            Location::Memory(array) => Some(array.len().times(bytes as i64)),
-            _ => None,
-        }))
+        let stores_bytes = matches!(stage.sink, Sink::Pack { .. });
+        for (output, &value) in stage.outputs.iter().zip(stage.values()) {
+            if let Location::Memory(array) = output {
+                sizes.push(array.len().times(if stores_bytes { 1 } else { scalar_bytes(value) }));
+            }
+        }
+        Expr::sum(sizes)
+    }
+
+    /// Where a value of the host program is, if the kernel reads it.
+    pub fn location_of(&self, value: Value) -> Option<&Location> {
+        self.captures.iter().find(|capture| capture.value == value).map(|capture| &capture.location)
     }
 
     /// The size of what one element gives beside its key.
@@ -138,7 +163,7 @@ impl Stage {
 
     /// The number of elements that the axes span.
     pub fn elements(&self) -> Expr {
-        Expr::product(self.axes.iter().map(|(_, extent)| extent))
+        Expr::product(self.axes.iter().map(|axis| &axis.extent))
     }
 
     /// The number of bins of a `hist`.

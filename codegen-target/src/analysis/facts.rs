@@ -8,7 +8,7 @@ use super::cost::Meter;
 use super::shape::{Extent, ShapeRule};
 use crate::host_ir::Expr;
 use crate::ir::{Function, LoopId, Op, Prim, Range, Sink, Stmt, Value};
-use crate::spec::{KernelSpec, Location};
+use crate::spec::{Capture, KernelSpec, Location};
 
 /// What is known of the values of one kernel or helper.
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl<'a> Facts<'a> {
     pub fn of_spec(spec: &'a KernelSpec) -> Self {
         let stage = spec.stage();
         let mut facts = Self { host: spec.host_values(), ..Self::default() };
-        for (value, location) in &spec.captures {
+        for Capture { value, location } in &spec.captures {
             if let Location::Memory(array) = location {
                 facts.shapes.insert(*value, array.shape.clone());
             }

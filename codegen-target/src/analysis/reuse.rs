@@ -39,7 +39,7 @@ pub(super) fn find_reused(
     let mut reused = Vec::new();
     for access in accesses.iter().filter(|access| access.moves_with(inner.index())) {
         let (_, value) = access.load?;
-        let axis = match (access.moves_with(axes[rows].0), access.moves_with(axes[columns].0)) {
+        let axis = match (access.moves_with(axes[rows].index), access.moves_with(axes[columns].index)) {
             (true, false) => rows,
             (false, true) => columns,
             _ => continue,
@@ -64,7 +64,7 @@ impl Stageable<'_> {
     fn holds(&self, value: Value, depth: u32) -> bool {
         let all_hold = |operands: &[Value]| depth > 0 && operands.iter().all(|&operand| self.holds(operand, depth - 1));
         let Some(definition) = self.facts.definitions.get(&value) else {
-            let is_axis = self.spec.stage().axes.iter().any(|(index, _)| *index == value);
+            let is_axis = self.spec.stage().axes.iter().any(|axis| axis.index == value);
             return is_axis || value == self.reduction_index || self.is_captured(value);
         };
         match &definition.op {
@@ -77,6 +77,6 @@ impl Stageable<'_> {
     }
 
     fn is_captured(&self, value: Value) -> bool {
-        self.spec.captures.iter().any(|(captured, _)| *captured == value)
+        self.spec.location_of(value).is_some()
     }
 }

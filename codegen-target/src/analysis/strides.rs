@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Facts;
 use super::affine::{Affine, Coefficient};
 use crate::ir::{Access, Op, Prim, ScalarType, Stmt, Value};
-use crate::spec::KernelSpec;
+use crate::spec::{KernelSpec, StageAxis};
 
 /// Elements at most this far apart share cache lines and vectors, as the channels of pixels do.
 const MAX_DENSE_STRIDE: u64 = 4;
@@ -101,7 +101,7 @@ pub(super) struct StrideTable<'a> {
 impl<'a> StrideTable<'a> {
     pub fn new(spec: &'a KernelSpec, facts: &'a Facts<'a>) -> Self {
         let mut table = Self { spec, facts, strides: FxHashMap::default() };
-        for (index, _) in &spec.stage().axes {
+        for StageAxis { index, .. } in &spec.stage().axes {
             table.set(*index, Affine::atom(*index));
         }
         for stmt in spec.statements() {

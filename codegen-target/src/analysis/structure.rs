@@ -12,7 +12,7 @@ use super::strides::{StrideTable, Strides};
 use super::{Facts, Inner, MemoryAccess, Reused, Stride};
 use crate::host_ir::Expr;
 use crate::ir::{Block, LoopId, Op, Parallel, Prim, Range, ScalarType, Sink, Stmt, Value};
-use crate::spec::{KernelSpec, Location};
+use crate::spec::{KernelSpec, Location, StageAxis};
 
 /// What a loop of unknown length is taken to run.
 const TYPICAL_TRIPS: f64 = 64.0;
@@ -53,14 +53,14 @@ impl<'a> Structure<'a> {
     pub fn of(spec: &'a KernelSpec, facts: &'a Facts<'a>, splits_all: bool) -> Self {
         let mut time = LikelyTime { facts, of_loops: FxHashMap::default() };
         let cost = time.measure(spec.statements());
-        let host_arrays = spec.captures.iter().filter(|(_, location)| matches!(location, Location::Memory(_)));
+        let host_arrays = spec.captures.iter().filter(|capture| matches!(capture.location, Location::Memory(_)));
         let mut walk = Walk {
             spec,
             facts,
             splits_all,
             strides: StrideTable::new(spec, facts),
             loop_times: time.of_loops,
-            host_arrays: host_arrays.map(|(array, _)| *array).collect(),
+            host_arrays: host_arrays.map(|capture| capture.value).collect(),
             private_arrays: 0,
             found: Self { cost, ..Self::default() },
         };
@@ -210,7 +210,7 @@ impl<'a> Walk<'a> {
 
     fn note_range(&mut self, range: Range) {
         let ends = self.strides.irregular([range.start, range.end]);
-        self.found.diverges |= self.spec.stage().axes.iter().any(|(index, _)| ends.coefficient(*index) != Stride::ZERO);
+        self.found.diverges |= self.spec.stage().axes.iter().any(|axis| ends.coefficient(axis.index) != Stride::ZERO);
         self.found.has_open_loop |= self.facts.count(range).is_none();
     }
 
@@ -271,7 +271,7 @@ impl<'a> Walk<'a> {
     fn note_stores(&mut self) {
         let stage = self.spec.stage();
         let mut position = Strides::default();
-        for (index, extent) in &stage.axes {
+        for StageAxis { index, extent } in &stage.axes {
             position = Affine::atom(*index).plus(Stride::of_invariant(extent.as_integer()), &position);
         }
         match stage.sink {

@@ -7,14 +7,14 @@ use super::{Host, demand};
 use crate::analysis::Facts;
 use crate::host_ir::{Expr, SlotRead, Step, WaitCause};
 use crate::ir::{LabelKind, Parallel, Sink, Stmt, Value};
-use crate::spec::{DeviceArray, KernelSpec, Location, Stage};
+use crate::spec::{Capture, DeviceArray, KernelSpec, Location, Stage, StageAxis};
 use crate::{Origin, ScalarType};
 
 /// What a kernel takes from the host program, as it is gathered.
 pub(super) struct KernelInputs<'a> {
     bindings: &'a Bindings,
     /// The values that have a location.
-    captures: Vec<(Value, Location)>,
+    captures: Vec<Capture>,
     /// The statements that compute the others, each after those that it needs.
     pub stmts: Vec<Stmt>,
     seen: FxHashSet<Value>,
@@ -27,7 +27,7 @@ impl KernelInputs<'_> {
                 continue;
             }
             match self.bindings.get(value) {
-                Binding::At(location) => self.captures.push((value, location.clone())),
+                Binding::At(location) => self.captures.push(Capture { value, location: location.clone() }),
                 Binding::Deferred { stmt, .. } | Binding::InRun(stmt) => self.add_statement(stmt),
             }
         }
@@ -83,7 +83,7 @@ impl Host<'_> {
         }
         let mut axes = Vec::new();
         for (&index, range) in body.params.iter().zip(ranges) {
-            axes.push((index, self.known(range.end).expect("the sizes were fetched")));
+            axes.push(StageAxis { index, extent: self.known(range.end).expect("the sizes were fetched") });
         }
         let results = body.results.clone();
         let stage = Stage { axes, body: body.stmts.clone(), results, sink: sink.clone(), outputs: Vec::new() };
@@ -126,7 +126,7 @@ impl Host<'_> {
                 locations.push(Location::Slot(self.registry.new_slot()));
                 continue;
             }
-            let mut shape: Vec<Expr> = stage.axes.iter().map(|axis| axis.1.clone()).collect();
+            let mut shape: Vec<Expr> = stage.axes.iter().map(|axis| axis.extent.clone()).collect();
             shape.extend(own_shapes.get(value).into_iter().flatten().cloned());
             locations.push(Location::Memory(self.allocate(result, shape, &spec.origin)));
         }

@@ -5,14 +5,14 @@ use super::text::{distinct, enumerate};
 use crate::host_ir::Expr;
 use crate::ir::{Op, Range, Sink, Value, identifier};
 use crate::plan::Footprint;
-use crate::spec::{DeviceArray, KernelSpec, Location};
+use crate::spec::{Capture, DeviceArray, KernelSpec, Location, StageAxis};
 use crate::{Element, Prim};
 
 /// A line for the operation, and one each for what was fused into it, what it reads and what it writes.
 pub(super) fn computation(spec: &KernelSpec, footprints: &[Footprint], labels: &Labels) -> Vec<String> {
     let stage = spec.stage();
     let mut inputs = Vec::new();
-    for (value, location) in &spec.captures {
+    for Capture { value, location } in &spec.captures {
         let Some(mut input) = in_memory(spec, *value, location, labels) else { continue };
         if let Location::Memory(array) = location
             && let Some(part) = part_read(array, footprints, labels)
@@ -43,10 +43,10 @@ fn operation(spec: &KernelSpec, labels: &Labels) -> String {
         return if inner.is_empty() { "scalar code".into() } else { inner };
     }
 
-    let extents: Vec<Expr> = stage.axes.iter().map(|(_, extent)| extent.clone()).collect();
+    let extents: Vec<Expr> = stage.axes.iter().map(|axis| axis.extent.clone()).collect();
     let mut text = format!("a {} over {}", stage.sink.name(), elements(&extents, labels));
     let mut indices = Vec::new();
-    for (axis, (index, _)) in stage.axes.iter().enumerate() {
+    for (axis, StageAxis { index, .. }) in stage.axes.iter().enumerate() {
         indices.extend(spec.function.names.get(index).map(|name| format!("axis {axis} is `{}`", identifier(name))));
     }
     if indices.len() > 1 {

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::host_ir::{ArrayId, Expr, Loop, Output, Place, ScalarId, SlotRead, Step};
 use crate::ir::identifier;
 use crate::plan::Plan;
-use crate::spec::{KernelSpec, Location};
+use crate::spec::{Capture, KernelSpec, Location};
 
 /// The most operators and operands that prose puts in the place of a temporary.
 const MAX_INLINED_NODES: usize = 24;
@@ -127,7 +127,7 @@ impl Labels {
             }
         }
         for spec in plan.launches.iter().filter_map(|launch| launch.spec()) {
-            for (value, location) in &spec.captures {
+            for Capture { value, location } in &spec.captures {
                 if let (Location::Slot(slot), Some(name)) = (location, spec.function.names.get(value)) {
                     self.slots.insert(*slot, identifier(name));
                 }
@@ -183,7 +183,7 @@ impl Labels {
     }
 
     fn name_sizes(&mut self, spec: &KernelSpec) {
-        for location in spec.captures.iter().map(|(_, location)| location).chain(&spec.stage().outputs) {
+        for location in spec.captures.iter().map(|capture| &capture.location).chain(&spec.stage().outputs) {
             if let Location::Memory(array) = location {
                 self.name_shape(array.id, &array.shape);
             }

@@ -12,7 +12,7 @@ use super::text::distinct;
 use crate::host_ir::{ArrayId, Loop, Place, Step, WaitCause};
 use crate::ir::{Block, Op, Sink, Stmt, Value};
 use crate::plan::Launch;
-use crate::spec::{DeviceArray, KernelSpec, Location};
+use crate::spec::{Capture, DeviceArray, KernelSpec, Location};
 use crate::{Origin, Prim};
 
 /// Something that a loop does in each iteration, and that may cost more than its useful work.
@@ -212,12 +212,12 @@ impl<'a> Body<'a> {
             stmt.walk(&mut |stmt| definitions.extend(stmt.results.iter().map(|&result| (result, stmt))));
         }
         let mut inputs = FxHashMap::default();
-        for (value, location) in &spec.captures {
+        for Capture { value, location } in &spec.captures {
             if let Location::Memory(array) = location {
                 inputs.insert(*value, array);
             }
         }
-        let indices = spec.stage().axes.iter().map(|(index, _)| *index).collect();
+        let indices = spec.stage().axes.iter().map(|axis| axis.index).collect();
         Self { spec, definitions, inputs, indices }
     }
 

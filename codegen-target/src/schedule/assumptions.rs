@@ -9,7 +9,7 @@ use crate::ScalarType;
 use crate::analysis::{INDEX32_LIMIT, IndexWidth, MemoryAccess, Stride};
 use crate::host_ir::{ArrayId, Expr};
 use crate::ir::{Sink, Value};
-use crate::spec::{DeviceArray, Location};
+use crate::spec::{Capture, DeviceArray, Location};
 
 /// The widest access that a GPU's work-item makes with one instruction.
 pub(crate) const WIDE_ACCESS_BYTES: u32 = 16;
@@ -222,7 +222,7 @@ impl<'a> Problem<'a> {
             scalar => scalar.bytes() as u32,
         };
         let mut operands = Vec::new();
-        for (value, location) in &spec.captures {
+        for Capture { value, location } in &spec.captures {
             if let Location::Memory(array) = location {
                 operands.push(Operand { array, element_bytes: bytes_of(*value), captured_as: Some(*value) });
             }

@@ -95,7 +95,7 @@ impl<'a> Problem<'a> {
     /// may be garbage after a failure. It only decides where the block is kept.
     pub fn reads_status(&self) -> bool {
         let spec = self.spec;
-        let reads_slot = spec.captures.iter().any(|(_, location)| matches!(location, Location::Slot(_)));
+        let reads_slot = spec.captures.iter().any(|capture| matches!(capture.location, Location::Slot(_)));
         // Its own failure matters to a later kernel of the same variant, or to lanes that go on after sharing a range.
         let is_one_pass = matches!(spec.stage().sink, Sink::Map | Sink::Pack { .. })
             && self.outermost().enumerate().all(|(position, inner)| position == 0 && inner.count.is_none());
@@ -124,11 +124,11 @@ impl<'a> Problem<'a> {
     }
 
     fn index(&self, axis: usize) -> Value {
-        self.spec.stage().axes[axis].0
+        self.spec.stage().axes[axis].index
     }
 
     fn extent(&self, axis: usize) -> &'a Expr {
-        &self.spec.stage().axes[axis].1
+        &self.spec.stage().axes[axis].extent
     }
 
     fn elements(&self) -> Expr {

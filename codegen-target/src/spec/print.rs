@@ -1,6 +1,6 @@
 //! The text of a kernel spec, in the notation of the IR's own.
 
-use super::{KernelSpec, Location};
+use super::{Capture, KernelSpec, Location};
 use crate::host_ir::Expr;
 use crate::ir::{Function, Printer};
 
@@ -9,7 +9,7 @@ impl KernelSpec {
     pub fn text(&self, helpers: &[Function]) -> String {
         let mut printer = Printer::new(&self.function, helpers);
         let mut inputs = Vec::new();
-        for (value, location) in &self.captures {
+        for Capture { value, location } in &self.captures {
             match location {
                 Location::Host(Expr::Const(constant)) => printer.define_constant(*value, *constant),
                 _ => inputs.push(*value),
@@ -22,7 +22,7 @@ impl KernelSpec {
         }
         for stage in &self.stages {
             let sink = printer.sink(&stage.sink);
-            let indices: Vec<String> = stage.axes.iter().map(|(index, _)| printer.label(*index)).collect();
+            let indices: Vec<String> = stage.axes.iter().map(|axis| printer.label(axis.index)).collect();
             if indices.is_empty() {
                 printer.line("once {");
             } else {

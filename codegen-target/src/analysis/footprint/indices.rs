@@ -15,7 +15,7 @@ use crate::analysis::interval::{Bound, Interval, Side};
 use crate::analysis::symbolic::{Symbol, Symbolic};
 use crate::host_ir::{Expr, ScalarId};
 use crate::ir::{Function, Op, Prim, ScalarType, Stmt, Value};
-use crate::spec::{KernelSpec, Stage};
+use crate::spec::{Capture, KernelSpec, Stage, StageAxis};
 
 /// Longer sums become variables, which keeps each step of the walk short.
 const MAX_TERMS: usize = 8;
@@ -54,7 +54,7 @@ pub(super) struct Scope {
 
 impl<'a> IndexBounds<'a> {
     pub fn new(spec: &'a KernelSpec, facts: &'a Facts<'a>, stage: &Stage, axes: &[AxisRange]) -> Self {
-        let sizes = facts.shapes.values().flatten().chain(stage.axes.iter().map(|(_, extent)| extent));
+        let sizes = facts.shapes.values().flatten().chain(stage.axes.iter().map(|axis| &axis.extent));
         let mut bounds = Self {
             function: &spec.function,
             facts,
@@ -63,11 +63,11 @@ impl<'a> IndexBounds<'a> {
             variables: Vec::new(),
             open: Vec::new(),
         };
-        for (value, _) in &spec.captures {
+        for Capture { value, .. } in &spec.captures {
             let form = bounds.known_to_host(*value).unwrap_or_else(|| bounds.unknown(*value, Counters::new()));
             bounds.forms.insert(*value, form);
         }
-        for ((index, _), range) in stage.axes.iter().zip(axes) {
+        for (StageAxis { index, .. }, range) in stage.axes.iter().zip(axes) {
             let start = bounds.form_of_expr(&range.start);
             let end = bounds.form_of_expr(&range.end);
             bounds.open_range(*index, start, end);

@@ -74,7 +74,7 @@ impl Footprint {
     /// Those of the elements of a stage in a box, which has a range for each axis. Reads come before writes.
     pub(crate) fn of_box(spec: &KernelSpec, facts: &Facts<'_>, stage: &Stage, axes: &[AxisRange]) -> Vec<Self> {
         let mut walk = Walk { bounds: IndexBounds::new(spec, facts, stage, axes), reads: FxHashMap::default() };
-        let inputs = || spec.captures.iter().filter_map(|(value, location)| Some((*value, in_memory(location)?)));
+        let inputs = || spec.captures.iter().filter_map(|capture| Some((capture.value, in_memory(&capture.location)?)));
         walk.reads.extend(inputs().map(|(value, array)| (value, Regions::new(array))));
         for stmt in spec.prologue.iter().chain(&stage.body) {
             walk.statement(stmt, true);
@@ -102,7 +102,7 @@ impl Footprint {
 }
 
 fn whole_box(stage: &Stage) -> Vec<AxisRange> {
-    stage.axes.iter().map(|(_, extent)| AxisRange::whole(extent)).collect()
+    stage.axes.iter().map(|axis| AxisRange::whole(&axis.extent)).collect()
 }
 
 fn in_memory(location: &Location) -> Option<&DeviceArray> {
@@ -156,7 +156,7 @@ impl Walk<'_> {
         let rank = array.shape.len();
         match stage.sink {
             Sink::Map | Sink::Scan(_) => {
-                let indices: Vec<Value> = stage.axes.iter().map(|(index, _)| *index).collect();
+                let indices: Vec<Value> = stage.axes.iter().map(|axis| axis.index).collect();
                 Region::at(&indices, &self.bounds).with_whole_axes(rank)
             }
             // An index outside the array is dropped.

@@ -13,7 +13,7 @@ use crate::analysis::Facts;
 use crate::analysis::interval::Bound;
 use crate::host_ir::Expr;
 use crate::ir::{Access, Block, Combiner, Function, Op, Origin, Parallel, Prim, Range, ScalarType, Sink, Stmt, Value};
-use crate::spec::{KernelSpec, Location};
+use crate::spec::{Capture, KernelSpec, Location, StageAxis};
 
 /// After this many walks all state is demoted at once, since a long chain of demotions would take quadratic time.
 const MAX_WALKS: usize = 9;
@@ -44,7 +44,7 @@ pub(super) fn classify_spec(spec: &KernelSpec, facts: &Facts<'_>, index_width: I
             classifier.require_shape(&array.shape);
         }
     }
-    classifier.require_shape(stage.axes.iter().map(|(_, extent)| extent));
+    classifier.require_shape(stage.axes.iter().map(|axis| &axis.extent));
     classifier.finish()
 }
 
@@ -65,7 +65,7 @@ pub(super) fn classify_helper(helper: &Function, facts: &Facts<'_>, index_width:
 fn known_sizes(spec: &KernelSpec, facts: &Facts<'_>) -> FxHashSet<Expr> {
     let stage = spec.stage();
     let mut sizes: FxHashSet<Expr> = facts.shapes.values().flatten().cloned().collect();
-    sizes.extend(stage.axes.iter().map(|(_, extent)| extent.clone()));
+    sizes.extend(stage.axes.iter().map(|axis| axis.extent.clone()));
     if let ([], [Stmt { op: Op::Parallel(flat), .. }]) = (&stage.axes[..], &stage.body[..]) {
         sizes.extend(flat.ranges.iter().filter_map(|range| facts.host.get(&range.end).cloned()));
     }
@@ -208,14 +208,14 @@ impl<'a> Classifier<'a> {
 
     fn kernel(&mut self, spec: &KernelSpec) {
         let stage = spec.stage();
-        for (value, location) in &spec.captures {
+        for Capture { value, location } in &spec.captures {
             if self.is_i64(*value) {
                 let class =
                     if let Location::Host(expr) = location { self.host_scalar(*value, expr) } else { self.foreign() };
                 self.set(*value, class, &spec.origin);
             }
         }
-        for (index, extent) in &stage.axes {
+        for StageAxis { index, extent } in &stage.axes {
             let class = Class::small(self.guard.magnitude_of(extent));
             self.set(*index, class, &spec.origin);
         }

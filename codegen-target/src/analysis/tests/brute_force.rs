@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::Call;
 use crate::host_ir::ArrayId;
 use crate::ir::{Access, Block, Op, Parallel, Prim, Range, Scalar, Stmt, Value};
-use crate::spec::{KernelSpec, Location};
+use crate::spec::{KernelSpec, Location, StageAxis};
 
 /// An `i64` expression in these names, which may load from `key`.
 pub fn random_index(random: &mut Rng, names: &[&str], depth: u32) -> String {
@@ -58,7 +58,7 @@ impl<'a> Run<'a> {
 
     /// Runs the element at these indices.
     pub fn element(&mut self, indices: &[i64]) -> Outcome {
-        for ((index, _), &position) in self.spec.stage().axes.iter().zip(indices) {
+        for (StageAxis { index, .. }, &position) in self.spec.stage().axes.iter().zip(indices) {
             self.values.insert(*index, position.into());
         }
         self.spec.statements().try_for_each(|stmt| self.statement(stmt))
@@ -119,7 +119,7 @@ impl<'a> Run<'a> {
 
     /// Arrays hold small numbers that follow from their indices.
     fn load(&mut self, access: &Access) -> Outcome<Scalar> {
-        let Some((_, Location::Memory(array))) = self.spec.captures.iter().find(|(it, _)| *it == access.array) else {
+        let Some(Location::Memory(array)) = self.spec.location_of(access.array) else {
             panic!("no random kernel has a private array");
         };
         let indices: Vec<i64> = access.indices.iter().map(|&index| self.integer(index)).collect();

@@ -21,7 +21,7 @@ fn strides_follow_the_layout() {
     let strides = |load: &str| {
         ask(&format!("{load} + f32(y - x)"), |spec, structure| {
             let access = structure.accesses.iter().rfind(|access| access.load.is_some()).unwrap();
-            [0, 1].map(|axis| access.along(spec.stage().axes[axis].0))
+            [0, 1].map(|axis| access.along(spec.stage().axes[axis].index))
         })
     };
     assert_eq!(strides("a[y, x]"), [Symbolic, Known(1)]);

@@ -39,7 +39,7 @@ use super::variant::{Source, VariantBuilder};
 use crate::ir::{Block, Op, Stmt, Value};
 use crate::kernel::{Buffer, Builder, Reg, Ty};
 use crate::schedule::Multiple;
-use crate::spec::Location;
+use crate::spec::{Capture, Location, StageAxis};
 
 /// Emits one function of a kernel: the kernel function itself, or a helper that it calls.
 pub(crate) struct Emitter<'k> {
@@ -67,7 +67,7 @@ impl<'k> Emitter<'k> {
         }
         // Scalars come first, so that sizes are passed under their own names.
         let captures = &variant.spec.captures;
-        for (value, location) in captures {
+        for Capture { value, location } in captures {
             if let Location::Host(expr) = location {
                 let scalar = builder.host(emitter.name(*value), expr, emitter.type_in_kernel(*value));
                 emitter.bind(*value, scalar.into());
@@ -76,7 +76,7 @@ impl<'k> Emitter<'k> {
         for Multiple { value, of } in variant.assumptions.multiples() {
             builder.assume_multiple(builder.size("size", value), *of);
         }
-        for (value, location) in captures {
+        for Capture { value, location } in captures {
             if !matches!(location, Location::Host(_)) {
                 emitter.bind_capture_in_memory(*value, location);
             }
@@ -163,13 +163,13 @@ impl<'k> Emitter<'k> {
 
     /// The length of one of the kernel's axes.
     pub fn extent(&self, axis: usize) -> Reg<'k> {
-        self.builder.size("extent", &self.variant.spec.stage().axes[axis].1)
+        self.builder.size("extent", &self.variant.spec.stage().axes[axis].extent)
     }
 
     /// Binds the index of each axis, and gives the row-major number of the elements that they name.
     pub fn bind_axes(&mut self, indices: &[Unrolled<'k>]) -> Unrolled<'k> {
         let mut position = Unrolled::from(self.builder.index(0));
-        for (axis, ((index, _), at)) in self.variant.spec.stage().axes.iter().zip(indices).enumerate() {
+        for (axis, (StageAxis { index, .. }, at)) in self.variant.spec.stage().axes.iter().zip(indices).enumerate() {
             self.bind(*index, at.clone());
             position = position.zip(at, |outer, at| outer * self.extent(axis) + at);
         }

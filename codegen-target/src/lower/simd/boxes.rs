@@ -28,6 +28,7 @@ use crate::lower::ranges::StagedReduction;
 use crate::lower::tile::{EmitTile, Tile};
 use crate::lower::values::{Interval, tile_offsets};
 use crate::schedule::{SimdFactors, SimdGrid, SimdTiles};
+use crate::spec::StageAxis;
 
 /// From this many instances on, a tile's values do not all fit in registers at once.
 const LARGE_TILE_INSTANCES: u32 = 8;
@@ -98,7 +99,7 @@ pub(crate) fn for_each_tile<'k>(
 
     let mut firsts = Vec::new();
     let mut peeled = Vec::new();
-    for (axis, (index, _)) in axes.iter().zip(&emitter.variant.spec.stage().axes) {
+    for (axis, StageAxis { index, .. }) in axes.iter().zip(&emitter.variant.spec.stage().axes) {
         if axis.is_one_tile() {
             firsts.push(builder.index(0));
             continue;

@@ -54,7 +54,7 @@ impl<'k> Panels<'k> {
         let columns: Unrolled<'k> =
             (0..factors.unroll).map(|at| builder.iota(factors.vector) + at * factors.vector).collect();
         let context = Context::scalar().shaped(factors.unroll as usize, factors.vector);
-        let column_index = variant.spec.stage().axes[last].0;
+        let column_index = variant.spec.stage().axes[last].index;
         builder.for_range(start, end, |at| {
             let indices = [(column_index, columns.map(|column| left + column)), (inner.index(), at.into())];
             for (load, panel) in &panels {

@@ -116,7 +116,7 @@ impl<'k> Panel<'k> {
             columns.extend(for_each_lane(clamped_run(tile.axes[axis].origin + cell.column, column_run, extent)));
         }
         let context = Context::scalar().shaped(steps.len(), 1);
-        let axis_index = emitter.variant.spec.stage().axes[axis].0;
+        let axis_index = emitter.variant.spec.stage().axes[axis].index;
         let indices = [(range_index, steps.into_iter().collect()), (axis_index, columns.into_iter().collect())];
         self.fetched.set(&emitter.recompute(&context, value, &indices));
     }

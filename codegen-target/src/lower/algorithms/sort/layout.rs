@@ -61,8 +61,8 @@ pub(super) struct Places {
 /// The array of which a value is the element at the body's index.
 fn input_of(variant: &VariantBuilder<'_>, value: Value) -> Option<DeviceArray> {
     let Op::Load(access) = &variant.facts.definitions.get(&value)?.op else { return None };
-    let (index, _) = variant.spec.stage().axes[0];
-    let (_, location) = variant.spec.captures.iter().find(|(captured, _)| *captured == access.array)?;
+    let index = variant.spec.stage().axes[0].index;
+    let location = variant.spec.location_of(access.array)?;
     match location {
         Location::Memory(array) if access.indices == [index] && access.checked == 0 => Some(array.clone()),
         _ => None,
@@ -72,7 +72,7 @@ fn input_of(variant: &VariantBuilder<'_>, value: Value) -> Option<DeviceArray> {
 impl<'a> Layout<'a> {
     pub fn new(variant: &'a VariantBuilder<'a>, schedule: &Sort) -> Self {
         let stage = variant.spec.stage();
-        let (index, _) = stage.axes[0];
+        let index = stage.axes[0].index;
         let values = stage.values();
         let scalar_of = |value: Value| variant.spec.function.type_of(value).scalar;
         // A serial sort works in place, so it copies even what is in memory already.

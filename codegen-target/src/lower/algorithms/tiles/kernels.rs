@@ -74,9 +74,7 @@ impl<'a> TiledKernels<'a> {
         let mut images = Vec::new();
         if tiling.uses_images() {
             for (array, shape) in variant.problem().images() {
-                let Some((_, Location::Memory(memory))) =
-                    variant.spec.captures.iter().find(|(value, _)| *value == array)
-                else {
+                let Some(Location::Memory(memory)) = variant.spec.location_of(array) else {
                     unreachable!("a sampled array is the host's");
                 };
                 images.push(Image { array, rank: shape.len(), id: variant.image(memory) });
