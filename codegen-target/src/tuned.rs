@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use crate::ir::{Input, Op, with_deep_stack};
+use crate::ir::{Block, Input, Op, Value, with_deep_stack};
 use crate::{Dimension, Element, EntryError, Program, ScalarType, Table};
 
 /// The least and the greatest value of some sizes, by name.
@@ -50,27 +50,40 @@ impl Program {
     /// of a parallel range is computed from.
     pub fn size_names(&self, entry: Option<&str>) -> Result<Vec<String>, EntryError> {
         let entry = self.entry(entry)?;
-        let (signature, body) = (&entry.signature, &entry.function.body);
-        let (mut operands, mut ends) = (FxHashMap::default(), Vec::new());
-        with_deep_stack(|| {
-            body.walk(&mut |stmt| match &stmt.op {
-                Op::Prim(_, args) => drop(operands.insert(stmt.results[0], args.to_vec())),
-                Op::Parallel(parallel) => ends.extend(parallel.ranges.iter().map(|range| range.end)),
-                _ => {}
-            })
-        });
-        let mut next = 0;
-        while let Some(end) = ends.get(next) {
-            ends.extend(operands.remove(end).unwrap_or_default());
-            next += 1;
+        let signature = &entry.signature;
+        let body = &entry.function.body;
+        let in_ranges = with_deep_stack(|| sources_of_range_ends(body));
+        let is_in_a_shape = |name: &String| {
+            let mut sizes = signature.params.iter().chain(&signature.results).flat_map(|port| &port.shape);
+            sizes.any(|size| matches!(size, Dimension::Named(size) if size == name))
+        };
+
+        let mut names = signature.sizes.clone();
+        for (value, input) in body.params.iter().zip(&entry.inputs) {
+            let (Input::Argument(param) | Input::Raw(param)) = *input else { continue };
+            let port = &signature.params[param];
+            let is_i64 = port.is_scalar() && port.element == Element::Scalar(ScalarType::I64);
+            if is_i64 && (in_ranges.contains(value) || is_in_a_shape(&port.name)) {
+                names.push(port.name.clone());
+            }
         }
-        let shapes = || signature.params.iter().chain(&signature.results).flat_map(|port| &port.shape);
-        let params = body.params.iter().zip(&entry.inputs).filter_map(|(value, input)| {
-            let (Input::Argument(at) | Input::Raw(at)) = *input else { return None };
-            let port = &signature.params[at];
-            let is_size = ends.contains(value) || shapes().any(|size| *size == Dimension::Named(port.name.clone()));
-            (is_size && port.is_scalar() && port.element == Element::Scalar(ScalarType::I64)).then(|| port.name.clone())
-        });
-        Ok(signature.sizes.iter().cloned().chain(params).collect())
+        Ok(names)
     }
+}
+
+/// The ends of all parallel ranges, and the values that those follow from by arithmetic.
+fn sources_of_range_ends(body: &Block) -> FxHashSet<Value> {
+    let mut operands = FxHashMap::default();
+    let mut pending = Vec::new();
+    body.walk(&mut |stmt| match &stmt.op {
+        Op::Prim(_, args) => _ = operands.insert(stmt.results[0], args),
+        Op::Parallel(parallel) => pending.extend(parallel.ranges.iter().map(|range| range.end)),
+        _ => {}
+    });
+    let mut sources = FxHashSet::default();
+    while let Some(value) = pending.pop() {
+        sources.insert(value);
+        pending.extend(operands.remove(&value).into_iter().flatten());
+    }
+    sources
 }

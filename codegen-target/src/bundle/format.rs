@@ -67,15 +67,22 @@ impl Bundle {
     /// Its bytes.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut targets = Vec::new();
-        let store = |build: &Build| {
+        let mut builds = Vec::new();
+        for build in &self.builds {
             let snapshot = build.target.to_toml();
             let target = targets.iter().position(|known| *known == snapshot).unwrap_or(targets.len());
-            targets.extend((target == targets.len()).then_some(snapshot));
-            StoredBuild { entry: build.entry.clone(), target, options: build.options.clone() }
+            if target == targets.len() {
+                targets.push(snapshot);
+            }
+            builds.push(StoredBuild { entry: build.entry.clone(), target, options: build.options.clone() });
+        }
+        let contents = Contents {
+            generator: GENERATOR.into(),
+            file_name: self.file_name.clone(),
+            text: self.text.clone(),
+            targets,
+            builds,
         };
-        let builds = self.builds.iter().map(store).collect();
-        let (file_name, text) = (self.file_name.clone(), self.text.clone());
-        let contents = Contents { generator: GENERATOR.into(), file_name, text, targets, builds };
         let json = serde_json::to_vec(&contents).expect("every map has strings for keys");
         [Self::MAGIC, &FORMAT.to_le_bytes(), &xxh3_128(&json).to_le_bytes(), &json].concat()
     }

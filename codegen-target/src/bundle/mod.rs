@@ -84,13 +84,12 @@ impl Bundle {
     /// They are those of the target that describes it: one with the same name and driver. An unforeseen device gets
     /// those of the first target, without its schedules.
     pub fn options(&self, entry: &str, device: Option<&Target>) -> Options {
-        match device.and_then(|device| self.build_for(entry, device)) {
-            Some(build) => build.options.clone(),
-            None => (self.builds_of(entry).next()).map_or_else(Options::default, |first| Options {
-                schedules: [].into(),
-                tuned: Vec::new(),
-                ..first.options.clone()
-            }),
+        if let Some(build) = device.and_then(|device| self.build_for(entry, device)) {
+            return build.options.clone();
+        }
+        match self.builds_of(entry).next() {
+            Some(first) => Options { schedules: [].into(), tuned: Vec::new(), ..first.options.clone() },
+            None => Options::default(),
         }
     }
 
