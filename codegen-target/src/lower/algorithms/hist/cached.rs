@@ -1,4 +1,4 @@
-//! A `hist` with more bins than local memory holds: atomics on global memory, behind a direct-mapped cache in each group.
+//! A `hist` with more bins than local memory holds: atomics on global memory, behind a group's direct-mapped cache.
 //!
 //! The first bin to reach a slot keeps it. A frequent bin is likely to come early, so skewed data does not queue at one
 //! global address:

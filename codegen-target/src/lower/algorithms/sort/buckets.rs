@@ -25,7 +25,7 @@ use crate::spec::DeviceArray;
 
 /// Several for each bucket, yet so few that a dealer's counts stay in its first-level cache.
 const CLASSES: u32 = 1 << 12;
-/// The keys whose range the classes span. About one key in a hundred lies outside it, and joins the first or last class.
+/// The keys whose range the classes span. About one key in a hundred lies outside it, and joins an outer class.
 const SAMPLES: u32 = 256;
 /// A row of the places also has room for the end of the last bucket.
 const PLACES_IN_ROW: u32 = MOST_BUCKETS + 1;
@@ -168,7 +168,7 @@ impl Buckets<'_> {
         });
     }
 
-    /// Each work-item sorts some adjacent buckets, all with the spare memory of the first so that it stays in the cache.
+    /// Each work-item sorts some adjacent buckets, all with the spare memory of the first, which stays in the cache.
     fn finish(&self, Places { home, spare }: &Places) {
         let Layout { variant, traversal, key, .. } = *self.layout;
         let groups = variant.bind(self.grid.groups.times(BucketGrid::SORTERS_PER_DEALER));

@@ -15,7 +15,7 @@ pub(super) fn post_increment<'k>(counters: Buffer<'k>, at: Reg<'k>) -> Reg<'k> {
     old
 }
 
-/// Visits a range in order. `read` runs for several indices before `apply` does, so that loads need not wait for stores.
+/// Visits a range in order. `read` runs for several indices before `apply` does, so that loads pass stores.
 pub(super) fn for_each_in_batches<'k, T>(range: Interval<'k>, read: impl Fn(Reg<'k>) -> T, apply: impl Fn(T)) {
     let Interval { start, end } = range;
     let builder = start.builder;

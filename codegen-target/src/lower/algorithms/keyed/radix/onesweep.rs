@@ -40,7 +40,7 @@ const STALE: u32 = 0;
 const COUNTED: u32 = 1;
 /// The number is where the tile's run ends in the whole.
 const LOCATED: u32 = 2;
-/// The statuses start at a multiple of this many words, so that a warp reads those of a tile from one line of 128 bytes.
+/// The statuses start at a multiple of this many words, so that a warp reads a tile's from one line of 128 bytes.
 const STATUS_ALIGNMENT: u32 = 32;
 
 /// The words that groups share: the counts of each pass's digits, a ticket counter for each pass, and the statuses.

@@ -200,7 +200,7 @@ pub(super) fn exclusive_sum_in_memory<'k>(sums: Buffer<'k>, work_items: u32, val
     add_earlier(in_row, sums, builder.index(0), work_items / side, row)
 }
 
-/// Adds to `sum` the first `own` of the `count` values that lie from `first` on, with no branch. `own` is below `count`.
+/// Adds to `sum` the first `own` of the `count` values from `first` on, with no branch. `own` is below `count`.
 fn add_earlier<'k>(mut sum: Reg<'k>, values: Buffer<'k>, first: Reg<'k>, count: u32, own: Reg<'k>) -> Reg<'k> {
     for at in 0..count - 1 {
         sum = sum + own.gt(at).select(values.load(first + at), 0);
