@@ -4,6 +4,7 @@ use std::{borrow::Cow, rc::Rc};
 
 use smallvec::SmallVec;
 
+use super::view::View;
 use super::{EvalError, host};
 use crate::host_ir::Purpose;
 use crate::ir::MAX_ELEMENTS;
@@ -17,11 +18,13 @@ pub(super) struct Array<'a> {
     /// The bytes in one element.
     pub width: usize,
     pub data: Rc<Cow<'a, [u8]>>,
+    /// A view has no data. Only loads and calls are given one.
+    pub view: Option<Rc<View<'a>>>,
 }
 
 impl<'a> Array<'a> {
     pub fn new(shape: &[usize], width: usize, data: impl Into<Cow<'a, [u8]>>) -> Self {
-        Self { shape: shape.into(), width, data: Rc::new(data.into()) }
+        Self { shape: shape.into(), width, data: Rc::new(data.into()), view: None }
     }
 
     pub fn get(&self, index: usize) -> u64 {

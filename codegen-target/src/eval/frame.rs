@@ -2,12 +2,13 @@
 
 use std::ops::ControlFlow;
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::EvalError;
 use super::array::{self, Array};
 use super::code::{Code, Step, Task};
-use crate::ir::{Access, Failure, Function, Op, Range, Stmt, Value};
+use crate::ir::{Access, Failure, Function, Op, Range, Stmt, Value, ViewUses};
 use crate::ir::{Fault, FaultKind, FaultSite};
 
 pub(super) type Outcome<T = ()> = Result<T, Box<EvalError>>;
@@ -21,6 +22,8 @@ pub(super) struct Frame<'a> {
     pub code: &'a Code<'a>,
     pub scalars: Vec<u64>,
     pub arrays: Vec<Option<Array<'a>>>,
+    /// The arrays that are held in memory even if they are views.
+    pub stored: FxHashSet<Value>,
 }
 
 /// A function that is running, and those that it may call.
@@ -28,12 +31,16 @@ pub(super) struct Machine<'a, 'm> {
     pub function: &'a Function,
     pub scalars: &'m mut [u64],
     pub arrays: &'m mut [Option<Array<'a>>],
+    pub stored: &'m FxHashSet<Value>,
     pub helpers: &'m mut [Frame<'a>],
 }
 
 impl<'a> Frame<'a> {
-    pub fn new(function: &'a Function, code: &'a Code<'a>) -> Self {
-        Self { function, code, scalars: vec![0; function.types.len()], arrays: vec![None; function.types.len()] }
+    pub fn new(function: &'a Function, code: &'a Code<'a>, is_entry: bool) -> Self {
+        let ViewUses { mut stored, outliving } = ViewUses::of(function, is_entry);
+        stored.extend(outliving);
+        let values = function.types.len();
+        Self { function, code, scalars: vec![0; values], arrays: vec![None; values], stored }
     }
 }
 
@@ -45,8 +52,8 @@ impl<'a, 'm> Machine<'a, 'm> {
         args: impl IntoIterator<Item = Held<'a>>,
     ) -> (Self, &'a Code<'a>) {
         let (helpers, rest) = frames.split_at_mut(position);
-        let Frame { function, code, scalars, arrays } = &mut rest[0];
-        let mut machine = Self { function, scalars, arrays, helpers };
+        let Frame { function, code, scalars, arrays, stored } = &mut rest[0];
+        let mut machine = Self { function, scalars, arrays, stored, helpers };
         machine.put(&code.block.params, args);
         (machine, code)
     }
@@ -116,7 +123,11 @@ impl<'a, 'm> Machine<'a, 'm> {
                 match &task.stmt.op {
                     Op::Load(access) => {
                         let position = self.locate(access, task.stmt)?;
-                        self.scalars[task.stmt.results[0].index()] = self.array(access.array).get(position);
+                        let array = self.array(access.array);
+                        self.scalars[task.stmt.results[0].index()] = match &array.view {
+                            Some(view) => view.element(access.indices.iter().map(|&index| self.bits(index))),
+                            None => array.get(position),
+                        };
                     }
                     Op::Exit { when, state } if self.bits(*when) != 0 => return Ok(ControlFlow::Break(state)),
                     Op::Exit { .. } => {}
@@ -135,11 +146,13 @@ impl<'a, 'm> Machine<'a, 'm> {
                 let args = self.get(args);
                 self.release(&task.spent);
                 let (mut callee, code) = Machine::enter(self.helpers, *helper, args);
+                callee.store_views(&code.block.params, task.stmt)?;
                 _ = callee.run(code)?;
                 let held = callee.get(&code.block.results);
                 callee.release(&code.dead);
                 callee.release(&code.block.params);
                 self.put(results, held);
+                self.store_views(results, task.stmt)?;
             }
             Op::If { condition, .. } => {
                 let side = &task.blocks[usize::from(self.bits(*condition) == 0)];

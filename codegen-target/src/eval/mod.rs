@@ -10,6 +10,7 @@ mod shapes;
 mod size_sources;
 #[cfg(test)]
 mod tests;
+mod view;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -78,7 +79,10 @@ pub(crate) fn evaluate(helpers: &[Function], entry: &Entry, args: &[HostValue]) 
     let function = &entry.function;
     let functions = || helpers.iter().chain([function]);
     let codes: Vec<_> = functions().map(code::prepare).collect();
-    let mut frames: Vec<_> = functions().zip(&codes).map(|(function, code)| Frame::new(function, code)).collect();
+    let mut frames: Vec<_> = functions()
+        .zip(&codes)
+        .map(|(function, code)| Frame::new(function, code, std::ptr::eq(function, &entry.function)))
+        .collect();
     let inputs = entry.inputs.iter().zip(&function.body.params).map(|(input, &param)| {
         let width = function.type_of(param).scalar.bytes();
         match *input {

@@ -38,6 +38,13 @@ impl<'a> Machine<'a, '_> {
         }
     }
 
+    /// Stores the views that a call passes, as a run would. If memory runs out, only their shapes are known.
+    fn store_or_forget(&mut self, passed: &[Value], call: &Task, unknown: &mut FxHashSet<Value>) {
+        if self.store_views(passed, call.stmt).is_err() {
+            unknown.extend(passed.iter().filter(|value| self.arrays[value.index()].is_some()));
+        }
+    }
+
     fn sketch_results(&mut self, task: &'a Task<'a>, unknown: &mut FxHashSet<Value>) {
         let results = &task.stmt.results;
         let shapes: Vec<Shape> = match &task.stmt.op {
@@ -59,14 +66,17 @@ impl<'a> Machine<'a, '_> {
                 let held = self.get(args);
                 let (mut callee, code) = Machine::enter(self.helpers, *helper, held);
                 let params = code.block.params.iter().zip(args);
-                let mut inside = params.filter(|(_, arg)| unknown.contains(arg)).map(|(&param, _)| param).collect();
+                let mut inside: FxHashSet<Value> =
+                    params.filter(|(_, arg)| unknown.contains(arg)).map(|(&param, _)| param).collect();
+                callee.store_or_forget(&code.block.params, task, &mut inside);
                 callee.sketch(code, &mut inside);
                 for (result, _) in results.iter().zip(&code.block.results).filter(|(_, given)| !inside.contains(given))
                 {
                     unknown.remove(result);
                 }
                 let held = callee.get(&code.block.results);
-                return self.put(results, held);
+                self.put(results, held);
+                return self.store_or_forget(results, task, unknown);
             }
             Op::Parallel(parallel) if matches!(parallel.sink, Sink::Map | Sink::Scan(_)) => {
                 let counts: Shape = parallel.ranges.iter().map(|&range| self.count(range)).collect();

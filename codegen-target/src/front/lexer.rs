@@ -96,7 +96,8 @@ impl<'a> Lexer<'a> {
         Self { text, span: Span::default(), line: 1, column: 1, after_dot: false }
     }
 
-    fn rest(&self) -> &'a str {
+    /// The text after the last token.
+    pub fn rest(&self) -> &'a str {
         &self.text[self.span.end as usize..]
     }
 

@@ -157,6 +157,20 @@ impl Printer {
         self.put(if self.text.ends_with('.') { " .." } else { ".." }).expr(end);
     }
 
+    fn slice(&mut self, Slice { start, end, step }: &Slice) {
+        start.iter().for_each(|start| self.expr(start));
+        self.put(if self.text.ends_with('.') { " .." } else { ".." });
+        end.iter().for_each(|end| self.expr(end));
+        let Some(step) = step else { return };
+        let first = self.put(" by ").text.len();
+        self.expr(step);
+        // Otherwise `.. by by` would be a slice up to the name `by`.
+        if end.is_none() && self.text[first..].starts_with("by") {
+            self.text.insert(first, '(');
+            self.put(")");
+        }
+    }
+
     fn bracketed(&mut self, needed: bool, value: &Expr) {
         if needed { self.list("(", std::slice::from_ref(value), ")", Self::expr) } else { self.expr(value) }
     }
@@ -196,6 +210,7 @@ impl Printer {
                 self.operand(array, POSTFIX);
                 self.list("[", indices, "]", Self::expr);
             }
+            ExprKind::Slice(slice) => self.slice(slice),
             ExprKind::If(condition, then, otherwise) => {
                 self.put("if ").expr(condition);
                 self.put(" ").block(then);

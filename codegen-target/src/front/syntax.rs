@@ -188,10 +188,18 @@ pub enum ExprKind {
     /// A field, or a tuple's member by its number.
     Member(Expr, Name),
     Index(Expr, Vec<Expr>),
+    /// It stands only in the brackets of an [`ExprKind::Index`].
+    Slice(Slice),
     /// What follows `else` is a block or another `if`.
     If(Expr, Block, Option<Expr>),
     Block(Block),
     Parallel(Box<Parallel>),
+}
+
+pub struct Slice {
+    pub start: Option<Expr>,
+    pub end: Option<Expr>,
+    pub step: Option<Expr>,
 }
 
 /// A literal as written, since its value depends on the type that it takes.

@@ -20,6 +20,7 @@ mod signature;
 #[cfg(test)]
 mod tests;
 mod verify;
+mod views;
 
 use std::sync::Arc;
 
@@ -37,6 +38,7 @@ pub(crate) use rename::{Renaming, for_each_value, for_each_value_in, rename};
 pub use scalar::{Scalar, ScalarType};
 pub use signature::{Dimension, Element, Field, Port, Record, Signature};
 pub(crate) use verify::{Malformed, verify};
+pub(crate) use views::ViewUses;
 
 /// Every array has fewer elements than this along each axis and in all. Proofs about indices rely on it.
 pub(crate) const MAX_ELEMENTS: u64 = 1 << 48;

@@ -143,11 +143,14 @@ pub(crate) struct Parallel {
     pub sink: Sink,
     /// The other operations of the source whose work it does. One whose result it read comes before what that one read.
     pub fused: Vec<Label>,
+    /// Whether it is a map that only names elements of other arrays. Its ranges start at 0, it has one result, and its
+    /// body holds only scalar work and loads that cannot fail. The optimizer's first pass leaves no view.
+    pub is_view: bool,
 }
 
 impl Parallel {
     pub fn new(ranges: Vec<Range>, body: Block, sink: Sink) -> Self {
-        Self { ranges, body, sink, fused: Vec::new() }
+        Self { ranges, body, sink, fused: Vec::new(), is_view: false }
     }
 }
 

@@ -9,6 +9,18 @@ impl Op {
         if let Self::Parallel(parallel) = self { Some(parallel) } else { None }
     }
 
+    pub fn is_view(&self) -> bool {
+        self.as_parallel().is_some_and(|parallel| parallel.is_view)
+    }
+
+    /// Visits the values that the operation needs whole, and so in memory if they are arrays.
+    pub fn for_each_stored(&self, mut visit: impl FnMut(Value)) {
+        if !matches!(self, Self::Load(_) | Self::Dim { .. } | Self::Call { .. }) {
+            self.for_each_operand(&mut visit);
+        }
+        self.blocks().flat_map(|block| &block.results).for_each(|&value| visit(value));
+    }
+
     pub fn is_reduce(&self) -> bool {
         self.as_parallel().is_some_and(|parallel| matches!(parallel.sink, Sink::Reduce(_)))
     }

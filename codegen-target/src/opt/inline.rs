@@ -5,6 +5,8 @@
 use std::sync::Arc;
 use std::vec;
 
+use rustc_hash::FxHashSet;
+
 use super::{Refusal, TooLarge};
 use crate::ir::{Block, Entry, Function, Label, Module, Op, Origin, Sink, Stmt, Value, for_each_value_in};
 
@@ -116,6 +118,8 @@ struct Caller {
     function: Function,
     /// What each value stands for: parameters for arguments, and a call's results for the helper's.
     aliases: Vec<Value>,
+    /// A helper that stays takes arrays in memory, so a call with one of these is inlined.
+    views: FxHashSet<Value>,
 }
 
 /// A body whose statements are being moved into a block, with its results and the values that stand for them.
@@ -135,7 +139,7 @@ type Outcome<T> = Result<T, Excess>;
 impl Inliner<'_> {
     fn function(&mut self, original: &Function, on_device: bool) -> Outcome<Function> {
         let aliases = (0..original.types.len() as u32).map(Value).collect();
-        let mut caller = Caller { function: original.clone(), aliases };
+        let mut caller = Caller { function: original.clone(), aliases, views: FxHashSet::default() };
         let mut body = std::mem::take(&mut caller.function.body);
         self.block(&mut caller, &mut body, on_device, 0)?;
         Ok(Function { body, ..caller.function })
@@ -159,8 +163,9 @@ impl Inliner<'_> {
             stmt.op.for_each_operand_mut(|value| *value = caller.aliases[value.index()]);
             if let Op::Call { helper, args } = &mut stmt.op {
                 let traits = self.traits[*helper];
+                let takes_a_view = args.iter().any(|arg| caller.views.contains(arg));
                 // The host must see a parallel operation to launch it.
-                if !traits.stays || (traits.has_parallel && !on_device) {
+                if !traits.stays || takes_a_view || (traits.has_parallel && !on_device) {
                     pending.push(caller.enter(&self.module.helpers[*helper], args, &stmt.results, stmt.label));
                     continue;
                 }
@@ -169,6 +174,9 @@ impl Inliner<'_> {
             let on_device = on_device || matches!(stmt.op, Op::Parallel(_));
             for inner in stmt.op.blocks_mut() {
                 self.block(caller, inner, on_device, depth + 1)?;
+            }
+            if stmt.op.is_view() {
+                caller.views.extend(&stmt.results);
             }
             block.stmts.push(stmt);
         }

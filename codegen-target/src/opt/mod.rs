@@ -34,6 +34,7 @@ mod sizes;
 #[cfg(test)]
 mod tests;
 mod unroll;
+mod views;
 
 use std::fmt;
 

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::simplify::{Inputs, Requests, Shape};
 use super::{
-    Strategy, accumulate, collapse, dead, fuse, invariants, merge, merge_checks, muladd, simplify, sizes, unroll,
+    Strategy, accumulate, collapse, dead, fuse, invariants, merge, merge_checks, muladd, simplify, sizes, unroll, views,
 };
 use crate::ir::{Function, Note, Op, Origin, Value, verify};
 
@@ -141,6 +141,9 @@ impl<'a> Context<'a> {
     /// Runs every pass. The error is the place of a nested array whose size the host cannot find.
     pub fn optimize(mut self) -> Result<(), Origin> {
         self.verify_after("inline");
+        if let Some(requests) = views::plan_dissolving(self.function) {
+            self.simplify(&requests);
+        }
         if !self.is_helper() && sizes::has_nested_arrays(self.function) {
             self.hoist_sizes()?;
         }

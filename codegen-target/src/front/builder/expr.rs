@@ -81,7 +81,7 @@ impl Expr {
         [self.clone()].into_iter().chain(rest.into_exprs()).collect()
     }
 
-    /// The element at one index for each axis.
+    /// The element at one index for each axis. With fewer, or with a [`Slice`](super::Slice) among them, it is a view.
     pub fn at(&self, indices: impl Exprs) -> Self {
         Self::list(self.then(indices), |mut operands| ExprKind::Index(operands.remove(0), operands))
     }

@@ -25,11 +25,13 @@
 mod body;
 mod expr;
 mod lists;
+mod slices;
 mod types;
 
 pub use body::{Body, Operator, Range, range};
 pub use expr::{Expr, call, constant, named};
 pub use lists::{Exprs, OneOrMany};
+pub use slices::{Slice, slice};
 pub use types::{Size, Type};
 
 use super::syntax::{self, File, Item, ItemKind, Name, Span, Typed};

@@ -85,6 +85,7 @@ impl<'s> Search<'s> {
             ExprKind::Binary(_, left, right) => self.exprs([left, right]),
             ExprKind::Call(_, list) | ExprKind::Tuple(list) | ExprKind::Array(list) => self.exprs(list),
             ExprKind::Index(array, indices) => self.exprs(indices.iter().chain([array])),
+            ExprKind::Slice(slice) => self.exprs([&slice.start, &slice.end, &slice.step].into_iter().flatten()),
             ExprKind::If(condition, then, otherwise) => self.guarded(otherwise.iter().chain([condition]), then),
             ExprKind::Block(block) => self.block(block),
             // A body cannot assign what is outside it.

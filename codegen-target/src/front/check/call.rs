@@ -21,6 +21,8 @@ pub struct Helper {
     result: Declared,
     uniform_params: Variation,
     result_variations: Vec<Variation>,
+    /// For each leaf of the result, by axis.
+    result_size_variations: Vec<Vec<Variation>>,
     depth: usize,
 }
 
@@ -62,7 +64,7 @@ impl<'p> Checker<'_, 'p> {
         let params = self.items.param_types(item)?;
         let result =
             result.as_ref().map_or_else(|| Declared::tuple(&[], item.name.span), |of| self.items.declared(of))?;
-        let (mut leaves, mut values) = (Vec::new(), Vec::new());
+        let (mut leaves, mut values) = (Vec::<Value>::new(), Vec::new());
         for (param, declared) in item.params.iter().zip(&params) {
             let value = self.fresh_declared(declared);
             leaves.extend(&value.leaves);
@@ -70,10 +72,12 @@ impl<'p> Checker<'_, 'p> {
             values.push(value);
         }
         if self.bodies > 0 {
-            leaves
-                .iter()
-                .enumerate()
-                .for_each(|(k, leaf): (_, &Value)| self.facts[leaf.index()].variation = Variation::param(k));
+            let mut sizes = (0..).map(Variation::param_size);
+            for (k, &leaf) in leaves.iter().enumerate() {
+                let own_sizes: Vec<Variation> = sizes.by_ref().take(self.rank(leaf)).collect();
+                self.facts[leaf.index()].variation = Variation::param(k);
+                self.set_size_variations(leaf, own_sizes, item.name.span);
+            }
         }
         for (value, declared) in values.iter().zip(&params) {
             for (&leaf, of) in value.leaves.iter().zip(&declared.leaves) {
@@ -92,11 +96,14 @@ impl<'p> Checker<'_, 'p> {
         let names = self.size_names(&result)?;
         let value = self.block_value(body)?;
         self.conform(&value, &result, &names, body.value_span(), &format!("the result of `{}`", item.name))?;
+        self.expect_storable()?;
         let (uniform_params, depth) = (self.uniform_params, self.deepest + 1);
         let result_variations = value.leaves.iter().map(|&leaf| self.variation(leaf)).collect();
+        let result_size_variations = value.leaves.iter().map(|&leaf| self.size_variations(leaf)).collect();
         let (function, items) = self.finish(leaves, value.leaves)?;
         items.module.helpers.push(function);
-        Ok(Helper { index: items.module.helpers.len() - 1, params, result, uniform_params, result_variations, depth })
+        let index = items.module.helpers.len() - 1;
+        Ok(Helper { index, params, result, uniform_params, result_variations, result_size_variations, depth })
     }
 
     pub fn fresh_declared(&mut self, declared: &Declared) -> Val {
@@ -206,6 +213,9 @@ impl<'p> Checker<'_, 'p> {
                 names.insert(Arc::clone(&param.name.text), (Extent::Scalar(leaf), what));
             }
         }
+        // What each of the helper's own variations stands for in this call.
+        let mut bindings = vec![(Variation::ELEMENT, Variation::ELEMENT)];
+        let mut param_sizes = (0..).map(Variation::param_size);
         let mut leaves = Vec::new();
         for ((param, declared), (value, span)) in params() {
             self.conform(value, declared, &names, *span, &format!("the parameter `{}` of `{name}`", param.name))?;
@@ -218,20 +228,30 @@ impl<'p> Checker<'_, 'p> {
                         param.name
                     );
                 }
+                bindings.push((Variation::param(leaves.len()), self.variation(leaf)));
+                for (axis, (given, own)) in self.size_variations(leaf).into_iter().zip(&mut param_sizes).enumerate() {
+                    if helper.uniform_params.includes(own) && !self.demand_uniform(given) {
+                        fail!(
+                            *span,
+                            "`{name}` stores an array as long as axis {axis} of `{}`, so that size must be the same \
+                             for every element",
+                            param.name
+                        );
+                    }
+                    bindings.push((own, given));
+                }
                 leaves.push(leaf);
             }
         }
 
         let result = self.fresh_declared(&helper.result);
         self.assume_sizes(&result, &helper.result, &names);
-        for (result, inner) in result.leaves.iter().zip(&helper.result_variations) {
-            let mut variation = Variation::NONE;
-            let sources = leaves.iter().enumerate().filter(|(k, _)| inner.includes(Variation::param(*k)));
-            sources.for_each(|(_, &leaf)| variation |= self.variation(leaf));
-            if inner.includes(Variation::ELEMENT) {
-                variation |= Variation::ELEMENT;
-            }
-            self.facts[result.index()].variation = variation;
+        let here = |inner: &Variation| -> Variation {
+            bindings.iter().filter(|(own, _)| inner.includes(*own)).map(|&(_, given)| given).collect()
+        };
+        for (k, &leaf) in result.leaves.iter().enumerate() {
+            self.facts[leaf.index()].variation = here(&helper.result_variations[k]);
+            self.set_size_variations(leaf, helper.result_size_variations[k].iter().map(here).collect(), span);
         }
         self.push(Op::Call { helper: helper.index, args: leaves }, result.leaves.clone());
         self.label_last(label);

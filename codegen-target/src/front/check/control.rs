@@ -252,7 +252,7 @@ impl Checker<'_, '_> {
     }
 
     pub fn range(&mut self, range: &Range) -> Result<ir::Range> {
-        let mut bound = |expr| self.scalar(expr, ScalarType::I64, "the bound of a range");
+        let mut bound = |expr| self.index(expr, "the bound of a range");
         Ok(ir::Range { start: bound(&range.start)?, end: bound(&range.end)? })
     }
 

@@ -90,6 +90,7 @@ impl Checker<'_, '_> {
             }
             self.check_limits(result.of.span)?;
         }
+        self.expect_storable()?;
         let Interface { signature, inputs, params } = interface;
         Ok(Entry { signature, inputs, function: self.finish(params, outputs)?.0 })
     }

@@ -66,6 +66,7 @@ impl Checker<'_, '_> {
                 let place = self.place(expr)?;
                 self.located(span, |checker| checker.read(&place))
             }
+            ExprKind::Slice(_) => unreachable!("the parser puts a slice only among subscripts"),
             ExprKind::If(condition, then, otherwise) => self.if_value(condition, then, otherwise.as_ref()),
             ExprKind::Block(block) => self.block_value(block),
             ExprKind::Parallel(parallel) => self.located(span, |checker| checker.parallel(parallel, span)),

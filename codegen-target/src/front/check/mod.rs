@@ -16,7 +16,9 @@ mod place;
 mod scalars;
 mod scope;
 mod sizes;
+mod subscripts;
 mod types;
+mod views;
 mod wide;
 
 use std::rc::Rc;
@@ -124,6 +126,7 @@ struct Checker<'a, 'p> {
     uniform_params: sizes::Variation,
     /// The scalars of each array literal.
     literals: FxHashMap<Value, Vec<Value>>,
+    ragged: views::RaggedArrays,
     annotation: Option<Origin>,
     origin: Origin,
     labels: labels::Labels,
@@ -143,6 +146,7 @@ impl<'a, 'p> Checker<'a, 'p> {
             enclosing_loop: None,
             uniform_params: sizes::Variation::NONE,
             literals: FxHashMap::default(),
+            ragged: views::RaggedArrays::default(),
             annotation: item.annotation.clone(),
             origin: item.annotation.clone().unwrap_or_else(|| item.name.span.origin(items.file_name)),
             labels: labels::Labels::default(),

@@ -162,7 +162,7 @@ impl Checker<'_, '_> {
         self.prim(Prim::Eq, &[byte, zero])
     }
 
-    fn load_unchecked(&mut self, array: Value, indices: Vec<Value>) -> Value {
+    pub fn load_unchecked(&mut self, array: Value, indices: Vec<Value>) -> Value {
         self.load(Access { array, indices, checked: 0, name: self.name_of(array) })
     }
 

@@ -6,6 +6,7 @@ use super::Checker;
 use super::arrays::{MOST_UNROLLED_SCALARS, positions, scalar_count};
 use super::emit::access;
 use super::sizes::Extent;
+use super::subscripts::Subscript;
 use super::types::{Shape, Val};
 use crate::front::diagnostic::{Problem, Result, fail};
 use crate::front::limits::with_stack;
@@ -19,9 +20,20 @@ pub struct Place {
     leaves: Vec<Value>,
     /// Indices of the leaves' first axes.
     indices: Vec<Value>,
+    /// If the place is a row or a slice, what follows `indices`. That is nothing for a row, and else starts with a slice.
+    region: Option<Vec<Subscript>>,
+    span: Span,
     /// Whether the path goes through a struct, whose sizes cannot change.
     in_struct: bool,
     name: Arc<str>,
+}
+
+impl Place {
+    /// All its subscripts, if it is a row or a slice.
+    fn subscripts(&self) -> Option<Vec<Subscript>> {
+        let leading = self.indices.iter().map(|&index| Subscript::Index(index));
+        self.region.as_ref().map(|rest| leading.chain(rest.iter().copied()).collect())
+    }
 }
 
 impl Checker<'_, '_> {
@@ -39,7 +51,7 @@ impl Checker<'_, '_> {
             _ => (None, "[…]".into()),
         };
         let Val { shape, leaves } = self.expr(expr)?;
-        Ok(Place { root, shape, leaves, indices: Vec::new(), in_struct: false, name })
+        Ok(Place { root, shape, leaves, indices: Vec::new(), region: None, span: expr.span, in_struct: false, name })
     }
 
     fn describe_place(&mut self, place: &Place) -> Result<String> {
@@ -67,7 +79,7 @@ impl Checker<'_, '_> {
             leaves: place.leaves[range].into(),
             name: format!("{}.{name}", place.name).into(),
             shape,
-            indices: place.indices,
+            ..place
         })
     }
 
@@ -81,24 +93,40 @@ impl Checker<'_, '_> {
     }
 
     fn element(&mut self, mut place: Place, indices: &[Expr], span: Span) -> Result<Place> {
+        if place.region.as_ref().is_some_and(|slices| !slices.is_empty()) {
+            let Val { shape, leaves } = self.located(place.span, |checker| checker.read(&place))?;
+            let name = format!("{}[…]", place.name).into();
+            place = Place { root: None, shape, leaves, indices: Vec::new(), region: None, name, ..place };
+        }
         let ranks = self.outer_ranks(&place.shape, &place.leaves, place.indices.len());
         if ranks.is_empty() || ranks.contains(&0) {
             fail!(span, "only an array can be indexed, but this has type `{}`", self.describe_place(&place)?);
         }
-        if let Some(rank) = ranks.into_iter().find(|&rank| rank != indices.len()) {
+        if let Some(rank) = ranks.iter().find(|&&rank| rank < indices.len() || indices.is_empty()) {
             let (name, given) = (&place.name, indices.len());
-            fail!(span, "`{name}` takes one index for each axis, so {rank}, but is given {given}");
+            fail!(span, "`{name}` takes an index or a slice for each axis, so up to {rank}, but is given {given}");
         }
-        for index in indices {
-            place.indices.push(self.scalar(index, ScalarType::I64, "an index")?);
+        let mut rest = Vec::new();
+        for written in indices {
+            match self.subscript(written)? {
+                Subscript::Index(index) if rest.is_empty() => place.indices.push(index),
+                subscript => rest.push(subscript),
+            }
         }
-        place.shape = place.shape.with_axes(-(indices.len() as isize));
-        Ok(place)
+        let slices = rest.iter().filter(|subscript| matches!(subscript, Subscript::Slice(_))).count();
+        place.shape = place.shape.with_axes(slices as isize - indices.len() as isize);
+        place.region = (slices > 0 || ranks.iter().any(|&rank| rank > indices.len())).then_some(rest);
+        Ok(Place { span, ..place })
     }
 
     pub fn read(&mut self, place: &Place) -> Result<Val> {
         let Place { indices, name, .. } = place;
         let read_leaf = |&leaf: &Value| {
+            if let Some(subscripts) = place.subscripts()
+                && indices.len() < self.rank(leaf)
+            {
+                return self.slice(leaf, &subscripts, name, place.span);
+            }
             if indices.is_empty() {
                 return leaf;
             }
@@ -118,6 +146,9 @@ impl Checker<'_, '_> {
         let Some((variable, first)) = place.root else {
             fail!(target.span, "only a `var`, or a member or element of one, can be assigned");
         };
+        if place.region.is_some() {
+            fail!(target.span, "a row or a slice cannot be assigned; give an index for each axis");
+        }
         let declared = &self.scope.variables[variable];
         if !declared.mutable || declared.bodies != self.bodies {
             let why = match declared.mutable {

@@ -56,7 +56,7 @@ fn domain(prim: Prim) -> (&'static str, fn(ScalarType) -> bool) {
 }
 
 impl Checker<'_, '_> {
-    fn as_scalar(&self, value: &Val) -> Option<Value> {
+    pub fn as_scalar(&self, value: &Val) -> Option<Value> {
         matches!(value.shape, Shape::Leaf).then(|| value.leaves[0]).filter(|&leaf| self.rank(leaf) == 0)
     }
 

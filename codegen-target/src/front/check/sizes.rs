@@ -11,25 +11,43 @@ use crate::ir::{Failure, Op, Prim, ScalarType, Value};
 
 /// What may make a value differ between elements: the element itself, or parameters of the helper being checked.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Variation(u128);
+pub struct Variation {
+    values: u128,
+    /// The sizes of a helper's parameters differ only if it is given a ragged view.
+    sizes: u128,
+}
 
 impl Variation {
-    pub const NONE: Self = Self(0);
-    pub const ELEMENT: Self = Self(1);
+    pub const NONE: Self = Self { values: 0, sizes: 0 };
+    pub const ELEMENT: Self = Self { values: 1, sizes: 0 };
 
     /// The last bit stands for all later parameters too.
     pub fn param(leaf: usize) -> Self {
-        Self(2 << leaf.min(126))
+        Self { values: 2 << leaf.min(126), sizes: 0 }
+    }
+
+    /// The size of one axis of a parameter. The axes are counted through all the parameters.
+    pub fn param_size(axis: usize) -> Self {
+        Self { values: 0, sizes: 1 << axis.min(127) }
     }
 
     pub fn includes(self, other: Self) -> bool {
-        self.0 & other.0 != 0
+        self.values & other.values != 0 || self.sizes & other.sizes != 0
     }
 }
 
 impl std::ops::BitOrAssign for Variation {
     fn bitor_assign(&mut self, other: Self) {
-        self.0 |= other.0;
+        self.values |= other.values;
+        self.sizes |= other.sizes;
+    }
+}
+
+impl FromIterator<Self> for Variation {
+    fn from_iter<I: IntoIterator<Item = Self>>(variations: I) -> Self {
+        let mut all = Self::NONE;
+        variations.into_iter().for_each(|variation| all |= variation);
+        all
     }
 }
 
@@ -74,6 +92,10 @@ impl Linear {
         }
         self.terms.retain(|term| term.1 != 0);
         self
+    }
+
+    pub fn shares_atom(&self, other: &Self) -> bool {
+        self.terms.iter().any(|(atom, _)| other.terms.iter().any(|term| term.0 == *atom))
     }
 
     /// Whether it can be computed from the values made before `mark`.
@@ -148,9 +170,9 @@ impl Checker<'_, '_> {
             Extent::Axis(array, axis) => {
                 let (size, form) = (self.emit(Op::Dim { array, axis }, ScalarType::I64, 0), self.form(extent));
                 let exact = self.is_never_negative(&form);
+                let variation = self.size_variation(array, axis);
                 let facts = &mut self.facts[size.index()];
-                // Every array in a body has the same sizes for all elements.
-                (facts.variation, facts.is_size) = (Variation::NONE, true);
+                (facts.variation, facts.is_size) = (variation, true);
                 facts.forms.extend(exact.then_some(form));
                 size
             }
@@ -169,10 +191,11 @@ impl Checker<'_, '_> {
     }
 
     pub fn form_variation(&self, form: &Linear) -> Variation {
-        let mut variation = Variation::NONE;
-        let scalars = form.terms.iter().map(|term| term.0.0).filter(|&value| self.rank(value) == 0);
-        scalars.for_each(|value| variation |= self.variation(value));
-        variation
+        let of_atom = |(value, axis): Atom| match self.rank(value) {
+            0 => self.variation(value),
+            _ => self.size_variation(value, axis),
+        };
+        form.terms.iter().map(|term| of_atom(term.0)).collect()
     }
 
     /// Whether a size that varies so is allowed. In a helper that becomes a demand on its callers.

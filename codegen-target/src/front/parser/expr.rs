@@ -53,7 +53,7 @@ impl Parser<'_> {
         let mut value = self.primary()?;
         loop {
             let kind = if self.eat("[")? {
-                ExprKind::Index(value, self.list("]", Self::expr)?.0)
+                ExprKind::Index(value, self.list("]", Self::subscript)?.0)
             } else if self.eat(".")? {
                 let numbered = matches!(self.next.kind, Kind::Number(_));
                 ExprKind::Member(value, if numbered { self.take_name()? } else { self.name()? })

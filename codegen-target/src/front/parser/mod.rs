@@ -1,6 +1,7 @@
 //! Recursive descent from tokens to the syntax tree: items, types and statements.
 
 mod expr;
+mod subscripts;
 
 use std::sync::Arc;
 

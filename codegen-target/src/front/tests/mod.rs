@@ -6,6 +6,7 @@ mod meaning;
 mod refusals;
 mod structs;
 mod text;
+mod views;
 
 use super::Program;
 use crate::{EvalError, HostValue, Scalar};

@@ -1,0 +1,46 @@
+//! Views leave the loads that one would write by hand.
+
+use super::expect;
+
+const SUM: &str = "fn sum(a: i32[n]) -> i32 { reduce(+) i in 0..n { a[i] } }";
+
+#[test]
+fn a_view_leaves_no_operation_and_no_check_for_each_element() {
+    expect(
+        &format!("{SUM} entry e(v: i32[n], m: i32[h, w], k: i64) -> (r: i32[_])"),
+        &[
+            ("let (l, c) = (v[..n - 2], v[2..]); map i in 0..n - 2 { l[i] + c[i] }", "map1"),
+            ("let t = v[.. by -1]; map i in 0..n { t[i] * sum(t) }", "reduce1 map1"),
+            ("map y in 0..h { sum(m[y]) }", "map1(reduce1)"),
+            ("map x in 0..w { sum(m[.. by 2, x]) }", "map1(reduce1)"),
+            ("map i in 1..n - 1 { sum(v[i - 1..i + 2]) }", "map1(reduce1)"),
+            ("let t = v[k..k + h]; map i in 0..h { t[i] + 1 }", "bounds map1"),
+            ("let t = v[1.. by k]; map i in 0..len(t) { t[i] + 1 }", "assert bounds map1"),
+            ("map i in 0..n - 1 { sum(v[v[i]..v[i + 1]]) }", "map1(bounds reduce1)"),
+            ("m[1, 1..]", "bounds map1"),
+        ],
+    );
+}
+
+#[test]
+fn a_large_helper_is_inlined_for_a_view() {
+    let terms: Vec<String> = (1..120).map(|k| format!("(s ^ {k})")).collect();
+    expect(
+        &format!(
+            "{SUM} fn big(a: i32[n]) -> i32 {{ let s = sum(a); {} }} entry e(m: i32[h, w]) -> (r: i32[_])",
+            terms.join(" + ")
+        ),
+        &[("map y in 0..h { big(m[y]) - big(m[y, 1..]) }", "map1(reduce1 reduce1)")],
+    );
+}
+
+#[test]
+fn a_view_that_outlives_its_source_is_stored_instead_of_the_source() {
+    expect(
+        "entry e(v: i32[n]) -> (r: i32[_])",
+        &[(
+            "var a = scan(+) i in 0..n { v[i] }; let t = a[..n / 2]; scatter(a) i in 0..len(t) { (i + 1, t[i]) }",
+            "scan1 map1 scatter1",
+        )],
+    );
+}

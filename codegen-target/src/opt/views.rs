@@ -1,0 +1,42 @@
+//! Dissolves views into their readers.
+//!
+//! Each load of a view becomes the view's own load, as if the view were a map that fuses. Unlike fusion, this does not
+//! ask how often an element is read. A view that is also needed whole stays behind as an ordinary map.
+
+use rustc_hash::FxHashMap;
+
+use super::outline::Outline;
+use super::simplify::Requests;
+use crate::ir::{Function, Op, Value, ViewUses};
+
+/// A view is stored if one read of it would take more statements. Views of views can double that at each level.
+const MAX_STATEMENTS_PER_READ: usize = 4096;
+
+/// What the simplifier must do to leave no view, if there is any.
+pub(super) fn plan_dissolving(function: &Function) -> Option<Requests> {
+    if !function.body.any(&Op::is_view) {
+        return None;
+    }
+    let uses = ViewUses::of(function, true);
+    // The sizes of nested arrays have yet to be found.
+    let mut requests = Requests { ignore_context: true, ..Requests::default() };
+    let mut statements_per_read: FxHashMap<Value, usize> = FxHashMap::default();
+    for node in Outline::of(&function.body, function.types.len()).nodes.iter().filter(|node| node.stmt.op.is_view()) {
+        let view = node.stmt.results[0];
+        let mut statements = 0;
+        node.stmt.walk(&mut |stmt| {
+            let source = if let Op::Load(access) = &stmt.op { statements_per_read.get(&access.array) } else { None };
+            statements += source.unwrap_or(&1);
+        });
+        // A view in a body may be ragged, and then there is no memory for it.
+        if statements > MAX_STATEMENTS_PER_READ || (uses.outliving.contains(&view) && !node.is_nested) {
+            continue;
+        }
+        statements_per_read.insert(view, statements);
+        requests.fused.insert(view);
+        if !uses.stored.contains(&view) {
+            requests.removed.insert(view, Vec::new());
+        }
+    }
+    Some(requests)
+}
