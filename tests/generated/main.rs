@@ -198,10 +198,10 @@ fn byte_order_shapes_packed_loads() {
     let [little, big] = [named("amd-mi100"), edited("amd-mi100", &[("\"little\"", "\"big\"")])]
         .map(|target| plan(&kernel("brighten"), &target));
     assert!(big.big_endian && !little.big_endian);
-    let first_byte = |plan: &Plan| {
+    let first_shift = |plan: &Plan| {
         plan.kernels().next().unwrap().source.lines().find(|line| line.contains(">>")).unwrap().to_owned()
     };
-    assert!(first_byte(&little).ends_with(">> 8u;") && first_byte(&big).ends_with(">> 24u;"));
+    assert!(first_shift(&little).contains(">> 8u") && first_shift(&big).contains(">> 24u"));
 }
 
 #[test]

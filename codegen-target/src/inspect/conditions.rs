@@ -175,7 +175,7 @@ impl Bounds {
     }
 
     fn words(&self, labels: &Labels) -> String {
-        let quantity = labels.listed(&self.quantity);
+        let quantity = labels.compared(&self.quantity);
         // Thresholds are mostly round numbers, so `n < 4096` reads better than `n <= 4095`.
         let upper =
             |most: i128| if most % 2 == 1 { format!("< {}", most.saturating_add(1)) } else { format!("<= {most}") };

@@ -131,11 +131,7 @@ impl Explanation<'_> {
         let (launch, variant) = (selected.launch, shown.variant);
         self.out.line(format_args!("{}: variant `{}`: {}", launch.name, variant.name, variant.table));
         self.out.indent(4);
-        match guards_in_words(&variant.guards, &self.labels) {
-            Some(condition) => self.out.line(format_args!("when {condition}")),
-            None if std::ptr::eq(variant, &launch.variants()[0]) => self.out.line("at any size"),
-            None => self.out.line("when no earlier variant is taken"),
-        }
+        self.out.line(self.when(launch, variant));
         let reasons: Vec<&str> = variant.reason.split("; ").filter(|reason| !shared_reasons.contains(reason)).collect();
         self.out.line(format_args!("because {}", reasons.join("; ")));
         let is_open = selected.variants.iter().any(|other| other.likelihood == Some(Likelihood::Possible));
@@ -146,6 +142,21 @@ impl Explanation<'_> {
             _ => {}
         }
         self.out.outdent(4);
+    }
+
+    /// Says when a call takes a variant.
+    fn when(&self, launch: &Launch, variant: &Variant) -> String {
+        let mut earlier = launch.variants().iter().take_while(|other| other.name != variant.name).peekable();
+        let is_first = earlier.peek().is_none();
+        // An earlier variant that asks for no more than this one takes all of its calls.
+        let ahead = earlier.find(|other| other.guards.iter().all(|guard| variant.guards.contains(guard)));
+        match (guards_in_words(&variant.guards, &self.labels), ahead) {
+            (Some(condition), Some(ahead)) => format!("when the driver refuses `{}`, and {condition}", ahead.name),
+            (None, Some(ahead)) => format!("when the driver refuses `{}`", ahead.name),
+            (Some(condition), None) => format!("when {condition}"),
+            (None, None) if is_first => "at any size".into(),
+            (None, None) => "when no earlier variant is taken".into(),
+        }
     }
 
     fn fallbacks(&mut self, launch: &Launch, fallbacks: &[&SelectedVariant<'_>]) {

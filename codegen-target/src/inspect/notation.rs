@@ -43,6 +43,11 @@ impl Labels {
         self.write(expr).text
     }
 
+    /// The same as one side of a comparison.
+    pub fn compared(&self, expr: &Expr) -> String {
+        self.write(expr).right_of(Precedence::Comparison)
+    }
+
     /// An expression for prose.
     pub fn told(&self, expr: &Expr) -> String {
         self.listed(&self.plain(expr))

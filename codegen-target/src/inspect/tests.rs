@@ -151,6 +151,7 @@ fn guards_are_simplified() {
         (vec![h.ge(16i64), h.ge(512i64), h.lt(4096i64)], "512 <= h < 4096"),
         (vec![h.times(&w).times(4i64).ge(4097i64)], "h * w > 1024"),
         (vec![h.plus(h.times(3i64)).lt(4097i64), Expr::Const(true.into())], "h <= 1024"),
+        (vec![h.binary(Prim::Shr, 1i64).ge(16i64)], "(h >> 1) >= 16"),
         (vec![h.div_ceil(32i64).lt(5i64)], "h <= 128"),
         (vec![h.binary(Prim::Sub, 2i64).max(1i64).ge(6i64)], "h >= 8"),
         (vec![h.max(8i64).ge(6i64)], "max(h, 8) >= 6"),
@@ -224,6 +225,13 @@ fn a_fallback_is_explained_in_full_only_where_it_is_taken() {
     assert_eq!(whole.matches("cu_width = 32").count(), 1, "{whole}");
     let huge = plan.explain_with(&with_sizes(&[("h", 1 << 17), ("w", 1 << 17)])).unwrap();
     assert_has(&huge, &[", wide`: groups of", "because an index may not fit 32 bits"]);
+}
+
+#[test]
+fn a_variant_that_only_a_refusal_leads_to_says_so() {
+    let plan = plan_for("entry f(x: u8[n]) -> (c: i32[256]) { hist(256, +) i in 0..n { (i64(x[i]), 1i32) } }", GPU);
+    assert_has(&plan.explain(), &["when the driver refuses `local`"]);
+    assert!(!plan_for(SCALE, CPU).explain().contains("when the driver refuses"));
 }
 
 #[test]
