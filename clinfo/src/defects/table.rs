@@ -328,8 +328,7 @@ defects! {
         symptom: "it compiles once more when asked for a binary, which lacks the code of later launches",
         evidence: "It makes machine code only at a kernel's first launch.",
         handling: WhereAffected,
-        remedy: "Generated programs are cached as source, which PoCL then finds in its own cache. A hand-written one \
-            goes to the cache when it is dropped.",
+        remedy: "Programs are cached as source, which PoCL then finds in its own cache.",
     }
     CompilesEachLauncher = "compiles-each-launcher" {
         devices: "PoCL on a CPU",
@@ -338,6 +337,14 @@ defects! {
         evidence: "PoCL 3.1 makes machine code for a kernel three times, and PoCL 5 twice.",
         handling: WhereAffected,
         remedy: "The body of a kernel that runs in groups of one is a function that is not inlined.",
+    }
+    LinksEachKernel = "links-each-kernel" {
+        devices: "PoCL on a CPU",
+        affects: |it| it.driver == Driver::Pocl && !it.is_gpu(),
+        symptom: "it makes a shared library of each kernel that is launched, and runs the linker for each",
+        evidence: "With Debian's PoCL 3.1 that takes 25 ms for a kernel of one line.",
+        handling: WhereAffected,
+        remedy: "The generated kernels of a program are launched through one kernel that calls them.",
     }
     ParsesWholeHeader = "parses-whole-header" {
         devices: "PoCL 3 and later on a CPU",

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use crate::ir::ScalarType;
+
 /// One kernel, as an OpenCL program of its own.
 ///
 /// Its text depends only on what it computes, and not on the program's names or on its place in a plan. So kernels
@@ -38,6 +40,9 @@ pub struct Kernel {
     pub reads_status: bool,
     /// Whether it returns at once and touches no memory when its first group is [`Kernel::IDLE`].
     pub can_idle: bool,
+    /// Its parameters, if another kernel that runs in groups of one may call it at no cost. That is so if it only calls
+    /// a function that is not inlined, and takes nothing but scalars and global buffers.
+    pub call_signature: Option<Vec<ParameterType>>,
     /// The kernel IR that `source` was printed from.
     pub listing: Listing,
 }
@@ -70,6 +75,15 @@ impl PartialEq for Listing {
     fn eq(&self, _: &Self) -> bool {
         true
     }
+}
+
+/// What a kernel's parameter takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParameterType {
+    /// A pointer to global memory.
+    Buffer,
+    /// A scalar.
+    Scalar(ScalarType),
 }
 
 /// A line of a kernel's legend.

@@ -17,7 +17,7 @@ mod work;
 
 pub use code::Code;
 pub use control::{Branch, BranchCause, Counter, Loop, SlotRead, Wait, WaitCause};
-pub use kernel::{Kernel, Listing, ParameterName};
+pub use kernel::{Kernel, Listing, ParameterName, ParameterType};
 pub use names::Names;
 pub use purpose::Purpose;
 pub(crate) use purpose::Purposes;

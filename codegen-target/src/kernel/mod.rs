@@ -76,6 +76,8 @@ pub(crate) struct Properties {
     pub reads_status: bool,
     /// Whether it returns at once when its first group is [`Kernel::IDLE`](crate::host_ir::Kernel::IDLE).
     pub can_idle: bool,
+    /// Whether the kernel function does no more than call a routine that holds the body.
+    pub only_calls_body: bool,
 }
 
 /// How closely the driver's compiler must keep to IEEE 754.

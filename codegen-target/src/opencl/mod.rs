@@ -21,8 +21,8 @@ use std::fmt::{Display, Write};
 use prelude::Snippet;
 
 use crate::ScalarType;
-use crate::host_ir::{Argument, Kernel, Listing, ParameterName};
-use crate::kernel::{Binding, BufferId, FloatMode, KernelIr, Numbering, Storage, Ty};
+use crate::host_ir::{Argument, Kernel, Listing, ParameterName, ParameterType};
+use crate::kernel::{AddressSpace, Binding, BufferId, FloatMode, KernelIr, Numbering, Storage, Ty};
 
 /// Stands for the kernel's name until the text has been hashed. It is not a character of C.
 const OWN_NAME: &str = "@";
@@ -71,6 +71,7 @@ pub(crate) fn print(mut ir: KernelIr) -> Printed {
         can_fail: ir.properties.can_fail,
         reads_status: ir.properties.reads_status,
         can_idle: ir.properties.can_idle,
+        call_signature: call_signature(&ir),
         listing: Listing::of(ir.shrunk()),
     };
     Printed { kernel, args, parameter_bytes }
@@ -82,6 +83,22 @@ fn build_options(float_mode: FloatMode) -> &'static str {
         FloatMode::ExactDivide => "-w -cl-fp32-correctly-rounded-divide-sqrt",
         FloatMode::Fast => "-w -cl-mad-enable",
     }
+}
+
+fn call_signature(ir: &KernelIr) -> Option<Vec<ParameterType>> {
+    if !ir.properties.only_calls_body {
+        return None;
+    }
+    let mut signature = Vec::new();
+    for parameter in &ir.parameters {
+        signature.push(match parameter.binding {
+            Binding::Value(id) => ParameterType::Scalar(ir[id].ty.scalar),
+            Binding::Buffer(id) if matches!(ir[id].storage, Storage::Image(_)) => return None,
+            Binding::Buffer(id) if ir[id].storage.space() == AddressSpace::Global => ParameterType::Buffer,
+            Binding::Buffer(_) => return None,
+        });
+    }
+    Some(signature)
 }
 
 fn legend(ir: &KernelIr, numbering: &Numbering) -> Vec<ParameterName> {

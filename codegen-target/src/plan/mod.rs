@@ -23,8 +23,8 @@ use crate::Signature;
 pub use crate::analysis::{AxisRange, Footprint};
 pub use crate::host_ir::{
     Argument, ArrayId, Branch, BranchCause, Code, Counter, Dispatch, Expr, Kernel, LaunchId, Listing, Loop, Names,
-    Output, Packed, PackedArray, ParameterName, Place, Predictability, Purpose, ScalarId, SlotRead, Step, Variables,
-    Wait, WaitCause, Work, status,
+    Output, Packed, PackedArray, ParameterName, ParameterType, Place, Predictability, Purpose, ScalarId, SlotRead,
+    Step, Variables, Wait, WaitCause, Work, status,
 };
 use crate::ir::Function;
 pub use crate::ir::{Fault, FaultKind, FaultSite, Note};

@@ -14,7 +14,7 @@ use cltailor_codegen_target::plan::Kernel;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cache::Digest;
-use super::program::Reload;
+use super::trampoline::Trampoline;
 use super::{BuiltProgram, Source, built_ins};
 use crate::context::Context;
 use crate::{Error, Result};
@@ -132,6 +132,12 @@ impl Context {
         let kernels: Vec<&Kernel> = batch.iter().map(|member| member.kernel).collect();
         let mut text = Kernel::program(kernels.iter().copied());
         let mut options = kernels[0].options.clone();
+        let mut notes = Vec::new();
+        if self.has_defect(Defect::LinksEachKernel)
+            && let Some(trampoline) = Trampoline::append_to(&mut text, &kernels)
+        {
+            notes = trampoline.to_notes();
+        }
         if header == Header::Shortest
             && self.has_defect(Defect::ParsesWholeHeader)
             && let Some(declarations) = built_ins::declarations_for(&text)
@@ -144,9 +150,7 @@ impl Context {
             _ => format!("{} kernels of {entry}", kernels.len()),
         };
         let source = Source { name: &name, text: &text, options: &options };
-        let mut program = self.build_program(&source, |_| Ok(Vec::new()))?;
-        self.save(&mut program, Reload::Quick);
-        let program = Arc::new(program);
+        let program = Arc::new(self.build_program(&source, |_| Ok(notes))?);
         self.builder.stats.lock().kernels_from_source += batch.len() as u64;
 
         let digest = self.key(&source).digest();

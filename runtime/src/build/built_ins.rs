@@ -16,7 +16,7 @@ use rustc_hash::FxHashSet;
 pub(super) const SKIP_HEADER: &str = " -D_OPENCL_H_";
 
 /// Parts of the names of the types, functions and extensions that are left to the header.
-const LEFT_TO_HEADER: [&str; 3] = ["image", "sub_group", "cl_khr_fp16"];
+const LEFT_TO_HEADER: [&str; 6] = ["_image", "image1d", "image2d", "image3d", "sub_group", "cl_khr_fp16"];
 
 const FLOATS: &[&str] = &["float", "double"];
 const INTEGERS: &[&str] = &["char", "uchar", "short", "ushort", "int", "uint", "long", "ulong"];
@@ -223,6 +223,7 @@ mod tests {
         let declarations = declarations_for("kernel void k(global float *x) { *x = sqrt(vload4(0, x).x); }").unwrap();
         assert!(declarations.contains(" sqrt(float)") && declarations.contains(" vload4("));
         assert!(!declarations.contains("rsqrt") && !declarations.contains("vload8"));
+        assert!(declarations_for("kernel void k(global float *image) {}").is_some());
         assert_eq!(declarations_for("kernel void k(read_only image2d_t picture) {}"), None);
     }
 }

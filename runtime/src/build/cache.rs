@@ -82,7 +82,7 @@ impl Key {
 pub(super) struct StoredProgram {
     pub title: String,
     pub key: Key,
-    /// What the driver tells only of a program that is built from source.
+    /// See [`BuiltProgram::notes`](super::BuiltProgram::notes).
     pub notes: Vec<u8>,
     /// If it is empty, the program is loaded from the source in its key.
     pub binary: Vec<u8>,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use cltailor_codegen_target::Scalar;
 use parking_lot::Mutex;
 
+use super::trampoline::{self, Route, Trampoline};
 use super::{BuiltProgram, c_string};
 use crate::Result;
 use crate::cl::{self, Command};
@@ -40,19 +41,36 @@ pub(crate) struct BuiltKernel {
     /// The largest group that it runs with.
     pub group_limit: usize,
     arguments: Mutex<Arguments>,
+    /// If there is one, `arguments` are those of a kernel object of its own for the program's trampoline.
+    route: Option<Route>,
     /// The groups that it has been launched with.
     groups_seen: Mutex<Vec<[usize; 3]>>,
     pub program: Arc<BuiltProgram>,
 }
 
 impl BuiltKernel {
-    pub fn new(program: Arc<BuiltProgram>, name: &str, device: cl::DeviceId) -> Result<Self> {
-        let kernel = program.handle.kernel(&c_string(name, "the kernel's name")?)?;
-        let group_limit = kernel.group_limit(device)?;
+    pub fn handwritten(program: Arc<BuiltProgram>, name: &str, device: cl::DeviceId) -> Result<Self> {
+        Self::new(program, name, None, device)
+    }
+
+    pub fn generated(program: Arc<BuiltProgram>, name: &str, device: cl::DeviceId) -> Result<Self> {
+        let route = Trampoline::route(&program.notes, name);
+        Self::new(program, name, route, device)
+    }
+
+    fn new(program: Arc<BuiltProgram>, name: &str, route: Option<Route>, device: cl::DeviceId) -> Result<Self> {
+        let launched = if route.is_some() { trampoline::NAME } else { name };
+        let mut kernel = program.handle.kernel(&c_string(launched, "the kernel's name")?)?;
+        if let Some(route) = route {
+            for index in 1..=route.buffers {
+                kernel.set_null_memory(index)?;
+            }
+        }
         Ok(Self {
             name: name.into(),
-            group_limit,
+            group_limit: kernel.group_limit(device)?,
             arguments: Mutex::new(Arguments { handle: kernel, held: Vec::new() }),
+            route,
             groups_seen: Mutex::default(),
             program,
         })
@@ -60,6 +78,13 @@ impl BuiltKernel {
 
     /// Sets the arguments that have changed, and keeps other threads from changing them while `enqueue` runs.
     pub fn with_arguments(&self, args: &[KernelValue], enqueue: impl FnOnce(&cl::Kernel) -> Result<()>) -> Result<()> {
+        match self.route {
+            Some(route) => route.with_arguments(args, |routed| self.set_and_enqueue(routed, enqueue)),
+            None => self.set_and_enqueue(args, enqueue),
+        }
+    }
+
+    fn set_and_enqueue(&self, args: &[KernelValue], enqueue: impl FnOnce(&cl::Kernel) -> Result<()>) -> Result<()> {
         let Arguments { handle: kernel, held } = &mut *self.arguments.lock();
         held.resize(args.len(), None);
         for (index, (arg, held)) in args.iter().zip(held).enumerate() {

@@ -5,20 +5,22 @@
 //! | `program.rs` | One program: from source or from the cache, and back into the cache. |
 //! | `batch.rs` | Many generated kernels: finds those that are built already, and builds the rest as one program. |
 //! | `built_ins.rs` | The declarations that stand in for PoCL's header. |
+//! | `trampoline.rs` | One kernel through which PoCL launches the others of a program. |
 //! | `cache.rs` | The cache's files. |
 //! | `kernel.rs` | A kernel that is ready to launch. |
 //!
 //! # Where the time goes
 //!
-//! These are CPU times of PoCL 3.1 on an AMD EPYC. PoCL 5 and 7 are much the same.
+//! These are CPU times of PoCL 3.1 on an AMD EPYC. PoCL 5 and 7 link in 4 ms, and PoCL 7's library takes
+//! twice as long.
 //!
 //! | Step | Paid | Time | What is done about it |
 //! |---|---|---|---|
-//! | Parsing its library of built-ins | For the first program of a context | 700 ms | Nothing can be. |
+//! | Parsing its library of built-ins | For the first program of a context | 500 ms | Nothing can be. |
 //! | Preprocessing its header, to look in its own cache | For each program | 80 ms | The header is skipped. |
 //! | Parsing that header | For each new program | 170 ms | The same, and kernels share a program. |
-//! | Optimizing a kernel and making machine code | At its first launch | 10 ms for each KB | Equal kernels are built once. |
-//! | Running the linker | At its first launch | 25 ms | The same. |
+//! | Optimizing a kernel and making machine code | Mostly at its first launch | 4 ms for each KB | Equal kernels are built once. |
+//! | Running the linker | At a kernel's first launch | 20 ms | A program's kernels are launched through one. |
 //! | The last two again, for any size of group | When asked for a binary | As much again | It is not asked. |
 //!
 //! Threads gain nothing there: PoCL holds a lock of the context while it builds, and one of the process while it makes
@@ -29,6 +31,7 @@ mod built_ins;
 mod cache;
 mod kernel;
 mod program;
+mod trampoline;
 
 use std::ffi::CString;
 use std::sync::Weak;

@@ -2,8 +2,7 @@
 //!
 //! A cache entry usually holds the driver's binary. PoCL, when asked for one, compiles every kernel a second time
 //! ([`Defect::BinaryCompilesAgain`]), but it also keeps what it has compiled in a cache of its own, under a hash of the
-//! source. So the entry of a generated program holds only the source there, and loading it is a build that
-//! PoCL looks up.
+//! source. So an entry holds only the source there, and loading it is a build that PoCL looks up.
 
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
@@ -33,15 +32,6 @@ impl Source<'_> {
     }
 }
 
-/// How long PoCL takes to find some source in its own cache.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Reload {
-    /// Generated source does without PoCL's header.
-    Quick,
-    /// Hand-written source needs it, which would cost every later process more than a binary costs this one.
-    Slow,
-}
-
 /// PoCL takes a variable that is set to be true only if it starts with `1`.
 fn pocl_keeps_its_builds() -> bool {
     std::env::var_os("POCL_KERNEL_CACHE").is_none_or(|value| value.as_encoded_bytes().starts_with(b"1"))
@@ -49,7 +39,7 @@ fn pocl_keeps_its_builds() -> bool {
 
 pub(crate) struct BuiltProgram {
     pub handle: cl::Program,
-    /// What the driver tells only of a program that is built from source.
+    /// What is known only when it is built from source: its trampoline, or the parameters of hand-written kernels.
     pub notes: Vec<u8>,
     /// Its entry, while the cache lacks its binary.
     unsaved: Mutex<Option<Unsaved>>,
@@ -105,19 +95,17 @@ impl Context {
         if let Some(program) = self.load_program(self.key(source).digest()) {
             return Ok(Arc::new(program));
         }
-        let mut program = self.build_program(source, note)?;
-        self.save(&mut program, Reload::Slow);
-        Ok(Arc::new(program))
+        self.build_program(source, note).map(Arc::new)
     }
 
     /// Writes a new program to the cache, or sees to it that that is done later.
-    pub(super) fn save(&self, program: &mut BuiltProgram, reload: Reload) {
+    fn save(&self, program: &mut BuiltProgram) {
         if !self.has_defect(Defect::BinaryCompilesAgain) {
             program.save_binary();
-        } else if reload == Reload::Quick && pocl_keeps_its_builds() {
+        } else if pocl_keeps_its_builds() {
             program.save_source();
         } else {
-            // Asking for the binary at the end keeps the second compilation from delaying any launch.
+            // Only a binary can spare the next process its build. Asking for it at the end delays no launch.
             program.saves_when_dropped = true;
         }
     }
@@ -150,7 +138,7 @@ impl Context {
         Some(BuiltProgram::new(handle, entry, Some(cache)))
     }
 
-    /// Builds a program from source, and does not save it yet.
+    /// Builds a program from source, and saves it.
     pub(super) fn build_program(
         &self,
         source: &Source,
@@ -168,10 +156,14 @@ impl Context {
         let title = format!("{} for {}", source.name, self.traits.name);
         let entry = StoredProgram { title, key, notes: note(&handle)?, binary: Vec::new() };
 
+        let elapsed = start.elapsed();
+        let mut program = BuiltProgram::new(handle, entry, cache);
+        self.save(&mut program);
+
         let mut stats = self.builder.stats.lock();
         stats.from_source += 1;
-        stats.time += start.elapsed();
-        Ok(BuiltProgram::new(handle, entry, cache))
+        stats.time += elapsed;
+        Ok(program)
     }
 
     fn compile(&self, name: &str, key: &Key) -> Result<cl::Program> {

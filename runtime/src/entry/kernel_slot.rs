@@ -49,7 +49,7 @@ impl KernelSlot {
 
     /// Takes the kernel from the program that was built for it. An error that is not remembered is given back.
     pub fn fill(&self, kernel: &Kernel, program: Result<Arc<BuiltProgram>>, context: &Context) -> Result<()> {
-        let made = program.and_then(|program| BuiltKernel::new(program, &kernel.name, context.device));
+        let made = program.and_then(|program| BuiltKernel::generated(program, &kernel.name, context.device));
         let outcome = match made.map_err(|error| context.classify(error)) {
             Ok(built) => check_group(kernel, built, context),
             Err(error) if self.is_final(&error) => {

@@ -87,8 +87,11 @@ impl Module {
                 if names.is_empty() { "none" } else { &names }
             ))
         })?;
-        let built =
-            Arc::new(BuiltKernel::new(self.program.clone(), name, self.device.opencl("a kernel")?.context.device)?);
+        let built = Arc::new(BuiltKernel::handwritten(
+            self.program.clone(),
+            name,
+            self.device.opencl("a kernel")?.context.device,
+        )?);
         Ok(Kernel {
             device: self.device.clone(),
             built,
@@ -97,7 +100,10 @@ impl Module {
         })
     }
 
-    /// Writes it to the build cache now. On PoCL that otherwise waits until it and its kernels are dropped.
+    /// Makes the build cache hold its machine code.
+    ///
+    /// That matters only on PoCL, where the cache otherwise holds its source. It compiles each kernel once more, and
+    /// spares later processes the reading of PoCL's header.
     pub fn save_build(&self) {
         self.program.save_binary();
     }

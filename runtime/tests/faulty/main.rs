@@ -189,6 +189,12 @@ fn a_driver_that_compiles_again_for_a_binary_gives_one_only_on_request() {
         false => [[true, false], [false, true], [false, true], [false, true]],
     };
     assert_eq!([false, false, true, false].map(run), expected);
+
+    let device = support::open(cached(&folder));
+    let module = device.build("k.cl", "kernel void k() {}", "").unwrap();
+    driver.reset();
+    drop((module, device));
+    assert_eq!(driver.calls("clGetProgramInfo"), 0);
 }
 
 #[test]

@@ -98,14 +98,18 @@ const NORMALIZE: &str = "entry normalize(x: f32[n], rounds: i64) -> (y: f32[n]) 
     y
 }";
 
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let mut files = Vec::new();
+/// The shared libraries that PoCL has linked in a cache folder.
+fn libraries_under(folder: &Path) -> Vec<PathBuf> {
+    let mut libraries = Vec::new();
     for entry in std::fs::read_dir(folder).unwrap() {
         let path = entry.unwrap().path();
-        if path.is_dir() { files.extend(files_under(&path)) } else { files.push(path) }
+        if path.is_dir() {
+            libraries.extend(libraries_under(&path));
+        } else if path.extension().is_some_and(|extension| extension == "so") {
+            libraries.push(path);
+        }
     }
-    files.sort();
-    files
+    libraries
 }
 
 #[test]
@@ -123,12 +127,36 @@ fn a_call_that_another_thread_prepared_compiles_nothing() {
     std::thread::spawn(move || ahead.prepare(args![Argument::placeholder(&[100_001]), 2i64])).join().unwrap().unwrap();
     let prepared = builds(&device);
     assert!(prepared[0] == 1 && prepared[1] > 1, "{prepared:?}");
-    let compiled = files_under(drivers_cache.path());
-    assert_eq!(compiled.is_empty(), !device.target().unwrap().has_defect(Defect::BinaryCompilesAgain));
+    let linked = libraries_under(drivers_cache.path());
+    assert_eq!(linked.len(), usize::from(device.target().unwrap().has_defect(Defect::LinksEachKernel)));
 
     let results = entry.call(args![&device.array(&ramp(100_001)).unwrap(), 2i64]).unwrap();
     assert_eq!(results.to_vec::<f32>(0).unwrap()[50_000], 0.5);
     assert_eq!(builds(&device), prepared);
+    assert_eq!(libraries_under(drivers_cache.path()), linked);
+}
+
+/// The second kernel has fewer parameters than the first, and the second opening has only the cache to go by.
+#[test]
+fn kernels_that_were_built_together_each_get_their_own_arguments() {
+    let text = "entry e(x: f32[n], z: i64[m], a: i8, b: u16, c: i64, d: f32, e: f64, f: bool, g: u32) -> (y: f64[n], w: i64[m]) {
+        let y = map i in 0..n { if f { f64(x[i] * d) + e + f64(a) + f64(b) + f64(g) + f64(z[0]) } else { 0.0 } };
+        (y, map j in 0..m { z[j] + c })
+    }";
+    let program = Program::parse(text).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    for expected in [[1, 0], [0, 1]] {
+        let device = support::open(OpenOptions { cache: Some(BuildCache::at(folder.path())), ..support::options() });
+        let entry = device.load(&program, None, &Options::default()).unwrap();
+        for c in [i64::MIN, -7] {
+            let results = entry.call(args![&[2f32], &[1i64, 2], -3i8, 65535u16, c, 0.25f32, 0.125f64, true, u32::MAX]);
+            let results = results.unwrap();
+            assert_eq!(results.to_vec::<f64>("y").unwrap(), [0.625 + 65533.0 + f64::from(u32::MAX)]);
+            assert_eq!(results.to_vec::<i64>("w").unwrap(), [c + 1, c + 2]);
+        }
+        let stats = device.build_stats();
+        assert_eq!([stats.from_source, stats.from_cache], expected);
+    }
 }
 
 #[test]

@@ -38,5 +38,8 @@ pub fn execute(Args { job: args }: Args, out: &mut dyn Write) -> anyhow::Result<
     for (name, value) in results.iter() {
         writeln!(out, "{name}: {}", summary::of(value)?)?;
     }
-    args.profiling.report(&job.device, out)
+    args.profiling.report(&job.device, out)?;
+    // The process is about to end, and after a build PoCL would take a tenth of a second to free its compiler's memory.
+    std::mem::forget(job.device);
+    Ok(())
 }

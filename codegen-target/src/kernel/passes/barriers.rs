@@ -37,4 +37,5 @@ fn rejoin_block(block: &mut Vec<Stmt>) -> bool {
 /// has to be saved across it.
 pub(super) fn add_decoy_loop(ir: &mut KernelIr, _: &Settings) {
     ir.body.insert(0, Stmt::DecoyLoop);
+    ir.properties.only_calls_body = false;
 }

@@ -42,6 +42,7 @@ pub(super) fn outline(ir: &mut KernelIr, _: &Settings) {
     let vector_bits = widest_vector_bits(ir);
     let name = Name::role("body");
     ir.routines.push(Routine { name, parameters, body, results: Vec::new(), no_inline: true, vector_bits });
+    ir.properties.only_calls_body = true;
 
     if let Some(first_group) = ir.scalar_parameter(&Argument::FirstGroup) {
         let idle = ir.integer(ScalarType::U32.into(), Kernel::IDLE);

@@ -80,6 +80,10 @@ impl Kernel {
         self.set_bytes(index, &(memory.0 as usize).to_ne_bytes())
     }
 
+    pub fn set_null_memory(&mut self, index: usize) -> Result<()> {
+        self.set_bytes(index, &0usize.to_ne_bytes())
+    }
+
     pub fn set_local(&mut self, index: usize, bytes: usize) -> Result<()> {
         call!(clSetKernelArg(self.0, index as u32, bytes, null()))
     }
