@@ -339,8 +339,8 @@ defects! {
         remedy: "The body of a kernel that runs in groups of one is a function that is not inlined.",
     }
     LinksEachKernel = "links-each-kernel" {
-        devices: "PoCL on a CPU",
-        affects: |it| it.driver == Driver::Pocl && !it.is_gpu(),
+        devices: "PoCL before 7 on a CPU",
+        affects: |it| it.driver == Driver::Pocl && !it.is_gpu() && it.is_before(7, 0),
         symptom: "it makes a shared library of each kernel that is launched, and runs the linker for each",
         evidence: "With Debian's PoCL 3.1 that takes 25 ms for a kernel of one line.",
         handling: WhereAffected,

@@ -180,6 +180,11 @@ impl Variant {
         self.recipe.as_ref().map(|recipe| recipe.scheduled.schedule.family())
     }
 
+    /// Whether [`code`](Self::code) has nothing left to do.
+    pub fn is_generated(&self) -> bool {
+        self.code.get().is_some()
+    }
+
     /// Its kernels and steps, or the limit of the target that they turn out to be past. The first call generates them.
     pub fn code(&self) -> Result<&Code, &str> {
         let code = self.code.get_or_init(|| {

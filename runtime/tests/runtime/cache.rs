@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Stdio;
 
-use cltailor_runtime::{BuildCache, OpenOptions, args};
+use cltailor_runtime::{BuildCache, Device, OpenOptions, args};
 
 use crate::support::{self, assert_fails, plans};
 
@@ -22,29 +22,29 @@ fn call_hits(options: OpenOptions) -> bool {
 }
 
 /// Runs source that sets `*x`, and gives the value and whether it came from the cache.
-fn run(cache: &BuildCache, header: &str, build_options: &str) -> (i32, bool) {
-    let device = support::open(options(cache));
+fn run(device: &Device, header: &str, build_options: &str) -> (i32, bool) {
+    let loaded_before = device.build_stats().from_cache;
     let source = format!("{header}\nkernel void k(global int *x) {{ *x = VALUE; }}");
     let (kernel, x) =
         (device.build("k.cl", &source, build_options).unwrap().kernel("k").unwrap(), device.array(&[0]).unwrap());
     assert_fails(unsafe { kernel.launch(&[1], &[1u64.into()]) }, "must be `int*`");
     unsafe { kernel.launch_grouped(&[1], &[1], &[(&x).into()]) }.unwrap();
-    (x.to_vec().unwrap()[0], device.build_stats().from_cache == 1)
+    (x.to_vec().unwrap()[0], device.build_stats().from_cache > loaded_before)
 }
 
 #[test]
 fn a_changed_option_source_or_header_misses() {
     let folder = tempfile::tempdir().unwrap();
-    let cache = BuildCache::at(folder.path());
-    assert_eq!(run(&cache, "", "-DVALUE=1"), (1, false));
-    assert_eq!(run(&cache, "", "-DVALUE=2"), (2, false));
-    assert_eq!(run(&cache, "", "-DVALUE=1"), (1, true));
-    assert_eq!(run(&cache, "#define VALUE 3", ""), (3, false));
-    assert_eq!(run(&cache, "#define VALUE 4", ""), (4, false));
+    let device = support::open(options(&BuildCache::at(folder.path())));
+    assert_eq!(run(&device, "", "-DVALUE=1"), (1, false));
+    assert_eq!(run(&device, "", "-DVALUE=2"), (2, false));
+    assert_eq!(run(&device, "", "-DVALUE=1"), (1, true));
+    assert_eq!(run(&device, "#define VALUE 3", ""), (3, false));
+    assert_eq!(run(&device, "#define VALUE 4", ""), (4, false));
     let header = folder.path().join("value.h");
     for value in [5, 6] {
         fs::write(&header, format!("#define VALUE {value}\n")).unwrap();
-        assert_eq!(run(&cache, &format!("#  include {header:?}"), ""), (value, false));
+        assert_eq!(run(&device, &format!("#  include {header:?}"), ""), (value, false));
     }
 }
 
@@ -68,13 +68,14 @@ fn it_is_bounded_listed_and_cleared_without_touching_other_files() {
     let folder = tempfile::tempdir().unwrap();
     let cache = BuildCache::at(folder.path().join("new"));
     assert_eq!(cache.clear().unwrap(), 0);
-    run(&cache, "", "-DVALUE=1");
+    run(&support::open(options(&cache)), "", "-DVALUE=1");
     let notes = cache.folder().join("notes.txt");
     fs::write(&notes, "mine").unwrap();
     let first = cache.entries().unwrap().remove(0);
     assert!(first.title().unwrap().starts_with("k.cl for "));
     let cache = cache.with_limit(first.bytes * 5 / 2);
-    let hits = [2, 1, 3, 1, 2].map(|value| run(&cache, "", &format!("-DVALUE={value}")).1);
+    let device = support::open(options(&cache));
+    let hits = [2, 1, 3, 1, 2].map(|value| run(&device, "", &format!("-DVALUE={value}")).1);
     assert_eq!(hits, [false, true, false, true, false]);
     assert_eq!((cache.clear().unwrap(), cache.entries().unwrap().len(), notes.exists()), (2, 0, true));
 }

@@ -1,17 +1,27 @@
 //! Profiles, over the ground of the profiling group of Khronos's conformance suite: data and the order of times.
 
 use std::fmt::Debug;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 use cltailor_runtime::CommandKind::{self, *};
 use cltailor_runtime::{ChannelType, Channels, Device, ImageFormat, Item, Profile, Vector3, args, f16, impl_item};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::support::{self, plans, ramp};
 
 fn profiled() -> Device {
     let device = support::device();
     device.set_profiling(true);
+    device
+}
+
+/// A device with an empty profile, for one test at a time. PoCL takes half a second over a new device's first build.
+fn shared_profiled() -> MutexGuard<'static, Device> {
+    static DEVICE: LazyLock<Mutex<Device>> = LazyLock::new(|| Mutex::new(profiled()));
+    let device = DEVICE.lock();
+    device.take_profile().unwrap();
     device
 }
 
@@ -59,7 +69,7 @@ macro_rules! array_tests {
     ($($test:ident: $rust:ty, $name:literal, $stored:literal;)*) => {$(
         #[test]
         fn $test() {
-            let device = profiled();
+            let device = shared_profiled();
             let source = ["", "2", "3", "4", "8", "16"].map(|width| {
                 let name = format!("{}{width}", $name);
                 format!("typedef {}{width} stored{width};\n{}", $stored, reverser(&name, &format!("stored{width}")))
@@ -99,7 +109,7 @@ impl_item!(Sample { id, weights });
 
 #[test]
 fn arrays_of_a_struct() {
-    let device = profiled();
+    let device = shared_profiled();
     let source = format!("typedef struct {{ uint id; float weights[2]; }} Sample;\n{}", reverser("sample", "Sample"));
     check_array::<Sample>(&device, &device.build("reverse.cl", &source, "").unwrap(), "sample");
 }
