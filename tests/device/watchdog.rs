@@ -1,10 +1,10 @@
 //! Code for a device with a watchdog, run with a limit of zero, so that every launch is cut as finely as it can be.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use cltailor::clinfo::{Requirements, Target};
-use cltailor::codegen::plan::{Plan, Step};
+use cltailor::codegen::plan::Plan;
 use cltailor::codegen::{HostValue, Options, Program, specialize};
 use cltailor::runtime::{Device, OpenOptions};
 
@@ -38,16 +38,21 @@ pub fn cutting_device() -> Device {
     device
 }
 
-/// Checks a program against the evaluator, and gives how often each kernel was launched.
+/// Checks a program against the evaluator, and gives for each launch how often its most finely cut kernel was enqueued.
 fn launches(device: &Device, target: &Target, variants: Variants, entry: &str, sizes: &[(&str, usize)]) -> Launches {
     let program = program(entry);
     let entries = vec![variants.load(device, target, &program, &Options::default()).unwrap()];
     Subject { program, entries, tolerance: 0.0 }.check_sizes(sizes);
-    let mut counts = Launches::new();
+    let mut by_kernel = HashMap::new();
     for command in device.take_profile().unwrap().commands {
-        if let Some(kernel) = &command.subject.kernel {
-            *counts.entry(kernel.to_string()).or_default() += 1;
+        if command.subject.kernel.is_some() {
+            *by_kernel.entry(command.subject).or_insert(0) += 1;
         }
+    }
+    let mut counts = Launches::new();
+    for (subject, count) in by_kernel {
+        let most = counts.entry(subject.name.to_string()).or_default();
+        *most = count.max(*most);
     }
     counts
 }
@@ -55,14 +60,14 @@ fn launches(device: &Device, target: &Target, variants: Variants, entry: &str, s
 type Launches = BTreeMap<String, usize>;
 
 /// Checks that no launch ran `dear` more than a few times in each work-item, in the usual variants and in `portable`.
-/// `kernel` starts the name of the kernel that runs it, for all `rows` times `n` elements.
-fn check_cut(entry: &str, kernel: &str, rows: usize) {
+/// `launch` is the one that runs it, for all `rows` times `n` elements.
+fn check_cut(entry: &str, launch: &str, rows: usize) {
     let device = cutting_device();
     let units = device.target().unwrap().compute_units() as usize;
     for (variants, group, len) in [(Variants::All, 256, 40_001), (Variants::Portable, 1, 1201)] {
         let len = len / rows;
         let counts = launches(&device, &gpu(), variants, entry, &[("n", len), ("rows", rows)]);
-        let most = counts.iter().filter(|(name, _)| name.starts_with(kernel)).map(|(_, count)| *count).max();
+        let most = counts.get(launch).copied();
         let least = (rows * len).div_ceil(units * group * FEW_ELEMENTS);
         assert!(most.is_some_and(|most| most >= least), "{entry}: fewer than {least} in {counts:?}");
     }
@@ -71,12 +76,12 @@ fn check_cut(entry: &str, kernel: &str, rows: usize) {
 #[test]
 fn reductions_are_cut() {
     let whole = "entry f(x: u32[n]) -> (a: u32, b: u32) { reduce(chain, (1, 0)) i in 0..n { (3, dear(x[i])) } }";
-    check_cut(whole, "reduce1parts", 1);
+    check_cut(whole, "reduce1", 1);
     let rows =
         "entry f(x: u32[rows, n]) -> (y: u32[rows]) { map r in 0..rows { reduce(+) i in 0..n { dear(x[r, i]) } } }";
-    check_cut(rows, "map1parts", 5);
+    check_cut(rows, "map1", 5);
     let columns = rows.replace("[rows, n]", "[n, rows]").replace("[r, i]", "[i, r]");
-    check_cut(&columns, "map1parts", 5);
+    check_cut(&columns, "map1", 5);
 }
 
 #[test]
@@ -85,9 +90,9 @@ fn a_long_reduction_inside_another_operation_is_cut() {
     let whole = format!("entry f(x: u32[rows, n]) -> (y: u32) {{ reduce(^) r in 1..rows {{ {row} }} }}");
     let kept = format!("entry f(x: u32[rows, n]) -> (y: u32[_]) {{ filter r in 0..rows {{ (r != 1, {row}) }} }}");
     let device = cutting_device();
-    for entry in [whole, kept] {
+    for (entry, producer) in [(whole, "reduce1-values"), (kept, "filter1-values")] {
         let counts = launches(&device, &gpu(), Variants::All, &entry, &[("rows", 3), ("n", 20_000)]);
-        assert!(counts.keys().any(|kernel| kernel.contains("parts")), "{entry}: {counts:?}");
+        assert!(counts.get(producer).is_some_and(|&pieces| pieces > 3), "{entry}: {counts:?}");
     }
 }
 
@@ -98,7 +103,7 @@ fn prefixes_are_cut() {
     check_cut("entry f(x: u32[n]) -> (y: i64[_]) { filter i in 0..n { (dear(x[i]) > 9, i) } }", "filter1", 1);
     let rows =
         "entry f(x: u32[rows, n]) -> (y: u32[rows, n]) { map r in 0..rows { scan(+) i in 0..n { dear(x[r, i]) } } }";
-    check_cut(rows, "map1parts", 2);
+    check_cut(rows, "map1", 2);
 }
 
 #[test]
@@ -107,7 +112,7 @@ fn hists_and_sorts_are_cut() {
         let hist = format!(
             "entry f(x: u32[n]) -> (y: u32[{bins}]) {{ hist({bins}, +) i in 0..n {{ (i % {bins}, dear(x[i])) }} }}"
         );
-        check_cut(&hist, "hist1_", 1);
+        check_cut(&hist, "hist1", 1);
     }
     check_cut("entry f(x: u32[n]) -> (y: i32[n]) { sort i in 0..n { (u8(dear(x[i])), i32(i)) } }", "sort1", 1);
 }
@@ -117,7 +122,7 @@ fn bodies_with_scratch_are_cut() {
     let body = "var own = map j in 0..rows + 2 { u32(j) }; own[i % 3] = dear(x[i]); own[i % 2]";
     check_cut(&format!("entry f(x: u32[n], rows: i64) -> (y: u32[n]) {{ map i in 0..n {{ {body} }} }}"), "map1", 1);
     let sum = format!("entry f(x: u32[n], rows: i64) -> (y: u32) {{ reduce(+) i in 0..n {{ {body} }} }}");
-    check_cut(&sum, "reduce1parts", 1);
+    check_cut(&sum, "reduce1", 1);
 }
 
 /// More than 256 × 256 parts have two levels of nodes above them.
@@ -193,5 +198,5 @@ fn a_cpu_with_a_watchdog_has_short_groups_too() {
     }";
     let cpu = with_watchdog("pocl-avx2", 1);
     let counts = launches(&cutting_device(), &cpu, Variants::All, entry, &[("n", 40_001)]);
-    assert!(counts.iter().any(|(kernel, &count)| kernel.starts_with("hist") && count > 4), "{counts:?}");
+    assert!(counts["hist1"] > 4, "{counts:?}");
 }
