@@ -1,7 +1,9 @@
-//! How long it takes to get from a checked program to a plan.
+//! How long it takes to get from a checked program to a plan (`load`), and on to the code of the variants that a call
+//! would run (`first-launch`). No driver is involved.
 
 use cltailor::clinfo::Target;
-use cltailor::codegen::{Options, Program, specialize};
+use cltailor::codegen::plan::{KnownArgument, KnownCall, Plan};
+use cltailor::codegen::{Options, Program, ScalarType, Signature, specialize};
 use criterion::{BenchmarkId, Criterion, Throughput};
 
 /// One body of this many statements.
@@ -17,6 +19,31 @@ fn long_chain(statements: usize) -> String {
     format!("entry f(a0: f32[n]) -> (y: f32[n]) {{ {maps} a{statements} }}")
 }
 
+/// A large call: 2^24 elements in the arrays of the highest rank, and 1024 for each `i64`.
+fn large_call(signature: &Signature) -> KnownCall {
+    let rank = signature.params.iter().map(|port| port.shape.len()).fold(1, usize::max);
+    let mut call = KnownCall::any(signature);
+    call.sizes.fill(Some(1 << (24 / rank)));
+    for (argument, port) in call.arguments.iter_mut().zip(&signature.params) {
+        if signature.scalar_type_of(&port.name) == Some(ScalarType::I64) {
+            *argument = KnownArgument::Scalar(1024i64.into());
+        }
+    }
+    call
+}
+
+fn load(program: &Program, target: &Target) -> Plan {
+    specialize(program, None, target, &Options::default()).unwrap()
+}
+
+/// Loads an entry, and generates what a large call would give to the driver.
+fn first_launch(program: &Program, target: &Target) -> Plan {
+    let plan = load(program, target);
+    let dispatches = plan.forecast_dispatches(&large_call(&plan.signature), |_, _| false).len();
+    assert!(dispatches > 0, "the call launches nothing");
+    plan
+}
+
 fn main() {
     let second = std::time::Duration::from_secs(1);
     let mut criterion = Criterion::default()
@@ -30,19 +57,22 @@ fn main() {
         .collect();
     paths.sort();
     for name in ["pocl-avx512", "nvidia-h100"] {
-        let (target, mut group) = (Target::from_catalog(name).unwrap(), criterion.benchmark_group(name));
-        let plan = |program: &Program| specialize(program, None, &target, &Options::default()).unwrap();
+        let target = Target::from_catalog(name).unwrap();
+        let mut group = criterion.benchmark_group(name);
         for path in &paths {
             let program = Program::parse(&std::fs::read_to_string(path).unwrap()).unwrap();
-            group
-                .bench_function(path.file_stem().unwrap().to_str().unwrap(), |bencher| bencher.iter(|| plan(&program)));
+            let stem = path.file_stem().unwrap().to_str().unwrap();
+            group.bench_function(BenchmarkId::new("load", stem), |bencher| bencher.iter(|| load(&program, &target)));
+            group.bench_function(BenchmarkId::new("first-launch", stem), |bencher| {
+                bencher.iter(|| first_launch(&program, &target))
+            });
         }
         for (shape, text) in [("body", long_body as fn(usize) -> String), ("chain", long_chain)] {
             for statements in [1000, 10_000, 100_000] {
                 group.throughput(Throughput::Elements(statements as u64));
                 group.bench_function(BenchmarkId::new(shape, statements), |bencher| {
                     let program = Program::parse(&text(statements)).unwrap();
-                    bencher.iter(|| plan(&program))
+                    bencher.iter(|| first_launch(&program, &target))
                 });
             }
         }

@@ -1,10 +1,11 @@
-//! How the members of a bin lie in words that atomics can update.
+//! How the members of a histogram's bin lie in words that atomics can update.
 
 use super::Facts;
-use crate::Prim;
-use crate::ScalarType::{self, *};
+use crate::ir::ScalarType::{self, I32, U32, U64};
+use crate::ir::{Prim, Value};
 use crate::spec::KernelSpec;
 
+/// The atomics that combine a value into a cell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Update {
     /// One 32-bit atomic.
@@ -29,33 +30,41 @@ pub(crate) struct Cell {
 impl Cell {
     /// The cells of a `hist`, if its operator fits any. `has_wide` is whether 64-bit words can be swapped.
     pub fn all_of(spec: &KernelSpec, facts: &Facts<'_>, has_wide: bool) -> Option<Vec<Self>> {
-        let values = &spec.stage().results[1..];
-        let scalars = values.iter().map(|&value| spec.function.type_of(value).scalar).enumerate();
-        let swapped =
-            |bits: u32| [(32, U32), (if has_wide { 64 } else { 0 }, U64)].into_iter().find(|word| bits <= word.0);
-        let Some(prims) = spec.stage().sink.combiner()?.primitives() else {
-            let mut bits = 0;
-            let place = |(member, scalar): (usize, ScalarType)| {
-                let lowest = bits;
-                bits += 8 * scalar.bytes() as u32;
-                (member, scalar, lowest)
-            };
-            let members = scalars.map(place).collect();
-            return Some(vec![Self { members, word: swapped(bits)?.1, update: Update::Swap(None) }]);
+        let stage = spec.stage();
+        let scalar_of = |value: &Value| spec.function.type_of(*value).scalar;
+        let Some(prims) = stage.sink.combiner()?.primitives() else {
+            return Some(vec![Self::packed(stage.values().iter().map(scalar_of), has_wide)?]);
         };
-        let cell = |((member, scalar), prim): ((usize, ScalarType), Prim)| {
-            let (update, word) = match (scalar.bytes(), prim) {
-                (bytes, _) if scalar.is_float() || prim == Prim::Mul => {
-                    (Update::Swap(Some(prim)), swapped(8 * bytes as u32)?.1)
-                }
-                (8, Prim::Min | Prim::Max) => (Update::Swap(Some(prim)), swapped(64)?.1),
-                (8, Prim::Add) if facts.constant(values[member]) == Some(1) => (Update::Count, U32),
-                (8, _) => (Update::Halves(prim), U32),
-                _ => (Update::Native(prim), if scalar.is_signed() { I32 } else { U32 }),
+        let mut cells = Vec::new();
+        for (member, (value, prim)) in stage.values().iter().zip(prims).enumerate() {
+            let scalar = scalar_of(value);
+            let bits = 8 * scalar.bytes() as u32;
+            let update = match (bits, prim) {
+                _ if scalar.is_float() => Update::Swap(Some(prim)),
+                (_, Prim::Mul) | (64, Prim::Min | Prim::Max) => Update::Swap(Some(prim)),
+                (64, Prim::Add) if facts.constant(*value) == Some(1) => Update::Count,
+                (64, _) => Update::Halves(prim),
+                _ => Update::Native(prim),
             };
-            Some(Self { members: vec![(member, scalar, 0)], word, update })
-        };
-        scalars.zip(prims).map(cell).collect()
+            let word = match update {
+                Update::Swap(_) => swappable_word(bits, has_wide)?,
+                Update::Native(_) if scalar.is_signed() => I32,
+                _ => U32,
+            };
+            cells.push(Self { members: vec![(member, scalar, 0)], word, update });
+        }
+        Some(cells)
+    }
+
+    /// One word with all the members side by side, for an operator that mixes them.
+    fn packed(scalars: impl Iterator<Item = ScalarType>, has_wide: bool) -> Option<Self> {
+        let mut members = Vec::new();
+        let mut bits = 0;
+        for (member, scalar) in scalars.enumerate() {
+            members.push((member, scalar, bits));
+            bits += 8 * scalar.bytes() as u32;
+        }
+        Some(Self { members, word: swappable_word(bits, has_wide)?, update: Update::Swap(None) })
     }
 
     /// The words that it takes in local memory, and in global memory.
@@ -74,5 +83,14 @@ impl Cell {
     /// Whether work-items that meet in a bin must try again.
     pub fn retries(&self) -> bool {
         matches!(self.update, Update::Swap(_))
+    }
+}
+
+/// The smallest word that holds so many bits and that compare-and-swap takes.
+fn swappable_word(bits: u32, has_wide: bool) -> Option<ScalarType> {
+    match bits {
+        ..=32 => Some(U32),
+        33..=64 if has_wide => Some(U64),
+        _ => None,
     }
 }

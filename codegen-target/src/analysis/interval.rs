@@ -15,8 +15,7 @@
 //!
 //! The rules are those of the integers. Whether a result may have wrapped is for the client to decide.
 
-use super::affine::{Affine, Coefficient};
-use crate::ir::{MAX_ELEMENTS, Prim, ScalarType};
+use crate::ir::{Affine, Coefficient, MAX_ELEMENTS, Prim, ScalarType};
 
 /// Which end of an interval a bound is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,10 +1,9 @@
 //! What can be known of a program without changing it, and of a kernel before any schedule is chosen.
 //!
-//! Four tools are shared by the optimizer, the scheduler and the kernel builder:
+//! Three tools are shared by the optimizer, the scheduler and lowering, beside the IR's [affine form](crate::ir::Affine):
 //!
 //! | Module | Has |
 //! |---|---|
-//! | `affine` | the one form of index arithmetic |
 //! | `interval` | the one range analysis |
 //! | `cost` | the one table of costs, and the walk that adds them up |
 //! | `shape` | how a result's shape follows from the operands |
@@ -19,7 +18,6 @@
 //! | `code_size`, `work` | How long is the code, and how long will it run? |
 //! | `cell` | Which atomics can update a histogram's bins? |
 
-mod affine;
 mod cell;
 mod code_size;
 mod cost;
@@ -37,7 +35,6 @@ mod symbolic;
 mod tests;
 mod work;
 
-pub(crate) use affine::{Affine, Monomial};
 pub(crate) use cell::{Cell, Update};
 pub(crate) use cost::{Cost, Meter};
 pub(crate) use facts::Facts;

@@ -7,8 +7,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Facts;
-use super::affine::{Affine, Coefficient};
-use crate::ir::{Access, Op, Prim, ScalarType, Stmt, Value};
+use crate::ir::{Access, Affine, Coefficient, Op, Prim, ScalarType, Stmt, Value};
 use crate::spec::{KernelSpec, StageAxis};
 
 /// Elements at most this far apart share cache lines and vectors, as the channels of pixels do.

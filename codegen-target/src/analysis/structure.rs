@@ -5,13 +5,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::affine::{Affine, Coefficient};
 use super::cost::{Cost, Meter};
 use super::reuse::find_reused;
 use super::strides::{StrideTable, Strides};
 use super::{Facts, Inner, MemoryAccess, Reused, Stride};
 use crate::host_ir::Expr;
-use crate::ir::{Block, LoopId, Op, Parallel, Prim, Range, ScalarType, Sink, Stmt, Value};
+use crate::ir::{Affine, Block, Coefficient, LoopId, Op, Parallel, Prim, Range, ScalarType, Sink, Stmt, Value};
 use crate::spec::{KernelSpec, Location, StageAxis};
 
 /// What a loop of unknown length is taken to run.
@@ -82,11 +81,6 @@ impl<'a> Structure<'a> {
     /// The operations that the inner factors apply to: the innermost ones if `deep`, and else those directly in the body.
     pub fn mapped(&self, deep: bool) -> impl Iterator<Item = &Inner<'a>> {
         self.inner.iter().filter(move |inner| if deep { inner.is_leaf } else { inner.is_top })
-    }
-
-    /// The statement's entry among [`Self::mapped`].
-    pub fn find(&self, stmt: &Stmt, deep: bool) -> Option<&Inner<'a>> {
-        self.mapped(deep).find(|inner| inner.is(stmt))
     }
 
     /// The longest range that the host knows among the operations directly in the body, or 1.

@@ -6,10 +6,9 @@
 
 use std::rc::Rc;
 
-use super::affine::Affine;
 use super::interval::{Bound, Interval, Side};
 use crate::host_ir::{Expr, ScalarId};
-use crate::ir::{MAX_ELEMENTS, Prim, ScalarType};
+use crate::ir::{Affine, MAX_ELEMENTS, Prim, ScalarType};
 
 /// A bound with more symbols than this is not worth evaluating, and each operation could double it.
 const MAX_SYMBOLS: usize = 32;

@@ -2,8 +2,10 @@
 //!
 //! Only the checker makes it. Tuples and structs are flattened into their leaves, `var`s have become the results of
 //! [`Op::If`] and the state of [`Op::Loop`], and every value is defined once, before its uses, in an enclosing block.
-//! `verify` checks those rules, and `print` shows a function as text.
+//! `verify` checks those rules, and `print` shows a function as text. `affine` is the form in which every stage reasons
+//! about indices and sizes.
 
+mod affine;
 mod apply;
 mod fault;
 mod label;
@@ -26,6 +28,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use affine::{Affine, Coefficient, Monomial};
 pub use fault::{Fault, FaultKind, FaultSite};
 pub(crate) use label::{Label, LabelKind};
 pub(crate) use liveness::last_uses;

@@ -1,7 +1,7 @@
 //! Indices as polynomials, and what can be read off one.
 
 use super::{Id, KernelIr, Node};
-use crate::analysis::Affine;
+use crate::ir::Affine;
 
 /// An index in the affine form. An atom is any other value, or a product of such, which makes the form a polynomial.
 pub(crate) type Poly = Affine<Id>;

@@ -3,8 +3,8 @@
 //! No variable is negative, so one polynomial is at least another if each of its coefficients is. That gives a cheap
 //! upper bound of several, which is what lets one guard cover a whole kernel.
 
-use crate::analysis::affine::{Affine, Monomial};
 use crate::analysis::interval::{Bound, Side};
+use crate::ir::{Affine, Monomial};
 
 /// Variables go by their numbers.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -74,6 +74,19 @@ fn a_reduce_writes_no_array_and_a_scatter_few_elements() {
     assert_eq!(of_whole_kernel(scatter, &[("n", 3), ("m", 1000)]).last().unwrap(), "writes ~[0..1000], 12 bytes");
 }
 
+#[test]
+fn every_other_sink_writes_at_most_its_arrays() {
+    for (operation, written) in [
+        ("scan(+) i in 0..n { x[i] }", "writes [0..10], 40 bytes"),
+        ("filter i in 0..n { (x[i] > 0, x[i]) }", "writes ~[0..10], 40 bytes"),
+        ("hist(3, +) i in 0..n { (i64(x[i]), 1i32) }", "writes [0..3], 12 bytes"),
+        ("sort i in 0..n { (x[i], x[i]) }", "writes [0..10], 40 bytes"),
+    ] {
+        let text = format!("entry e(x: i32[n]) -> (y: i32[_]) {{ {operation} }}");
+        assert_eq!(of_whole_kernel(&text, &[("n", 10)]), ["reads [0..10], 40 bytes", written]);
+    }
+}
+
 fn random_kernel(random: &mut Rng) -> String {
     let load = |random: &mut Rng, names: &[&str]| {
         let depth = random.u32(..4);

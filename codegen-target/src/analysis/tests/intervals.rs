@@ -1,8 +1,8 @@
 use fastrand::Rng;
 
-use crate::analysis::{Affine, Interval, Side};
+use crate::analysis::{Interval, Side};
 use crate::ir::Prim::*;
-use crate::ir::{Scalar, ScalarType};
+use crate::ir::{Affine, Scalar, ScalarType};
 
 #[test]
 fn each_rule_holds_every_result_that_does_not_wrap() {

@@ -50,7 +50,7 @@ impl Checker<'_, '_> {
 
     pub fn fresh(&mut self, class: impl Into<Class>, rank: usize) -> Value {
         let value = self.function.new_value(Type { scalar: ScalarType::Bool, rank: rank as u8 });
-        let forms = (0..rank).map(|axis| Linear::atom(value, axis)).collect();
+        let forms = (0..rank).map(|axis| Linear::atom((value, axis))).collect();
         self.facts.push(Facts { class: class.into(), variation: Variation::NONE, forms, is_size: false });
         value
     }

@@ -87,7 +87,7 @@ impl Checker<'_, '_> {
             let result = self.fresh(self.class(piece), sizes.len() + self.rank(piece));
             results.push(result);
             for (axis, size) in sizes.iter().enumerate() {
-                self.facts[result.index()].forms[axis] = size.clone().unwrap_or_else(|| Linear::atom(results[0], 0));
+                self.facts[result.index()].forms[axis] = size.clone().unwrap_or_else(|| Linear::atom((results[0], 0)));
             }
             self.inherit_sizes(result, sizes.len(), piece, first);
         }
@@ -136,7 +136,7 @@ impl Checker<'_, '_> {
         let elements = self.elements(&ranges, block, &layout, first, drops_some);
         let leaves = self.wide(Wide { operation, operands: &operand.leaves, elements, span })?;
         for (leaf, own_sizes) in leaves.iter().zip(&layout) {
-            let outer = sizes.iter().map(|size| size.clone().unwrap_or_else(|| Linear::atom(leaves[0], 0)));
+            let outer = sizes.iter().map(|size| size.clone().unwrap_or_else(|| Linear::atom((leaves[0], 0))));
             self.facts[leaf.index()].forms = outer.chain(own_sizes.iter().map(|&size| (size as i64).into())).collect();
         }
         Ok(Val { shape: value.shape.with_axes(sizes.len() as isize), leaves })

@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use smallvec::{SmallVec, smallvec};
-
 use super::Checker;
 use crate::front::diagnostic::{Result, fail};
 use crate::front::syntax::Span;
-use crate::ir::{Failure, Op, Prim, ScalarType, Value};
+use crate::ir::{Affine, Failure, Op, Prim, ScalarType, Value};
 
 /// What may make a value differ between elements: the element itself, or parameters of the helper being checked.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,44 +53,11 @@ impl FromIterator<Self> for Variation {
 type Atom = (Value, usize);
 
 /// A constant plus multiples of atoms that are in scope, in wrapping arithmetic.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Linear {
-    constant: i64,
-    /// Sorted, with no factor of zero.
-    terms: SmallVec<[(Atom, i64); 1]>,
-}
-
-impl From<i64> for Linear {
-    fn from(constant: i64) -> Self {
-        Self { constant, terms: SmallVec::new() }
-    }
-}
+pub type Linear = Affine<Atom>;
 
 impl Linear {
     /// Longer sums count as atoms, which keeps checking linear in time.
     const MAX_TERMS: usize = 8;
-
-    pub fn atom(value: Value, axis: usize) -> Self {
-        Self { constant: 0, terms: smallvec![((value, axis), 1)] }
-    }
-
-    pub fn as_constant(&self) -> Option<i64> {
-        self.terms.is_empty().then_some(self.constant)
-    }
-
-    /// `self + factor * other`.
-    pub fn plus(mut self, factor: i64, other: &Self) -> Self {
-        self.constant = self.constant.wrapping_add(factor.wrapping_mul(other.constant));
-        for &(atom, scale) in &other.terms {
-            let scale = scale.wrapping_mul(factor);
-            match self.terms.binary_search_by_key(&atom, |term| term.0) {
-                Ok(at) => self.terms[at].1 = self.terms[at].1.wrapping_add(scale),
-                Err(at) => self.terms.insert(at, (atom, scale)),
-            }
-        }
-        self.terms.retain(|term| term.1 != 0);
-        self
-    }
 
     pub fn shares_atom(&self, other: &Self) -> bool {
         self.terms.iter().any(|(atom, _)| other.terms.iter().any(|term| term.0 == *atom))
@@ -118,16 +83,16 @@ impl Checker<'_, '_> {
     }
 
     pub fn linear(&self, scalar: Value) -> Linear {
-        self.facts[scalar.index()].forms.first().cloned().unwrap_or_else(|| Linear::atom(scalar, 0))
+        self.facts[scalar.index()].forms.first().cloned().unwrap_or_else(|| Linear::atom((scalar, 0)))
     }
 
     pub fn linear_result(&self, prim: Prim, args: &[Value]) -> Option<Linear> {
         let arg = |k: usize| self.linear(args[k]);
-        let scaled = |k: usize| Some(Linear::from(0).plus(arg(k).as_constant()?, &arg(1 - k)));
+        let scaled = |k: usize| Some(arg(1 - k).times(arg(k).as_constant()?));
         let form = match prim {
             Prim::Add => arg(0).plus(1, &arg(1)),
             Prim::Sub => arg(0).plus(-1, &arg(1)),
-            Prim::Neg => Linear::from(0).plus(-1, &arg(0)),
+            Prim::Neg => arg(0).times(-1),
             Prim::Mul => scaled(0).or_else(|| scaled(1))?,
             _ => return None,
         };

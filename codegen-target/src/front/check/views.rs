@@ -55,7 +55,7 @@ impl Checker<'_, '_> {
         {
             let zero = self.index_constant(0);
             count.value = self.prim(Prim::Select, &[is_valid, count.value, zero]);
-            count.form = Linear::atom(count.value, 0);
+            count.form = Linear::atom((count.value, 0));
         }
         let ends: Vec<Value> = counts.iter().map(|count| count.value).collect();
         let view = self.over(&ends, Sink::Map, |checker, at| match is_valid {

@@ -4,15 +4,14 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::analysis::{self, Affine};
-use crate::ir::{Function, Op, Prim, ScalarType, Value};
+use crate::ir::{self, Affine, Function, Op, Prim, ScalarType, Value};
 use crate::opt::edit::Writer;
 
 /// A longer or higher polynomial counts as an unknown value, which keeps the pass linear in time.
 const MOST_TERMS: usize = 12;
 const HIGHEST_DEGREE: usize = 4;
 
-pub(super) type Monomial = analysis::Monomial<Value>;
+pub(super) type Monomial = ir::Monomial<Value>;
 pub(super) type Polynomial = Affine<Monomial>;
 
 pub(super) struct Polynomials(FxHashMap<Value, Polynomial>);

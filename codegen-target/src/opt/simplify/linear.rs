@@ -3,8 +3,8 @@
 //! The IR's integers do wrap. So a value has a form other than itself only if that form is seen to stay inside its type.
 
 use super::Simplifier;
-use crate::analysis::{Affine, Interval};
-use crate::ir::{Prim, ScalarType, Value};
+use crate::analysis::Interval;
+use crate::ir::{Affine, Prim, ScalarType, Value};
 
 /// A sum of multiples of values.
 pub(super) type Linear = Affine<Value, i128>;

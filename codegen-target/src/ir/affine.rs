@@ -4,12 +4,13 @@
 //!
 //! | Client | Atom | Coefficient |
 //! |---|---|---|
+//! | The checker | a scalar, or a size of an array | `i64`, which wraps as the IR does |
 //! | The simplifier's prover | a value of the IR | `i128`, which stands for the integers |
-//! | Merging checks | a product of values | `i64`, which wraps as the IR does |
+//! | Merging checks | a product of values | `i64` |
 //! | Strides | an index of a range | `Stride`, which may be unknown |
 //! | Index widths | a product of the host's scalars | `i128` |
 //! | Footprints | a host scalar, or a quotient, product, minimum or maximum of such forms | `i128` |
-//! | The kernel builder | a register | `i64`, which wraps as the device does |
+//! | The kernel builder | a register | `i64` |
 //!
 //! Whatever is not affine becomes an atom of its own. That includes a quotient or a remainder by an invariant, once
 //! [`Affine::div_rem`] has taken out the part that divides evenly.
@@ -72,6 +73,12 @@ pub(crate) struct Affine<A, C = i64> {
 impl<A, C: Coefficient> Default for Affine<A, C> {
     fn default() -> Self {
         Self { terms: SmallVec::new(), constant: C::ZERO }
+    }
+}
+
+impl<A> From<i64> for Affine<A> {
+    fn from(constant: i64) -> Self {
+        Self { terms: SmallVec::new(), constant }
     }
 }
 
