@@ -17,7 +17,8 @@ impl Parser<'_> {
             Some(index)
         };
         self.advance()?;
-        let has_end = !self.at(",") && !self.at("]") && !(self.at("by") && starts_a_step(self.lexer.rest()));
+        let is_at_step = self.at("by") && starts_a_step(self.lexer.rest());
+        let has_end = !(self.at(",") || self.at("]") || is_at_step);
         let end = has_end.then(|| self.expr()).transpose()?;
         let step = self.step()?;
         Ok(Expr::new(ExprKind::Slice(Slice { start, end, step }), first.to(self.last)))
