@@ -1,7 +1,7 @@
 //! Chooses how each kernel spec is laid over a device. This is the only stage that goes by a target's numbers.
 //!
-//! A launch gets a list of *variants*, each a [`Schedule`] with [`Guard`]s on the sizes of a call. A call takes the first
-//! whose guards hold. All of that is settled here, from the spec and its analyses, before any code is written.
+//! A launch gets a list of *variants*, each a [`Schedule`] with [`Guard`]s on the sizes of a call. A call takes the
+//! first whose guards hold. All of that is settled here, from the spec and its analyses, before any code is written.
 //!
 //! | Module | Answers |
 //! |---|---|
@@ -19,8 +19,8 @@
 //! The rules of thumb were adjusted by hand against the programs of `docs/performance.md`, on one GPU, an NVIDIA H100,
 //! and on PoCL 3.1 with two x86 cores that have AVX2 or AVX-512. A constant's comment says one of three things:
 //!
-//! - *Timed with* a program on one of those devices: the published time of that program depends on this value. No record
-//!   was kept of other values, so it is known to be good there, and not known to be the best.
+//! - *Timed with* a program on one of those devices: the published time of that program depends on this value. No
+//!   record was kept of other values, so it is known to be good there, and not known to be the best.
 //! - *A guess*: nothing that was timed is known to depend on it.
 //! - Neither: it follows from the reason given.
 //!

@@ -95,15 +95,15 @@ fn store(entry: &str, target: &str, table: &Table) -> Launch {
 
 #[test]
 fn each_pattern_gets_its_rule() {
-    let square = [("h", 4096), ("w", 4096)];
-    let cases: [(&str, &[(&str, i64)], &str, &str); 11] = [
-        (SAXPY, &[("n", 1 << 24)], "unrolled vectors", "vectors"),
+    let square = &[("h", 4096), ("w", 4096)][..];
+    let cases = [
+        (SAXPY, &[("n", 1 << 24)][..], "unrolled vectors", "vectors"),
         (SUM, &[("n", 1 << 24)], "split", "split"),
         (ROW_SUMS, &[("h", 1 << 20), ("w", 24)], "short ranges", "rows in registers"),
-        (ROW_SUMS, &square, "long ranges", "lanes each"),
-        (COLUMN_SUMS, &square, "blocks of rows", "split columns"),
-        (TRANSPOSE, &square, "transposed tiles", "transposed tiles"),
-        (STENCIL, &square, "stencil tiles", "stencil tiles"),
+        (ROW_SUMS, square, "long ranges", "lanes each"),
+        (COLUMN_SUMS, square, "blocks of rows", "split columns"),
+        (TRANSPOSE, square, "transposed tiles", "transposed tiles"),
+        (STENCIL, square, "stencil tiles", "stencil tiles"),
         (PRODUCT, &[("h", 2048), ("n", 2048), ("w", 2048)], "packed tiles", "staged tiles"),
         (SCAN, &[("n", 1 << 24)], "one pass", "one pass"),
         (COUNTS, &[("n", 1 << 24), ("bins", 256)], "replicated", "local"),

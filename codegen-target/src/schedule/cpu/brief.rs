@@ -1,8 +1,8 @@
 //! Plainer schedules for a launch whose work is a small constant.
 //!
 //! A CPU's driver takes several milliseconds to build each kilobyte of a kernel, and a launch takes some microseconds
-//! whatever its kernel does. Where all of the work takes no longer than that, a tile would multiply the time of the first
-//! call and save nothing that a later one could notice.
+//! whatever its kernel does. Where all of the work takes no longer than that, a tile would multiply the time of the
+//! first call and save nothing that a later one could notice.
 
 use super::Cpu;
 use super::cost::Ways;

@@ -5,8 +5,8 @@
 //! after it serve shapes that are too thin for it, so they get only their smallest code. So does, in `brief`, a launch
 //! whose work is a small constant.
 //!
-//! A matrix product, for example, is cheapest along its last axis. Its loads are reused along both axes, so `axis` gives
-//! it a tile of 2 vectors by as many rows as the registers hold, with the right-hand matrix packed.
+//! A matrix product, for example, is cheapest along its last axis. Its loads are reused along both axes, so `axis`
+//! gives it a tile of 2 vectors by as many rows as the registers hold, with the right-hand matrix packed.
 //!
 //! In this folder, *timed* means on PoCL.
 

@@ -1,5 +1,5 @@
-//! Schedules whose lanes lie along the inner ranges. The longer a range is, the more work-items share it: a few lanes, a
-//! warp, a group, or the whole device.
+//! Schedules whose lanes lie along the inner ranges. The longer a range is, the more work-items share it: a few lanes,
+//! a warp, a group, or the whole device.
 
 use super::{Gpu, UNROLL_BUDGET, VECTOR_BUDGET};
 use crate::Prim;

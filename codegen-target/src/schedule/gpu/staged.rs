@@ -2,8 +2,8 @@
 //!
 //! A group is a square of work-items, and each has a square of elements in its registers. For a few steps of the range
 //! at a time, the group copies a panel of each operand into local memory, from where all its work-items read it. Larger
-//! squares load less for each operation, and smaller ones make more groups, so a call takes the largest that still gives
-//! every compute unit a group.
+//! squares load less for each operation, and smaller ones make more groups, so a call takes the largest that still
+//! gives every compute unit a group.
 
 use super::Gpu;
 use crate::ScalarType;
