@@ -276,17 +276,14 @@ impl<'a> Body<'a> {
         let (equality, conjunction) = if truth { (Prim::Eq, Prim::And) } else { (Prim::Ne, Prim::Or) };
         let is_index = |value: &Value| self.indices.contains(value);
         let is_outside = |value: &Value| !is_index(value) && !self.definitions.contains_key(value);
+        let is_index_and_outside = |args: &[Value]| args.iter().any(is_index) && args.iter().any(is_outside);
         let mut seen = FxHashSet::default();
         let mut conjuncts = vec![condition];
         while let Some(conjunct) = conjuncts.pop() {
             match self.definitions.get(&conjunct).map(|stmt| &stmt.op) {
                 _ if !seen.insert(conjunct) => {}
                 Some(Op::Prim(prim, args)) if *prim == conjunction => conjuncts.extend(args),
-                Some(Op::Prim(prim, args)) if *prim == equality => {
-                    if args.iter().any(is_index) && args.iter().any(is_outside) {
-                        return true;
-                    }
-                }
+                Some(Op::Prim(prim, args)) if *prim == equality && is_index_and_outside(args) => return true,
                 _ => {}
             }
         }
