@@ -12,8 +12,8 @@
 //! ```
 //!
 //! The hard part is the scalar code between the launches. A wait drains the device's queue, and a kernel takes a driver
-//! a tenth of a second to build, so both must be rare. A scalar therefore stays where it was computed until it is needed
-//! elsewhere, and each scalar statement runs in the first of these places that can take it (`scalars`):
+//! a tenth of a second to build, so both must be rare. A scalar therefore stays where it was computed until it is
+//! needed elsewhere, and each scalar statement runs in the first of these places that can take it (`scalars`):
 //!
 //! 1. On the host, if the host has its operands.
 //! 2. Again in every kernel that uses its result, if it is cheap and cannot fail. It is then called *deferred*.

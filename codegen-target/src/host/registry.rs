@@ -84,10 +84,10 @@ impl SiteFinder<'_> {
         let mut add = |kind| self.found.push(FaultSite { kind, origin: stmt.origin.clone() });
         match &stmt.op {
             Op::Const(value) if value.bits() != 0 => _ = nonzero.insert(stmt.results[0]),
-            Op::Prim(Prim::Div | Prim::Rem, args) => {
-                if !function.type_of(args[1]).scalar.is_float() && !nonzero.contains(&args[1]) {
-                    add(FaultKind::DivisionByZero);
-                }
+            Op::Prim(Prim::Div | Prim::Rem, args)
+                if !function.type_of(args[1]).scalar.is_float() && !nonzero.contains(&args[1]) =>
+            {
+                add(FaultKind::DivisionByZero);
             }
             Op::Load(access) | Op::Update(access, _) => {
                 for axis in (0..access.indices.len()).filter(|axis| access.checked >> axis & 1 == 1) {

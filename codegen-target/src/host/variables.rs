@@ -1,4 +1,5 @@
-//! Variables: places that several paths of the host program set, where the IR has a result of a branch or a loop's state.
+//! Variables: places that several paths of the host program set, where the IR has a result of a branch or a loop's
+//! state.
 //!
 //! An array's sizes are variables too, unless every path gives the same. Kernels are better where sizes are known to be
 //! equal, so that is worth finding out before the paths are lowered.

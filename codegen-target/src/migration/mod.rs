@@ -1,8 +1,8 @@
 //! The names that launches have in tuning files and bundles of format 1.
 //!
-//! Release 0.1.0 numbered the launches of an entry in the order of its host program, whatever their keyword, and counted
-//! the kernels of scalar code too: `reduce1`, `step2`, `map3`. To find the source operation behind such a name, the entry
-//! goes through the three stages that decided that number, as they were then:
+//! Release 0.1.0 numbered the launches of an entry in the order of its host program, whatever their keyword, and
+//! counted the kernels of scalar code too: `reduce1`, `step2`, `map3`. To find the source operation behind such a name,
+//! the entry goes through the three stages that decided that number, as they were then:
 //!
 //! | Stage | How it is had |
 //! |---|---|
@@ -12,8 +12,9 @@
 //!
 //! The operations that come out have [labels](crate::ir::Label), which are their names now.
 //!
-//! A change to the checker or to an older pass may shift what is launched, and with it the old names. `tests` holds what
-//! the release printed for programs that cover each rewrite, and then fails. Such a change must be left out of this path.
+//! A change to the checker or to an older pass may shift what is launched, and with it the old names. `tests` holds
+//! what the release printed for programs that cover each rewrite, and then fails. Such a change must be left out of
+//! this path.
 
 mod numbering;
 #[cfg(test)]

@@ -302,7 +302,8 @@ impl<'a> Model<'a> {
         }
     }
 
-    /// Adds the sizes of the values that a statement makes in a kernel, where every array keeps the sizes it starts with.
+    /// Adds the sizes of the values that a statement makes in a kernel, where every array keeps the sizes it starts
+    /// with.
     fn find_shapes(&self, stmt: &Stmt, shapes: &mut FxHashMap<Value, FixedSizes>) {
         let shape_of = |shapes: &FxHashMap<Value, FixedSizes>, value: Value| {
             shapes.get(&value).cloned().unwrap_or_else(|| self.shape(value))

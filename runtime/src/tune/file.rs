@@ -1,7 +1,8 @@
 //! Stored tuning: a TOML file with one record for each program, device and size class.
 //!
-//! Format 1 has other names for launches than format 2, and only the program can tell which operation such a name stands
-//! for. A file holds the records of many programs, so each record keeps its own format until its program is tuned again.
+//! Format 1 has other names for launches than format 2, and only the program can tell which operation such a name
+//! stands for. A file holds the records of many programs, so each record keeps its own format until its program is
+//! tuned again.
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;

@@ -74,7 +74,8 @@ impl Finder<'_> {
         !may_hold_loop && end.to_integer() - start.to_integer() <= MAX_SHORT_ITERATIONS
     }
 
-    /// A target with no 64-bit integers holds an `i64` only while it provably fits 32 bits, which a carried one does not.
+    /// A target with no 64-bit integers holds an `i64` only while it provably fits 32 bits, which a carried one does
+    /// not.
     fn can_carry(&self, state: &[Value]) -> bool {
         self.has_int64 || state.iter().all(|&value| self.function.type_of(value).scalar != I64)
     }

@@ -1,7 +1,7 @@
 //! Lets every scatter work in place.
 //!
-//! A scatter's body sees its base as it was before any update. Where the body reads the base, a `map` therefore computes
-//! all the updates before any is stored:
+//! A scatter's body sees its base as it was before any update. Where the body reads the base, a `map` therefore
+//! computes all the updates before any is stored:
 //!
 //! ```text
 //! scatter(a) i { (index(i), a[i] + 1) }    becomes    let updates = map i { (index(i), a[i] + 1) };
