@@ -209,11 +209,6 @@ impl Builder {
         self.state.borrow_mut().failures += usize::from(can_fail);
     }
 
-    /// Sets the count of [`Self::failures`] back, so that no loop around is left early for the later ones.
-    pub fn forget_failures_since(&self, count: usize) {
-        self.state.borrow_mut().failures = count;
-    }
-
     /// Grows whenever something that can record a fault is emitted.
     pub fn failures(&self) -> usize {
         self.state.borrow().failures

@@ -96,15 +96,10 @@ impl Builder {
         if a.terms.len() * b.terms.len() > MOST_PRODUCT_TERMS || a.terms.iter().chain(&b.terms).any(is_long) {
             return None;
         }
-        let mut product = a.times(b.constant);
-        for &(right, right_coefficient) in &b.terms {
-            product.add_term(right, right_coefficient.wrapping_mul(a.constant));
-            for &(left, left_coefficient) in &a.terms {
-                let factors = self.factors(left).into_iter().chain(self.factors(right)).collect();
-                product.add_term(self.product(factors).id, left_coefficient.wrapping_mul(right_coefficient));
-            }
-        }
-        Some(product)
+        Some(a.product(b, |&left, &right| {
+            let factors = self.factors(left).into_iter().chain(self.factors(right));
+            self.product(factors.collect()).id
+        }))
     }
 
     /// A comparison, minimum or maximum of two indices that differ by a constant.

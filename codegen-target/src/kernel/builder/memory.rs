@@ -84,11 +84,6 @@ impl<'k> Buffer<'k> {
         read(&self.builder.state.borrow().ir[self.id])
     }
 
-    pub fn argument(self) -> Option<Argument> {
-        let parameters = &self.builder.state.borrow().ir.parameters;
-        parameters.iter().find(|parameter| parameter.binding == self.id.into())?.argument.clone()
-    }
-
     /// Records that the address of its first element, after any offset, is a multiple of this power of two.
     ///
     /// Accesses may then be merged, and a load may be widened to a whole aligned chunk of up to this size.
@@ -134,26 +129,12 @@ impl<'k> Buffer<'k> {
 
     /// The `width` elements from a scalar index on.
     pub fn load_vector(self, index: Reg<'k>, width: u32, alignment: Alignment) -> Reg<'k> {
-        self.load_as(self.place(index, alignment), stored(self.element).with_width(width)).to(self.element)
-    }
-
-    /// Loads from memory that is never written are shared like any other value.
-    fn load_as(self, place: Place, ty: Ty) -> Reg<'k> {
-        let node = Node::Load(place);
-        if self.data(|data| data.writable) {
-            self.builder.pinned(node, ty, Stmt::Let)
-        } else {
-            self.builder.pure(node, ty)
-        }
-    }
-
-    /// Narrow elements as `count` aligned `uint`s.
-    pub fn load_words(self, index: Reg<'k>, count: u32) -> Reg<'k> {
-        self.load_as(self.place(index, Alignment::Vector), Ty::from(ScalarType::U32).with_width(count))
-    }
-
-    pub fn store_words(self, index: Reg<'k>, words: Reg<'k>) {
-        self.builder.emit(Stmt::Store(self.place(index, Alignment::Vector), words.id));
+        let node = Node::Load(self.place(index, alignment));
+        let ty = stored(self.element).with_width(width);
+        // Loads from memory that is never written are shared like any other value.
+        let is_writable = self.data(|data| data.writable);
+        let loaded = if is_writable { self.builder.pinned(node, ty, Stmt::Let) } else { self.builder.pure(node, ty) };
+        loaded.to(self.element)
     }
 
     /// The element at each lane's index.

@@ -2,8 +2,12 @@
 //!
 //! A wide load may take in elements that nobody asked for. It cannot fault: it is aligned, and it holds the element
 //! that the first load would have read there anyway.
+//!
+//! A row of read-only memory that is worth one wide load is read in whole chunks throughout, the halo of a stencil
+//! included. That takes no more instructions, and the blocks inside can use the rest of each chunk. Other memory is read
+//! by the narrowest load that covers a group.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::{Address, Settings, Words, orders_memory, pad_to_chunks};
@@ -37,6 +41,21 @@ struct Group {
     loads: SmallVec<[(Id, i64); 4]>,
 }
 
+impl Group {
+    /// The length of the narrowest aligned load that covers it.
+    fn narrowest_len(&self) -> i64 {
+        let mut len = 1;
+        while self.loads.iter().any(|(_, constant)| constant.div_euclid(len) != self.address.constant.div_euclid(len)) {
+            len *= 2;
+        }
+        len
+    }
+
+    fn row(&self) -> (BufferId, &Poly) {
+        (self.address.buffer, &self.address.base)
+    }
+}
+
 /// A load of `len` elements, from `first` elements after the base on.
 #[derive(Clone, Copy)]
 struct WideLoad {
@@ -54,12 +73,21 @@ struct Merger<'a> {
 
 impl Merger<'_> {
     fn block(&mut self, block: &mut Vec<Stmt>) {
-        let mut groups = self.find_groups(block).into_iter().peekable();
+        let groups = self.find_groups(block);
+        let mut rows_in_chunks = FxHashSet::default();
+        for group in &groups {
+            if group.narrowest_len() > 1 && !self.ir[group.address.buffer].writable {
+                rows_in_chunks.insert(group.row());
+            }
+        }
+        let mut groups = groups.iter().peekable();
         let mut added = Vec::new();
         for mut stmt in std::mem::take(block) {
             if let Some(group) = groups.next_if(|group| stmt.computed() == Some(group.loads[0].0))
-                && let Some(wide) = self.merge_group(&group)
+                && let is_whole = rows_in_chunks.contains(&group.row())
+                && let len @ 2.. = if is_whole { group.address.chunk_len } else { group.narrowest_len() }
             {
+                let wide = self.merge_group(group, len);
                 block.push(Stmt::Let(wide.value));
                 if !self.ir[group.address.buffer].writable {
                     let chunk = Chunk::around(&group.address);
@@ -123,16 +151,9 @@ impl Merger<'_> {
         groups
     }
 
-    /// Replaces a group by the narrowest aligned load that covers it, unless it reads only one element.
-    fn merge_group(&mut self, group: &Group) -> Option<WideLoad> {
+    /// Replaces a group by the aligned load of `len` elements that covers it.
+    fn merge_group(&mut self, group: &Group, len: i64) -> WideLoad {
         let address = &group.address;
-        let mut len = 1;
-        while group.loads.iter().any(|(_, constant)| constant.div_euclid(len) != address.constant.div_euclid(len)) {
-            len *= 2;
-        }
-        if len == 1 {
-            return None;
-        }
         let first = address.constant - address.constant.rem_euclid(len);
         let len = len as u32;
         let element = self.ir[address.buffer].element;
@@ -146,7 +167,7 @@ impl Merger<'_> {
         for &(load, constant) in &group.loads {
             self.take_from(wide, load, constant);
         }
-        Some(wide)
+        wide
     }
 
     /// Redefines a scalar load as a part of a wide one.

@@ -55,17 +55,23 @@ fn store_all<'k>(buffer: Buffer<'k>, base: Reg<'k>, offsets: &[i32]) {
 }
 
 #[test]
-fn loads_become_the_narrowest_aligned_ones_that_cover_them() {
+fn a_read_only_row_is_loaded_in_whole_chunks_if_two_loads_share_one() {
     let loads = |element: ScalarType, offsets: &[i32]| {
         accesses(|b| load_all(aligned(b.input("x", element)), b.extent("i") * 16, offsets))
     };
     assert_eq!(loads(F32, &[3, 0, 1, 2, 4, 5, 6, 7]), ["load 16 x[16*i]", "load 16 x[16*i + 4]"]);
     assert_eq!(loads(F32, &[1, 2]), ["load 16 x[16*i]"]);
-    assert_eq!(loads(F32, &[2, 3]), ["load 8 x[16*i + 2]"]);
-    assert_eq!(loads(F32, &[-1, 0, 1, 2, 3, 4]), ["load 4 x[16*i - 1]", "load 16 x[16*i]", "load 4 x[16*i + 4]"]);
+    assert_eq!(loads(F32, &[3, 4]), ["load 4 x[16*i + 3]", "load 4 x[16*i + 4]"]);
+    assert_eq!(loads(F32, &[-1, 0, 1, 2, 3, 4]), ["load 16 x[16*i - 4]", "load 16 x[16*i]", "load 16 x[16*i + 4]"]);
     assert_eq!(loads(F32, &[-4, -1]), ["load 16 x[16*i - 4]"]);
     assert_eq!(loads(F64, &[0, 1, 2, 3]), ["load 16 x[16*i]", "load 16 x[16*i + 2]"]);
     assert_eq!(loads(U8, &[0, 15]), ["load 16 x[16*i]"]);
+}
+
+#[test]
+fn other_loads_become_the_narrowest_that_cover_them() {
+    let loads = accesses(|b| load_all(b.local("s", F32, 64u32), b.extent("i") * 4, &[2, 3, 4, 9, 10]));
+    assert_eq!(loads, ["load 8 s[4*i + 2]", "load 4 s[4*i + 4]", "load 16 s[4*i + 8]"]);
 }
 
 #[test]
@@ -159,7 +165,7 @@ fn local_memory_is_padded_for_its_last_chunk() {
 fn narrow_elements_move_as_words() {
     let copy = |big_endian| {
         coalesced(&Settings { big_endian, ..GPU }, |b| {
-            let (x, y) = (aligned(b.input("x", I16)), aligned(b.output("y", I16)));
+            let (x, y) = (b.local("x", I16, 2u32), aligned(b.output("y", I16)));
             for offset in 0..2 {
                 y.store(b.index(offset), x.load(b.index(offset)));
             }
