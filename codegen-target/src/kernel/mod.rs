@@ -29,7 +29,7 @@ use std::ops::{Index, IndexMut};
 
 pub(crate) use buffer::{AddressSpace, Alignment, BufferData, BufferId, Place, Storage};
 pub(crate) use builder::{Buffer, Builder, Fragment, Reg, Var};
-pub(crate) use names::{Name, Numbering};
+pub(crate) use names::{Identifier, Name, Numbering};
 pub(crate) use poly::Poly;
 pub(crate) use statement::{Binding, Fault, Label, Routine, StatusBlock, Stmt, walk, walk_blocks_mut};
 pub(crate) use value::{Atomic, Definition, Id, Ids, Intrinsic, Node, Rounding, Ty};

@@ -51,15 +51,8 @@ impl KernelIr {
 
 /// What a value or a buffer is called in a kernel's text, such as `in0` or `v17`.
 pub(crate) struct Identifier {
-    role: &'static str,
-    number: u32,
-}
-
-impl Display for Identifier {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.role)?;
-        self.number.fmt(f)
-    }
+    pub role: &'static str,
+    pub number: u32,
 }
 
 /// A number for each value and buffer that is declared, in the order of the declarations.

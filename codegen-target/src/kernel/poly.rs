@@ -1,5 +1,7 @@
 //! Indices as polynomials, and what can be read off one.
 
+use smallvec::SmallVec;
+
 use super::{Id, KernelIr, Node};
 use crate::ir::Affine;
 
@@ -11,7 +13,8 @@ impl KernelIr {
     pub(super) fn poly(&self, index: Id) -> Poly {
         match &self[index].node {
             Node::Const(value) => Poly::constant(value.to_integer() as i64),
-            Node::Poly(poly) => poly.clone(),
+            // This copies the terms at once, where `clone` would take them one by one.
+            Node::Poly(poly) => Poly { terms: SmallVec::from_slice(&poly.terms), constant: poly.constant },
             Node::Splat(scalar) => self.poly(*scalar),
             _ => Poly::atom(index),
         }

@@ -64,7 +64,8 @@ impl Printer<'_> {
             Node::Pack(ref lanes) => self.vector(ty, lanes.iter().copied(), Self::value),
             Node::Lane(vector, lane) => {
                 self.at_least(Precedence::Postfix, vector);
-                self.show(format_args!(".s{lane:x}"));
+                self.text(".s");
+                self.out.extend(char::from_digit(lane, 16));
             }
             Node::Poly(ref poly) => self.sum(poly, ""),
             Node::WidePoly(ref poly) => self.sum(poly, "(ptrdiff_t)"),
@@ -124,7 +125,7 @@ impl Printer<'_> {
         for (position, &(atom, coefficient)) in poly.terms.iter().enumerate() {
             self.text(sign(coefficient, position == 0));
             if coefficient.unsigned_abs() != 1 {
-                self.show(coefficient.unsigned_abs());
+                self.number(coefficient.unsigned_abs());
                 self.text(" * ");
             }
             self.text(cast);
@@ -133,7 +134,7 @@ impl Printer<'_> {
         }
         if poly.constant != 0 || poly.terms.is_empty() {
             self.text(sign(poly.constant, poly.terms.is_empty()));
-            self.show(poly.constant.unsigned_abs());
+            self.number(poly.constant.unsigned_abs());
         }
     }
 

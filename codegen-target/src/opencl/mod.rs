@@ -22,10 +22,10 @@ use prelude::Snippet;
 
 use crate::ScalarType;
 use crate::host_ir::{Argument, Kernel, Listing, ParameterName, ParameterType};
-use crate::kernel::{AddressSpace, Binding, BufferId, FloatMode, KernelIr, Numbering, Storage, Ty};
+use crate::kernel::{AddressSpace, Binding, BufferId, FloatMode, Identifier, KernelIr, Numbering, Storage, Ty};
 
 /// Stands for the kernel's name until the text has been hashed. It is not a character of C.
-const OWN_NAME: &str = "@";
+const OWN_NAME: char = '@';
 
 /// A finished kernel.
 pub(crate) struct Printed {
@@ -54,7 +54,7 @@ pub(crate) fn print(mut ir: KernelIr) -> Printed {
     }
     let hash = xxhash_rust::xxh3::xxh3_64_with_seed(own_text.as_bytes(), xxhash_rust::xxh3::xxh3_64(source.as_bytes()));
     let name = format!("kernel_{hash:016x}");
-    source += &own_text.replace(OWN_NAME, &name);
+    source += &own_text.split(OWN_NAME).collect::<Vec<_>>().join(&name);
 
     let args = ir.parameters.iter().filter_map(|parameter| parameter.argument.clone()).collect();
     let parameter_bytes = ir.properties.parameter_bytes;
@@ -105,22 +105,16 @@ fn legend(ir: &KernelIr, numbering: &Numbering) -> Vec<ParameterName> {
     let mut legend = Vec::new();
     for parameter in &ir.parameters {
         if let Some(source) = ir.name(parameter.binding).and_then(|name| name.source.as_deref()) {
-            let parameter = numbering.identifier(ir, parameter.binding).to_string();
-            legend.push(ParameterName { parameter, source: source.into() });
+            let Identifier { role, number } = numbering.identifier(ir, parameter.binding);
+            legend.push(ParameterName { parameter: format!("{role}{number}"), source: source.into() });
         }
     }
     legend
 }
 
-/// A type as OpenCL C names it.
-struct TypeName(Ty);
-
-impl Display for TypeName {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        // A `bool` is a `uchar` only in memory.
-        f.write_str(if self.0.scalar == ScalarType::Bool { "bool" } else { self.0.scalar.opencl_name() })?;
-        if self.0.width > 1 { self.0.width.fmt(f) } else { Ok(()) }
-    }
+/// A `bool` is a `uchar` only in memory.
+fn scalar_name(scalar: ScalarType) -> &'static str {
+    if scalar == ScalarType::Bool { "bool" } else { scalar.opencl_name() }
 }
 
 struct Printer<'a> {
@@ -140,6 +134,14 @@ impl Printer<'_> {
 
     fn show(&mut self, value: impl Display) {
         write!(self.out, "{value}").expect("a string takes any text");
+    }
+
+    /// Most of a kernel is names with numbers, and `std::fmt` would take half of the time that printing does.
+    fn number(&mut self, value: u64) {
+        if value >= 10 {
+            self.number(value / 10);
+        }
+        self.out.push(char::from(b'0' + (value % 10) as u8));
     }
 
     /// Prints items with a comma between each two.
@@ -164,10 +166,11 @@ impl Printer<'_> {
         if let Binding::Buffer(buffer) = binding
             && matches!(&self.ir[buffer].storage, Storage::Constant(values) if !values.is_empty())
         {
-            self.text(OWN_NAME);
-            self.text("_");
+            self.out.extend([OWN_NAME, '_']);
         }
-        self.show(self.numbering.identifier(self.ir, binding));
+        let Identifier { role, number } = self.numbering.identifier(self.ir, binding);
+        self.text(role);
+        self.number(number.into());
     }
 
     fn type_name(&mut self, ty: impl Into<Ty>) {
@@ -175,7 +178,10 @@ impl Printer<'_> {
         if ty.scalar == ScalarType::F64 {
             self.snippets.insert(Snippet::Doubles);
         }
-        self.show(TypeName(ty));
+        self.text(scalar_name(ty.scalar));
+        if ty.width > 1 {
+            self.number(ty.width.into());
+        }
     }
 
     /// Prints the type of a pointer to a `pointee` that lies in a buffer.

@@ -5,10 +5,9 @@
 
 use std::fmt::{self, Display};
 
-use super::TypeName;
 use crate::ScalarType::{self, F32, F64, I64, U16};
 use crate::host_ir::status;
-use crate::kernel::{Rounding, Ty};
+use crate::kernel::Rounding;
 
 /// Only a clang that compiles straight to a CPU is sure to know its own vector built-ins.
 const NATIVE: &str = "defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))";
@@ -94,11 +93,11 @@ impl Display for Snippet {
     }
 }
 
-fn vector(scalar: ScalarType, width: u32) -> TypeName {
-    TypeName(Ty::from(scalar).with_width(width))
+fn vector(scalar: ScalarType, width: u32) -> String {
+    format!("{}{}", scalar.opencl_name(), suffix(width))
 }
 
-/// What the name of a built-in on vectors ends with.
+/// What the name of a vector type, or of a built-in on one, ends with.
 fn suffix(width: u32) -> String {
     if width == 1 { String::new() } else { width.to_string() }
 }

@@ -8,7 +8,7 @@ const DECOY_LOOP: &str = "for (volatile int never = 0; never != 0;) { \
     barrier(CLK_LOCAL_MEM_FENCE); if (never == 1) break; barrier(CLK_LOCAL_MEM_FENCE); }";
 
 /// Indentation stops growing here, so that the text of a deep nest stays linear in size.
-const DEEPEST_INDENT: usize = 16;
+const DEEPEST_INDENT: &str = "                                ";
 
 impl Printer<'_> {
     /// Prints a block's statements, each on a line of its own.
@@ -23,9 +23,7 @@ impl Printer<'_> {
     }
 
     fn indent(&mut self) {
-        for _ in 0..self.depth.min(DEEPEST_INDENT) {
-            self.text("  ");
-        }
+        self.text(&DEEPEST_INDENT[..DEEPEST_INDENT.len().min(2 * self.depth)]);
     }
 
     fn braced(&mut self, block: &[Stmt]) {

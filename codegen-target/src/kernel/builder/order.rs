@@ -8,15 +8,15 @@
 //! s0 += a0 * b; s1 += a1 * b;    becomes  a1 = x[1]; s1 += a1 * b;
 //! ```
 
-use rustc_hash::FxHashSet;
-
 use super::{Builder, Fragment};
-use crate::kernel::{Binding, Id, KernelIr, Node, Stmt, walk};
+use crate::kernel::{Binding, Id, KernelIr, Node, Stmt};
 
 impl Builder {
     /// Reorders a fragment so that each value that depends only on its operands is computed when first needed.
     pub fn order_by_demand(&self, fragment: &mut Fragment) {
-        reorder(&self.state.borrow().ir, &mut fragment.stmts);
+        let ir = &self.state.borrow().ir;
+        let mut order = Order { ir, postponed_in: vec![None; ir.values.len()], blocks: Vec::new() };
+        order.reorder(&mut fragment.stmts);
     }
 }
 
@@ -27,39 +27,52 @@ fn is_movable(ir: &KernelIr, id: Id) -> bool {
     }
 }
 
-fn reorder(ir: &KernelIr, block: &mut Vec<Stmt>) {
-    let mut postponed = FxHashSet::default();
-    for mut stmt in std::mem::take(block) {
-        if let Stmt::Let(id) = stmt
-            && is_movable(ir, id)
-        {
-            postponed.insert(id);
-            continue;
-        }
-        walk(std::slice::from_ref(&stmt), &mut |user| {
-            if let Some(id) = user.computed() {
-                ir[id].node.for_each_operand(|operand| demand(ir, operand, &mut postponed, block));
-            }
-            user.for_each_use(|used| {
-                if let Binding::Value(id) = used {
-                    demand(ir, id, &mut postponed, block);
-                }
-            });
-        });
-        for inner in stmt.blocks_mut() {
-            reorder(ir, inner);
-        }
-        block.push(stmt);
-    }
+struct Order<'a> {
+    ir: &'a KernelIr,
+    /// For each value that waits for its first use, the depth of the block that it belongs to.
+    postponed_in: Vec<Option<usize>>,
+    /// The new statements of each open block, outermost first.
+    blocks: Vec<Vec<Stmt>>,
 }
 
-/// Appends to the block whatever has been postponed of a value and its operands.
-fn demand(ir: &KernelIr, id: Id, postponed: &mut FxHashSet<Id>, block: &mut Vec<Stmt>) {
-    let was_postponed = postponed.remove(&id);
-    if was_postponed || ir[id].is_inline {
-        ir[id].node.for_each_operand(|operand| demand(ir, operand, postponed, block));
+impl Order<'_> {
+    fn reorder(&mut self, block: &mut Vec<Stmt>) {
+        let ir = self.ir;
+        let depth = self.blocks.len();
+        self.blocks.push(Vec::with_capacity(block.len()));
+        for mut stmt in std::mem::take(block) {
+            if let Stmt::Let(id) = stmt
+                && is_movable(ir, id)
+            {
+                self.postponed_in[id.position()] = Some(depth);
+                continue;
+            }
+            if let Some(id) = stmt.computed() {
+                ir[id].node.for_each_operand(|operand| self.demand(operand));
+            }
+            stmt.for_each_use(|used| {
+                if let Binding::Value(id) = used {
+                    self.demand(id);
+                }
+            });
+            // What the inner blocks demand of this one comes before the whole statement.
+            for inner in stmt.blocks_mut() {
+                self.reorder(inner);
+            }
+            self.blocks[depth].push(stmt);
+        }
+        *block = self.blocks.pop().expect("this block is the innermost");
     }
-    if was_postponed {
-        block.push(Stmt::Let(id));
+
+    /// Appends whatever has been postponed of a value and its operands, each to its own block.
+    fn demand(&mut self, id: Id) {
+        let definition = &self.ir[id];
+        let depth = self.postponed_in[id.position()].take();
+        if depth.is_some() || definition.is_inline {
+            definition.node.for_each_operand(|operand| self.demand(operand));
+        }
+        if let Some(depth) = depth {
+            self.blocks[depth].push(Stmt::Let(id));
+        }
     }
 }
