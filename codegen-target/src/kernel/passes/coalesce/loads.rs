@@ -3,9 +3,9 @@
 //! A wide load may take in elements that nobody asked for. It cannot fault: it is aligned, and it holds the element
 //! that the first load would have read there anyway.
 //!
-//! A row of read-only memory that is worth one wide load is read in whole chunks throughout, the halo of a stencil
-//! included. That takes no more instructions, and the blocks inside can use the rest of each chunk. Other memory is read
-//! by the narrowest load that covers a group.
+//! A group is read by the narrowest load that covers it. But a row of read-only memory that is worth one wide load is
+//! read in whole chunks throughout, the halo of a stencil included, if a chunk has more than two elements. That takes no
+//! more instructions, and the blocks inside can use the rest of each chunk.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -76,7 +76,7 @@ impl Merger<'_> {
         let groups = self.find_groups(block);
         let mut rows_in_chunks = FxHashSet::default();
         for group in &groups {
-            if group.narrowest_len() > 1 && !self.ir[group.address.buffer].writable {
+            if group.narrowest_len() > 1 && group.address.chunk_len > 2 && !self.ir[group.address.buffer].writable {
                 rows_in_chunks.insert(group.row());
             }
         }

@@ -65,6 +65,7 @@ fn a_read_only_row_is_loaded_in_whole_chunks_if_two_loads_share_one() {
     assert_eq!(loads(F32, &[-1, 0, 1, 2, 3, 4]), ["load 16 x[16*i - 4]", "load 16 x[16*i]", "load 16 x[16*i + 4]"]);
     assert_eq!(loads(F32, &[-4, -1]), ["load 16 x[16*i - 4]"]);
     assert_eq!(loads(F64, &[0, 1, 2, 3]), ["load 16 x[16*i]", "load 16 x[16*i + 2]"]);
+    assert_eq!(loads(F64, &[0, 1, 2]), ["load 16 x[16*i]", "load 8 x[16*i + 2]"]);
     assert_eq!(loads(U8, &[0, 15]), ["load 16 x[16*i]"]);
 }
 
