@@ -50,7 +50,7 @@ fn call_once(name: &str, size: usize) {
     let device = Device::open_default().unwrap();
     let mut values = Vec::new();
     for port in &program.signature(None).unwrap().params {
-        let size_of_axis = |axis: &Dimension| if let Dimension::Fixed(fixed) = axis { *fixed as usize } else { size };
+        let size_of_axis = |axis: &Dimension| axis.evaluate(&|_| Some(size as i64)).unwrap();
         let shape: Vec<usize> = port.shape.iter().map(size_of_axis).collect();
         values.push(match port.element {
             Element::Scalar(of) if shape.is_empty() && of.is_float() => {

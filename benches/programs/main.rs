@@ -18,11 +18,8 @@ use plain::Plain;
 /// Floats are halves, so that most sums are exact in any order.
 fn argument(port: &Port, signature: &Signature, case: &Case, rng: &mut fastrand::Rng) -> HostValue {
     let Element::Scalar(scalar) = port.element else { unreachable!("no program here takes a struct") };
-    let length = |dimension: &Dimension| match dimension {
-        Dimension::Named(name) => case.sizes[signature.sizes.iter().position(|size| size == name).unwrap()],
-        Dimension::Fixed(length) => *length as usize,
-        Dimension::Any => unreachable!("a parameter's sizes are declared"),
-    };
+    let size = |name: &str| Some(case.sizes[signature.sizes.iter().position(|size| size == name)?] as i64);
+    let length = |dimension: &Dimension| dimension.evaluate(&size).unwrap();
     let shape: Vec<usize> = port.shape.iter().map(length).collect();
     let mut random = |at: usize| match port.name.as_str() {
         "table" => Scalar::from_integer(scalar, 5 * at as i128),

@@ -26,7 +26,9 @@ pub use bundle::{Bundle, BundleError};
 pub use eval::{ArgumentShape, BindError, EvalError, HostArray, HostArrayError, HostScalar, HostValue};
 pub use front::{Diagnostic, EntryError, Program, SourceFile, builder};
 pub use inspect::{Focus, FocusError, Stage, Warning, WarningKind};
-pub use ir::{Dimension, Element, Field, Origin, Port, Prim, Record, Scalar, ScalarType, Signature};
+pub use ir::{
+    Dimension, Element, Field, Formula, Origin, Port, Prim, Record, Scalar, ScalarType, Signature, SizeOperator,
+};
 pub use migration::Format1Names;
 pub use opt::TooLarge;
 pub use options::{Options, SpecializeError};

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::ir::{Block, Input, Op, Value, with_deep_stack};
-use crate::{Dimension, Element, EntryError, Program, ScalarType, Table};
+use crate::{Element, EntryError, Program, ScalarType, Table};
 
 /// The least and the greatest value of some sizes, by name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -55,7 +55,7 @@ impl Program {
         let in_ranges = with_deep_stack(|| sources_of_range_ends(body));
         let is_in_a_shape = |name: &String| {
             let mut sizes = signature.params.iter().chain(&signature.results).flat_map(|port| &port.shape);
-            sizes.any(|size| matches!(size, Dimension::Named(size) if size == name))
+            sizes.any(|size| size.names().contains(&name.as_str()))
         };
 
         let mut names = signature.sizes.clone();

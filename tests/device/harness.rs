@@ -52,11 +52,7 @@ pub fn arguments(program: &Program, sizes: &[(&str, usize)]) -> Vec<HostValue> {
     let size = |name: &str| sizes.iter().find(|size| size.0 == name).unwrap_or_else(|| panic!("no size `{name}`")).1;
     let argument = |port: &Port| {
         let Element::Scalar(scalar) = port.element else { panic!("a struct argument is made by the test") };
-        let length = |dimension: &Dimension| match dimension {
-            Dimension::Fixed(length) => *length as usize,
-            Dimension::Named(name) => size(name),
-            Dimension::Any => unreachable!("a parameter's sizes are declared"),
-        };
+        let length = |dimension: &Dimension| dimension.evaluate(&|name| Some(size(name) as i64)).unwrap();
         match scalar {
             ScalarType::I64 if port.is_scalar() => (size(&port.name) as i64).into(),
             _ if port.is_scalar() => Scalar::from_integer(scalar, 3).into(),

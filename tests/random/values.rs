@@ -39,11 +39,7 @@ pub fn argument(seed: u64, port: &Port, sizes: &[(String, usize)]) -> HostValue 
     if let (&Element::Scalar(of), true) = (&port.element, port.is_scalar()) {
         return scalar(of).into();
     }
-    let size = |dimension: &Dimension| match dimension {
-        Dimension::Fixed(size) => *size as usize,
-        Dimension::Named(name) => size_named(name).unwrap(),
-        Dimension::Any => unreachable!("a parameter's sizes are given"),
-    };
+    let size = |dimension: &Dimension| dimension.evaluate(&|name| Some(size_named(name)? as i64)).unwrap();
     let shape: Vec<_> = port.shape.iter().map(size).collect();
     // Padding is not zero, since nothing may depend on it.
     let mut bytes = vec![0xa5; shape.iter().product::<usize>() * port.element.bytes()];

@@ -72,11 +72,7 @@ impl Layout {
         if port.is_scalar() {
             return (self.size(&port.name) as i64).into();
         }
-        let length = |dimension: &Dimension| match dimension {
-            Dimension::Fixed(length) => *length as usize,
-            Dimension::Named(name) => self.size(name),
-            Dimension::Any => unreachable!("a parameter's sizes are declared"),
-        };
+        let length = |dimension: &Dimension| dimension.evaluate(&|name| Some(self.size(name) as i64)).unwrap();
         let shape: Vec<usize> = port.shape.iter().map(length).collect();
         let Element::Scalar(scalar) = port.element else { panic!("the sweep's parameters hold scalars") };
         match port.name.as_str() {

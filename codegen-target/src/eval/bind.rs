@@ -57,6 +57,14 @@ pub enum BindError {
         /// Their sizes.
         sizes: [i64; 2],
     },
+    /// A size that is computed from names has no value.
+    #[error("the size `{size}` of argument `{param}` divides by zero, or a name in it is not within 2^48 of 0")]
+    Formula {
+        /// The parameter's name.
+        param: String,
+        /// The size, as it is declared.
+        size: String,
+    },
     /// One is larger than any array may be.
     #[error("argument `{param}` has shape {shape:?}; the product of an array's sizes other than 0 must be below 2^48")]
     TooLarge {
@@ -88,7 +96,7 @@ impl Signature {
             for (axis, (declared, &size)) in port.shape.iter().zip(*shape).enumerate() {
                 let size = size as i64;
                 let expected = match declared {
-                    Dimension::Any => size,
+                    Dimension::Any | Dimension::Computed(_) => size,
                     Dimension::Fixed(fixed) => *fixed as i64,
                     Dimension::Named(name) => match self.sizes.iter().position(|known| known == name) {
                         Some(k) if sizes[k] < 0 => {
@@ -108,7 +116,34 @@ impl Signature {
                 }
             }
         }
+        self.check_formulas(args, &sizes)?;
         Ok(sizes)
+    }
+
+    /// Checks the sizes that are computed from names, once all of those have their values.
+    fn check_formulas(&self, args: &[ArgumentShape], sizes: &[i64]) -> Result<(), BindError> {
+        let value_of = |name: &str| match self.sizes.iter().position(|size| size == name) {
+            Some(position) => Some(sizes[position]),
+            None => match args[self.params.iter().position(|port| port.name == name)?] {
+                ArgumentShape::Scalar(value) => Some(value.to_integer() as i64),
+                ArgumentShape::Array(..) => None,
+            },
+        };
+        let is_in_range = |value: &i64| value.unsigned_abs() < MAX_ELEMENTS;
+        for (port, arg) in self.params.iter().zip(args) {
+            let ArgumentShape::Array(_, shape) = arg else { continue };
+            for (axis, (declared, &size)) in port.shape.iter().zip(*shape).enumerate() {
+                let Dimension::Computed(_) = declared else { continue };
+                let Some(expected) = declared.evaluate(&|name| value_of(name).filter(is_in_range)) else {
+                    return Err(BindError::Formula { param: port.name.clone(), size: declared.to_string() });
+                };
+                if size != expected {
+                    let places = [format!("`{declared}`"), format!("axis {axis} of `{}`", port.name)];
+                    return Err(BindError::Sizes { places, sizes: [expected as i64, size as i64] });
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Describes the place that settles a size.

@@ -20,7 +20,7 @@ impl<'a> Machine<'a, '_> {
         let given = &parallel.body.results;
         let mut columns = Columns::new(self, &task.stmt.results, &parallel.sink);
         let shape: Shape = match &parallel.sink {
-            Sink::Map if parallel.is_view && self.make_view(task.stmt, parallel, &counts) => return Ok(()),
+            Sink::Map if parallel.view.is_some() && self.make_view(task.stmt, parallel, &counts) => return Ok(()),
             Sink::Map => return self.map(task, parallel, &counts),
             Sink::Scatter { bases } => return self.scatter(task, parallel, bases),
             Sink::Reduce(combiner) => {

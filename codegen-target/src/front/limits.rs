@@ -8,6 +8,8 @@ pub const NESTING: usize = 512;
 pub const RANK: usize = 32;
 /// Members of a tuple or struct, and scalars of an element that is not a map's.
 pub const MEMBERS: usize = 4096;
+/// Operators in one size of a type.
+pub const SIZE_OPERATORS: usize = 24;
 /// Bytes of a struct.
 pub const STRUCT_BYTES: usize = 1 << 30;
 /// Values in the checked IR of a whole program.

@@ -90,11 +90,7 @@ impl Printer {
             ElementType::Tuple(members) => with_stack(|| self.tuple(members, Self::type_)),
         }
         if !of.sizes.is_empty() {
-            self.list("[", &of.sizes, "]", |printer, size| match size {
-                Size::Fixed(size) => _ = printer.put(size),
-                Size::Named(name) => _ = printer.put(name),
-                Size::Any => _ = printer.put("_"),
-            });
+            self.list("[", &of.sizes, "]", |printer, size| _ = printer.put(size));
         }
     }
 

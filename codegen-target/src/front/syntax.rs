@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::limits::with_stack;
-use crate::{Origin, ScalarType};
+use crate::{Formula, Origin, ScalarType};
 
 /// Bytes of the text, with the position of the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -78,7 +78,32 @@ pub enum ElementType {
 pub enum Size {
     Fixed(i64),
     Named(Name),
+    Computed(Arc<Formula<Self>>),
     Any,
+}
+
+impl Size {
+    /// The names in it, from left to right.
+    pub fn names(&self) -> Vec<&Name> {
+        match self {
+            Self::Named(name) => vec![name],
+            Self::Computed(formula) => [formula.left.names(), formula.right.names()].concat(),
+            Self::Fixed(_) | Self::Any => Vec::new(),
+        }
+    }
+}
+
+impl std::fmt::Display for Size {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Fixed(size) => size.fmt(f),
+            Self::Named(name) => name.fmt(f),
+            Self::Computed(formula) => {
+                formula.write(f, |size| if let Self::Computed(inner) = size { Some(inner.operator) } else { None })
+            }
+            Self::Any => f.write_str("_"),
+        }
+    }
 }
 
 #[derive(Default)]

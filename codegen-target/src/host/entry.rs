@@ -3,7 +3,7 @@
 use super::Host;
 use super::bindings::Binding;
 use crate::host_ir::{Expr, Output, Place, ScalarId, WaitCause};
-use crate::ir::{Input, Value};
+use crate::ir::{Input, Prim, Value};
 use crate::spec::{DeviceArray, Location};
 use crate::{Dimension, Element, Scalar, Signature};
 
@@ -51,6 +51,9 @@ impl Inputs<'_> {
                 let param = self.signature.params.iter().position(|param| param.name == *name).map(Input::Argument);
                 self.scalar(size.or(param).expect("a name in a shape is a size or a parameter"))
             }
+            Dimension::Computed(formula) => {
+                self.size(&formula.left).binary(formula.operator.prim(), self.size(&formula.right))
+            }
             Dimension::Any => unreachable!("a parameter's sizes are declared"),
         }
     }
@@ -82,7 +85,11 @@ impl Host<'_> {
                 continue;
             };
             let port = &signature.params[param];
-            let mut shape: Vec<Expr> = port.shape.iter().map(|dimension| all.size(dimension)).collect();
+            let size = |dimension: &Dimension| match dimension {
+                Dimension::Computed(_) => self.evaluate_once(Expr::from(0i64).binary(Prim::Span, all.size(dimension))),
+                _ => all.size(dimension),
+            };
+            let mut shape: Vec<Expr> = port.shape.iter().map(size).collect();
             if let Element::Record(record) = &port.element {
                 // The function sees the memory of structs as a flat array of one scalar type.
                 let scalars_per_record = record.bytes / self.function.type_of(value).scalar.bytes();

@@ -216,7 +216,7 @@ impl Values<'_> {
             match declared {
                 Dimension::Named(name) => self.add(name, i64::try_from(size).map_err(|_| misfit())?.into())?,
                 Dimension::Fixed(fixed) if *fixed != size as u64 => return Err(misfit()),
-                Dimension::Fixed(_) | Dimension::Any => {}
+                Dimension::Fixed(_) | Dimension::Computed(_) | Dimension::Any => {}
             }
         }
         Ok(())

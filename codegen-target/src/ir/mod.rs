@@ -8,6 +8,7 @@
 mod affine;
 mod apply;
 mod fault;
+mod formula;
 mod label;
 mod liveness;
 mod loops;
@@ -30,11 +31,12 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use affine::{Affine, Coefficient, Monomial};
 pub use fault::{Fault, FaultKind, FaultSite};
+pub use formula::{Formula, SizeOperator};
 pub(crate) use label::{Label, LabelKind};
 pub(crate) use liveness::last_uses;
 pub(crate) use loops::LoopId;
 pub use note::Note;
-pub(crate) use op::{Access, Combiner, Failure, Op, Parallel, Range, Sink};
+pub(crate) use op::{Access, Combiner, Failure, Op, Parallel, Range, Sink, View};
 pub use prim::Prim;
 pub(crate) use print::{Printer, function_name, identifier};
 pub(crate) use rename::{Renaming, for_each_value, for_each_value_in, rename};

@@ -134,6 +134,15 @@ impl Sink {
     }
 }
 
+/// Marks a map that only names elements of other arrays. Its ranges start at 0, it has one result, and its body holds
+/// only scalar work and loads that cannot fail. The optimizer's first pass leaves no view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum View {
+    Elements,
+    /// It has all the elements of one array, in their order.
+    Reshape,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Parallel {
     /// Row-major. A map or pack with none runs its body once.
@@ -143,14 +152,12 @@ pub(crate) struct Parallel {
     pub sink: Sink,
     /// The other operations of the source whose work it does. One whose result it read comes before what that one read.
     pub fused: Vec<Label>,
-    /// Whether it is a map that only names elements of other arrays. Its ranges start at 0, it has one result, and its
-    /// body holds only scalar work and loads that cannot fail. The optimizer's first pass leaves no view.
-    pub is_view: bool,
+    pub view: Option<View>,
 }
 
 impl Parallel {
     pub fn new(ranges: Vec<Range>, body: Block, sink: Sink) -> Self {
-        Self { ranges, body, sink, fused: Vec::new(), is_view: false }
+        Self { ranges, body, sink, fused: Vec::new(), view: None }
     }
 }
 

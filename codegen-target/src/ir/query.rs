@@ -10,7 +10,7 @@ impl Op {
     }
 
     pub fn is_view(&self) -> bool {
-        self.as_parallel().is_some_and(|parallel| parallel.is_view)
+        self.as_parallel().is_some_and(|parallel| parallel.view.is_some())
     }
 
     /// Visits the values that the operation needs whole, and so in memory if they are arrays.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::ScalarType;
+use super::{Formula, ScalarType};
 
 /// The parameters and results of an entry. A tuple `t` appears as its members `t.0`, `t.1` and so on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,12 +53,7 @@ impl Port {
 
     /// Its type as the IR writes it, such as `f32[h, 3]`.
     pub(crate) fn type_name(&self) -> String {
-        let sizes = self.shape.iter().map(|size| match size {
-            Dimension::Fixed(size) => size.to_string(),
-            Dimension::Named(name) => name.clone(),
-            Dimension::Any => "_".into(),
-        });
-        self.element.with_sizes(sizes.collect())
+        self.element.with_sizes(self.shape.iter().map(Dimension::to_string).collect())
     }
 }
 
@@ -76,8 +71,59 @@ pub enum Dimension {
     Fixed(u64),
     /// An `i64` parameter, or one of [`Signature::sizes`].
     Named(String),
+    /// Arithmetic on literals and names. A negative result counts as 0.
+    Computed(Box<Formula<Self>>),
     /// Whatever comes out.
     Any,
+}
+
+impl Dimension {
+    /// The size, given the value of each name. There is none for `_`, for an unknown name, or after a division by zero.
+    ///
+    /// ```
+    /// use cltailor_codegen_target::Program;
+    ///
+    /// let program = Program::parse("entry pad(x: f32[n]) -> (y: f32[n + 2]) { concat(0, [0.0], x, [0.0]) }")?;
+    /// assert_eq!(program.signature(None)?.results[0].shape[0].evaluate(&|_| Some(5)), Some(7));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn evaluate(&self, value_of: &impl Fn(&str) -> Option<i64>) -> Option<usize> {
+        usize::try_from(self.signed_value(value_of)?.max(0)).ok()
+    }
+
+    fn signed_value(&self, value_of: &impl Fn(&str) -> Option<i64>) -> Option<i64> {
+        match self {
+            Self::Fixed(size) => Some(*size as i64),
+            Self::Named(name) => value_of(name),
+            Self::Computed(formula) => {
+                formula.operator.apply(formula.left.signed_value(value_of)?, formula.right.signed_value(value_of)?)
+            }
+            Self::Any => None,
+        }
+    }
+
+    /// The names in it, from left to right.
+    pub(crate) fn names(&self) -> Vec<&str> {
+        match self {
+            Self::Named(name) => vec![name],
+            Self::Computed(formula) => [formula.left.names(), formula.right.names()].concat(),
+            Self::Fixed(_) | Self::Any => Vec::new(),
+        }
+    }
+}
+
+/// As the IR writes it.
+impl std::fmt::Display for Dimension {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Fixed(size) => size.fmt(f),
+            Self::Named(name) => name.fmt(f),
+            Self::Computed(formula) => {
+                formula.write(f, |size| if let Self::Computed(inner) = size { Some(inner.operator) } else { None })
+            }
+            Self::Any => f.write_str("_"),
+        }
+    }
 }
 
 /// The type of an element in memory.

@@ -86,7 +86,7 @@ impl<'a> Model<'a> {
                         let size = |dimension: &Dimension| match dimension {
                             Dimension::Fixed(size) => Some(Size::Constant(*size as i64)),
                             Dimension::Named(name) => named.get(name.as_str()).copied(),
-                            Dimension::Any => None,
+                            Dimension::Computed(_) | Dimension::Any => None,
                         };
                         self.variable(value, &port.shape.iter().map(size).collect::<FixedSizes>())
                     }

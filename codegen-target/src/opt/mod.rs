@@ -19,6 +19,7 @@ mod collapse;
 mod cost;
 mod dead;
 mod edit;
+mod flatten;
 mod fuse;
 mod guarantees;
 mod inline;

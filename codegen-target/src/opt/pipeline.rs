@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::simplify::{Inputs, Requests, Shape};
 use super::{
-    Strategy, accumulate, collapse, dead, fuse, invariants, merge, merge_checks, muladd, simplify, sizes, unroll, views,
+    Strategy, accumulate, collapse, dead, flatten, fuse, invariants, merge, merge_checks, muladd, simplify, sizes,
+    unroll, views,
 };
 use crate::ir::{Function, Note, Op, Origin, Value, verify};
 
@@ -37,7 +38,7 @@ impl From<bool> for Outcome {
 
 /// Multiply-adds are marked before fusion too, which settles each sum's rounding before the sum can be copied.
 const ENTRY_PASSES: &[Pass] =
-    &[MARK_MULTIPLY_ADDS, REDUCE_LOOPS, RESTRUCTURE, COLLAPSE_RANGES, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
+    &[MARK_MULTIPLY_ADDS, REDUCE_LOOPS, RESTRUCTURE, FLATTEN_LOADS, COLLAPSE_RANGES, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
 const HELPER_PASSES: &[Pass] = &[RESTRUCTURE, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
 /// Each round of [`RESTRUCTURE`] runs these up to the first that changes something.
 const RESTRUCTURING_PASSES: &[Pass] = &[MERGE_NESTS, FUSE_PRODUCERS, HOIST_REDUCES, FUSE_SIBLINGS, SPLIT_ARRAYS];
@@ -61,6 +62,8 @@ const MARK_MULTIPLY_ADDS: Pass = Pass {
 const REDUCE_LOOPS: Pass =
     Pass { name: "reduce loops", run: |context| accumulate::reduce_loops(context.function, context.notes).into() };
 const RESTRUCTURE: Pass = Pass { name: "restructure", run: |context| context.restructure() };
+const FLATTEN_LOADS: Pass =
+    Pass { name: "flatten loads", run: |context| flatten::flatten_loads(context.function, &context.shapes).into() };
 const COLLAPSE_RANGES: Pass = Pass {
     name: "collapse ranges",
     run: |context| collapse::collapse_ranges(context.function, context.shapes.clone()).into(),

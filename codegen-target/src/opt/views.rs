@@ -3,21 +3,22 @@
 //! Each load of a view becomes the view's own load, as if the view were a map that fuses. Unlike fusion, this does not
 //! ask how often an element is read. A view that is also needed whole stays behind as an ordinary map.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::outline::Outline;
 use super::simplify::Requests;
-use crate::ir::{Function, Op, Value, ViewUses};
+use crate::ir::{Function, Op, Value, View, ViewUses};
 
 /// A view is stored if one read of it would take more statements. Views of views can double that at each level.
 const MAX_STATEMENTS_PER_READ: usize = 4096;
 
 /// What the simplifier must do to leave no view, if there is any.
-pub(super) fn plan_dissolving(function: &Function) -> Option<Requests> {
+pub(super) fn plan_dissolving(function: &mut Function) -> Option<Requests> {
     if !function.body.any(&Op::is_view) {
         return None;
     }
     let uses = ViewUses::of(function, true);
+    share_memory(function, &uses);
     // The sizes of nested arrays have yet to be found.
     let mut requests = Requests { ignore_context: true, ..Requests::default() };
     let mut statements_per_read: FxHashMap<Value, usize> = FxHashMap::default();
@@ -39,4 +40,22 @@ pub(super) fn plan_dissolving(function: &Function) -> Option<Requests> {
         }
     }
     Some(requests)
+}
+
+/// Lets a reshaped view that is needed whole be its source's memory under another shape.
+///
+/// Only at the top of an entry is it certain that nothing runs once the check of the new sizes has failed.
+fn share_memory(function: &mut Function, uses: &ViewUses) {
+    let mut views = FxHashSet::default();
+    for stmt in function.body.stmts.iter_mut().filter(|stmt| stmt.op.is_view()) {
+        let Op::Parallel(map) = &stmt.op else { continue };
+        let source = map.body.free_values().into_iter().find(|value| function.types[value.index()].is_array());
+        let is_stored = uses.stored.contains(&stmt.results[0]);
+        match source {
+            Some(array) if map.view == Some(View::Reshape) && is_stored && !views.contains(&array) => {
+                stmt.op = Op::Reshape { array, dims: map.ranges.iter().map(|range| range.end).collect() };
+            }
+            _ => views.extend(stmt.results.iter().copied()),
+        }
+    }
 }

@@ -101,6 +101,36 @@ impl Expr {
         self.unary(|value| ExprKind::Convert(scalar, value))
     }
 
+    /// The size of one axis.
+    pub fn len_of(&self, axis: usize) -> Self {
+        call("len", self.then(axis))
+    }
+
+    /// A view of the same elements under other sizes, of which one may be -1.
+    pub fn reshape(&self, sizes: impl Exprs) -> Self {
+        call("reshape", self.then(sizes))
+    }
+
+    /// A view with the axes in this order, or with `()` in reverse order.
+    pub fn transpose(&self, axes: impl Exprs) -> Self {
+        call("transpose", self.then(axes))
+    }
+
+    /// A view that runs backward along one axis.
+    pub fn reverse(&self, axis: usize) -> Self {
+        call("reverse", self.then(axis))
+    }
+
+    /// A view that repeats this value to fill these sizes.
+    pub fn broadcast(&self, sizes: impl Exprs) -> Self {
+        call("broadcast", self.then(sizes))
+    }
+
+    /// A view of some arrays, one after another along an axis.
+    pub fn concat(axis: usize, arrays: impl Exprs) -> Self {
+        call("concat", Self::from(axis).then(arrays))
+    }
+
     /// Linear interpolation in this `f32` array, at one `f32` coordinate for each axis.
     pub fn sample(&self, coordinates: impl Exprs) -> Self {
         call("sample", self.then(coordinates))

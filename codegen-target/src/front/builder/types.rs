@@ -1,11 +1,12 @@
 //! Types for the builder.
 
+use std::ops;
 use std::sync::Arc;
 
 use super::name;
-use crate::ScalarType;
 use crate::front::limits;
 use crate::front::syntax::{self, ElementType, Span};
+use crate::{Formula, ScalarType, SizeOperator};
 
 /// The type of a parameter, result or field. A [`ScalarType`] converts into one.
 #[derive(Clone)]
@@ -15,13 +16,15 @@ pub struct Type {
     depth: usize,
 }
 
-/// The size of one axis. Integers and names convert into one.
+/// The size of one axis. Integers and names convert into one, and `+ - * /` combine them: `Size::from("n") + 2`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Size {
     /// A constant.
     Fixed(i64),
     /// An `i64` parameter, or else a size that the arguments give. [`named`](super::named) reads it.
     Named(String),
+    /// Arithmetic on other sizes.
+    Computed(Box<Formula<Self>>),
     /// In a result, whatever comes out.
     Any,
 }
@@ -44,6 +47,44 @@ impl From<String> for Size {
     }
 }
 
+impl Size {
+    fn operators(&self) -> usize {
+        if let Self::Computed(formula) = self { 1 + formula.left.operators() + formula.right.operators() } else { 0 }
+    }
+
+    fn syntax(&self) -> syntax::Size {
+        match self {
+            Self::Fixed(size) => syntax::Size::Fixed(*size),
+            Self::Named(text) => syntax::Size::Named(name(text)),
+            Self::Computed(formula) => syntax::Size::Computed(Arc::new(formula.map(Self::syntax))),
+            Self::Any => syntax::Size::Any,
+        }
+    }
+
+    fn combine(self, operator: SizeOperator, right: Self) -> Self {
+        // One that is past the limit will be refused as it is, and must not grow deeper.
+        match [&self, &right].map(|size| size.operators() > limits::SIZE_OPERATORS) {
+            [true, _] => self,
+            [_, true] => right,
+            _ => Self::Computed(Box::new(Formula { operator, left: self, right })),
+        }
+    }
+}
+
+macro_rules! operators {
+    ($($operator:ident $method:ident)*) => {$(
+        impl<R: Into<Size>> ops::$operator<R> for Size {
+            type Output = Self;
+
+            fn $method(self, right: R) -> Self {
+                self.combine(SizeOperator::$operator, right.into())
+            }
+        }
+    )*};
+}
+
+operators! { Add add Sub sub Mul mul Div div }
+
 impl From<ScalarType> for Type {
     fn from(scalar: ScalarType) -> Self {
         Self::single(ElementType::Scalar(scalar))
@@ -59,14 +100,8 @@ impl Type {
     /// An array. If `element` is one too, its axes come last.
     pub fn array(element: impl Into<Self>, sizes: impl IntoIterator<Item = impl Into<Size>>) -> Self {
         let mut array = element.into();
-        let sizes = sizes.into_iter().map(|size| match size.into() {
-            Size::Fixed(size) => syntax::Size::Fixed(size),
-            Size::Any => syntax::Size::Any,
-            Size::Named(text) => {
-                array.size_names.push(text.as_str().into());
-                syntax::Size::Named(name(&text))
-            }
-        });
+        let sizes: Vec<_> = sizes.into_iter().map(|size| size.into().syntax()).collect();
+        array.size_names.extend(sizes.iter().flat_map(syntax::Size::names).map(|name| Arc::clone(&name.text)));
         array.syntax.sizes.splice(..0, sizes);
         array
     }

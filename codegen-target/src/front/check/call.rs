@@ -52,6 +52,7 @@ impl<'p> Items<'p> {
             super::emit::limit_values(self.values, param.of.span)?;
             types.push(declared);
         }
+        super::formulas::expect_given_names(item, &types)?;
         Ok(types)
     }
 }
@@ -90,6 +91,8 @@ impl<'p> Checker<'_, 'p> {
                     }
                 }
             }
+        }
+        for (value, declared) in values.iter().zip(&params) {
             let names = self.size_names(declared)?;
             self.assume_sizes(value, declared, &names);
         }
@@ -122,11 +125,9 @@ impl<'p> Checker<'_, 'p> {
     pub fn assume_sizes(&mut self, value: &Val, declared: &Declared, names: &SizeNames) {
         for (leaf, of) in value.leaves.iter().zip(&declared.leaves) {
             for (axis, size) in of.sizes.iter().enumerate() {
-                self.facts[leaf.index()].forms[axis] = match size {
-                    Size::Fixed(size) => (*size).into(),
-                    Size::Named(name) => self.form(names[&name.text].0),
-                    Size::Any => continue,
-                };
+                if let Some(extent) = self.declared_extent(size, names) {
+                    self.facts[leaf.index()].forms[axis] = self.form(extent);
+                }
             }
         }
     }
@@ -143,14 +144,13 @@ impl<'p> Checker<'_, 'p> {
         self.expect_declared(value, declared, span, &what)?;
         for (&leaf, of) in value.leaves.iter().zip(&declared.leaves) {
             for (axis, size) in of.sizes.iter().enumerate() {
-                let (wanted, place) = match size {
-                    Size::Fixed(size) => (Extent::Fixed(*size), "its declared size"),
-                    Size::Named(name) => (names[&name.text].0, &*names[&name.text].1),
-                    Size::Any => continue,
+                let Some(wanted) = self.declared_count(size, names) else { continue };
+                let place = || match size {
+                    Size::Named(name) => names[&name.text].1.clone(),
+                    Size::Computed(_) => format!("`{size}`"),
+                    Size::Fixed(_) | Size::Any => "its declared size".into(),
                 };
-                self.agree([Extent::Axis(leaf, axis), wanted], span, || {
-                    [format!("axis {axis} of {what}"), place.into()]
-                })?;
+                self.agree([Extent::Axis(leaf, axis), wanted], span, || [format!("axis {axis} of {what}"), place()])?;
             }
         }
         Ok(())

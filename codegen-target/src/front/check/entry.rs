@@ -5,12 +5,13 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::call::SizeNames;
+use super::formulas::dimension;
 use super::sizes::Extent;
 use super::types::{Declared, Shape, Struct};
 use super::{Checker, distinct};
 use crate::front::diagnostic::{Result, fail};
 use crate::front::syntax::{Block, Item, Name, Size, Typed};
-use crate::ir::{Access, Dimension, Element, Entry, Input, Port, Prim, ScalarType, Signature, Value};
+use crate::ir::{Access, Element, Entry, Input, Port, Prim, ScalarType, Signature, Value};
 
 /// A port, with its part of the declared type.
 struct Part {
@@ -27,11 +28,6 @@ fn parts(name: &Name, declared: &Declared) -> Vec<Part> {
         let (element, sizes) = match shape {
             Shape::Struct(of, rank) => (Element::Record(Arc::clone(&of.record)), &leaf.sizes[..*rank]),
             _ => (Element::Scalar(leaf.scalar), &leaf.sizes[..]),
-        };
-        let dimension = |size: &Size| match size {
-            Size::Fixed(size) => Dimension::Fixed(*size as u64),
-            Size::Named(name) => Dimension::Named(name.to_string()),
-            Size::Any => Dimension::Any,
         };
         let port = Port { name: format!("{name}{path}"), element, shape: sizes.iter().map(dimension).collect() };
         parts.push(Part { port, shape: shape.clone(), first_leaf, sizes: sizes.into() });
@@ -106,7 +102,7 @@ impl Checker<'_, '_> {
             values.push(self.fresh_declared(declared));
             self.declare(&param.name, values[values.len() - 1].clone(), false);
         }
-        for name in types.iter().flat_map(Declared::size_names) {
+        for name in types.iter().flat_map(Declared::lone_size_names) {
             if self.scope.find(&name.text).is_none() {
                 let size = interface.add(Input::Size(interface.signature.sizes.len()), self.fresh(ScalarType::I64, 0));
                 interface.signature.sizes.push(name.to_string());
@@ -142,23 +138,19 @@ impl Checker<'_, '_> {
         leaves: &mut [Value],
     ) {
         self.labels.enter_unpacking();
-        let outer = sizes.iter().filter_map(|size| match size {
-            Size::Fixed(size) => Some(Extent::Fixed(*size)),
-            Size::Named(name) => Some(names[&name.text].0),
-            Size::Any => None,
-        });
+        let outer: Vec<Extent> = sizes.iter().filter_map(|size| self.declared_count(size, names)).collect();
         let mut views = FxHashMap::default();
         for (leaf, layout) in leaves.iter_mut().zip(&of.layout) {
             let input = Input::Raw(interface.signature.params.len());
             let array =
                 *views.entry(layout.scalar).or_insert_with(|| interface.add(input, self.fresh(layout.scalar, 1)));
             let extents: Vec<_> =
-                outer.clone().chain(layout.axes.iter().map(|axis| Extent::Fixed(axis.0 as i64))).collect();
+                outer.iter().copied().chain(layout.axes.iter().map(|axis| Extent::Fixed(axis.0 as i64))).collect();
             let name = self.name_of(*leaf);
             let element = |checker: &mut Self, at: &[Value]| {
                 let scaled = |bytes: usize| Extent::Fixed((bytes / layout.scalar.bytes()) as i64);
                 let mut record = checker.index_constant(0);
-                for (&index, extent) in at.iter().zip(outer.clone()) {
+                for (&index, &extent) in at.iter().zip(&outer) {
                     record = checker.multiply_add(record, extent, index);
                 }
                 let offset = checker.extent(scaled(layout.offset));

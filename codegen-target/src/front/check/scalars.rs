@@ -3,7 +3,6 @@
 use super::Checker;
 use super::expr::{Operand, expect_count};
 use super::infer::{F16_IS_STORAGE, Kind, Pending};
-use super::sizes::Extent;
 use super::types::{Shape, Val};
 use crate::front::diagnostic::{Result, fail};
 use crate::front::syntax::{Binary, Name, Span};
@@ -146,7 +145,6 @@ impl Checker<'_, '_> {
             }
             "to_bits" => takes(1).and_then(|()| self.reinterpret(name, [(F32, U32), (F64, U64)], &args[0])),
             "from_bits" => takes(1).and_then(|()| self.reinterpret(name, [(U32, F32), (U64, F64)], &args[0])),
-            "len" => takes(1).and_then(|()| self.length(&args[0])),
             other => {
                 let Some((prim, count)) = primitive_named(other) else { fail!(name.span, "unknown function `{name}`") };
                 takes(count)?;
@@ -163,13 +161,5 @@ impl Checker<'_, '_> {
         }
         let [(narrow, _), (wide, _)] = pairs;
         fail!(operand.1, "`{name}` takes `{narrow}` or `{wide}`, but this has type `{}`", self.describe(&operand.0))
-    }
-
-    fn length(&mut self, (array, span): &Operand) -> Result<Value> {
-        let ranks = self.outer_ranks(&array.shape, &array.leaves, 0);
-        if ranks.is_empty() || ranks.contains(&0) {
-            fail!(*span, "`len` takes an array, but this has type `{}`", self.describe(array));
-        }
-        Ok(self.extent(Extent::Axis(array.leaves[0], 0)))
     }
 }

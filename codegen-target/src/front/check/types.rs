@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::formulas::folded;
 use super::{Items, distinct};
 use crate::front::diagnostic::{Result, fail};
 use crate::front::limits::{self, with_stack};
@@ -193,6 +194,11 @@ impl Declared {
     }
 
     pub fn size_names(&self) -> impl Iterator<Item = &Name> {
+        self.leaves.iter().flat_map(|leaf| &leaf.sizes).flat_map(Size::names)
+    }
+
+    /// The names that are the whole size of an axis.
+    pub fn lone_size_names(&self) -> impl Iterator<Item = &Name> {
         self.leaves.iter().flat_map(|leaf| &leaf.sizes).filter_map(|size| match size {
             Size::Named(name) => Some(name),
             _ => None,
@@ -240,7 +246,7 @@ impl<'p> Items<'p> {
             return Ok(Declared { shape, leaves });
         }
         for leaf in &mut leaves {
-            leaf.sizes.splice(..0, of.sizes.iter().cloned());
+            leaf.sizes.splice(..0, of.sizes.iter().map(folded));
             limit_rank(leaf.sizes.len(), of.span)?;
         }
         Ok(Declared { shape: shape.with_axes(of.sizes.len() as isize), leaves })
@@ -281,7 +287,9 @@ impl<'p> Items<'p> {
             };
             let (mut axes, mut bytes) = (Vec::new(), element.bytes());
             for size in field.of.sizes.iter().rev() {
-                let &Size::Fixed(size @ 1..) = size else { fail!(span, "a field's sizes must be literals above 0") };
+                let Size::Fixed(size @ 1..) = folded(size) else {
+                    fail!(span, "a field's sizes must be literals above 0")
+                };
                 let size = usize::try_from(size).unwrap_or(usize::MAX);
                 axes.insert(0, (size, bytes));
                 bytes = bytes.saturating_mul(size);

@@ -4,17 +4,18 @@
 //! into its readers. So it needs no memory, and inside a body it may be *ragged*: its sizes may differ from element to
 //! element. A use that needs a ragged view in memory is refused.
 
-use std::cell::Cell;
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::Checker;
+use super::infer::Pending;
 use super::sizes::{Linear, Variation};
 use super::subscripts::{Count, Subscript};
 use crate::front::diagnostic::{Result, fail};
 use crate::front::syntax::Span;
-use crate::ir::{Op, Prim, Scalar, ScalarType, Sink, Value};
+use crate::ir::{Op, Prim, Sink, Value, View};
 
 /// An array in a body whose sizes may differ between elements: a view, or an argument or result of a helper.
 pub struct Ragged {
@@ -44,6 +45,7 @@ impl Checker<'_, '_> {
     /// A view of this shape. `element` may load without checks what is in bounds if `is_valid`.
     pub fn view(
         &mut self,
+        kind: View,
         mut counts: Vec<Count>,
         mut is_valid: Option<Value>,
         span: Span,
@@ -59,32 +61,31 @@ impl Checker<'_, '_> {
         }
         let ends: Vec<Value> = counts.iter().map(|count| count.value).collect();
         let view = self.over(&ends, Sink::Map, |checker, at| match is_valid {
-            Some(is_valid) => checker.or_zero(is_valid, |checker| element(checker, at)),
+            Some(is_valid) => checker.or_zero(is_valid, span, |checker| element(checker, at)),
             None => vec![element(checker, at)],
         })[0];
         let Some(Op::Parallel(map)) = self.stmts.last_mut().map(|stmt| &mut stmt.op) else {
             unreachable!("a map was just added")
         };
-        map.is_view = true;
+        map.view = Some(kind);
         self.set_size_variations(view, ends.iter().map(|&end| self.variation(end)).collect(), span);
         self.facts[view.index()].forms = counts.into_iter().map(|count| count.form).collect();
         view
     }
 
-    fn or_zero(&mut self, condition: Value, scalar: impl FnOnce(&mut Self) -> Value) -> Vec<Value> {
-        let of = Cell::new(ScalarType::Bool);
-        let then = |checker: &mut Self| {
-            let scalar = scalar(checker);
-            of.set(checker.settle(scalar));
-            vec![scalar]
+    fn or_zero(&mut self, condition: Value, span: Span, scalar: impl FnOnce(&mut Self) -> Value) -> Vec<Value> {
+        let given = OnceCell::new();
+        let zero = |checker: &mut Self| {
+            let class = checker.class(*given.get().expect("the first side is made first"));
+            vec![checker.deferred_constant(class, Pending::Neutral(Prim::Add), span)]
         };
-        self.choose(condition, then, |checker| vec![checker.constant(Scalar::from_bits(of.get(), 0))])
+        self.choose(condition, |checker| vec![*given.get_or_init(|| scalar(checker))], zero)
     }
 
     /// The view of an array that subscripts select, which leave it at least one axis.
     pub fn slice(&mut self, array: Value, subscripts: &[Subscript], name: &Arc<str>, span: Span) -> Value {
         let region = self.region(array, subscripts, name);
-        self.view(region.counts(), Some(region.is_valid), span, |checker, at| {
+        self.view(View::Elements, region.counts(), Some(region.is_valid), span, |checker, at| {
             let indices = checker.indices_in(&region, at);
             checker.load_unchecked(array, indices)
         })

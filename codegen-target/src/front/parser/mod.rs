@@ -1,6 +1,7 @@
 //! Recursive descent from tokens to the syntax tree: items, types and statements.
 
 mod expr;
+mod sizes;
 mod subscripts;
 
 use std::sync::Arc;
@@ -206,19 +207,6 @@ impl<'a> Parser<'a> {
         }
         of.span = start.to(self.last);
         Ok(of)
-    }
-
-    fn size(&mut self) -> Result<Size> {
-        if self.eat("_")? {
-            return Ok(Size::Any);
-        }
-        if let Kind::Name = self.next.kind {
-            return self.name().map(Size::Named);
-        }
-        match self.integer("a size: a whole number, a name or `_`")?.try_into() {
-            Ok(size) => Ok(Size::Fixed(size)),
-            Err(_) => fail!(self.last, "this size does not fit in `i64`"),
-        }
     }
 
     fn block(&mut self) -> Result<Block> {

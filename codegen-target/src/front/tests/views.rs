@@ -1,7 +1,7 @@
 //! What views and sizes in types mean, and what is refused of them.
 
 use super::{assert_round_trip, run};
-use crate::builder::{Builder, Type, slice};
+use crate::builder::{Builder, Expr, Size, Type, slice};
 use crate::{HostArray, HostValue, Program, ScalarType};
 
 /// `v` is 0 to 5, and `m` the same as two rows of three. `k` is 2.
@@ -16,6 +16,8 @@ const HELPERS: &str = "
     fn tail(a: i64[n], from: i64) -> i64[_] { a[from..] }
     fn doubled(a: i64[n]) -> i64[n] { map i in 0..n { 2 * a[i] } }
     fn column_sums(a: i64[h, w]) -> i64[w] { map x in 0..w { sum(a[.., x]) } }
+    fn padded(a: i64[n]) -> i64[n + 2] { concat(0, [0], a, [0]) }
+    fn inner(wide: i64[n + 2], a: i64[n]) -> i64[n] { wide[1..n + 1] }
     fn zeroed(a: i64[n]) -> i64[n] { var b = a; b[0] = 0; b }";
 
 /// Holds each expression, of the type `result`, to its value, or to a part of its fault or of its refusal.
@@ -132,10 +134,102 @@ fn a_view_keeps_its_values_when_its_source_changes() {
 }
 
 #[test]
-fn the_builder_makes_slices() {
+fn arrays_are_rearranged_as_in_numpy() {
+    expect(
+        "i64[_, _]",
+        &[
+            ("reshape(v, 3, k)", "[3, 2]: 0 1 2 3 4 5"),
+            ("reshape(transpose(m), -1, w)", "[2, 3]: 0 3 1 4 2 5"),
+            ("reshape(m, h, 1, w)[.., 0]", "[2, 3]: 0 1 2 3 4 5"),
+            ("reshape(reshape(m, 1, 3, 2), 2, 3)", "[2, 3]: 0 1 2 3 4 5"),
+            ("reshape(m[..0], 0, 7)", "[0, 7]: "),
+            ("transpose(reshape(v, 1, 2, 3), 2, 0, 1)[.., 0]", "[3, 2]: 0 3 1 4 2 5"),
+            ("reverse(m, 1)", "[2, 3]: 2 1 0 5 4 3"),
+            ("reverse(m)", "[2, 3]: 5 4 3 2 1 0"),
+            ("broadcast(7, 1, k)", "[1, 2]: 7 7"),
+            ("broadcast(m[1], k, 3)", "[2, 3]: 3 4 5 3 4 5"),
+            ("broadcast(m[.., ..k - 1], h, 2)", "[2, 2]: 0 0 3 3"),
+            ("broadcast(v, -k, n)", "[0, 6]: "),
+            ("concat(0, m[1..], m[..0], m)", "[3, 3]: 3 4 5 0 1 2 3 4 5"),
+            ("concat(1, m[.., 2..], m)", "[2, 4]: 2 0 1 2 5 3 4 5"),
+            ("[[len(m, 0), len(m, 1), len(transpose(m))]]", "[1, 3]: 2 3 3"),
+            ("let p = map i in 0..n { P(i, [i, -i]) }; transpose(reshape(p, 2, 3))[1].y", "[2, 2]: 1 -1 4 -4"),
+            ("broadcast(P(1, [2, 3]), k).y", "[2, 2]: 2 3 2 3"),
+            ("reshape(v, k, k)", "2:1: sizes must agree, but the number of elements that `reshape` is given is 6 and"),
+            ("reshape(v, -k, -3)", "the product of their new sizes is 0"),
+            ("reshape(v, 4, -1)", "the product of their new sizes is 4"),
+            ("reshape(v[..0], k << 31, 1 << 32)", "their new sizes is 9223372036854775807"),
+            ("reshape([1, 2, 3], 2, 2)", "refused at <kir>:2:1: sizes must agree"),
+            ("reshape(v, -1, -1)", "only one size"),
+            ("broadcast(v, 2, k)", "axis 0 of what is broadcast (unless it is 1) is 6 and its new size is 2"),
+            ("broadcast(m, 3)", "cannot take axes away"),
+            ("concat(0, m, transpose(m))", "2:14: sizes must agree, but axis 1 of the first array is 3"),
+            ("concat(0, m, v)", "like the first, this array"),
+            ("concat(k, m, m)", "an axis must be a constant"),
+            ("transpose(m, 0, 0)", "axis 0 twice"),
+            ("transpose(m, 1)", "all 2 axes or none"),
+            ("reverse(m, 2)", "has no axis 2"),
+            ("reverse(k)", "takes an array"),
+        ],
+    );
+}
+
+/// Stored, each of these would take terabytes.
+#[test]
+fn the_evaluator_reads_through_views() {
+    let huge = "let big = broadcast(v, 1 << 40, n);";
+    expect(
+        "i64[_]",
+        &[
+            (&format!("{huge} map i in 0..3 {{ tail(reshape(big, -1), i)[7] }}"), "[3]: 1 2 3"),
+            (&format!("{huge} concat(1, big, reverse(big, 1))[12345, 4..8]"), "[4]: 4 5 5 4"),
+        ],
+    );
+}
+
+#[test]
+fn sizes_in_types_take_arithmetic() {
+    expect("i64[(n - k) / 2 + 1]", &[("v[..3]", "[3]: 0 1 2"), ("v", "is 6 and `(n - k) / 2 + 1` is 3")]);
+    expect("i64[n - (h + 9)]", &[("v[..0]", "[0]: ")]);
+    expect("i64[n / (k - 2)]", &[("v", "division by zero")]);
+    expect("i64[n / 0]", &[("v", "this size divides by zero")]);
+    expect("i64[_ + 1]", &[("v", "expected `,` or `]`")]);
+    expect(&format!("i64[n{}]", " + 0".repeat(25)), &[("v", "the limit of 24 operators")]);
+    expect(
+        "i64[2 * 2]",
+        &[
+            ("padded([1, 2])", "[4]: 0 1 2 0"),
+            ("inner(v, v[..4])", "[4]: 1 2 3 4"),
+            ("padded([1])", "refused at <kir>:2:1: sizes must agree"),
+            ("inner(v, v)", "the parameter `wide` of `inner` is 6 and `n + 2` is 8"),
+        ],
+    );
+}
+
+#[test]
+fn arguments_are_held_to_computed_sizes() {
+    let outcome = |params: &str| {
+        let program = Program::parse(&format!("entry e({params}) {{}}")).map_err(|error| error.to_string())?;
+        program.evaluate(None, &arguments()).map(drop).map_err(|error| error.to_string())
+    };
+    assert_eq!(outcome("v: i64[h * w], m: i64[h, w], k: i64"), Ok(()));
+    for (params, complaint) in [
+        ("v: i64[w + k], m: i64[h, w], k: i64", "`w + k` is 5 and axis 0 of `v` is 6"),
+        ("v: i64[w / (k - h)], m: i64[h, w], k: i64", "the size `w / (k - h)` of argument `v` divides by zero"),
+        ("v: i64[n + 1], m: i64[h, w], k: i64", "nothing gives `n`"),
+    ] {
+        assert!(outcome(params).is_err_and(|error| error.contains(complaint)), "{params}");
+    }
+}
+
+#[test]
+fn the_builder_makes_views() {
     let mut builder = Builder::new();
     let matrix = Type::array(ScalarType::I64, ["h", "w"]);
-    let row = Type::array(ScalarType::I64, [crate::builder::Size::Any]);
-    builder.entry("e", [("m", matrix)], [("r", row)], |_, [m]| m.at((.., 1..)).at(1).at(slice(..).by(-1)));
+    let row = Type::array(ScalarType::I64, [(Size::from("w") - 1) * 2 / "h"]);
+    builder.entry("e", [("m", matrix)], [("r", row)], |_, [m]| {
+        let same = m.reverse(0).transpose(()).transpose((1, 0)).reverse(0).reshape((-1, m.len_of(1)));
+        Expr::concat(0, [&same, &m]).broadcast((1, 4, 3)).at((0, .., 1..)).at(1).at(slice(..).by(-1))
+    });
     assert_eq!(run(&builder.finish().unwrap(), &arguments()[1..2]), "[2]: 5 4");
 }

@@ -182,22 +182,49 @@ impl<'a> Simplifier<'a> {
             Input::Argument(k) | Input::Raw(k) => signature.params[k].name.as_str(),
         };
         let named: FxHashMap<_, _> = inputs.iter().map(name).zip(0..).collect();
+        let most = Interval::SIZES.greatest;
         for size in signature.params.iter().flat_map(|port| &port.shape) {
-            if let Dimension::Named(name) = size
-                && let Some(&position) = named.get(name.as_str())
-            {
-                self.info[params[position].index()].bounds = Interval::SIZES;
+            // `Signature::bind` lets no other values pass.
+            let allowed = if let Dimension::Named(_) = size { Interval::SIZES } else { Interval::new(-most, most) };
+            for &position in size.names().into_iter().filter_map(|name| named.get(name)) {
+                self.narrow(params[position], allowed);
             }
         }
+        let value_of = |name: &str| named.get(name).map(|&position: &usize| old[position]);
         for (input, param) in inputs.iter().zip(params) {
             let Input::Argument(k) = *input else { continue };
-            for (axis, size) in signature.params[k].shape.iter().enumerate() {
-                self.info[param.index()].shape[axis] = match size {
-                    Dimension::Fixed(size) => Some(self.index(*size as i64)),
-                    Dimension::Named(name) => named.get(name.as_str()).map(|&position| self.get(old[position])),
-                    Dimension::Any => None,
-                };
+            for (axis, declared) in signature.params[k].shape.iter().enumerate() {
+                let mut size = self.declared_size(declared, &value_of);
+                if let (Dimension::Computed(_), Some(size)) = (declared, &mut size) {
+                    let zero = self.index(0);
+                    *size = self.prim(Prim::Span, &[zero, *size]);
+                    self.narrow(*size, Interval::SIZES);
+                }
+                self.info[param.index()].shape[axis] = size;
             }
+        }
+    }
+
+    /// Records bounds that a value has on every run.
+    fn narrow(&mut self, value: Value, bounds: Interval) {
+        let narrowed = self.bounds(value).intersection(&bounds);
+        // They are empty only if fixed values leave no argument that fits.
+        if narrowed.least <= narrowed.greatest {
+            self.info[value.index()].bounds = narrowed;
+        }
+    }
+
+    /// `value_of` gives the old value of a name.
+    fn declared_size(&mut self, size: &Dimension, value_of: &impl Fn(&str) -> Option<Value>) -> Option<Value> {
+        match size {
+            Dimension::Fixed(size) => Some(self.index(*size as i64)),
+            Dimension::Named(name) => value_of(name).map(|old| self.get(old)),
+            Dimension::Computed(formula) => {
+                let operands =
+                    [self.declared_size(&formula.left, value_of)?, self.declared_size(&formula.right, value_of)?];
+                Some(self.prim(formula.operator.prim(), &operands))
+            }
+            Dimension::Any => None,
         }
     }
 

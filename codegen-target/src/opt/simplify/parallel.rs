@@ -54,7 +54,7 @@ impl<'a> Simplifier<'a> {
         }
         let body = self.close(params, given);
         let sink = self.sink(&old.sink);
-        self.finish(stmt, Parallel { ranges, body, sink, fused, is_view: false })
+        self.finish(stmt, Parallel { ranges, body, sink, fused, view: None })
     }
 
     /// The range from 0 that has as many indices.

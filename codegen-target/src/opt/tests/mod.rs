@@ -35,22 +35,18 @@ fn arguments(params: &[Port], random: &mut Random) -> Vec<HostValue> {
     let usual = random.below(6);
     for size in params.iter().flat_map(|port| &port.shape) {
         if let Dimension::Named(name) = size {
-            sizes.entry(name).or_insert_with(|| if random.below(2) == 0 { usual } else { random.below(7) });
+            sizes.entry(name.as_str()).or_insert_with(|| if random.below(2) == 0 { usual } else { random.below(7) });
         }
     }
     let least = -i128::from(random.below(3) == 0);
     let argument = |port: &Port| {
         let mut number = |of| Scalar::from_integer(of, least + i128::from(random.below(5)));
-        let size = |size: &Dimension| match size {
-            Dimension::Fixed(size) => *size as usize,
-            Dimension::Named(name) => sizes[name] as usize,
-            Dimension::Any => 3,
-        };
+        let size = |size: &Dimension| size.evaluate(&|name| Some(sizes[name] as i64)).unwrap();
         let shape: Vec<_> = port.shape.iter().map(size).collect();
         let count = shape.iter().product::<usize>();
         match &port.element {
             Element::Scalar(of) if port.is_scalar() => {
-                sizes.get(&port.name).map_or(number(*of), |&size| (size as i64).into()).into()
+                sizes.get(&*port.name).map_or(number(*of), |&size| (size as i64).into()).into()
             }
             Element::Scalar(of) => {
                 HostArray::from_scalars(*of, &shape, (0..count).map(|_| number(*of))).unwrap().into()

@@ -1,6 +1,7 @@
 //! Views leave the loads that one would write by hand.
 
-use super::expect;
+use super::{compare, expect};
+use crate::ir::{Op, Prim};
 
 const SUM: &str = "fn sum(a: i32[n]) -> i32 { reduce(+) i in 0..n { a[i] } }";
 
@@ -20,6 +21,43 @@ fn a_view_leaves_no_operation_and_no_check_for_each_element() {
             ("m[1, 1..]", "bounds map1"),
         ],
     );
+}
+
+#[test]
+fn rearranged_arrays_are_read_in_place() {
+    expect(
+        &format!("{SUM} entry e(v: i32[n], m: i32[h, w], wide: i32[n + 2]) -> (r: i32[_])"),
+        &[
+            ("let t = transpose(m); map x in 0..w { sum(t[x]) }", "map1(reduce1)"),
+            (
+                "let t = broadcast(v, h, n); map y in 0..h { sum(reverse(t, 1)[y]) + t[y, 0] }",
+                "if(reduce1) map1(bounds if)",
+            ),
+            ("let t = concat(0, v, wide); map i in 0..len(t) { t[i] + 1 }", "map1(if)"),
+            ("let t = reshape(v, h, w); map y in 0..h { sum(t[y]) }", "sizes map1(reduce1)"),
+            ("let t = wide[2..]; map i in 0..n { t[i] - wide[i] }", "map1"),
+            ("reshape(map y in 0..h { scan(+) x in 0..w { m[y, x] } }, h * w)", "map1(scan1) sizes"),
+        ],
+    );
+}
+
+#[test]
+fn a_reshaped_array_is_read_without_division() {
+    for (params, sizes) in [("a: i32[h, w]", "w, h"), ("a: i32[h, w, d]", "d * w, h"), ("a: i32[h, 8]", "4, 2 * h")] {
+        let text = format!(
+            "{SUM} entry e({params}) -> (r: i32[_]) {{ let t = reshape(a, {sizes}); map i in 0..len(t) {{ sum(t[i]) }} }}"
+        );
+        let divides = |op: &Op| matches!(op, Op::Prim(Prim::Div | Prim::Rem | Prim::Shr, _));
+        let function = compare(&text, false).entry.function;
+        assert!(!function.body.any(&divides), "{function}");
+    }
+}
+
+#[test]
+fn doubling_a_view_many_times_does_not_double_the_code() {
+    let doubled = "let t = concat(0, t[..1], t[1..]);".repeat(40);
+    let optimized = compare(&format!("entry e(v: i32[n]) -> (r: i32[_]) {{ let t = v; {doubled} t }}"), false);
+    assert!(optimized.entry.function.types.len() < 50_000);
 }
 
 #[test]
