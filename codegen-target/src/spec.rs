@@ -85,6 +85,8 @@ pub(crate) struct Stage {
     /// What the body gives to the sink.
     pub results: Vec<Value>,
     pub sink: Sink,
+    /// How many of the last axes come after a value's own in the outputs, as for a `scan` down columns.
+    pub axes_after_value: usize,
     /// Where the sink's results go. A filter's are followed by their count.
     pub outputs: Vec<Location>,
 }
@@ -158,7 +160,11 @@ impl KernelSpec {
 impl Stage {
     /// A stage with no axes, which runs its body once and stores the results. It has no outputs yet.
     pub fn single_item(body: Vec<Stmt>, results: Vec<Value>) -> Self {
-        Self { axes: Vec::new(), body, results, sink: Sink::Map, outputs: Vec::new() }
+        Self { axes: Vec::new(), body, results, sink: Sink::Map, axes_after_value: 0, outputs: Vec::new() }
+    }
+
+    pub fn axes_before_value(&self) -> usize {
+        self.axes.len() - self.axes_after_value
     }
 
     /// The number of elements that the axes span.

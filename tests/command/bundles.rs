@@ -121,6 +121,16 @@ fn a_bundle_of_format_1_opens_whole() {
     }
 }
 
+/// Release 0.1.0 made this of `entry pairs(i: i64) … { reduce(+) i in 0..3, j in 0..i { 10 * i + j } }`.
+#[test]
+fn a_range_in_a_bundle_of_format_1_does_not_see_an_earlier_index() {
+    let bytes = include_bytes!("../stored/format-1-ranges.bundle");
+    let bundle = Bundle::from_bytes(bytes).unwrap();
+    for bundle in [Bundle::from_bytes(&bundle.to_bytes()).unwrap(), bundle] {
+        assert_eq!(bundle.program().evaluate(None, &[2i64.into()]).unwrap(), [63i64.into()]);
+    }
+}
+
 /// Release 0.1.0 made this of `normalize.kir`, with its tuning and pins for `step1` and `map3`. Its plan was taken out.
 #[test]
 fn the_schedules_in_a_bundle_of_format_1_reach_their_operations() {

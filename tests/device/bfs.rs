@@ -1,4 +1,4 @@
-//! The breadth-first search example: `scan`, `filter` and `scatter` in a host loop.
+//! The breadth-first search example: a dependent range, `filter` and `scatter` in a host loop.
 
 use std::collections::VecDeque;
 

@@ -15,6 +15,7 @@ mod large;
 mod limits;
 mod odd_targets;
 mod prefixes;
+mod ranges;
 mod steering;
 #[path = "../support/mod.rs"]
 mod support;

@@ -242,7 +242,7 @@ impl<'a> Walk<'a> {
         if let Some(combiner) = parallel.sink.combiner() {
             self.block(&combiner.block, inside);
         }
-        if holds_array && !(self.splits_all && context.is_top) {
+        if parallel.scans_lines() || (holds_array && !(self.splits_all && context.is_top)) {
             return;
         }
         let is_long = |range: &Range| self.facts.trips(*range).is_none_or(|trips| trips >= MIN_SPREAD_TRIPS);
@@ -264,22 +264,20 @@ impl<'a> Walk<'a> {
     /// Notes the stores of the sink, as if all that do not scatter stored each element at its own position.
     fn note_stores(&mut self) {
         let stage = self.spec.stage();
-        let mut position = Strides::default();
-        for StageAxis { index, extent } in &stage.axes {
-            position = Affine::atom(*index).plus(Stride::of_invariant(extent.as_integer()), &position);
-        }
+        let (before, after) = stage.axes.split_at(stage.axes_before_value());
+        let mut position = through_axes(Strides::default(), before);
         match stage.sink {
             Sink::Scatter { .. } => position = self.strides.of(stage.results[0]),
             Sink::Pack { .. } => position = position.times(Stride::Known(stage.values().len() as i64)),
             _ => {}
         }
         for &value in stage.values() {
-            self.note_store(value, position.clone());
+            self.note_store(value, position.clone(), after);
         }
     }
 
-    /// Notes the store of a scalar, or those of an array's elements.
-    fn note_store(&mut self, value: Value, mut address: Strides) {
+    /// Notes the store of a scalar, or those of an array's elements. `after` are the axes that follow its own.
+    fn note_store(&mut self, value: Value, mut address: Strides, after: &[StageAxis]) {
         let mut elements = 1.0;
         for size in self.facts.shapes.get(&value).into_iter().flatten() {
             address = address.times(Stride::of_invariant(size.as_integer()));
@@ -290,6 +288,14 @@ impl<'a> Walk<'a> {
         {
             address.add_term(last_index, Stride::ONE);
         }
-        self.note_access(self.scalar_type(value), address, elements, None);
+        self.note_access(self.scalar_type(value), through_axes(address, after), elements, None);
     }
+}
+
+/// The strides of a row-major address that has these further axes.
+fn through_axes(mut address: Strides, axes: &[StageAxis]) -> Strides {
+    for StageAxis { index, extent } in axes {
+        address = Affine::atom(*index).plus(Stride::of_invariant(extent.as_integer()), &address);
+    }
+    address
 }

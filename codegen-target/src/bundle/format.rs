@@ -3,8 +3,8 @@
 //! Every later release must open these, so they hold only forms that are themselves stable: the IR's text, snapshots
 //! and options.
 //!
-//! Format 1 differs only in the names of launches, which are translated as it is opened. Some bundles of that format
-//! also hold a `plan` beside each set of options, which is never read.
+//! Format 1 differs in the names of launches and in what a range sees, and is translated as it is opened. Some bundles of
+//! that format also hold a `plan` beside each set of options, which is never read.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Build, Bundle};
+use crate::front::upgrade_released_text;
 use crate::{Diagnostic, Options, Program, SizeClass, Tuned, specialize};
 
 const FORMAT: u32 = 2;
@@ -101,7 +102,8 @@ impl Bundle {
             serde_json::from_slice(json).map_err(|error| BundleError::Contents(error.to_string()))?;
 
         let targets = contents.targets.iter().map(|text| Target::from_toml(text)).collect::<Result<Vec<_>, _>>()?;
-        let mut bundle = Self::new(&contents.file_name, &contents.text)?;
+        let text = if format == 1 { upgrade_released_text(&contents.text) } else { contents.text };
+        let mut bundle = Self::new(&contents.file_name, &text)?;
         for StoredBuild { entry, target, options } in contents.builds {
             let target =
                 targets.get(target).ok_or_else(|| BundleError::Contents(format!("it has no target {target}")))?;

@@ -45,12 +45,7 @@ impl<'a> Machine<'a, '_> {
             }
             Sink::Scan(combiner) => {
                 columns.reserve(&counts, task)?;
-                let mut fold = Fold::new(self, task, combiner);
-                self.each(task, parallel, |machine| {
-                    fold.add(machine, machine.all_bits(given))?;
-                    columns.push(fold.total(machine)?);
-                    Ok(())
-                })?;
+                self.scan(task, parallel, combiner, &counts, &mut columns)?;
                 counts
             }
             Sink::Filter => {
@@ -106,6 +101,34 @@ impl<'a> Machine<'a, '_> {
             }
             return Ok(());
         }
+    }
+
+    /// In row-major order, the lines that differ only in the later ranges advance together.
+    fn scan(
+        &mut self,
+        task: &'a Task<'a>,
+        parallel: &'a Parallel,
+        combiner: &Combiner,
+        counts: &[usize],
+        columns: &mut Columns,
+    ) -> Outcome {
+        let lines = counts[parallel.along + 1..].iter().fold(1, |lines: usize, &count| lines.saturating_mul(count));
+        let mut folds: SmallVec<[Fold<'a>; 1]> = SmallVec::new();
+        let mut position = 0;
+        self.each(task, parallel, |machine| {
+            if position == lines * counts[parallel.along] {
+                folds.clear();
+                position = 0;
+            }
+            if position < lines {
+                folds.push(Fold::new(machine, task, combiner));
+            }
+            let fold = &mut folds[position % lines];
+            position += 1;
+            fold.add(machine, machine.all_bits(&parallel.body.results))?;
+            columns.push(fold.total(machine)?);
+            Ok(())
+        })
     }
 
     fn map(&mut self, task: &'a Task<'a>, parallel: &'a Parallel, counts: &[usize]) -> Outcome {

@@ -155,7 +155,7 @@ impl<'a> Trace<'a> {
         let length = match &parallel.sink {
             Sink::Reduce(_) => return,
             Sink::Scatter { bases } => return self.flow(bases, results),
-            Sink::Map => {
+            Sink::Map | Sink::Scan(_) => {
                 for (&given, &result) in parallel.body.results.iter().zip(results) {
                     let outer_axes = bounds.iter().map(|bounds| self.of_scalars(bounds));
                     self.add(result, outer_axes.chain(self.of(given).iter().cloned()).collect());
@@ -163,7 +163,7 @@ impl<'a> Trace<'a> {
                 return;
             }
             Sink::Hist { bins, .. } => self.of_scalars(&[*bins]),
-            Sink::Pack { .. } | Sink::Scan(_) | Sink::Filter | Sink::Sort => self.of_scalars(bounds.as_flattened()),
+            Sink::Pack { .. } | Sink::Filter | Sink::Sort => self.of_scalars(bounds.as_flattened()),
         };
         for &result in results {
             self.add(result, smallvec![length.clone()]);

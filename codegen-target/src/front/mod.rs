@@ -11,6 +11,7 @@ mod source;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 use std::fmt;
 use std::str::FromStr;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 pub use diagnostic::Diagnostic;
 pub use source::SourceFile;
+pub(crate) use upgrade::upgrade_released_text;
 
 use crate::ir::{self, Signature};
 

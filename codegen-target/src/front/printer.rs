@@ -147,10 +147,11 @@ impl Printer {
         self.put(";");
     }
 
-    fn range(&mut self, Range { index, start, end }: &Range) {
+    fn range(&mut self, Range { index, start, end, step }: &Range) {
         self.put(index).put(" in ").expr(start);
         // `1.` and `..` would run together.
         self.put(if self.text.ends_with('.') { " .." } else { ".." }).expr(end);
+        step.iter().for_each(|step| self.put(" by ").expr(step));
     }
 
     fn slice(&mut self, Slice { start, end, step }: &Slice) {
@@ -217,7 +218,7 @@ impl Printer {
         });
     }
 
-    fn parallel(&mut self, Parallel { operation, ranges, body }: &Parallel) {
+    fn parallel(&mut self, Parallel { operation, ranges, along, body }: &Parallel) {
         self.put(operation.keyword());
         match operation {
             Operation::Reduce(operator) | Operation::Scan(operator) => self.put("(").operator(operator),
@@ -229,6 +230,7 @@ impl Printer {
             Operation::Map | Operation::Filter | Operation::Sort => {}
         }
         self.list(if operation.operator().is_some() { ") " } else { " " }, ranges, " ", Self::range);
+        along.iter().for_each(|index| _ = self.put("along ").put(index).put(" "));
         self.block(body);
     }
 

@@ -162,6 +162,13 @@ pub struct Range {
     pub index: Name,
     pub start: Expr,
     pub end: Expr,
+    pub step: Option<Expr>,
+}
+
+impl Range {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        [&self.start, &self.end].into_iter().chain(&self.step)
+    }
 }
 
 /// Shared, so that the builder's expressions are cheap to clone.
@@ -261,6 +268,8 @@ impl std::fmt::Display for Number {
 pub struct Parallel {
     pub operation: Operation,
     pub ranges: Vec<Range>,
+    /// The index that a `scan` runs along.
+    pub along: Option<Name>,
     pub body: Block,
 }
 

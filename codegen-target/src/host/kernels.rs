@@ -85,8 +85,14 @@ impl Host<'_> {
         for (&index, range) in body.params.iter().zip(ranges) {
             axes.push(StageAxis { index, extent: self.known(range.end).expect("the sizes were fetched") });
         }
-        let results = body.results.clone();
-        let stage = Stage { axes, body: body.stmts.clone(), results, sink: sink.clone(), outputs: Vec::new() };
+        let stage = if parallel.scans_lines() {
+            let line = &self.alternatives.lines[&stmt.label];
+            axes.remove(parallel.along);
+            let axes_after_value = axes.len() - parallel.along;
+            Stage { axes, axes_after_value, ..Stage::single_item(vec![line.clone()], line.results.clone()) }
+        } else {
+            Stage { axes, sink: sink.clone(), ..Stage::single_item(body.stmts.clone(), body.results.clone()) }
+        };
         self.spec_of(stmt, &reads, stage)
     }
 
@@ -113,7 +119,7 @@ impl Host<'_> {
     }
 
     /// Makes room for the results of a spec that stores its values: a slot for a scalar, and for an array memory with
-    /// the spec's axes followed by the value's own.
+    /// the spec's axes and the value's own.
     pub(super) fn allocate_results(&mut self, spec: &KernelSpec, results: &[Value]) -> Vec<Location> {
         let stage = spec.stage();
         // The analysis is the slowest part of lowering, and few bodies give arrays.
@@ -127,7 +133,8 @@ impl Host<'_> {
                 continue;
             }
             let mut shape: Vec<Expr> = stage.axes.iter().map(|axis| axis.extent.clone()).collect();
-            shape.extend(own_shapes.get(value).into_iter().flatten().cloned());
+            let own_axis = stage.axes_before_value();
+            shape.splice(own_axis..own_axis, own_shapes.get(value).into_iter().flatten().cloned());
             locations.push(Location::Memory(self.allocate(result, shape, &spec.origin)));
         }
         locations
@@ -147,6 +154,7 @@ impl Host<'_> {
         let elements = spec.stage().elements();
         let outputs = match &parallel.sink {
             Sink::Map | Sink::Reduce(_) => self.allocate_results(&spec, &stmt.results),
+            Sink::Scan(_) if parallel.scans_lines() => self.allocate_results(&spec, &stmt.results),
             Sink::Scan(_) | Sink::Sort | Sink::Filter => self.allocate_flat(stmt, elements),
             Sink::Pack { stride, .. } => self.allocate_flat(stmt, elements.times(*stride as i64)),
             Sink::Hist { bins, .. } => {

@@ -91,6 +91,7 @@ pub(crate) enum Sink {
         offsets: Vec<usize>,
     },
     Reduce(Combiner),
+    /// Like a map's, its results have an axis for each range.
     Scan(Combiner),
     /// The body gives a `bool` first.
     Filter,
@@ -153,11 +154,18 @@ pub(crate) struct Parallel {
     /// The other operations of the source whose work it does. One whose result it read comes before what that one read.
     pub fused: Vec<Label>,
     pub view: Option<View>,
+    /// The position of the range that a scan runs along. It is 0 for any other operation.
+    pub along: usize,
 }
 
 impl Parallel {
     pub fn new(ranges: Vec<Range>, body: Block, sink: Sink) -> Self {
-        Self { ranges, body, sink, fused: Vec::new(), view: None }
+        Self { ranges, body, sink, fused: Vec::new(), view: None, along: 0 }
+    }
+
+    /// Whether it is a scan over several ranges, which has a line for each index of those that it does not run along.
+    pub fn scans_lines(&self) -> bool {
+        matches!(self.sink, Sink::Scan(_)) && self.ranges.len() > 1
     }
 }
 

@@ -246,7 +246,11 @@ impl<'a> Printer<'a> {
     }
 
     fn parallel_head(&mut self, parallel: &Parallel) -> String {
-        format!("{}{} {{", self.sink(&parallel.sink), self.ranges(&parallel.body.params, &parallel.ranges))
+        let mut head = self.sink(&parallel.sink) + &self.ranges(&parallel.body.params, &parallel.ranges);
+        if parallel.scans_lines() {
+            head += &format!(" along {}", self.label(parallel.body.params[parallel.along]));
+        }
+        head + " {"
     }
 
     /// The keyword of a parallel operation, with its operands.

@@ -220,7 +220,9 @@ impl<'a> Verifier<'a> {
         Ok(vec![I64.into(); ranges.len()])
     }
 
-    fn parallel(&self, Parallel { ranges, body, sink, .. }: &Parallel) -> Verdict<Vec<Type>> {
+    fn parallel(&self, Parallel { ranges, body, sink, along, .. }: &Parallel) -> Verdict<Vec<Type>> {
+        let is_scan = matches!(sink, Sink::Scan(_));
+        require(if is_scan { *along < ranges.len() } else { *along == 0 }, "a scan alone runs along a range")?;
         self.expect("the body's parameters", &body.params, &self.indices(ranges)?)?;
         let (key, values) = body.results.split_at_checked(sink.has_key().into()).ok_or("the body gives no key")?;
         let values = self.types(values);

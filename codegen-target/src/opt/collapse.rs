@@ -65,7 +65,7 @@ impl Collapser {
                 let written = parallel.ranges.clone();
                 self.collapse(&mut Writer::new(function, &mut block.stmts, &stmt.origin), parallel, is_nested);
                 let has_fewer = parallel.ranges.len() < written.len();
-                if has_fewer && parallel.sink == Sink::Map {
+                if has_fewer && matches!(parallel.sink, Sink::Map | Sink::Scan(_)) {
                     let mut writer = Writer::new(function, &mut after, &stmt.origin);
                     for result in &mut stmt.results {
                         restore_shape(&mut writer, result, &written, parallel.ranges.len());
@@ -85,6 +85,9 @@ impl Collapser {
     /// `writer` writes before the operation.
     fn collapse(&mut self, writer: &mut Writer, parallel: &mut Parallel, is_nested: bool) {
         for axis in (0..parallel.ranges.len() - 1).rev() {
+            if parallel.scans_lines() && (axis..=axis + 1).contains(&parallel.along) {
+                continue;
+            }
             let Some(kind) = self.walk_together(parallel, axis) else { continue };
             // The test for overflow would cost each element more than collapsing saves.
             if is_nested && kind == Product::MayOverflow {
@@ -94,6 +97,7 @@ impl Collapser {
             let inner_count = parallel.ranges.remove(axis + 1).end;
             let count = product(writer, outer_count, inner_count, kind);
             parallel.ranges[axis].end = count;
+            parallel.along -= usize::from(axis < parallel.along);
             let inner_index = parallel.body.params.remove(axis + 1);
             join_names(writer.function, parallel.body.params[axis], inner_index);
             let pair = Collapsed { index: parallel.body.params[axis], outer_count, inner_count, count };
@@ -188,7 +192,7 @@ fn product(writer: &mut Writer, a: Value, b: Value, kind: Product) -> Value {
     writer.prim(Prim::Span, &[zero, product])
 }
 
-/// Makes a map give a new array with `ranges` leading axes, and defines its `result` from that.
+/// Makes a map or scan give a new array with `ranges` leading axes, and defines its `result` from that.
 fn restore_shape(writer: &mut Writer, result: &mut Value, written: &[Range], ranges: usize) {
     let of = writer.function.type_of(*result);
     let rank = usize::from(of.rank) - written.len() + ranges;

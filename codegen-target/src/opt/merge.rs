@@ -1,4 +1,5 @@
-//! Merges a perfect nest into one operation: a map whose value is a map, or a reduce whose value is a like reduce.
+//! Merges a perfect nest into one operation: a map whose value is a map or a scan of lines, or a reduce whose value is a
+//! like reduce.
 //!
 //! ```text
 //! map i in 0..m { let s = x[i]; map j in 0..n { s * y[j] } }    becomes    map i in 0..m, j in 0..n { x[i] * y[j] }
@@ -30,7 +31,11 @@ fn merge_in(block: &mut Block, constants: &Constants) -> bool {
             && let Some(members) = inner_members(outer, constants)
             && let Some(Stmt { op: Op::Parallel(inner), label, .. }) = outer.body.stmts.pop()
         {
-            let Parallel { ranges, body, fused, .. } = *inner;
+            let Parallel { ranges, body, sink, fused, along, .. } = *inner;
+            if let Sink::Scan(_) = sink {
+                outer.sink = sink;
+                outer.along = outer.ranges.len() + along;
+            }
             outer.fused.push(label);
             outer.fused.extend(fused);
             outer.ranges.extend(ranges);
@@ -51,7 +56,13 @@ fn inner_members(outer: &Parallel, constants: &Constants) -> Option<Vec<usize>> 
     let members: Vec<usize> = outer.body.results.iter().map(position_in_last).collect::<Option<_>>()?;
     let is_inside =
         |value| outer.body.params.contains(&value) || before.iter().any(|stmt| stmt.results.contains(&value));
-    let can_merge = are_alike(outer, inner, &members, constants)
+    // A scan's operator moves out of the body.
+    let takes_scan = || {
+        let operator = inner.sink.combiner().filter(|_| outer.sink == Sink::Map && inner.scans_lines())?;
+        let mut inputs = operator.neutral.iter().copied().chain(operator.block.free_values());
+        Some(outer.body.results == last.results && !inputs.any(is_inside))
+    };
+    let can_merge = takes_scan().unwrap_or_else(|| are_alike(outer, inner, &members, constants))
         && before.iter().all(|stmt| matches!(stmt.op, Op::Prim(..) | Op::Load(_)))
         && constant_cost(before, constants)? <= MAX_REPEATED_COST
         && !inner.ranges.iter().any(|range| is_inside(range.start) || is_inside(range.end))

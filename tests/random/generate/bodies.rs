@@ -2,6 +2,7 @@
 
 use cltailor::codegen::ScalarType::*;
 
+use super::ranges::Walk;
 use super::types::{Leaf, Size, Type, list};
 use super::{Generator, Scope};
 
@@ -25,27 +26,6 @@ impl Generator {
                 _ => format!("map {}", self.over(sizes, |generator| generator.value(element, depth))),
             },
         }
-    }
-
-    /// Ranges, and a body in which their indices are at hand.
-    pub fn over(&mut self, sizes: &[Size], body: impl FnOnce(&mut Self) -> String) -> String {
-        self.scoped(|generator| {
-            generator.scope.on_host = false;
-            generator.scope.sources.iter_mut().for_each(|source| source.mutable = false);
-            let mut prologue = String::new();
-            let ranges = list(sizes.iter().map(|size| {
-                let index = generator.name("i");
-                generator.scope.turns *= size.most.max(1);
-                generator.scope.indices.push((index.clone(), size.clone()));
-                if generator.chance(90) {
-                    return format!("{index} in 0..{size}");
-                }
-                let start = generator.pick(&["-2", "1", "16"]);
-                prologue += &format!("let {index} = {index} - {start};\n");
-                format!("{index} in {start}..{size} + {start}")
-            }));
-            format!("{ranges} {{\n{prologue}{}\n}}", body(generator))
-        })
     }
 
     /// The index of the innermost range.
@@ -79,7 +59,7 @@ impl Generator {
     }
 
     /// Declares a variable. What is assigned to it later keeps to the same type and grid.
-    fn declaration(&mut self, of: &Type, value: &str, mutable: bool) -> String {
+    pub fn declaration(&mut self, of: &Type, value: &str, mutable: bool) -> String {
         let name = self.name("v");
         self.declare(&name, of, mutable);
         format!("{} {name} = {value};\n", if mutable { "var" } else { "let" })
@@ -101,6 +81,7 @@ impl Generator {
                 self.declaration(&of, &value, false)
             }
             11 => self.assertion(depth),
+            12 if nests && self.affords(64) => self.growing_arrays(depth),
             _ => {
                 let of = if nests { self.element_type() } else { self.leaf_type().into() };
                 let (value, mutable) = (self.value(&of, depth + 1), self.chance(40));
@@ -146,7 +127,8 @@ impl Generator {
                 0 => {
                     generator.scope.turns *= size.most.max(1);
                     generator.scope.indices.push((counter.clone(), size.clone()));
-                    format!("for {counter} in 0..{size} {{\n")
+                    let Walk { range, renumbering } = generator.walk(&counter, &size);
+                    format!("for {range} {{\n{renumbering}")
                 }
                 kind => {
                     generator.scope.turns *= 5;

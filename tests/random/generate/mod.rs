@@ -5,6 +5,7 @@
 mod bodies;
 mod floats;
 mod operators;
+mod ranges;
 mod scalars;
 mod steps;
 mod types;

@@ -6,7 +6,7 @@ use super::types::{Grid, Leaf, Size, Type};
 use super::{Generator, Step, Tolerance};
 
 /// An expression and its type.
-type Typed = (String, Type);
+pub type Typed = (String, Type);
 
 impl Generator {
     pub fn steps(&mut self) {
@@ -104,6 +104,9 @@ impl Generator {
 
     fn step(&mut self) -> Typed {
         let (ranges, line) = (self.ranges(), self.line());
+        if ranges.len() > 1 && self.chance(35) {
+            return if self.chance(50) { self.scan_along(&ranges) } else { self.over_dependent_ranges(&ranges) };
+        }
         match self.rng.u32(..40) {
             0..=7 => {
                 let element = self.element_type();

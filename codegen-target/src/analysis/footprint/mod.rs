@@ -157,7 +157,7 @@ impl Walk<'_> {
         match stage.sink {
             Sink::Map | Sink::Scan(_) => {
                 let indices: Vec<Value> = stage.axes.iter().map(|axis| axis.index).collect();
-                Region::at(&indices, &self.bounds).with_whole_axes(rank)
+                Region::at(&indices, &self.bounds).with_whole_axes(stage.axes_before_value(), rank)
             }
             // An index outside the array is dropped.
             Sink::Scatter { .. } => Region { is_inside: false, ..Region::at(&stage.results[..1], &self.bounds) },

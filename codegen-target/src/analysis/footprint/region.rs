@@ -45,10 +45,10 @@ impl Region {
         Self { axes, is_exact, is_inside: is_exact, counters: Some(counters) }
     }
 
-    /// The same in an array of higher rank, with all of its further axes.
-    pub fn with_whole_axes(mut self, rank: usize) -> Self {
+    /// The same in an array of higher rank, with all of its further axes, which stand from `first` on.
+    pub fn with_whole_axes(mut self, first: usize, rank: usize) -> Self {
         if rank > self.axes.len() {
-            self.axes.resize(rank, Bounds::default());
+            self.axes.splice(first..first, vec![Bounds::default(); rank - self.axes.len()]);
             self.counters = None;
         }
         self

@@ -13,20 +13,42 @@ use crate::front::{lexer, limits};
 /// The `i64` indices `start..end` of a loop or a parallel operation.
 #[derive(Clone, Debug)]
 pub struct Range {
-    index: String,
+    index: Index,
     start: Expr,
     end: Expr,
+    step: Option<Expr>,
+    is_scanned: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Index {
+    Suggested(String),
+    /// A name that expressions already use.
+    Reserved(Arc<str>),
 }
 
 /// The indices `start..end`.
 pub fn range(start: impl Into<Expr>, end: impl Into<Expr>) -> Range {
-    Range { index: "i".into(), start: start.into(), end: end.into() }
+    Range { index: Index::Suggested("i".into()), start: start.into(), end: end.into(), step: None, is_scanned: false }
 }
 
 impl Range {
-    /// Suggests a name for the index.
+    /// Suggests a name for the index, unless [`Body::index_of`] has settled it.
     pub fn named(self, index: &str) -> Self {
-        Self { index: index.into(), ..self }
+        match self.index {
+            Index::Suggested(_) => Self { index: Index::Suggested(index.into()), ..self },
+            Index::Reserved(_) => self,
+        }
+    }
+
+    /// Takes every `step`th index from the start, downward if `step` is negative.
+    pub fn by(self, step: impl Into<Expr>) -> Self {
+        Self { step: Some(step.into()), ..self }
+    }
+
+    /// Makes this the one of its ranges that a `scan` runs along.
+    pub fn along(self) -> Self {
+        Self { is_scanned: true, ..self }
     }
 }
 
@@ -142,9 +164,25 @@ impl Body<'_> {
         operator.syntax
     }
 
-    fn take_range(&mut self, Range { index, start, end }: Range) -> (syntax::Range, Expr) {
-        let index = self.fresh_name(&index);
-        (syntax::Range { index: name(&index), start: self.take(start), end: self.take(end) }, named(&index))
+    fn take_range(&mut self, mut range: Range) -> (syntax::Range, Expr) {
+        let index = self.reserve_index(&mut range);
+        let (start, end) = (self.take(range.start), self.take(range.end));
+        let step = range.step.map(|step| self.take(step));
+        (syntax::Range { index: name(&index), start, end, step }, named(&index))
+    }
+
+    fn reserve_index(&mut self, range: &mut Range) -> Arc<str> {
+        let index = match &range.index {
+            Index::Suggested(suggestion) => self.fresh_name(suggestion),
+            Index::Reserved(index) => Arc::clone(index),
+        };
+        range.index = Index::Reserved(Arc::clone(&index));
+        index
+    }
+
+    /// The index of a range, for the later ranges of the same operation to depend on.
+    pub fn index_of(&mut self, range: &mut Range) -> Expr {
+        named(&self.reserve_index(range))
     }
 
     fn fresh_name(&mut self, suggestion: &str) -> Arc<str> {
@@ -287,17 +325,22 @@ impl Body<'_> {
         ranges: S,
         body: impl FnOnce(&mut Body, S::Exprs) -> R,
     ) -> Expr {
-        let mut taken = Vec::new();
+        let (mut taken, mut scanned) = (Vec::new(), Vec::new());
         let indices = ranges.map_items(|range| {
+            let is_scanned = range.is_scanned;
             let (range, index) = self.take_range(range);
+            scanned.extend(is_scanned.then(|| range.index.clone()));
             taken.push(range);
             index
         });
         if taken.is_empty() {
             return self.fail(format!("`{}` needs at least one range", operation.keyword()));
         }
-        let body = self.block(|b| body(b, indices));
-        self.temporary(ExprKind::Parallel(Box::new(syntax::Parallel { operation, ranges: taken, body })))
+        if scanned.len() > usize::from(matches!(operation, Operation::Scan(_))) {
+            return self.fail("only a `scan` runs along a range, and only along one");
+        }
+        let (along, body) = (scanned.pop(), self.block(|b| body(b, indices)));
+        self.temporary(ExprKind::Parallel(Box::new(syntax::Parallel { operation, ranges: taken, along, body })))
     }
 }
 
@@ -334,7 +377,7 @@ operations! {
     map(self) = Operation::Map;
     /// The body's values combined.
     reduce(self, operator: Operator) = Operation::Reduce(self.take_operator(operator));
-    /// The inclusive prefixes of the body's values, over one range.
+    /// The inclusive prefixes of the body's values. Of several ranges, [`Range::along`] marks one.
     scan(self, operator: Operator) = Operation::Scan(self.take_operator(operator));
     /// The kept values, in order. The body gives `(keep, value)`.
     filter(self) = Operation::Filter;

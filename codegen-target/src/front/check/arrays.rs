@@ -129,7 +129,7 @@ impl Checker<'_, '_> {
         Ok(scalars)
     }
 
-    /// Undoes [`Self::explode`]. The pieces are scalars, or else 1-D arrays that each hold one scalar of every element.
+    /// Undoes [`Self::explode`]. The pieces are scalars, or else arrays that each hold one scalar of every element.
     pub fn implode(&mut self, shape: &Shape, layout: &Layout, mut pieces: &[Value]) -> Val {
         let (mut leaves, rank) = (Vec::new(), self.rank(pieces[0]));
         for sizes in layout {
@@ -138,10 +138,12 @@ impl Checker<'_, '_> {
             leaves.push(match rank {
                 _ if sizes.is_empty() => group[0],
                 0 => self.literal(sizes.clone(), group.into()),
-                _ => self.tabulate(&[Extent::Axis(group[0], 0)], |checker, at| {
-                    let scalars = group.iter().flat_map(|&column| checker.scalars_at(column, at, &[])).collect();
-                    checker.literal(sizes.clone(), scalars)
-                }),
+                _ => {
+                    self.tabulate(&Vec::from_iter((0..rank).map(|axis| Extent::Axis(group[0], axis))), |checker, at| {
+                        let scalars = group.iter().flat_map(|&column| checker.scalars_at(column, at, &[])).collect();
+                        checker.literal(sizes.clone(), scalars)
+                    })
+                }
             });
         }
         Val { shape: shape.with_axes(rank as isize), leaves }

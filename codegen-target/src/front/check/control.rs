@@ -9,7 +9,7 @@ use super::types::Val;
 use crate::front::diagnostic::{Result, fail};
 use crate::front::limits::with_stack;
 use crate::front::syntax::{Binary, Block, Expr, ExprKind, Name, Range, Span, Stmt, StmtKind};
-use crate::ir::{self, Failure, Op, Prim, ScalarType, Value};
+use crate::ir::{Failure, Op, Prim, ScalarType, Value};
 
 pub struct Loop {
     /// The variables that it carries.
@@ -251,11 +251,6 @@ impl Checker<'_, '_> {
         Ok(())
     }
 
-    pub fn range(&mut self, range: &Range) -> Result<ir::Range> {
-        let mut bound = |expr| self.index(expr, "the bound of a range");
-        Ok(ir::Range { start: bound(&range.start)?, end: bound(&range.end)? })
-    }
-
     fn state(&self, variables: &[usize]) -> Vec<Value> {
         variables.iter().flat_map(|&variable| &self.scope.variables[variable].value.leaves).copied().collect()
     }
@@ -286,15 +281,15 @@ impl Checker<'_, '_> {
 
     fn repeat(&mut self, counted: Option<&Range>, condition: Option<&Expr>, body: &Block) -> Result<()> {
         let label = self.labels.operation("loop");
-        let range = counted.map(|range| self.range(range)).transpose()?;
+        let axis = counted.map(|range| self.axis(range)).transpose()?;
         let state = self.assigned_in(condition, body);
         let (init, unbroken) = (self.state(&state), self.constant(false));
         let (first, checkpoint, outer) = (self.mark(), self.scope.checkpoint(), self.open());
         let mut params = self.renew(&state);
-        if let Some(Range { index: name, .. }) = counted {
-            let index = if self.bodies > 0 { self.varying(ScalarType::I64) } else { self.fresh(ScalarType::I64, 0) };
-            self.declare(name, index.into(), false);
-            params.insert(0, index);
+        if let Some(range) = counted {
+            let counter = if self.bodies > 0 { self.varying(ScalarType::I64) } else { self.fresh(ScalarType::I64, 0) };
+            self.declare_indices(std::slice::from_ref(range), axis.as_slice(), &[counter]);
+            params.insert(0, counter);
         }
         let broken = self.declare(&Name { text: "_".into(), span: body.end }, unbroken.into(), true);
         let outer_loop =
@@ -309,7 +304,7 @@ impl Checker<'_, '_> {
         let body = self.close(outer, params, self.state(&state));
         self.scope.rewind(checkpoint);
         let results = self.renew(&state);
-        self.emit_compound(first, Op::Loop { range, init, body }, results);
+        self.emit_compound(first, Op::Loop { range: axis.map(|axis| axis.range), init, body }, results);
         self.label_last(label);
         Ok(())
     }

@@ -75,9 +75,7 @@ impl Checker<'_, '_> {
             members: Vec::new(),
         };
 
-        // Unlike these, an `assert` must run even for an element that the sink drops.
-        let is_plain = |stmt: &Stmt| matches!(stmt.op, Op::Prim(..) | Op::Load(_) | Op::Sample { .. } | Op::Dim { .. });
-        if preamble.len() <= MOST_REPEATED_STATEMENTS && preamble.iter().all(is_plain) {
+        if Self::is_worth_repeating(&preamble) {
             elements.repeated = preamble;
         } else {
             let wanted: FxHashSet<Value> = rows.iter().flat_map(Stmt::inputs).chain(results.iter().copied()).collect();
@@ -92,8 +90,26 @@ impl Checker<'_, '_> {
         elements
     }
 
+    /// Whether statements are better repeated where their values are needed than run once to store those.
+    pub fn is_worth_repeating(stmts: &[Stmt]) -> bool {
+        // Unlike these, an `assert` must run even for an element that the sink drops.
+        let is_plain = |stmt: &Stmt| matches!(stmt.op, Op::Prim(..) | Op::Load(_) | Op::Sample { .. } | Op::Dim { .. });
+        stmts.len() <= MOST_REPEATED_STATEMENTS && stmts.iter().all(is_plain)
+    }
+
+    /// Emits a copy of such statements that reads what `renaming` says, and adds their results to it.
+    pub fn repeat_statements(&mut self, stmts: &[Stmt], renaming: &mut Renaming) {
+        for stmt in stmts {
+            let mut copy = stmt.clone();
+            copy.op.for_each_operand_mut(|value| *value = *renaming.get(value).unwrap_or(value));
+            copy.results = vec![self.fresh_like(stmt.results[0])];
+            renaming.insert(stmt.results[0], copy.results[0]);
+            self.stmts.push(copy);
+        }
+    }
+
     /// Emits the statements that are the same for every element and cannot fail, and gives the others.
-    fn hoist_invariants(&mut self, stmts: Vec<Stmt>, first: Value) -> Vec<Stmt> {
+    pub fn hoist_invariants(&mut self, stmts: Vec<Stmt>, first: Value) -> Vec<Stmt> {
         let mut hoisted = FxHashSet::default();
         let mut others = Vec::new();
         for stmt in stmts {
@@ -175,13 +191,7 @@ impl Checker<'_, '_> {
         for (&(index, start), &offset) in elements.indices.iter().zip(at) {
             renaming.insert(index, self.prim(Prim::Add, &[start, offset]));
         }
-        for stmt in &elements.repeated {
-            let mut copy = stmt.clone();
-            copy.op.for_each_operand_mut(|value| *value = *renaming.get(value).unwrap_or(value));
-            copy.results = vec![self.fresh_like(stmt.results[0])];
-            renaming.insert(stmt.results[0], copy.results[0]);
-            self.stmts.push(copy);
-        }
+        self.repeat_statements(&elements.repeated, &mut renaming);
         renaming
     }
 

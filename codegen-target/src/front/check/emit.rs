@@ -132,10 +132,9 @@ impl Checker<'_, '_> {
         let indices: Vec<Value> = counts.iter().map(|_| self.varying(ScalarType::I64)).collect();
         let values = body(self, &indices);
         let results = match sink {
-            Sink::Map => self.arrays_of(&values, counts.len()),
+            Sink::Map | Sink::Scan(_) => self.arrays_of(&values, counts.len()),
             Sink::Pack { .. } => vec![self.fresh(ScalarType::U8, 1)],
             Sink::Reduce(_) => self.arrays_of(&values, 0),
-            Sink::Scan(_) => self.arrays_of(&values, 1),
             Sink::Filter | Sink::Hist { .. } | Sink::Scatter { .. } | Sink::Sort => self.arrays_of(&values[1..], 1),
         };
         let body = self.close(outer, indices, values);
@@ -201,6 +200,7 @@ impl Checker<'_, '_> {
             let form = self.linear_result(prim, args);
             self.facts[value.index()].forms.extend(form);
         }
+        self.note_operands(value, prim, args);
         value
     }
 

@@ -1,20 +1,23 @@
 //! The one checker: from syntax to the checked IR, in a single pass over each function.
 
 mod arrays;
-mod assigned;
 mod call;
 mod control;
 mod elements;
 mod emit;
 mod entry;
 mod expr;
+mod flatten;
 mod formulas;
 mod infer;
 mod labels;
+mod names;
 mod pack;
 mod parallel;
 mod place;
+mod ranges;
 mod rearrange;
+mod room;
 mod scalars;
 mod scope;
 mod sizes;
@@ -28,6 +31,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use self::names::{dependences, operations_in};
 use super::diagnostic::{Problem, Result, fail};
 use super::syntax::{File, Item, ItemKind, Name, Span};
 use crate::ir::{self, Origin, Value};
@@ -129,6 +133,7 @@ struct Checker<'a, 'p> {
     /// The scalars of each array literal.
     literals: FxHashMap<Value, Vec<Value>>,
     ragged: views::RaggedArrays,
+    definitions: room::Definitions,
     annotation: Option<Origin>,
     origin: Origin,
     labels: labels::Labels,
@@ -149,6 +154,7 @@ impl<'a, 'p> Checker<'a, 'p> {
             uniform_params: sizes::Variation::NONE,
             literals: FxHashMap::default(),
             ragged: views::RaggedArrays::default(),
+            definitions: room::Definitions::default(),
             annotation: item.annotation.clone(),
             origin: item.annotation.clone().unwrap_or_else(|| item.name.span.origin(items.file_name)),
             labels: labels::Labels::default(),

@@ -4,19 +4,23 @@ use super::Checker;
 use super::arrays::{Layout, positions};
 use super::expr::Operand;
 use super::infer::Pending;
+use super::ranges::{Axis, own_ranges};
 use super::sizes::{Extent, Linear};
 use super::types::{Val, limit_rank};
 use super::wide::Wide;
 use crate::front::diagnostic::{Result, fail};
 use crate::front::syntax::{self, Item, ItemKind, Operation, Operator, Span};
-use crate::ir::{Block, Combiner, Op, Parallel, Prim, Range, ScalarType, Sink, Value};
+use crate::ir::{Block, Combiner, Label, Op, Parallel, Prim, Range, ScalarType, Sink, Value};
 
-/// One range of an operation.
-struct Axis {
-    range: Range,
-    size: Linear,
-    /// What to add to the index, if the range was moved to start at 0.
-    shift: Option<Value>,
+/// An operation, with what stands before its ranges checked.
+struct Head<'s> {
+    syntax: &'s syntax::Parallel,
+    /// A `hist`'s number of bins, or a `scatter`'s base.
+    operand: Val,
+    neutral: Operand,
+    /// The position of the range that a `scan` runs along.
+    along: usize,
+    keyword_span: Span,
 }
 
 /// What an operation's body gives.
@@ -33,10 +37,12 @@ struct Body {
 
 impl Checker<'_, '_> {
     pub fn parallel(&mut self, syntax: &syntax::Parallel, span: Span) -> Result<Val> {
-        let syntax::Parallel { operation, ranges, .. } = syntax;
+        let operation = &syntax.operation;
         let keyword = operation.keyword();
         let keyword_span = Span { end: span.start + keyword.len() as u32, ..span };
         self.expect_allowed(syntax, keyword_span)?;
+        self.expect_clear_ranges(syntax)?;
+        let along = self.along(syntax)?;
         let label = self.labels.operation(keyword);
         let operand = match operation {
             Operation::Hist(bins, _) => self.scalar(bins, ScalarType::I64, "the number of bins")?.into(),
@@ -47,20 +53,27 @@ impl Checker<'_, '_> {
             Some(Operator::Helper { neutral, .. }) => self.operand(neutral)?,
             _ => (Val::unit(), span),
         };
-        let sizes_an_array = matches!(operation, Operation::Map | Operation::Scan(_));
-        let axes = ranges.iter().map(|range| self.axis(range, sizes_an_array)).collect::<Result<Vec<_>>>()?;
+        self.operation(&Head { syntax, operand, neutral, along, keyword_span }, &syntax.ranges, label)
+    }
+
+    /// Emits an operation over the last of its ranges. Those before them belong to operations around it.
+    fn operation(&mut self, head: &Head, ranges: &[syntax::Range], label: Label) -> Result<Val> {
+        let &Head { syntax, ref operand, ref neutral, along, keyword_span } = head;
+        let operation = &syntax.operation;
+        let (own, nested) = ranges.split_at(own_ranges(operation, ranges));
+        let axes = self.axes(operation, own, &label)?;
         let first = self.mark();
         self.labels.enter_body(&label);
-        let body = self.body(syntax, &axes)?;
+        let body = self.body(head, own, &axes, nested)?;
 
         if let Operation::Scatter(base) = operation {
-            self.expect_base(&operand, base.span, &body)?;
+            self.expect_base(operand, base.span, &body)?;
         }
-        let sizes = self.result_sizes(operation, &operand, &axes);
+        let sizes = self.result_sizes(operation, operand, &axes);
         if body.is_wide {
             self.labels.leave_body(&label);
             let earlier = self.stmts.len();
-            let value = self.wide_operation(operation, &operand, &axes, &sizes, body, first)?;
+            let value = self.wide_operation(head, &axes, &sizes, body, first)?;
             for stmt in &mut self.stmts[earlier..] {
                 if stmt.op.as_parallel().is_some() {
                     stmt.label = label.clone();
@@ -70,17 +83,17 @@ impl Checker<'_, '_> {
         }
         let sink = match operation {
             Operation::Map => Sink::Map,
-            Operation::Reduce(operator) => Sink::Reduce(self.combiner(operator, &neutral, &body)?),
-            Operation::Scan(operator) => Sink::Scan(self.combiner(operator, &neutral, &body)?),
+            Operation::Reduce(operator) => Sink::Reduce(self.combiner(operator, neutral, &body)?),
+            Operation::Scan(operator) => Sink::Scan(self.combiner(operator, neutral, &body)?),
             Operation::Filter => Sink::Filter,
             Operation::Hist(_, operator) => {
-                Sink::Hist { bins: operand.leaves[0], combiner: self.combiner(operator, &neutral, &body)? }
+                Sink::Hist { bins: operand.leaves[0], combiner: self.combiner(operator, neutral, &body)? }
             }
-            Operation::Scatter(_) => Sink::Scatter { bases: self.bases(&operand, &body) },
+            Operation::Scatter(_) => Sink::Scatter { bases: self.bases(operand, &body) },
             Operation::Sort => Sink::Sort,
         };
         self.labels.leave_body(&label);
-        let Body { block, value, layout, .. } = body;
+        let Body { block, value, layout, span, .. } = body;
         let mut results = Vec::new();
         for &piece in &block.results[usize::from(leading(operation).is_some())..] {
             limit_rank(sizes.len() + self.rank(piece), keyword_span)?;
@@ -92,12 +105,14 @@ impl Checker<'_, '_> {
             self.inherit_sizes(result, sizes.len(), piece, first);
         }
         let ranges = axes.iter().map(|axis| axis.range).collect();
-        self.emit_compound(first, Op::Parallel(Box::new(Parallel::new(ranges, block, sink))), results.clone());
+        let block = self.skip_unused(&axes, block, &sink, first, span)?;
+        let parallel = Parallel { along, ..Parallel::new(ranges, block, sink) };
+        self.emit_compound(first, Op::Parallel(Box::new(parallel)), results.clone());
         self.label_last(label);
         if let Operation::Map = operation {
             let array = Val { shape: value.shape.with_axes(axes.len() as isize), leaves: results };
             self.assume_field_sizes(&array);
-            return Ok(array);
+            return Ok(self.used_part(&axes, array, keyword_span));
         }
         // The pieces of a neutral element are made after `first`, yet lie outside the operation.
         for result in &results {
@@ -107,7 +122,8 @@ impl Checker<'_, '_> {
             }
         }
         layout.iter().try_for_each(|inner| limit_rank(sizes.len() + inner.len(), keyword_span))?;
-        Ok(self.implode(&value.shape, &layout, &results))
+        let value = self.implode(&value.shape, &layout, &results);
+        Ok(self.used_part(&axes, value, keyword_span))
     }
 
     /// The sizes of the axes that an operation puts before its value's own. One that only the run can tell is `None`.
@@ -124,17 +140,17 @@ impl Checker<'_, '_> {
 
     fn wide_operation(
         &mut self,
-        operation: &Operation,
-        operand: &Val,
+        &Head { syntax, ref operand, along, .. }: &Head,
         axes: &[Axis],
         sizes: &[Option<Linear>],
         Body { block, value, layout, span, .. }: Body,
         first: Value,
     ) -> Result<Val> {
+        let operation = &syntax.operation;
         let ranges: Vec<Range> = axes.iter().map(|axis| axis.range).collect();
         let drops_some = matches!(operation, Operation::Filter | Operation::Scatter(_));
         let elements = self.elements(&ranges, block, &layout, first, drops_some);
-        let leaves = self.wide(Wide { operation, operands: &operand.leaves, elements, span })?;
+        let leaves = self.wide(Wide { operation, operands: &operand.leaves, elements, along, span })?;
         for (leaf, own_sizes) in leaves.iter().zip(&layout) {
             let outer = sizes.iter().map(|size| size.clone().unwrap_or_else(|| Linear::atom((leaves[0], 0))));
             self.facts[leaf.index()].forms = outer.chain(own_sizes.iter().map(|&size| (size as i64).into())).collect();
@@ -145,7 +161,6 @@ impl Checker<'_, '_> {
     fn expect_allowed(&self, syntax: &syntax::Parallel, span: Span) -> Result<()> {
         let syntax::Parallel { operation, ranges, .. } = syntax;
         match operation {
-            Operation::Scan(_) if ranges.len() > 1 => fail!(ranges[1].index.span, "`scan` takes one range"),
             Operation::Map | Operation::Reduce(_) | Operation::Scan(_) => {}
             _ if self.bodies > 0 => {
                 fail!(
@@ -163,43 +178,21 @@ impl Checker<'_, '_> {
         super::distinct(ranges.iter().map(|range| &range.index).filter(|index| &*index.text != "_"))
     }
 
-    fn axis(&mut self, written: &syntax::Range, sizes_an_array: bool) -> Result<Axis> {
-        let range = self.range(written)?;
-        let (start, end) = (self.linear(range.start), self.linear(range.end));
-        let size = match (start.as_constant(), end.as_constant()) {
-            (Some(start), Some(end)) => end.saturating_sub(start).into(),
-            _ => end.plus(-1, &start),
-        };
-        let mut axis = Axis { range, size, shift: None };
-        if sizes_an_array && self.bodies > 0 {
-            let (variation, mut of_bounds) = (self.form_variation(&axis.size), self.variation(range.start));
-            of_bounds |= self.variation(range.end);
-            if !self.demand_uniform(variation) {
-                let span = written.start.span.to(written.end.span);
-                fail!(
-                    span,
-                    "a `map` or `scan` inside a parallel body must have the same size for every element, but this range varies"
-                );
-            }
-            // Later stages then see a size that does not vary, where only the bounds did.
-            if variation != of_bounds {
-                axis.range = Range { start: self.index_constant(0), end: self.compute(&axis.size) };
-                axis.shift = Some(range.start);
-            }
-        }
-        Ok(axis)
-    }
-
-    fn body(&mut self, syntax: &syntax::Parallel, axes: &[Axis]) -> Result<Body> {
+    /// The body of an operation over the ranges `own`. With `nested` ranges, it is the same operation over those.
+    fn body(&mut self, head: &Head, own: &[syntax::Range], axes: &[Axis], nested: &[syntax::Range]) -> Result<Body> {
+        let syntax = head.syntax;
         let (keyword, span) = (syntax.operation.keyword(), syntax.body.value_span());
         let (checkpoint, outer) = (self.scope.checkpoint(), self.open());
         self.bodies += 1;
         let params: Vec<_> = axes.iter().map(|_| self.varying(ScalarType::I64)).collect();
-        for ((range, axis), &param) in syntax.ranges.iter().zip(axes).zip(&params) {
-            let index = axis.shift.map_or(param, |shift| self.prim(Prim::Add, &[shift, param]));
-            self.declare(&range.index, index.into(), false);
-        }
-        let (mut value, mut results) = (self.block_value(&syntax.body)?, Vec::new());
+        self.declare_indices(own, axes, &params);
+        let mut value = if nested.is_empty() {
+            self.block_value(&syntax.body)?
+        } else {
+            let label = self.labels.operation(keyword);
+            self.operation(head, nested, label)?
+        };
+        let mut results = Vec::new();
         if let Some((role, of)) = leading(&syntax.operation) {
             let Some([lead, rest]) = value.members(2).and_then(|pair| <[Val; 2]>::try_from(pair).ok()) else {
                 fail!(

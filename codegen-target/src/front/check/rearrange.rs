@@ -277,7 +277,7 @@ impl Checker<'_, '_> {
             total.value = self.prim(Prim::Select, &[fits, low, most]);
             total.form = match (total.form.as_constant(), form.as_constant()) {
                 (Some(a), Some(b)) => a.max(0).saturating_mul(b.max(0)).into(),
-                _ => Linear::atom(total.value, 0),
+                _ => Linear::atom((total.value, 0)),
             };
         }
         total

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Checker;
+use super::room::Definition;
 use crate::front::diagnostic::{Result, fail};
 use crate::front::syntax::Span;
 use crate::ir::{Affine, Failure, Op, Prim, ScalarType, Value};
@@ -138,7 +139,10 @@ impl Checker<'_, '_> {
                 let variation = self.size_variation(array, axis);
                 let facts = &mut self.facts[size.index()];
                 (facts.variation, facts.is_size) = (variation, true);
-                facts.forms.extend(exact.then_some(form));
+                facts.forms.extend(exact.then(|| form.clone()));
+                if form != Linear::atom((array, axis)) {
+                    self.note_definition(size, || Definition::Size(form));
+                }
                 size
             }
         }

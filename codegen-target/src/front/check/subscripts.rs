@@ -85,7 +85,7 @@ struct Stretch {
 
 /// Which way a step goes.
 #[derive(Clone, Copy)]
-enum Direction {
+pub enum Direction {
     Up,
     Down,
     /// Up if this `bool` holds.
@@ -199,7 +199,7 @@ impl Checker<'_, '_> {
         self.prim(Prim::And, &sides)
     }
 
-    fn direction(&mut self, step: Value) -> Direction {
+    pub fn direction(&mut self, step: Value) -> Direction {
         match self.linear(step).as_constant() {
             Some(0..) => Direction::Up,
             Some(_) => Direction::Down,
@@ -210,7 +210,7 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn by_direction(&mut self, direction: Direction, up: Value, down: Value) -> Value {
+    pub fn by_direction(&mut self, direction: Direction, up: Value, down: Value) -> Value {
         match direction {
             Direction::Up => up,
             Direction::Down => down,
@@ -218,7 +218,7 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn offset(&mut self, value: Value, by: i64) -> Value {
+    pub fn offset(&mut self, value: Value, by: i64) -> Value {
         let by = self.index_constant(by);
         self.prim(Prim::Add, &[value, by])
     }
@@ -289,7 +289,7 @@ impl Checker<'_, '_> {
     }
 
     /// The form of `high - low`.
-    fn distance(&self, low: Value, high: Value) -> Linear {
+    pub fn distance(&self, low: Value, high: Value) -> Linear {
         let (low, high) = (self.linear(low), self.linear(high));
         match (low.as_constant(), high.as_constant()) {
             (Some(low), Some(high)) => high.saturating_sub(low).into(),

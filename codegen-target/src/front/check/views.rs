@@ -22,6 +22,8 @@ pub struct Ragged {
     /// By axis.
     pub variations: Vec<Variation>,
     pub span: Span,
+    /// What a message calls it.
+    pub noun: &'static str,
 }
 
 pub type RaggedArrays = FxHashMap<Value, Ragged>;
@@ -38,7 +40,7 @@ impl Checker<'_, '_> {
 
     pub fn set_size_variations(&mut self, array: Value, variations: Vec<Variation>, span: Span) {
         if variations.iter().any(|&variation| variation != Variation::NONE) {
-            self.ragged.insert(array, Ragged { variations, span });
+            self.ragged.insert(array, Ragged { variations, span, noun: "view" });
         }
     }
 
@@ -100,12 +102,12 @@ impl Checker<'_, '_> {
             }
         }
         for array in stored {
-            let Some(Ragged { variations, span }) = self.ragged.get(&array) else { continue };
-            let (variation, span) = (variations.iter().copied().collect(), *span);
+            let Some(Ragged { variations, span, noun }) = self.ragged.get(&array) else { continue };
+            let (variation, span, noun) = (variations.iter().copied().collect(), *span, *noun);
             if !self.demand_uniform(variation) {
                 fail!(
                     span,
-                    "the size of this view differs from element to element, so it can be read but not stored: as a \
+                    "the size of this {noun} differs from element to element, so it can be read but not stored: as a \
                      part of a body's value or an `if`'s, in a `var` that changes, or to be sampled"
                 );
             }

@@ -8,11 +8,12 @@
 //! |---|---|
 //! | `reduce(op) i` | `map c { reduce(op) i { v(i)[c] } }` |
 //! | `scan(op) i` | `map c { scan(op) i { v(i)[c] } }`, transposed |
+//! | `scan(op) i, j along i` | `scan(op) i, j, c along i { v(i, j)[c] }` |
 //! | `hist(bins, op) i` | `hist(bins * width, op) i, c { (bin(i) * width + c, v(i)[c]) }`, reshaped |
 //! | `filter i`, `sort i` | the same on the indices alone, and then `map k, c { v(index[k])[c] }` |
 //! | `scatter(base) i` | the same on the indices alone, and then a `map` that takes `v(index[k])[c]` or `base[k, c]` |
 //!
-//! The first three need an operator that works member by member, as the built-in ones do.
+//! The first four need an operator that works member by member, as the built-in ones do.
 
 use super::Checker;
 use super::arrays::Layout;
@@ -22,7 +23,7 @@ use super::sizes::Extent;
 use crate::front::diagnostic::Result;
 use crate::front::limits;
 use crate::front::syntax::{Operation, Operator, Span};
-use crate::ir::{Failure, Op, Prim, ScalarType, Sink, Value};
+use crate::ir::{Failure, Op, Prim, ScalarType, Sink, Stmt, Value};
 
 /// A value is wide if its arrays have more scalars than this.
 const MOST_SCALARS: usize = 60;
@@ -37,6 +38,8 @@ pub struct Wide<'a> {
     /// A `hist`'s number of bins, or the leaves of a `scatter`'s base.
     pub operands: &'a [Value],
     pub elements: Elements,
+    /// The position of the range that a `scan` runs along.
+    pub along: usize,
     /// Where the body's value is written.
     pub span: Span,
 }
@@ -52,7 +55,7 @@ impl Checker<'_, '_> {
     }
 
     /// Emits a wide operation, and gives one result for each leaf of its value.
-    pub fn wide(&mut self, Wide { operation, operands, mut elements, span }: Wide<'_>) -> Result<Vec<Value>> {
+    pub fn wide(&mut self, Wide { operation, operands, mut elements, along, span }: Wide<'_>) -> Result<Vec<Value>> {
         let sources = match operation {
             Operation::Filter => self.select_indices(&elements, Sink::Filter),
             Operation::Sort => self.select_indices(&elements, Sink::Sort),
@@ -70,7 +73,7 @@ impl Checker<'_, '_> {
                 }
                 Operation::Scan(Operator::BuiltIn(symbol)) => {
                     let sink = Sink::Scan(sink(self, symbol)?);
-                    self.wide_scan(&elements, member, sink)
+                    self.wide_scan(&elements, member, sink, along)
                 }
                 Operation::Hist(_, Operator::BuiltIn(symbol)) => {
                     let combiner = sink(self, symbol)?;
@@ -104,8 +107,18 @@ impl Checker<'_, '_> {
         if sizes.is_empty() { one_column(self, &[]) } else { self.over(&sizes, Sink::Map, one_column) }
     }
 
-    fn wide_scan(&mut self, elements: &Elements, member: Member, sink: Sink) -> Vec<Value> {
+    fn wide_scan(&mut self, elements: &Elements, member: Member, sink: Sink, along: usize) -> Vec<Value> {
         let shape = self.with_sizes(&elements.counts, &member);
+        if elements.counts.len() > 1 {
+            let prefixes = self.over(&shape, sink, |checker, indices| {
+                let (at, column) = indices.split_at(elements.counts.len());
+                checker.element_of(elements, member, at, column)
+            });
+            if let Some(Stmt { op: Op::Parallel(scan), .. }) = self.stmts.last_mut() {
+                scan.along = along;
+            }
+            return prefixes;
+        }
         let columns = self.along_columns(elements, member, sink);
         if shape.len() == 1 {
             return columns;

@@ -143,7 +143,8 @@ impl Parser<'_> {
         while self.eat(",")? && !self.at("{") {
             ranges.push(self.range()?);
         }
-        Ok(ExprKind::Parallel(Box::new(Parallel { operation, ranges, body: self.block()? })))
+        let along = (matches!(operation, Operation::Scan(_)) && self.eat("along")?).then(|| self.name()).transpose()?;
+        Ok(ExprKind::Parallel(Box::new(Parallel { operation, ranges, along, body: self.block()? })))
     }
 
     fn operator(&mut self) -> Result<Operator> {

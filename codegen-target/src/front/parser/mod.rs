@@ -282,6 +282,6 @@ impl<'a> Parser<'a> {
         self.expect("in")?;
         let start = self.expr()?;
         self.expect("..")?;
-        Ok(Range { index, start, end: self.expr()? })
+        Ok(Range { index, start, end: self.expr()?, step: self.step()? })
     }
 }

@@ -5,7 +5,7 @@ use crate::builder::{Builder, Expr, Size, Type, slice};
 use crate::{HostArray, HostValue, Program, ScalarType};
 
 /// `v` is 0 to 5, and `m` the same as two rows of three. `k` is 2.
-fn arguments() -> [HostValue; 3] {
+pub fn arguments() -> [HostValue; 3] {
     let elements = [0i64, 1, 2, 3, 4, 5];
     [HostArray::from_slice(&elements).into(), HostArray::with_shape(&[2, 3], &elements).unwrap().into(), 2i64.into()]
 }
@@ -22,7 +22,8 @@ const HELPERS: &str = "
 
 /// Holds each expression, of the type `result`, to its value, or to a part of its fault or of its refusal.
 #[track_caller]
-fn expect(result: &str, cases: &[(&str, &str)]) {
+pub fn expect(result: &str, cases: &[(&str, &str)]) {
+    let mut wrong = String::new();
     for (body, expected) in cases {
         let text = format!("entry e(v: i64[n], m: i64[h, w], k: i64) -> (r: {result}) {{\n{body}\n}}{HELPERS}");
         let found = match Program::parse(&text) {
@@ -33,8 +34,11 @@ fn expect(result: &str, cases: &[(&str, &str)]) {
             Err(refusal) => format!("refused at {}: {}", refusal.origin(), refusal.message()),
         };
         let is_value = found.starts_with('[');
-        assert!(if is_value { found == *expected } else { found.contains(expected) }, "{body}\ngives {found}");
+        if if is_value { found != *expected } else { !found.contains(expected) } {
+            wrong += &format!("{body}\n  gives {found}\n");
+        }
     }
+    assert!(wrong.is_empty(), "{wrong}");
 }
 
 #[test]

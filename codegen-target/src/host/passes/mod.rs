@@ -3,6 +3,7 @@
 //! The first two rewrite the function. The others leave its statements alone and give other forms of some of them,
 //! since which form is right depends on what the host knows at that point, and on the sizes of a call.
 
+mod lines;
 mod names;
 mod resumable;
 mod scatters;
@@ -19,6 +20,8 @@ use crate::machine::Machine;
 /// Other forms of an entry's operations, by their labels.
 #[derive(Default)]
 pub(super) struct Alternatives {
+    /// One line of each `scan` over several ranges.
+    pub lines: FxHashMap<Label, Stmt>,
     pub resumable: FxHashMap<Label, Resumable>,
     pub unfused: FxHashMap<Label, Unfused>,
 }
@@ -30,7 +33,7 @@ pub(super) fn run(function: &mut Function, machine: &Machine<'_>) -> Alternative
     name_operations(&mut body);
     scatters::separate_updates(&mut body, function, machine.int64);
 
-    let mut alternatives = Alternatives::default();
+    let mut alternatives = Alternatives { lines: lines::find(&mut body, function), ..Alternatives::default() };
     if machine.target.has_watchdog() {
         alternatives.resumable = resumable::find(&body, function, machine.int64);
         // A target with no 64-bit integers could not store a bin or an index between the halves.

@@ -63,6 +63,6 @@ fn take_out_updates(stmt: &mut Stmt, function: &mut Function, has_int64: bool) -
     }
 
     let fused = std::mem::take(&mut scatter.fused);
-    let map = Parallel { ranges: scatter.ranges.clone(), body: computing, sink: Sink::Map, fused, view: None };
+    let map = Parallel { fused, ..Parallel::new(scatter.ranges.clone(), computing, Sink::Map) };
     Stmt { label: stmt.label.derived("updates"), ..Stmt::new(arrays, Op::Parallel(Box::new(map)), origin) }
 }

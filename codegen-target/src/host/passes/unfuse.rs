@@ -40,7 +40,7 @@ fn find_in(block: &Block, function: &mut Function, found: &mut FxHashMap<Label, 
             continue;
         };
         let splits_its_body = matches!(parallel.sink, Sink::Map | Sink::Pack { .. } | Sink::Scatter { .. });
-        if !splits_its_body && parallel.body.stmts.iter().any(|inner| inner.op.is_reduce()) {
+        if !splits_its_body && !parallel.scans_lines() && parallel.body.stmts.iter().any(|inner| inner.op.is_reduce()) {
             found.insert(stmt.label.clone(), unfuse(stmt, parallel, function));
         }
     }

@@ -28,7 +28,7 @@ impl<'k> Emitter<'k> {
     pub(super) fn operation_as_loops(&mut self, context: &Context<'k>, operation: Operation<'k>) {
         match &operation.parallel.sink {
             Sink::Map => self.map_as_loops(context, operation),
-            Sink::Scan(combiner) => self.scan_as_loop(context, operation, combiner),
+            Sink::Scan(_) => self.scan_as_loops(context, operation),
             Sink::Reduce(_) => {
                 let total =
                     self.loop_nest(context, operation, 0, &mut |emitter, context| emitter.operand(context, operation));
@@ -128,15 +128,34 @@ impl<'k> Emitter<'k> {
         self.write(context, held_back);
     }
 
-    fn scan_as_loop(&mut self, context: &Context<'k>, operation: Operation<'k>, combiner: &'k Combiner) {
+    fn scan_as_loops(&mut self, context: &Context<'k>, operation: Operation<'k>) {
         let regions = self.define_redundant_results(context, operation);
-        let (range, index) = (operation.parallel.ranges[0], operation.parallel.body.params[0]);
+        self.scan_lines(context, operation, 0, &regions);
+    }
+
+    /// Loops over a scan's other ranges from `level` on, and scans each line.
+    fn scan_lines(&mut self, context: &Context<'k>, operation: Operation<'k>, level: usize, regions: &[Region<'k>]) {
+        let Parallel { ranges, body, along, .. } = operation.parallel;
+        match (level..ranges.len()).find(|level| level != along) {
+            Some(level) => {
+                self.for_each_index(context, ranges[level], body.params[level], None, &mut |emitter, context, _| {
+                    emitter.scan_lines(context, operation, level + 1, regions)
+                })
+            }
+            None => self.scan_line(context, operation, regions),
+        }
+    }
+
+    fn scan_line(&mut self, context: &Context<'k>, operation: Operation<'k>, regions: &[Region<'k>]) {
+        let Parallel { ranges, body, along, .. } = operation.parallel;
+        let (range, index) = (ranges[*along], body.params[*along]);
+        let combiner = operation.combiner().expect("a scan has an operator");
         let accumulator = Accumulator::new(self, context, combiner, self.source.facts.trips(range));
         self.for_each_index(context, range, index, Some(&accumulator), &mut |emitter, context, _| {
             let operand = emitter.operand(context, operation);
             accumulator.add(emitter, context, vec![operand], None);
             let prefix = accumulator.total(emitter);
-            emitter.write(context, Write::each(&regions, &emitter.position(operation.parallel), None, &prefix));
+            emitter.write(context, Write::each(regions, &emitter.position(operation.parallel), None, &prefix));
         });
     }
 

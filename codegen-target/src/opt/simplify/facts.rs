@@ -12,6 +12,8 @@ use crate::ir::{Prim, Range, Value};
 const MAX_CONDITION_DEPTH: usize = 24;
 /// A supposition marks no part as known, so it visits a shared part again for each use. Its depth must stay small.
 const MAX_SUPPOSITION_DEPTH: usize = 3;
+/// A count is taken apart to this depth, which is enough for a range with any step.
+const MAX_COUNT_DEPTH: usize = 4;
 /// A fact is compared with this many of the latest about its last value, so as not to be listed twice.
 const COMPARED_FACTS: usize = 8;
 
@@ -83,13 +85,40 @@ impl Simplifier<'_> {
         self.add_fact(self.slack(start, 0, index), Bounding::LastValue);
         self.add_fact(self.slack(index, 1, end), Bounding::LastValue);
         self.learn(start, 1, end);
-        // The count of a range that has an index is positive, and so is the difference of that range's ends.
-        if let Def::Prim(Prim::Span, [from, to, _]) = self.info(end).def
-            && least >= 0
-        {
-            self.learn(from, 1, to);
-            let excess = self.difference(to, from).and_then(|length| limited(length.minus(&Linear::atom(end))));
-            self.add_fact(excess, Bounding::LastValue);
+        if least >= 0 {
+            self.learn_from_positive(end, MAX_COUNT_DEPTH);
+        }
+    }
+
+    /// Learns from a count that it is not 0, as that of a range with an index is not.
+    fn learn_from_positive(&mut self, count: Value, depth: usize) {
+        match self.info(count).def {
+            _ if depth == 0 => {}
+            // It is then the difference of the ends.
+            Def::Prim(Prim::Span, [from, to, _]) => {
+                self.learn(from, 1, to);
+                let excess = self.difference(to, from).and_then(|length| limited(length.minus(&Linear::atom(count))));
+                self.add_fact(excess, Bounding::LastValue);
+                if self.integer_of(from) == Some(0) {
+                    self.learn_from_positive(to, depth - 1);
+                }
+            }
+            // A range with a step has such a count.
+            Def::Prim(Prim::Select, [condition, then, otherwise]) => {
+                let truth = self.integer_of(otherwise) == Some(0);
+                if !truth && self.integer_of(then) != Some(0) {
+                    return;
+                }
+                self.assume(condition, truth);
+                self.learn(count, 0, if truth { then } else { otherwise });
+                if let Def::Prim(Prim::Lt, [low, high, _]) = self.info(condition).def
+                    && truth
+                    && self.integer_of(low) == Some(0)
+                {
+                    self.learn_from_positive(high, depth - 1);
+                }
+            }
+            _ => {}
         }
     }
 

@@ -54,7 +54,7 @@ impl<'a> Simplifier<'a> {
         }
         let body = self.close(params, given);
         let sink = self.sink(&old.sink);
-        self.finish(stmt, Parallel { ranges, body, sink, fused, view: None })
+        self.finish(stmt, Parallel { ranges, body, sink, fused, view: None, along: old.along })
     }
 
     /// The range from 0 that has as many indices.
@@ -112,7 +112,7 @@ impl<'a> Simplifier<'a> {
         {
             return Some(self.get_all(&combiner.neutral));
         }
-        if !self.requests.unrolls(stmt) {
+        if !self.requests.unrolls(stmt) || old.scans_lines() {
             return None;
         }
         let ranges: Vec<_> = ranges.iter().map(|&range| self.short_range(range)).collect::<Option<_>>()?;

@@ -7,6 +7,7 @@ mod merged_checks;
 mod passes;
 mod ranges;
 mod rewrites;
+mod steps;
 mod views;
 
 use crate::eval::evaluate;

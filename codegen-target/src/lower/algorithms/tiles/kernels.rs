@@ -14,7 +14,7 @@ use crate::lower::tile::Tile;
 use crate::lower::values::{Region, Unrolled};
 use crate::lower::variant::VariantBuilder;
 use crate::schedule::Nesting;
-use crate::spec::{DeviceArray, Location};
+use crate::spec::{DeviceArray, Location, StageAxis};
 
 /// The kernels of one variant, as they are added.
 pub(crate) struct TiledKernels<'a> {
@@ -174,11 +174,31 @@ impl<'k> Elements<'k> {
     pub(super) fn set_destinations(&self, emitter: &mut Emitter<'k>, outputs: &[Region<'k>]) -> Vec<Region<'k>> {
         let mut places = Vec::new();
         for (&result, output) in emitter.variant.spec.stage().results.iter().zip(outputs) {
-            let first = self.position.map(|position| position * emitter.len_of(result));
-            let place = output.starting_at(&first).guarded(self.guard.as_ref());
+            let place = self.place_in(emitter, output, emitter.len_of(result)).guarded(self.guard.as_ref());
             emitter.set_destination(result, &place);
             places.push(place);
         }
         places
+    }
+
+    /// Where these elements' values go, if each has `len` scalars.
+    fn place_in(&self, emitter: &Emitter<'k>, output: &Region<'k>, len: Reg<'k>) -> Region<'k> {
+        let (builder, stage) = (emitter.builder, emitter.variant.spec.stage());
+        if stage.axes_after_value == 0 {
+            return output.starting_at(&self.position.map(|position| position * len));
+        }
+        let mut first = Unrolled::from(builder.index(0));
+        let mut stride = output.stride;
+        for (axis, StageAxis { index, .. }) in stage.axes.iter().enumerate() {
+            if axis == stage.axes_before_value() {
+                first = first.map(|outer| outer * len);
+            }
+            if axis >= stage.axes_before_value() {
+                stride = stride * emitter.extent(axis);
+            }
+            first =
+                first.zip(&emitter.get(*index), |outer, at| outer * emitter.extent(axis) + at.to(builder.index_ty()));
+        }
+        Region { stride, ..output.starting_at(&first) }
     }
 }

@@ -1,4 +1,5 @@
-//! Finds the variables that a loop assigns, before its body is checked.
+//! Finds the names that code takes from around it, before it is checked: those that a loop assigns, and the earlier
+//! indices that a range reads.
 
 use std::collections::BTreeSet;
 
@@ -6,13 +7,47 @@ use rustc_hash::FxHashMap;
 
 use super::Checker;
 use crate::front::limits::with_stack;
-use crate::front::syntax::{Block, Expr, ExprKind, Operation, Operator, Pattern, Range, StmtKind};
+use crate::front::syntax::{
+    Block, ElementType, Expr, ExprKind, Name, Operation, Operator, Parallel, Pattern, Range, Size, Span, StmtKind, Type,
+};
 
 #[derive(Default)]
 struct Search<'s> {
-    /// How many declarations inside the loop now hide each name.
+    /// How many declarations inside the code now hide each name.
     hidden: FxHashMap<&'s str, usize>,
     assigned: Vec<&'s str>,
+    /// Each name that is read, with the first place where it is.
+    read: FxHashMap<&'s str, Span>,
+    operations: Vec<&'s Parallel>,
+}
+
+/// A range that names an earlier index of its operation.
+pub struct Dependence<'s> {
+    /// The position of the range.
+    pub range: usize,
+    pub index: &'s Name,
+    /// Where the range names it.
+    pub span: Span,
+}
+
+/// In the order of the ranges.
+pub fn dependences(ranges: &[Range]) -> Vec<Dependence<'_>> {
+    let mut dependences = Vec::new();
+    for range in 1..ranges.len() {
+        let mut search = Search::default();
+        search.exprs(ranges[range].exprs());
+        for Range { index, .. } in &ranges[..range] {
+            dependences.extend(search.read.get(&*index.text).map(|&span| Dependence { range, index, span }));
+        }
+    }
+    dependences
+}
+
+/// The parallel operations of a block, at any depth.
+pub fn operations_in(block: &Block) -> Vec<&Parallel> {
+    let mut search = Search::default();
+    search.block(block);
+    search.operations
 }
 
 impl Checker<'_, '_> {
@@ -26,12 +61,40 @@ impl Checker<'_, '_> {
 }
 
 impl<'s> Search<'s> {
+    fn is_free(&self, name: &str) -> bool {
+        self.hidden.get(name).is_none_or(|&count| count == 0)
+    }
+
+    fn note_read(&mut self, name: &'s str, span: Span) {
+        if self.is_free(name) {
+            self.read.entry(name).or_insert(span);
+        }
+    }
+
+    fn sizes(&mut self, of: &'s Type) {
+        if let ElementType::Tuple(members) = &of.element {
+            members.iter().for_each(|member| with_stack(|| self.sizes(member)));
+        }
+        for name in of.sizes.iter().flat_map(Size::names) {
+            self.note_read(&name.text, name.span);
+        }
+    }
+
+    /// An index hides nothing from later ranges, since one that names both it and something else is ambiguous.
+    fn counted(&mut self, ranges: &'s [Range], body: &'s Block) {
+        self.exprs(ranges.iter().flat_map(Range::exprs));
+        ranges.iter().for_each(|range| *self.hidden.entry(&range.index.text).or_default() += 1);
+        with_stack(|| self.block(body));
+        ranges.iter().for_each(|range| *self.hidden.entry(&range.index.text).or_default() -= 1);
+    }
+
     fn block(&mut self, block: &'s Block) {
         let mut declared = Vec::new();
         for stmt in &block.stmts {
             match &stmt.kind {
-                StmtKind::Let { pattern, value, .. } => {
+                StmtKind::Let { pattern, of, value, .. } => {
                     self.exprs([value]);
+                    of.iter().for_each(|of| self.sizes(of));
                     let mut patterns = vec![pattern];
                     while let Some(pattern) = patterns.pop() {
                         match pattern {
@@ -50,12 +113,12 @@ impl<'s> Search<'s> {
                         root = whole;
                     }
                     if let ExprKind::Name(name) = &root.kind
-                        && self.hidden.get(&**name).is_none_or(|&count| count == 0)
+                        && self.is_free(name)
                     {
                         self.assigned.push(name);
                     }
                 }
-                StmtKind::For(Range { start, end, .. }, body) => self.guarded([start, end], body),
+                StmtKind::For(range, body) => self.counted(std::slice::from_ref(range), body),
                 StmtKind::While(condition, body) => self.guarded([condition], body),
                 StmtKind::Assert(value, _) | StmtKind::Expr { value, .. } => self.exprs([value]),
                 StmtKind::Break => {}
@@ -75,7 +138,8 @@ impl<'s> Search<'s> {
 
     fn expr(&mut self, expr: &'s Expr) {
         match &expr.kind {
-            ExprKind::Bool(_) | ExprKind::Number(_) | ExprKind::Name(_) => {}
+            ExprKind::Bool(_) | ExprKind::Number(_) => {}
+            ExprKind::Name(name) => self.note_read(name, expr.span),
             ExprKind::Negate(inner)
             | ExprKind::Not(inner)
             | ExprKind::Convert(_, inner)
@@ -88,9 +152,9 @@ impl<'s> Search<'s> {
             ExprKind::Slice(slice) => self.exprs([&slice.start, &slice.end, &slice.step].into_iter().flatten()),
             ExprKind::If(condition, then, otherwise) => self.guarded(otherwise.iter().chain([condition]), then),
             ExprKind::Block(block) => self.block(block),
-            // A body cannot assign what is outside it.
             ExprKind::Parallel(parallel) => {
-                self.exprs(parallel.ranges.iter().flat_map(|range| [&range.start, &range.end]));
+                self.operations.push(parallel);
+                self.counted(&parallel.ranges, &parallel.body);
                 if let Operation::Hist(operand, _) | Operation::Scatter(operand) = &parallel.operation {
                     self.exprs([operand]);
                 }
