@@ -78,6 +78,94 @@ fn survivors_end_on_the_contour() {
     assert_eq!(counts, [8.0, 0.0, 0.0, 0.0]);
 }
 
+/// The values of some terms, each a number or a vector of three, after a script.
+fn values(device: &Device, script: &str, terms: &[&str]) -> Vec<f32> {
+    let count = terms.len();
+    let cases = String::from_iter(
+        terms.iter().enumerate().map(|(at, term)| format!("if p.x * {count} > {at} {{ v = {term}; }}")),
+    );
+    let text = format!(
+        "{script} strand shown at p in grid({count}, 1) {{ var v = [0, 0, 0]; {cases} output v; }} draw shown;"
+    );
+    draw(device, &text, &[]).unwrap()
+}
+
+fn assert_near(given: &[f32], wanted: &[f32], tolerance: f32) {
+    assert_eq!(given.len(), wanted.len());
+    assert!(given.iter().zip(wanted).all(|(a, b)| (a - b).abs() <= tolerance), "{given:?} is not {wanted:?}");
+}
+
+#[test]
+fn kernels_of_any_support_give_a_quadratic_and_its_derivatives() {
+    // A kernel adds its variance, times the squared spacing, to x². The last is the cubic B-spline, spelt out.
+    let kernels = [("ctmr", 0.0), ("bspline", 1.0 / 3.0), ("bspline5", 0.5), ("own", 1.0 / 3.0)];
+    for (kernel, variance) in kernels {
+        let script = format!(
+            "strand bowl at p in grid(10, 10, 10) {{ output p.x * p.x + 3 * p.x * p.y - p.z; }}
+             kernel own = [[2/3, 0, -1, 1/2], [4/3, -2, 1, -1/6]];
+             let F = {kernel}(bowl);
+             let at = [0.42, 0.63, 0.52];
+             let H = ∇∇F(at);"
+        );
+        let given = values(&Device::host(), &script, &["F(at)", "∇F(at)", "H.x", "dot(H, [0, 1, 1])", "trace(H)"]);
+        assert_near(&given[..3], &[0.1764 + variance / 100.0 + 0.7938 - 0.52; 3], 1e-4);
+        assert_near(&given[3..], &[2.73, 1.26, -1.0, 2.0, 3.0, 0.0, 3.0, 0.0, 0.0, 2.0, 2.0, 2.0], 0.01);
+    }
+}
+
+#[test]
+fn strands_see_their_neighbours_as_they_were() {
+    // In a grid of 8 by 8, each of the 112 adjacent pairs is seen from both ends. Diagonals are too far.
+    let script = "
+        system dots at p in collection(8, 8) within 0.13 {
+            var seen = 0;
+            var mass = 1;
+            update {
+                mass = 100;
+                for other in neighbours { seen += other.mass; }
+                stabilize;
+            }
+        }
+        let totals = [sum(dots.seen), min(dots.seen), max(dots.seen)];";
+    for device in [Device::host(), device()] {
+        assert_eq!(values(&device, script, &["totals"]), [224.0, 2.0, 4.0]);
+    }
+}
+
+#[test]
+fn strands_are_born_and_die_until_a_global_reduction_stops_them() {
+    // Each strand on the left leaves two, and each on the right dies.
+    let script = "
+        var steps = 0;
+        system cells at p in collection(2, 1) within 0.1 {
+            var age = 0;
+            update {
+                if p.x > 0.5 { die; }
+                age += 1;
+                new at p + [0.01, 0];
+            }
+            global {
+                steps += 1;
+                if count(cells) > 20 { stabilize; }
+            }
+        }
+        let totals = [steps, count(cells), max(cells.age)];
+        let centre = mean(cells.p);";
+    let given = values(&Device::host(), script, &["totals", "[centre.x, centre.y, 0]"]);
+    assert_near(&given, &[5.0, 32.0, 5.0, 0.275, 0.5, 0.0], 1e-5);
+}
+
+#[test]
+fn stipples_are_denser_where_the_photograph_is_dark() {
+    let picture = draw(&device(), include_str!("../programs/stipple.probe"), &["size=200", "spacing=0.012"]).unwrap();
+    let mean = |left: usize, top: usize| {
+        let pixels = (0..400).map(|at| (top + at / 20) * 200 + left + at % 20);
+        pixels.map(|pixel| picture[3 * pixel]).sum::<f32>() / 400.0
+    };
+    let (sky, coat) = (mean(160, 10), mean(20, 100));
+    assert!(sky > 0.8 && coat < 0.4, "the sky has {sky} and the coat {coat}");
+}
+
 /// The error names the place, and shows the script's line.
 fn check_mistake(device: &Device, line: &str, column: usize, wanted: &str) {
     let text = format!(
@@ -105,6 +193,9 @@ fn a_type_error_is_at_its_line() {
         ("let a = G;", 9, "`G` is not defined"),
         ("let a = p.z;", 10, "no `z`"),
         ("stabilize;", 1, "loop"),
+        ("new at p;", 1, "of a system"),
+        ("for other in neighbours { }", 1, "of a system"),
+        ("let a = trace(∇∇F(p));", 15, "no second derivative"),
     ] {
         check_mistake(&Device::host(), line, column, wanted);
     }
