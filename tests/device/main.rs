@@ -13,6 +13,7 @@ mod kernels;
 mod keyed;
 mod large;
 mod limits;
+mod numbers;
 mod odd_targets;
 mod prefixes;
 mod ranges;

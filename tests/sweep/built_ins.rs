@@ -17,7 +17,7 @@ const INTEGERS: [ScalarType; 8] = [I8, I16, I32, I64, U8, U16, U32, U64];
 const MIXED_LANES: usize = 4096;
 
 /// Each with the error that the OpenCL C specification allows it, in ulps.
-const APPROXIMATE: [(&str, u32); 20] = [
+const APPROXIMATE: [(&str, u32); 28] = [
     ("a / b", 3),
     ("sqrt(a)", 3),
     ("rsqrt(a)", 2),
@@ -38,10 +38,22 @@ const APPROXIMATE: [(&str, u32); 20] = [
     ("atan2(a, b)", 6),
     ("tanh(a)", 5),
     ("erf(a)", 16),
+    ("erfc(a)", 16),
+    ("hypot(a, b)", 4),
+    ("sinh(a)", 4),
+    ("cosh(a)", 4),
+    ("asinh(a)", 4),
+    ("log10(a)", 3),
+    // The specification gives `lgamma` no bound. Near its roots only the absolute error is small.
+    ("lgamma(abs(a) + 3.0)", 16),
+    ("abs(lgamma(a)) + 16.0", 16),
 ];
-const OF_NUMBERS: &str = "abs(a); min(a, b); max(a, b); clamp(a, -b, b); a * b; a - b";
-const OF_FLOATS: &str = "a % b; floor(a); ceil(a); round(a); fma(a, b, a); from_bits(to_bits(a) >> 1)";
-const OF_INTEGERS: &str = "popcount(a); clz(a); mul_hi(a, b); a / divisor; a % divisor; a / 7; a % 7; a << b; a >> b";
+const OF_NUMBERS: &str = "abs(a); min(a, b); max(a, b); clamp(a, -b, b); a * b; a - b; sign(a); \
+    minimum(a, b); maximum(a, b)";
+const OF_FLOATS: &str = "a % b; floor(a); ceil(a); round(a); fma(a, b, a); from_bits(to_bits(a) >> 1); trunc(a); rint(a); \
+    copysign(a, b); ldexp(a, i32(b)); ldexp(a, i32(b * 40.0)); ldexp(a, i32(b * 300.0)); ldexp(a, -3)";
+const OF_INTEGERS: &str = "popcount(a); clz(a); mul_hi(a, b); a / divisor; a % divisor; a / 7; a % 7; a << b; a >> b; \
+    ctz(a); rotate(a, b); rotate(a, 3)";
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Case {
@@ -64,7 +76,7 @@ fn built_ins(operands: ScalarType) -> Vec<BuiltIn> {
     all.extend(OF_NUMBERS.split("; ").chain(own.split("; ")).map(|text| exact(text, operands)));
     all.extend(ScalarType::ALL.map(|to| exact(&format!("{to}(a)"), to)));
     if operands.is_float() {
-        all.push(exact("isnan(a)", Bool));
+        all.extend(["isnan(a)", "isinf(a)", "isfinite(a)"].map(|text| exact(text, Bool)));
         // The evaluator may be one ulp off as well.
         all.extend(
             APPROXIMATE.map(|(text, ulps)| BuiltIn { tolerance: Tolerance::Ulps(ulps + 1), ..exact(text, operands) }),

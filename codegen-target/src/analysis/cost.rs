@@ -58,7 +58,7 @@ impl Cost {
 
     pub fn of_prim(prim: Prim) -> Self {
         match prim {
-            Prim::Div | Prim::Rem | Prim::Sqrt => DIVISION,
+            Prim::Div | Prim::Rem | Prim::Sqrt | Prim::Ldexp => DIVISION,
             _ if prim.is_approximate() => ELEMENTARY_FUNCTION,
             _ => BASIC,
         }

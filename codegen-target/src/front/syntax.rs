@@ -316,7 +316,7 @@ pub enum Operator {
 }
 
 impl Operator {
-    pub const BUILT_IN: [&str; 7] = ["+", "*", "min", "max", "&", "|", "^"];
+    pub const BUILT_IN: [&str; 9] = ["+", "*", "min", "max", "&", "|", "^", "minimum", "maximum"];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -23,6 +23,8 @@ impl Prim {
             (Self::Select, _) => [c, b][usize::from(a != 0)],
             (Self::Reinterpret(_), _) => a,
             (Self::Convert(to), _) => convert(Scalar::from_bits(of, a), to).bits(),
+            (Self::Ldexp, F32) => libm::ldexpf(f32::from_bits(a as u32), b as i32).to_bits().into(),
+            (Self::Ldexp, F64) => libm::ldexp(f64::from_bits(a), b as i32).to_bits(),
             (_, F32) => single(self, f32::from_bits(a as u32), f32::from_bits(b as u32), f32::from_bits(c as u32)),
             (_, F64) => double(self, f64::from_bits(a), f64::from_bits(b), f64::from_bits(c)),
             (_, F16) => half(self, [a, b, c]),
@@ -135,6 +137,17 @@ macro_rules! float {
                 Floor => Math::floor(a),
                 Ceil => Math::ceil(a),
                 Round => Math::round(a),
+                Trunc => a.trunc(),
+                Rint => a.round_ties_even(),
+                CopySign => a.copysign(b),
+                Hypot => Math::hypot(a, b),
+                // The extra digits keep these `f32` results within an ulp.
+                Sinh => libm::sinh(a.into()) as $float,
+                Cosh => libm::cosh(a.into()) as $float,
+                Asinh => libm::asinh(a.into()) as $float,
+                Log10 => libm::log10(a.into()) as $float,
+                Erfc => libm::erfc(a.into()) as $float,
+                Lgamma => libm::lgamma(a.into()) as $float,
                 _ => 0.0,
             };
             result.to_bits().into()

@@ -6,7 +6,7 @@ use super::ScalarType;
 
 /// An operation on scalars, with the meaning that the IR's manual gives it.
 ///
-/// Operands have one type, except a shift's count and a selection's condition.
+/// Operands have one type, except a shift's count, `Ldexp`'s exponent and a selection's condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs, reason = "most are the operator or built-in of the same name")]
@@ -72,6 +72,18 @@ pub enum Prim {
     Popcount,
     Clz,
     MulHi,
+    Trunc,
+    Rint,
+    CopySign,
+    /// `(x, n)`: `x * 2^n` with one rounding, for an `i32` exponent.
+    Ldexp,
+    Hypot,
+    Sinh,
+    Cosh,
+    Asinh,
+    Log10,
+    Erfc,
+    Lgamma,
 }
 
 impl Prim {
@@ -91,7 +103,7 @@ impl Prim {
         match self {
             Select | Fma | MulAdd => 3,
             Add | Sub | Mul | Div | Rem | And | Or | Xor | Shl | Shr | Eq | Ne | Lt | Le => 2,
-            Min | Max | Span | Pow | Atan2 | MulHi => 2,
+            Min | Max | Span | Pow | Atan2 | MulHi | CopySign | Ldexp | Hypot => 2,
             _ => 1,
         }
     }
@@ -129,5 +141,6 @@ impl Prim {
         use Prim::*;
         matches!(self, Rsqrt | Cbrt | Exp | Exp2 | Expm1 | Log | Log2 | Log1p | Pow)
             || matches!(self, Sin | Cos | Tan | Asin | Acos | Atan | Atan2 | Tanh | Erf)
+            || matches!(self, Hypot | Sinh | Cosh | Asinh | Log10 | Erfc | Lgamma)
     }
 }

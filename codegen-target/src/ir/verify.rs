@@ -195,6 +195,7 @@ impl<'a> Verifier<'a> {
         match prim {
             Prim::Select => self.expect("the operands", args, &[Bool.into(), scalar(1).into(), scalar(1).into()])?,
             Prim::Shl | Prim::Shr => self.expect("the operands", args, &[scalar(0).into(), scalar(1).into()])?,
+            Prim::Ldexp => self.expect("the operands", args, &[scalar(0).into(), ScalarType::I32.into()])?,
             Prim::Span => self.expect_all("an operand", args, I64)?,
             _ => self.expect_all("an operand", args, scalar(0))?,
         }

@@ -135,8 +135,6 @@ pub(crate) enum Intrinsic {
     Native(Prim),
     /// `(x)`: a whole number, by a CPU's instruction and not by the driver's library.
     RoundToward(Rounding),
-    /// `(magnitude, sign)`.
-    CopySign,
     /// `(bits)`: the `f32` that equals the `f16` with these bits.
     FromHalf,
     /// `(x)`: the bits of the nearest `f16`.

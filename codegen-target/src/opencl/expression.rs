@@ -196,7 +196,6 @@ impl Printer<'_> {
             Intrinsic::LocalId => return self.text("get_local_id(0)"),
             Intrinsic::GroupId => return self.text("get_group_id(0)"),
             Intrinsic::GlobalId => return self.text("get_global_id(0)"),
-            Intrinsic::CopySign => return self.call_built_in("copysign", operands),
             Intrinsic::Native(Prim::Div) => return self.call_built_in("native_divide", operands),
             Intrinsic::Native(prim) => {
                 self.text("native_");

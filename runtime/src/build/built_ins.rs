@@ -60,13 +60,14 @@ const ATOMIC_SWAP: &str = "$S $F(volatile $A $S *, $S, $S)";
 const FAMILIES: &[Family] = &[
     Family {
         names: &[
-            "acos", "asin", "atan", "cbrt", "ceil", "cos", "erf", "exp", "exp2", "expm1", "fabs", "floor", "log", "log1p",
-            "log2", "rint", "round", "rsqrt", "sin", "sqrt", "tan", "tanh", "trunc",
+            "acos", "asin", "asinh", "atan", "cbrt", "ceil", "cos", "cosh", "erf", "erfc", "exp", "exp2", "expm1", "fabs",
+            "floor", "lgamma", "log", "log10", "log1p", "log2", "rint", "round", "rsqrt", "sin", "sinh", "sqrt", "tan",
+            "tanh", "trunc",
         ],
         signatures: &[UNARY],
         ..ELEMENTWISE
     },
-    Family { names: &["atan2", "copysign", "fmod", "pow"], signatures: &[BINARY], ..ELEMENTWISE },
+    Family { names: &["atan2", "copysign", "fmod", "hypot", "pow"], signatures: &[BINARY], ..ELEMENTWISE },
     Family { names: &["fmax", "fmin"], signatures: &[BINARY, BINARY_WITH_SCALAR], ..ELEMENTWISE },
     Family { names: &["fma", "mad"], signatures: &[TERNARY], ..ELEMENTWISE },
     Family {

@@ -6,7 +6,7 @@ use super::types::{Grid, Leaf, list};
 use super::{Generator, Tolerance};
 
 /// Each inexact operation within its domain, with the error that the OpenCL C specification allows it, in ulps.
-const INEXACT: [(&str, u32); 19] = [
+const INEXACT: [(&str, u32); 26] = [
     ("@ / (abs(@) + 0.75)", 3),
     ("sqrt(abs(@))", 3),
     ("rsqrt(abs(@) + 0.25)", 2),
@@ -26,6 +26,14 @@ const INEXACT: [(&str, u32); 19] = [
     ("atan(@)", 5),
     ("tanh(@)", 5),
     ("erf(@)", 16),
+    ("erfc(@ * 0.125)", 16),
+    ("hypot(@, @)", 4),
+    ("sinh(@)", 4),
+    ("cosh(@)", 4),
+    ("asinh(@)", 4),
+    ("log10(abs(@) + 0.25)", 3),
+    // The specification gives this one no bound.
+    ("lgamma(abs(@) + 3.0)", 16),
 ];
 
 impl Generator {
@@ -50,6 +58,12 @@ impl Generator {
             }
             12 => self.sampled(leaf, depth),
             13 if leaf.of == F32 => self.fill("from_bits(to_bits(@) ^ 0x80000000)", leaf, depth),
+            14 => {
+                // The sum makes a zero positive, whichever sign it was left with.
+                let forms = ["minimum(@, @)", "maximum(@, @)", "sign(@)", "copysign(@, @ + 0.0)", "ldexp(@ * 0.25, 2)"];
+                let form = self.pick(&forms);
+                self.fill(form, leaf, depth)
+            }
             _ => {
                 let form = self.pick(&["abs(@)", "(-@)", "min(@, @)", "max(@, @)", "clamp(@, @, @)"]);
                 self.fill(form, leaf, depth)

@@ -53,11 +53,11 @@ impl Generator {
     }
 
     fn built_in_fold(&mut self, count: usize) -> Fold {
-        let operator = self.pick(&["+", "+", "+", "+", "min", "max", "*", "&", "|", "^"]);
+        let operator = self.pick(&["+", "+", "+", "+", "min", "max", "minimum", "maximum", "*", "&", "|", "^"]);
         let carry = count.max(1).next_power_of_two().ilog2();
         let member = |generator: &mut Self| match operator {
             "+" if carry + Grid::INPUT.bits() > Grid::BITS => generator.integer_type(),
-            "+" | "min" | "max" => generator.number_type(),
+            "+" | "min" | "max" | "minimum" | "maximum" => generator.number_type(),
             "&" | "|" | "^" if generator.chance(25) => Bool,
             _ => generator.integer_type(),
         };

@@ -141,7 +141,8 @@ impl Generator {
                 if wraps { format!("({value} % {bound:?})") } else { format!("clamp({value}, -{bound:?}, {bound:?})") };
         }
         if from.grid.fraction > to.grid.fraction {
-            let (scale, rounding) = (f64::from(1 << to.grid.fraction), self.pick(&["floor", "ceil", "round"]));
+            let (scale, rounding) =
+                (f64::from(1 << to.grid.fraction), self.pick(&["floor", "ceil", "round", "trunc", "rint"]));
             value = format!("({rounding}({value} * {scale:?}) * {:?})", 1.0 / scale);
         }
         cast(&value, of)
@@ -161,7 +162,8 @@ impl Generator {
             }
             5 => {
                 let leaf = Leaf { of: self.float_type(), grid: Grid::WILD };
-                let test = self.pick(&["isnan(@)", "(@ < 1.0)", "(@ >= -2.0)", "(@ != 0.0)"]);
+                let test =
+                    self.pick(&["isnan(@)", "isinf(@)", "isfinite(@)", "(@ < 1.0)", "(@ >= -2.0)", "(@ != 0.0)"]);
                 test.replace('@', &self.atom(leaf))
             }
             _ => {
@@ -195,6 +197,11 @@ impl Generator {
             4 => self.pick(&["(@ / (@ | 1))", "(@ % (@ | 1))", "(@ / 7)", "(@ % 10)", "(@ / 4)", "(@ % 8)"]),
             5 | 6 => self.pick(&["abs(@)", "popcount(@)", "clz(@)", "(!@)", "(-@)", "mul_hi(@, @)", "(@ >> 3)"]),
             7 | 8 => self.pick(&["min(@, @)", "max(@, @)", "clamp(@, @, @)"]),
+            9 => self.pick(&["ctz(@)", "rotate(@, @)", "rotate(@, 5)", "sign(@)", "minimum(@, @)", "maximum(@, @)"]),
+            10 if self.chance(15) => {
+                let (words, member) = (self.fill("philox((@, @, 0, 1), (@, 7))", U32.into(), depth), self.rng.u32(..4));
+                return format!("{of}({words}.{member})");
+            }
             _ => self.pick(&["(@ + @)", "(@ + @)", "(@ - @)", "(@ * @)", "(@ ^ @)", "(@ ^ @)", "(@ & @)", "(@ | @)"]),
         };
         self.fill(form, of.into(), depth)

@@ -68,6 +68,10 @@ impl Operator {
     pub const MIN: Self = Self::built_in("min");
     /// The greatest, ignoring NaN.
     pub const MAX: Self = Self::built_in("max");
+    /// The least, or NaN if there is one.
+    pub const MINIMUM: Self = Self::built_in("minimum");
+    /// The greatest, or NaN if there is one.
+    pub const MAXIMUM: Self = Self::built_in("maximum");
     /// `&`, on integers or `bool`.
     pub const AND: Self = Self::built_in("&");
     /// `|`, on integers or `bool`.

@@ -152,7 +152,9 @@ macro_rules! built_ins {
 built_ins! {
     len() abs() min(other) max(other) clamp(low, high) sqrt() rsqrt() cbrt() exp() exp2() expm1() log() log2() log1p()
     pow(exponent) sin() cos() tan() asin() acos() atan() atan2(x) tanh() erf() floor() ceil() round()
-    fma(factor, addend) isnan() popcount() clz() mul_hi(other) to_bits() from_bits()
+    fma(factor, addend) isnan() popcount() clz() mul_hi(other) to_bits() from_bits() trunc() rint() isinf() isfinite()
+    copysign(sign) sign() hypot(other) sinh() cosh() asinh() log10() erfc() lgamma() ldexp(exponent) ctz() rotate(count)
+    minimum(other) maximum(other) philox(key)
 }
 
 macro_rules! methods {

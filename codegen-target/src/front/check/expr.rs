@@ -92,6 +92,7 @@ impl Checker<'_, '_> {
         let args = self.operands(args)?;
         match item {
             None if let Some(value) = self.array_built_in(&name.text, &args, span) => value,
+            None if &*name.text == "philox" => self.philox(&args, span),
             None => self.built_in(name, &args, span).map(Val::from),
             Some(_) => self.construct(name, &args, span),
         }

@@ -48,6 +48,8 @@ impl Kind {
 pub enum Pending {
     Literal(Number),
     Neutral(Prim),
+    /// A constant of the checker's own.
+    Constant(f64),
     /// The value is computed with, so it cannot be `f16`.
     Arithmetic,
 }
@@ -209,6 +211,7 @@ impl Checker<'_, '_> {
             let constant = match pending {
                 Pending::Literal(number) => literal(&number, of).map_err(refuse)?,
                 Pending::Neutral(prim) => neutral(prim, of),
+                Pending::Constant(value) => Scalar::from_float(of, value),
                 Pending::Arithmetic if of == ScalarType::F16 => return Err(refuse(F16_IS_STORAGE.into())),
                 Pending::Arithmetic => continue,
             };

@@ -12,6 +12,7 @@ mod formulas;
 mod infer;
 mod labels;
 mod names;
+mod numbers;
 mod pack;
 mod parallel;
 mod place;

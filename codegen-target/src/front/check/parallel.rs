@@ -239,7 +239,7 @@ impl Checker<'_, '_> {
 
     /// A built-in operator on scalars of the types of `pieces`.
     pub fn built_in_combiner(&mut self, symbol: &str, pieces: &[Value], span: Span) -> Result<Combiner> {
-        let prims = [Prim::Add, Prim::Mul, Prim::Min, Prim::Max, Prim::And, Prim::Or, Prim::Xor];
+        let prims = [Prim::Add, Prim::Mul, Prim::Min, Prim::Max, Prim::And, Prim::Or, Prim::Xor, Prim::Min, Prim::Max];
         let prim = prims[Operator::BUILT_IN.iter().take_while(|other| **other != symbol).count()];
         let params = self.operands_like(pieces);
         let (left, right) = params.split_at(pieces.len());
@@ -249,7 +249,11 @@ impl Checker<'_, '_> {
             neutral.push(self.deferred_constant(self.class(piece), Pending::Neutral(prim), span));
         }
         let outer = self.open();
-        let results = left.iter().zip(right).map(|(&a, &b)| self.prim(prim, &[a, b])).collect();
+        let combine = |(&a, &b)| match symbol {
+            "minimum" | "maximum" => self.extremum_or_nan(prim, a, b),
+            _ => self.prim(prim, &[a, b]),
+        };
+        let results = left.iter().zip(right).map(combine).collect();
         Ok(Combiner { block: self.close(outer, params, results), neutral, commutative: true })
     }
 

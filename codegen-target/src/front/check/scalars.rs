@@ -11,7 +11,7 @@ use crate::ir::{Prim, ScalarType, Value};
 /// The built-in that is one primitive, and how many arguments it takes.
 fn primitive_named(name: &str) -> Option<(Prim, usize)> {
     use Prim::*;
-    const UNARY: [(&str, Prim); 24] = [
+    const UNARY: [(&str, Prim); 32] = [
         ("abs", Abs),
         ("sqrt", Sqrt),
         ("rsqrt", Rsqrt),
@@ -36,8 +36,24 @@ fn primitive_named(name: &str) -> Option<(Prim, usize)> {
         ("isnan", IsNan),
         ("popcount", Popcount),
         ("clz", Clz),
+        ("trunc", Trunc),
+        ("rint", Rint),
+        ("sinh", Sinh),
+        ("cosh", Cosh),
+        ("asinh", Asinh),
+        ("log10", Log10),
+        ("erfc", Erfc),
+        ("lgamma", Lgamma),
     ];
-    const BINARY: [(&str, Prim); 5] = [("min", Min), ("max", Max), ("pow", Pow), ("atan2", Atan2), ("mul_hi", MulHi)];
+    const BINARY: [(&str, Prim); 7] = [
+        ("min", Min),
+        ("max", Max),
+        ("pow", Pow),
+        ("atan2", Atan2),
+        ("mul_hi", MulHi),
+        ("copysign", CopySign),
+        ("hypot", Hypot),
+    ];
     let find = |(table, count): (&[(&str, Prim)], usize)| Some((table.iter().find(|row| row.0 == name)?.1, count));
     [(&UNARY[..], 1), (&BINARY, 2), (&[("fma", Fma)], 3)].into_iter().find_map(find)
 }
@@ -74,7 +90,7 @@ impl Checker<'_, '_> {
     }
 
     /// The operands of `prim`, which have one type unless it is a shift.
-    fn arguments(&mut self, prim: Prim, name: &str, operands: &[Operand]) -> Result<Vec<Value>> {
+    pub fn arguments(&mut self, prim: Prim, name: &str, operands: &[Operand]) -> Result<Vec<Value>> {
         let args = operands.iter().map(|operand| self.admit(prim, name, operand)).collect::<Result<_>>()?;
         if !matches!(prim, Prim::Shl | Prim::Shr) {
             for (operand, span) in &operands[1..] {
@@ -145,6 +161,18 @@ impl Checker<'_, '_> {
             }
             "to_bits" => takes(1).and_then(|()| self.reinterpret(name, [(F32, U32), (F64, U64)], &args[0])),
             "from_bits" => takes(1).and_then(|()| self.reinterpret(name, [(U32, F32), (U64, F64)], &args[0])),
+            "isinf" => takes(1).and_then(|()| self.compare_with_infinity(Prim::Eq, name, &args[0])),
+            "isfinite" => takes(1).and_then(|()| self.compare_with_infinity(Prim::Lt, name, &args[0])),
+            "sign" => takes(1).and_then(|()| self.sign(&args[0])),
+            "ctz" => takes(1).and_then(|()| self.trailing_zeros(&args[0])),
+            "rotate" => takes(2).and_then(|()| self.rotate(args, span)),
+            "ldexp" => takes(2).and_then(|()| self.ldexp(&args[0], &args[1])),
+            "minimum" | "maximum" => {
+                takes(2)?;
+                let prim = if &*name.text == "minimum" { Prim::Min } else { Prim::Max };
+                let args = self.arguments(prim, &name.text, args)?;
+                Ok(self.extremum_or_nan(prim, args[0], args[1]))
+            }
             other => {
                 let Some((prim, count)) = primitive_named(other) else { fail!(name.span, "unknown function `{name}`") };
                 takes(count)?;

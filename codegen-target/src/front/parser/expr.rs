@@ -152,7 +152,9 @@ impl Parser<'_> {
         let built_in = Operator::BUILT_IN.into_iter().find(|symbol| self.at(symbol) && !commutative);
         let named = matches!(self.next.kind, Kind::Name);
         if built_in.is_none() && !named {
-            return Err(self.expected("one of `+ * min max & | ^`, or a helper and its neutral element"));
+            return Err(
+                self.expected("one of `+ * min max minimum maximum & | ^`, or a helper and its neutral element")
+            );
         }
         let name = self.take_name()?;
         if named && self.eat(",")? && !self.at(")") {

@@ -3,6 +3,7 @@
 mod building;
 mod limits;
 mod meaning;
+mod numbers;
 mod ranges;
 mod refusals;
 mod structs;

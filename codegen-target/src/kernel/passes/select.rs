@@ -47,6 +47,7 @@ fn select_prim(ir: &mut KernelIr, id: Id, prim: Prim, operands: Ids, settings: &
         // A CPU has an instruction for these, where a driver's library may call a function.
         Floor if settings.is_cpu => Node::Intrinsic(Intrinsic::RoundToward(Rounding::Down), operands),
         Ceil if settings.is_cpu => Node::Intrinsic(Intrinsic::RoundToward(Rounding::Up), operands),
+        Trunc if settings.is_cpu => Node::Intrinsic(Intrinsic::RoundToward(Rounding::Zero), operands),
         Round if settings.is_cpu => round_by_truncating(ir, x),
         _ => return None,
     })
@@ -59,7 +60,7 @@ fn round_by_truncating(ir: &mut KernelIr, x: Id) -> Node {
     let almost_half: Scalar =
         if ty.scalar == ScalarType::F32 { 0.5f32.next_down().into() } else { 0.5f64.next_down().into() };
     let magnitude = ir.expression(Node::Const(almost_half), ty);
-    let step = ir.expression(Node::intrinsic(Intrinsic::CopySign, &[magnitude, x]), ty);
+    let step = ir.apply(Prim::CopySign, &[magnitude, x]);
     let sum = ir.apply(Prim::Add, &[x, step]);
     Node::intrinsic(Intrinsic::RoundToward(Rounding::Zero), &[sum])
 }

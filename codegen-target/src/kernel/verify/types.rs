@@ -105,7 +105,7 @@ impl Types<'_> {
             Not | And | Or | Xor => is_closed && !result.scalar.is_float(),
             Shl | Shr | Popcount | Clz | MulHi => is_closed && result.scalar.is_integer(),
             // Lowering spells these out.
-            Span | MulAdd => false,
+            Span | MulAdd | Ldexp => false,
             _ => is_closed && result.scalar.is_float(),
         }
     }
@@ -123,7 +123,7 @@ impl Types<'_> {
             }
             (MaskBits, &[mask]) => is_mask(self.ty(mask)) && self.ty(mask).width >= 8 && is_word,
             (Native(_), [_] | [_, _]) => is_closed && result.scalar == F32,
-            (RoundToward(_), [_]) | (CopySign, [_, _]) => is_closed && result.scalar.is_float(),
+            (RoundToward(_), [_]) => is_closed && result.scalar.is_float(),
             (FromHalf, [_]) => self.all_are(operands, result.with_scalar(ScalarType::U16)) && result.scalar == F32,
             (ToHalf, &[float]) => self.ty(float).scalar.is_float() && result.scalar == ScalarType::U16,
             (Opaque, [_]) => is_closed && result.width == 1 && matches!(result.scalar, I32 | I64),

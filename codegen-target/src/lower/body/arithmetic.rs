@@ -122,6 +122,7 @@ impl<'k> Emitter<'k> {
             Min | Max if is_index => self.note_if_nearly_affine(builder.prim(prim, args).may_choose(), args),
             Min | Max | Abs | Lt | Le => builder.prim(prim, args).may_choose(),
             Shl | Shr => math::shift(prim, first, last),
+            Ldexp => math::ldexp(first, last),
             Span => math::span(first, last),
             MulAdd => self.multiply_add(first, args[1], last),
             Convert(_) => math::convert(first, result),

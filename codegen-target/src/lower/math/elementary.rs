@@ -186,6 +186,26 @@ fn tanh(x: Reg<'_>) -> Reg<'_> {
     (bits(size.lt(float(x, 0.625)).select(near, far)) | (bits(x) & (1i64 << 31))).bits_as(F32)
 }
 
+/// `x * 2^n` with one rounding, as three factors, which together reach from any number to zero or infinity.
+///
+/// A step down stops short by the number of digits. So if it is the one that rounds, what remains of `n` leaves zero.
+pub(crate) fn ldexp<'k>(mut x: Reg<'k>, mut n: Reg<'k>) -> Reg<'k> {
+    let format = Format::of(x);
+    let (least, greatest) = (1 - format.bias as i32, format.bias as i32);
+    let exponent = |value: i32| x.builder.constant(value);
+    let (up, down) = (exponent(greatest), exponent(least + format.fraction_bits as i32 + 1));
+    let power =
+        |n: Reg<'k>| ((n + greatest).to(format.scalar.unsigned()) << format.fraction_bits).bits_as(format.scalar);
+    for _ in 0..2 {
+        let step = n.gt(greatest).select(up, n.lt(least).select(down, 0));
+        if step.as_integer() != Some(0) {
+            x = x * power(step);
+            n = n - step;
+        }
+    }
+    x * power(n.max(least).may_choose().min(greatest).may_choose())
+}
+
 /// A function's value, which is right where the arguments are usual.
 struct Approximation<'k> {
     value: Reg<'k>,

@@ -39,7 +39,7 @@ fn keeps_zero<'k>(prim: Prim, args: &[Reg<'k>]) -> Reg<'k> {
     use Prim::*;
     let first = args[0];
     match prim {
-        Cbrt | Expm1 | Log1p | Sin | Tan | Asin | Atan | Tanh | Erf => first.equals(0),
+        Cbrt | Expm1 | Log1p | Sin | Tan | Asin | Atan | Tanh | Erf | Sinh | Asinh => first.equals(0),
         // The sign of a power of -0 depends on the exponent.
         Pow => first.bits_as(first.scalar().unsigned()).equals(0) & args[1].gt(0),
         Atan2 => first.equals(0) & args[1].gt(0),

@@ -9,7 +9,7 @@ mod integer;
 mod library;
 
 pub(crate) use convert::convert;
-pub(crate) use elementary::elementary;
+pub(crate) use elementary::{elementary, ldexp};
 pub(crate) use integer::{divide, shift, span};
 pub(crate) use library::{call_library, is_library_routine};
 

@@ -1,0 +1,64 @@
+//! Random numbers, and extrema that pass NaN on.
+
+use cltailor::codegen::{HostArray, HostValue, Options};
+
+use crate::harness::{Subject, both_kinds, edited, scalars};
+use crate::support::with_edits;
+
+/// The `philox4x32 10` rows of Random123's `tests/kat_vectors`: the counter, the key and the result.
+const KNOWN_ANSWERS: [([u32; 4], [u32; 2], [u32; 4]); 3] = [
+    ([0; 4], [0; 2], [0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8]),
+    ([u32::MAX; 4], [u32::MAX; 2], [0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd]),
+    (
+        [0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344],
+        [0xa4093822, 0x299f31d0],
+        [0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1],
+    ),
+];
+
+/// A program for both kinds of device, and for one with no 64-bit types.
+fn on_narrow_targets_too(text: &str) -> Subject {
+    let edits = ["device.int64", "device.fp64"].map(|key| (key, Some(false.into())));
+    let mut targets = both_kinds();
+    targets.push(with_edits(&edited("nvidia-940m", &[]), edits));
+    Subject::on(text, &targets, &Options::default())
+}
+
+#[test]
+fn philox_gives_the_published_answers() {
+    let subject = on_narrow_targets_too(
+        "entry f(c: u32[n, 4], k: u32[n, 2]) -> (words: u32[n, 4], uniform: f32[n]) {
+            let r = map i in 0..n { philox((c[i, 0], c[i, 1], c[i, 2], c[i, 3]), (k[i, 0], k[i, 1])) };
+            (map i in 0..n { [r[i].0, r[i].1, r[i].2, r[i].3] }, map i in 0..n { ldexp(f32(r[i].0 >> 8), -24) })
+        }",
+    );
+    // Enough rows to fill vectors.
+    let rows = KNOWN_ANSWERS.repeat(33);
+    let counters = Vec::from_iter(rows.iter().flat_map(|row| row.0));
+    let keys = Vec::from_iter(rows.iter().flat_map(|row| row.1));
+    let args = [counters, keys]
+        .map(|words| HostValue::from(HostArray::with_shape(&[rows.len(), words.len() / rows.len()], &words).unwrap()));
+    let results = subject.program.evaluate(None, &args).unwrap();
+    assert_eq!(scalars(&results[0]), Vec::from_iter(rows.iter().flat_map(|row| row.2.map(Into::into))));
+    assert_eq!(scalars(&results[1])[0].to_float(), f64::from(0x6627e8) / f64::from(1 << 24));
+    subject.check(&args);
+}
+
+#[test]
+fn minimum_and_maximum_pass_nan_on_in_every_operation() {
+    let subject = Subject::new(
+        "entry f(x: f32[n]) -> (top: f32, least: f32[n], bins: f32[9]) {(
+            reduce(maximum) i in 0..n { x[i] },
+            scan(minimum) i in 0..n { x[i] },
+            hist(9, maximum) i in 0..n { (i % 7, x[i]) },
+        )}",
+    );
+    let numbers = Vec::from_iter((0..5000).map(|i| (i * 7919 % 4999) as f32));
+    for nan_at in [None, Some(0), Some(2345), Some(4999)] {
+        let mut x = numbers.clone();
+        if let Some(at) = nan_at {
+            x[at] = f32::NAN;
+        }
+        subject.check(&[HostArray::from_slice(&x).into()]);
+    }
+}
