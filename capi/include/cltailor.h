@@ -64,7 +64,7 @@ typedef struct cltailor_program cltailor_program;
 // The description of a device, which need not be present.
 typedef struct cltailor_target cltailor_target;
 
-// One of `CLTAILOR_BOOL` to `CLTAILOR_SHAPE`. Zero is none, so a value that was never set is an error.
+// One of `CLTAILOR_BOOL` to `CLTAILOR_BF16`. Zero is none, so a value that was never set is an error.
 typedef uint32_t cltailor_type;
 
 // An array's type and shape.
@@ -103,6 +103,7 @@ typedef union cltailor_data {
     uint32_t u32;
     uint64_t u64;
     uint16_t f16;
+    uint16_t bf16;
     float f32;
     double f64;
     struct cltailor_array *array;
@@ -256,6 +257,9 @@ typedef struct cltailor_target_info {
 // The type of an argument of `cltailor_entry_prepare` that stands for a whole array. Its `shape` has a size for each
 // axis of the parameter.
 #define CLTAILOR_SHAPE 16
+
+// A bfloat16, as its bits in a `uint16_t`: the high half of a `float`.
+#define CLTAILOR_BF16 17
 
 #ifdef __cplusplus
 extern "C" {

@@ -8,7 +8,7 @@ use crate::cltailor_status::CLTAILOR_INVALID;
 use crate::error::Result;
 use crate::pointers::{get, new_handle};
 
-/// One of `CLTAILOR_BOOL` to `CLTAILOR_SHAPE`. Zero is none, so a value that was never set is an error.
+/// One of `CLTAILOR_BOOL` to `CLTAILOR_BF16`. Zero is none, so a value that was never set is an error.
 pub type cltailor_type = u32;
 
 /// One byte, 0 or 1.
@@ -44,6 +44,8 @@ pub const CLTAILOR_LOCAL: cltailor_type = 15;
 /// The type of an argument of `cltailor_entry_prepare` that stands for a whole array. Its `shape` has a size for each
 /// axis of the parameter.
 pub const CLTAILOR_SHAPE: cltailor_type = 16;
+/// A bfloat16, as its bits in a `uint16_t`: the high half of a `float`.
+pub const CLTAILOR_BF16: cltailor_type = 17;
 
 /// The contents of a value. Its type says which member is set.
 #[repr(C)]
@@ -60,6 +62,7 @@ pub union cltailor_data {
     pub u32: u32,
     pub u64: u64,
     pub f16: u16,
+    pub bf16: u16,
     pub f32: f32,
     pub f64: f64,
     pub array: *mut cltailor_array,
@@ -78,12 +81,15 @@ pub struct cltailor_value {
 }
 
 pub(crate) fn scalar_type(kind: cltailor_type) -> Result<ScalarType> {
-    let known = ScalarType::ALL.get(kind.wrapping_sub(CLTAILOR_BOOL) as usize).copied();
-    known.ok_or_else(|| CLTAILOR_INVALID.because(format_args!("{kind} is not one of CLTAILOR_BOOL to CLTAILOR_F64")))
+    let known = ScalarType::ALL.into_iter().find(|&of| type_of(&Element::Scalar(of)) == kind);
+    known.ok_or_else(|| {
+        CLTAILOR_INVALID.because(format_args!("{kind} is not one of CLTAILOR_BOOL to CLTAILOR_F64, or CLTAILOR_BF16"))
+    })
 }
 
 pub(crate) fn type_of(element: &Element) -> cltailor_type {
     match element {
+        Element::Scalar(ScalarType::BF16) => CLTAILOR_BF16,
         &Element::Scalar(of) => CLTAILOR_BOOL + of as cltailor_type,
         Element::Record(_) => CLTAILOR_STRUCT,
     }

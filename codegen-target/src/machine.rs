@@ -66,7 +66,7 @@ pub(crate) fn floor_power_of_two(value: u32) -> u32 {
 fn kind(scalar: ScalarType) -> NumberKind {
     match scalar {
         Bool | I8 | U8 => NumberKind::Char,
-        I16 | U16 | F16 => NumberKind::Short,
+        I16 | U16 | F16 | BF16 => NumberKind::Short,
         I32 | U32 => NumberKind::Int,
         I64 | U64 => NumberKind::Long,
         F32 => NumberKind::Float,

@@ -51,7 +51,7 @@ pub use build::{BuildCache, BuildStats, CacheEntry};
 pub use device::{Device, OpenOptions};
 pub use entry::{Argument, Entry, Pending, ResultKey, Results, Value};
 pub use error::{Error, Result};
-pub use half::f16;
+pub use half::{bf16, f16};
 pub use handwritten::{Kernel, KernelArgument, Module};
 pub use image::{ChannelType, Channels, Image, ImageFormat};
 pub use memory::PoolStats;

@@ -32,7 +32,12 @@ const NATIVE_ORDER: char = if cfg!(target_endian = "big") { '>' } else { '<' };
 
 /// NumPy's code for a type, without the byte order.
 fn code(of: ScalarType) -> String {
-    if of == ScalarType::Bool { "b1".into() } else { format!("{}{}", &of.name()[..1], of.bytes()) }
+    match of {
+        ScalarType::Bool => "b1".into(),
+        // NumPy has no code for it, so ml_dtypes writes it as two raw bytes.
+        ScalarType::BF16 => "V2".into(),
+        _ => format!("{}{}", &of.name()[..1], of.bytes()),
+    }
 }
 
 /// The bytes of an array, if they can be counted.
@@ -63,7 +68,7 @@ impl Dtype {
             let shape = shape.first().map_or(Some(Vec::new()), Literal::shape)?;
             let (dtype, offset) = (Self::parse(descr)?, bytes);
             bytes = bytes.checked_add(array_bytes(&shape, dtype.bytes)?)?;
-            if !(name.is_empty() && matches!(&dtype.kind, Kind::Other(text) if text.starts_with("|V"))) {
+            if !(name.is_empty() && matches!(descr, Literal::Text(text) if text.starts_with("|V"))) {
                 members.push(Member { name: name.clone(), dtype, shape, offset });
             }
         }

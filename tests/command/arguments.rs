@@ -15,6 +15,7 @@ fn scalars_keep_their_exact_values() {
         ("i32", "-0x10", "-16"),
         ("u64", "18_446_744_073_709_551_615", "18446744073709551615"),
         ("f16", "0.5", "0.5"),
+        ("bf16", "3.14159", "3.140625"),
         ("f32", "3", "3.0"),
         ("f32", "-inf", "-inf"),
         // Just above a tie between two `f32`s, on which it lands as an `f64`.

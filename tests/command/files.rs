@@ -18,13 +18,20 @@ fn every_scalar_type_is_read_in_every_layout() {
     let prelude = "
         types = {'bool': 'b1'} | {f'{k}{b * 8}': f'{k}{b}' for k in 'iuf' for b in (1, 2, 4, 8) if (k, b) != ('f', 1)}
         data = np.random.default_rng(1).integers(0, 5, (3, 5, 7)) * 25
+        bf16 = (data.astype('f4').view('u4') >> 16).astype('u2')
         layouts = {'plain': ('<', 'C', (1, 0)), 'big': ('>', 'C', (2, 0)), 'fortran': ('<', 'F', (3, 0)), 'both': ('>', 'F', (1, 0))}";
     sandbox.python(&format!(
         "{prelude}
         for layout, (order, axes, version) in layouts.items():
             for name, code in types.items():
                 with open(f'{{layout}}-{{name}}.npy', 'wb') as file:
-                    np.lib.format.write_array(file, data.astype(order + code, order=axes), version)"
+                    np.lib.format.write_array(file, data.astype(order + code, order=axes), version)
+            with open(f'{{layout}}-bf16.npy', 'w+b') as file:
+                np.lib.format.write_array(file, bf16.astype(order + 'u2', order=axes), version)
+                file.seek(0)
+                as_ml_dtypes_writes = file.read().replace(b'u2', b'V2', 1)
+                file.seek(0)
+                file.write(as_ml_dtypes_writes)"
     ));
     for layout in ["plain", "big", "fortran", "both"] {
         let args = ScalarType::ALL.map(|of| format!("x{of}=@{layout}-{of}.npy")).join(" ");
@@ -33,6 +40,7 @@ fn every_scalar_type_is_read_in_every_layout() {
     sandbox.python(&format!(
         "{prelude}
         for layout in layouts:
+            np.testing.assert_array_equal(np.load(f'{{layout}}/ybf16.npy').view('u2'), bf16, strict=True)
             for name, code in types.items():
                 np.testing.assert_array_equal(np.load(f'{{layout}}/y{{name}}.npy'), data.astype(code), strict=True)"
     ));

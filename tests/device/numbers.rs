@@ -1,4 +1,4 @@
-//! Random numbers, and extrema that pass NaN on.
+//! Random numbers, extrema that pass NaN on, and `bf16`.
 
 use cltailor::codegen::{HostArray, HostValue, Options};
 
@@ -61,4 +61,36 @@ fn minimum_and_maximum_pass_nan_on_in_every_operation() {
         }
         subject.check(&[HostArray::from_slice(&x).into()]);
     }
+}
+
+/// The ties between neighbouring `bf16`s at each magnitude below `2^bits`, and the integers on both sides of them.
+fn around_ties(bits: u32) -> Vec<i64> {
+    let ties = (0..bits - 9).flat_map(|shift| [257, 259, 511].map(|tie: i64| tie << shift));
+    ties.flat_map(|tie| [tie - 1, tie, tie + 1]).flat_map(|size| [size, -size]).collect()
+}
+
+#[test]
+fn bf16_is_rounded_once_from_wide_types() {
+    let subject = Subject::new(
+        "entry f(x: i64[n]) -> (y: (bf16, bf16, bf16, bf16)[n]) {
+            map i in 0..n { (bf16(x[i]), bf16(u64(x[i])), bf16(f64(x[i])), bf16(i * 65537 * 257 + 1)) }
+        }",
+    );
+    subject.check(&[HostArray::from_slice(&around_ties(64)).into()]);
+}
+
+#[test]
+fn bf16_needs_nothing_of_a_target() {
+    let subject = on_narrow_targets_too(
+        "struct Pair { tag: u8, weight: bf16 }
+        entry f(x: i32[n], scale: bf16) -> (y: (bf16, bf16, bf16, f16, f32)[n], pairs: Pair[n]) {(
+            map i in 0..n {
+                let any = bf16(from_bits(u32(x[i]) | 0x7f000000));
+                (bf16(x[i]), bf16(u32(x[i])), any, f16(bf16(x[i])), f32([0.5bf16, 3.0, -inf][i % 3]) * f32(scale))
+            },
+            map i in 0..n { Pair(1, if i % 2 == 0 { scale } else { bf16(i) }) },
+        )}",
+    );
+    let x = Vec::from_iter(around_ties(32).into_iter().map(|value| value as i32));
+    subject.check(&[HostArray::from_slice(&x).into(), cltailor::runtime::bf16::from_f32(1.5).into()]);
 }

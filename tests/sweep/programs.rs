@@ -5,7 +5,7 @@ use cltailor::codegen::ScalarType::{self, *};
 
 use crate::targets::Machine;
 
-/// A program for any element type, `T`. It computes in `C`, which is the same except for `bool` and `f16`.
+/// A program for any element type, `T`. It computes in `C`, which is the same except for `bool`, `f16` and `bf16`.
 pub struct Template {
     pub name: &'static str,
     /// A letter for the size of each nested range. In the form with one size name, each becomes `n`.
@@ -16,7 +16,7 @@ pub struct Template {
     text: &'static str,
 }
 
-const EVERY_TYPE: &[ScalarType] = &[F32, Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F64];
+const EVERY_TYPE: &[ScalarType] = &[F32, Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F64];
 
 const HELPERS: &str = "
     fn compose(a: (u32, u32), b: (u32, u32)) -> (u32, u32) { (a.0 * b.0, a.1 * b.0 + b.1) }
@@ -176,7 +176,7 @@ impl Template {
     pub fn program(&self, element: ScalarType, has_one_size: bool) -> Program {
         let computed = match element {
             Bool => U8,
-            F16 => F32,
+            F16 | BF16 => F32,
             other => other,
         };
         let is_word = |letter: char| letter.is_alphanumeric() || letter == '_';

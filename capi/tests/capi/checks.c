@@ -64,6 +64,13 @@ static void arrays(cltailor_device *device) {
     OK(cltailor_array_read(zeros, got, sizeof got));
     CHECK(got[0] == 0 && got[1] == 1 && got[2] == 2 && got[3] == 0);
 
+    cltailor_array *short_floats;
+    OK(cltailor_array_new(device, CLTAILOR_BF16, &FOUR, 1, NUMBERS, 8, &short_floats));
+    OK(cltailor_array_describe(short_floats, &info));
+    CHECK(info.element == CLTAILOR_BF16 && info.bytes == 8);
+    cltailor_release(short_floats);
+    FAILS(cltailor_array_new(device, CLTAILOR_STRUCT, &FOUR, 1, NULL, 0, &untouched), CLTAILOR_INVALID, "CLTAILOR_BOOL");
+
     const size_t huge[2] = {SIZE_MAX / 2, 5};
     FAILS(cltailor_array_read(zeros, got, 12), CLTAILOR_INVALID, "16 bytes");
     FAILS(cltailor_array_write(zeros, NULL, 16), CLTAILOR_INVALID, "`data` is null");

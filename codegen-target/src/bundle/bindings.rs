@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Bundle;
-use crate::{Element, Port, ScalarType, Signature};
+use crate::{Element, Port, Signature};
 
 const RUNTIME: &str = "::cltailor::runtime";
 
@@ -46,7 +46,7 @@ fn identifiers<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
 fn rust_type(port: &Port) -> (String, &'static str) {
     let scalar = match port.element {
         Element::Record(_) => return (format!("{RUNTIME}::AnyArray"), "any_array"),
-        Element::Scalar(ScalarType::F16) => format!("{RUNTIME}::f16"),
+        Element::Scalar(of) if of.is_only_for_storage() => format!("{RUNTIME}::{of}"),
         Element::Scalar(of) => of.to_string(),
     };
     if port.is_scalar() { (scalar, "scalar") } else { (format!("{RUNTIME}::Array<{scalar}>"), "array") }

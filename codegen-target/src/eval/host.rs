@@ -1,7 +1,7 @@
 //! Values in the host's memory.
 
 use bytemuck::{NoUninit, checked::CheckedBitPattern};
-use half::f16;
+use half::{bf16, f16};
 
 use crate::{Element, Scalar, ScalarType};
 
@@ -26,7 +26,7 @@ macro_rules! host_scalars {
 }
 
 host_scalars!(bool => Bool, i8 => I8, i16 => I16, i32 => I32, i64 => I64, u8 => U8, u16 => U16, u32 => U32);
-host_scalars!(u64 => U64, f16 => F16, f32 => F32, f64 => F64);
+host_scalars!(u64 => U64, f16 => F16, bf16 => BF16, f32 => F32, f64 => F64);
 
 /// Why a [`HostArray`] cannot be made or read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -66,6 +66,8 @@ fn scalar_type(name: &str) -> Option<ScalarType> {
 
 fn word_kind(word: &str) -> Kind {
     match scalar_type(word) {
+        // `bf16` is not reserved: the checker takes it as the type unless an item has that name.
+        Some(ScalarType::BF16) => Kind::Name,
         Some(scalar) => Kind::Scalar(scalar),
         None if word == "_" || KEYWORDS.contains(&word) => Kind::Fixed,
         None => Kind::Name,
@@ -158,7 +160,8 @@ impl<'a> Lexer<'a> {
     }
 
     fn number(&mut self) -> Result<Kind> {
-        let (radix, unprefixed) = split_radix(self.rest());
+        let (radix, unprefixed) =
+            if self.rest().starts_with("0bf16") { (10, self.rest()) } else { split_radix(self.rest()) };
         self.take_ascii(self.rest().len() - unprefixed.len());
         let digit = |c: char| c.is_digit(radix) || c == '_';
         let has_digits = self.take_while(digit).contains(|c| c != '_');

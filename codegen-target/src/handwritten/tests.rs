@@ -98,7 +98,7 @@ fn sample(of: &Type, counter: &mut u64) -> (Value, String) {
             let number = counter.wrapping_mul(0x9e37_79b9_7f4a_7c15) & if host.is_float() { 0x3ff } else { limit };
             // Truth values alternate too: clang copies a repeated byte into the unused lane of a vector of 3.
             let scalar = Scalar::from_integer(host, if host == Bool { number & 1 } else { number }.into());
-            let spelled = if host == F16 { scalar.bits().into() } else { scalar.to_integer() };
+            let spelled = if host.is_only_for_storage() { scalar.bits().into() } else { scalar.to_integer() };
             return (scalar.into(), format!("{spelled}{}", if host == U64 { "UL" } else { "" }));
         }
         Type::Vector(scalar, width) => vec![Type::Scalar(*scalar); *width],

@@ -27,7 +27,7 @@ impl Prim {
             (Self::Ldexp, F64) => libm::ldexp(f64::from_bits(a), b as i32).to_bits(),
             (_, F32) => single(self, f32::from_bits(a as u32), f32::from_bits(b as u32), f32::from_bits(c as u32)),
             (_, F64) => double(self, f64::from_bits(a), f64::from_bits(b), f64::from_bits(c)),
-            (_, F16) => half(self, [a, b, c]),
+            (_, F16 | BF16) => half(self, of, [a, b, c]),
             (_, I64) => integer(self, true, 64, a, b),
             (_, Bool) => integer(self, false, 1, a, b),
             _ => integer(self, of.is_signed(), 8 * of.bytes() as u32, a, b),
@@ -44,10 +44,10 @@ fn convert(value: Scalar, to: ScalarType) -> Scalar {
 }
 
 #[cold]
-fn half(prim: Prim, args: [u64; 3]) -> u64 {
-    let [a, b, c] = args.map(|bits| Scalar::from_bits(F16, bits).to_float());
+fn half(prim: Prim, of: ScalarType, args: [u64; 3]) -> u64 {
+    let [a, b, c] = args.map(|bits| Scalar::from_bits(of, bits).to_float());
     let result = double(prim, a, b, c);
-    if prim.result_type(|_| F16) == Bool { result } else { Scalar::from_float(F16, f64::from_bits(result)).bits() }
+    if prim.result_type(|_| of) == Bool { result } else { Scalar::from_float(of, f64::from_bits(result)).bits() }
 }
 
 #[inline(always)]

@@ -1,8 +1,9 @@
 //! Scalar types and values.
 
+use std::cmp::Ordering;
 use std::fmt;
 
-use half::f16;
+use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
 /// The type of a scalar or of an array's elements. In memory a `bool` is one byte, 0 or 1.
@@ -22,38 +23,55 @@ pub enum ScalarType {
     F16,
     F32,
     F64,
+    BF16,
 }
 
 use ScalarType::*;
 
 impl ScalarType {
     /// Every scalar type.
-    pub const ALL: [Self; 12] = [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64];
+    pub const ALL: [Self; 13] = [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, BF16];
 
     /// Its name in the IR.
     pub fn name(self) -> &'static str {
-        ["bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "f32", "f64"][self as usize]
+        ["bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "f32", "f64", "bf16"][self as usize]
     }
 
     /// The OpenCL C type that holds it in memory.
     pub fn opencl_name(self) -> &'static str {
-        ["uchar", "char", "short", "int", "long", "uchar", "ushort", "uint", "ulong", "half", "float", "double"]
-            [self as usize]
+        match self {
+            Bool | U8 => "uchar",
+            I8 => "char",
+            I16 => "short",
+            I32 => "int",
+            I64 => "long",
+            U16 | BF16 => "ushort",
+            U32 => "uint",
+            U64 => "ulong",
+            F16 => "half",
+            F32 => "float",
+            F64 => "double",
+        }
     }
 
     /// Its size, which is also its alignment.
     pub fn bytes(self) -> usize {
         match self {
             Bool | I8 | U8 => 1,
-            I16 | U16 | F16 => 2,
+            I16 | U16 | F16 | BF16 => 2,
             I32 | U32 | F32 => 4,
             I64 | U64 | F64 => 8,
         }
     }
 
-    /// Whether it is `f16`, `f32` or `f64`.
+    /// Whether it is `f16`, `bf16`, `f32` or `f64`.
     pub fn is_float(self) -> bool {
-        matches!(self, F16 | F32 | F64)
+        matches!(self, F16 | BF16 | F32 | F64)
+    }
+
+    /// Whether it is `f16` or `bf16`, which are converted to be computed with.
+    pub fn is_only_for_storage(self) -> bool {
+        matches!(self, F16 | BF16)
     }
 
     /// Whether it is a signed integer type.
@@ -112,6 +130,10 @@ impl Scalar {
         match of {
             Bool => (value != 0).into(),
             F32 => (value as f32).into(),
+            BF16 => {
+                let near = value as f32;
+                bf16::from_f32(to_odd(near, (near.abs() as u128).cmp(&value.unsigned_abs()))).into()
+            }
             F16 | F64 => Self::from_float(of, value as f64),
             _ => Self::from_bits(of, value as u64),
         }
@@ -122,6 +144,7 @@ impl Scalar {
         match of {
             Bool => (value != 0.0).into(),
             F16 => f16::from_f32(round_to_odd(value)).into(),
+            BF16 => bf16::from_f32(round_to_odd(value)).into(),
             F32 => (value as f32).into(),
             F64 => value.into(),
             _ => Self::from_integer(of, (value as i128).clamp(of.limits().0, of.limits().1)),
@@ -152,7 +175,7 @@ impl Scalar {
     pub fn to_integer(self) -> i128 {
         let unused = 64 - 8 * self.of.bytes();
         match self.of {
-            F16 | F32 | F64 => self.to_float() as i128,
+            F16 | BF16 | F32 | F64 => self.to_float() as i128,
             I8 | I16 | I32 | I64 => ((self.bits << unused) as i64 >> unused).into(),
             _ => self.bits.into(),
         }
@@ -162,6 +185,7 @@ impl Scalar {
     pub fn to_float(self) -> f64 {
         match self.of {
             F16 => f16::from_bits(self.bits as u16).into(),
+            BF16 => bf16::from_bits(self.bits as u16).into(),
             F32 => f32::from_bits(self.bits as u32).into(),
             F64 => f64::from_bits(self.bits),
             _ => self.to_integer() as f64,
@@ -172,11 +196,13 @@ impl Scalar {
 /// Narrows so that rounding the result again, to a shorter type, is as if `value` were rounded once.
 fn round_to_odd(value: f64) -> f32 {
     let near = value as f32;
-    if f64::from(near) == value || !near.is_finite() {
-        return near;
-    }
-    let toward_zero = near.to_bits() - u32::from(f64::from(near).abs() > value.abs());
-    f32::from_bits(toward_zero | 1)
+    if near.is_finite() { to_odd(near, f64::from(near).abs().total_cmp(&value.abs())) } else { near }
+}
+
+/// The `f32` that equals a value, or else its odd neighbour, given the nearest and how their magnitudes compare.
+fn to_odd(near: f32, magnitude: Ordering) -> f32 {
+    let toward_zero = near.to_bits() - u32::from(magnitude.is_gt());
+    f32::from_bits(toward_zero | u32::from(magnitude.is_ne()))
 }
 
 macro_rules! from_rust {
@@ -200,6 +226,7 @@ from_rust! {
     u32 => U32, u64::from;
     u64 => U64, u64::from;
     f16 => F16, f16::to_bits;
+    bf16 => BF16, bf16::to_bits;
     f32 => F32, f32::to_bits;
     f64 => F64, f64::to_bits;
 }
@@ -208,7 +235,7 @@ impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.of {
             Bool => write!(f, "{}", self.bits != 0),
-            F16 | F32 => write!(f, "{:?}", self.to_float() as f32),
+            F16 | BF16 | F32 => write!(f, "{:?}", self.to_float() as f32),
             F64 => write!(f, "{:?}", self.to_float()),
             _ => write!(f, "{}", self.to_integer()),
         }

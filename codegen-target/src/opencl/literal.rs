@@ -15,7 +15,7 @@ impl Display for Literal {
         let suffix = match scalar {
             Bool => return write!(f, "{value}"),
             I8 | I16 | U8 | U16 => return write!(f, "({}){value}", scalar.opencl_name()),
-            F16 => unreachable!("a pass has turned halves into bits"),
+            F16 | BF16 => unreachable!("a pass has turned halves into bits"),
             // `NAN` may have any payload.
             F32 | F64 if value.to_float().is_nan() => {
                 let bits = Scalar::from_bits(scalar.unsigned(), value.bits());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 use cltailor_codegen_target::{Element, Field, HostScalar, Record};
-use half::f16;
+use half::{bf16, f16};
 
 use crate::Result;
 use crate::error::require;
@@ -143,7 +143,7 @@ macro_rules! scalars {
         }
     )*};
 }
-scalars!(bool i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64);
+scalars!(bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64);
 
 /// A type's description, checked, since transfers trust its size.
 pub(crate) fn element_of<T: Item>() -> Result<Element> {

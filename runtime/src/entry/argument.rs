@@ -140,7 +140,7 @@ impl From<Scalar> for Argument<'_> {
 /// Converts each of Rust's scalar types to an argument type, by way of [`Scalar`].
 macro_rules! from_scalars {
     ($argument:ident) => {
-        $crate::entry::from_scalars!($argument: bool i8 i16 i32 i64 u8 u16 u32 u64 half::f16 f32 f64);
+        $crate::entry::from_scalars!($argument: bool i8 i16 i32 i64 u8 u16 u32 u64 half::f16 half::bf16 f32 f64);
     };
     ($argument:ident: $($rust:ty)*) => {$(
         impl From<$rust> for $argument<'_> {

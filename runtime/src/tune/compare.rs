@@ -27,7 +27,7 @@ fn column(bytes: &[u8], stride: usize, (offset, of): (usize, ScalarType)) -> imp
 /// The relative error that regrouping a long sum may cause.
 fn tolerance(of: ScalarType) -> f64 {
     match of {
-        ScalarType::F16 => 1e-2,
+        ScalarType::F16 | ScalarType::BF16 => 1e-2,
         ScalarType::F32 => 1e-4,
         _ => 1e-12,
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use cltailor::codegen::{Element, HostScalar, Scalar, ScalarType};
-use cltailor::runtime::{AnyArray, Value, f16};
+use cltailor::runtime::{AnyArray, Value, bf16, f16};
 
 use crate::results::pieces;
 
@@ -34,6 +34,7 @@ pub fn of(value: &Value) -> Result<String> {
             ScalarType::U32 => statistics::<u32>(array, f64::from),
             ScalarType::U64 => statistics::<u64>(array, |one| one as f64),
             ScalarType::F16 => statistics::<f16>(array, f64::from),
+            ScalarType::BF16 => statistics::<bf16>(array, f64::from),
             ScalarType::F32 => statistics::<f32>(array, f64::from),
             ScalarType::F64 => statistics::<f64>(array, f64::from),
         }?,

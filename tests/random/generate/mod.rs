@@ -173,7 +173,7 @@ impl Generator {
     }
 
     fn leaf_type(&mut self) -> ScalarType {
-        if self.chance(12) { self.pick(&[Bool, F16]) } else { self.number_type() }
+        if self.chance(12) { self.pick(&[Bool, Bool, F16, BF16]) } else { self.number_type() }
     }
 
     /// The type of an element: mostly a scalar.

@@ -10,8 +10,8 @@ impl Generator {
     /// An expression that needs no brackets to be an operand.
     pub fn scalar(&mut self, leaf: impl Into<Leaf>, depth: u32) -> String {
         let leaf = leaf.into();
-        if leaf.of == F16 {
-            return format!("f16({})", self.scalar(Leaf { of: F32, ..leaf }, depth));
+        if leaf.of.is_only_for_storage() {
+            return format!("{}({})", leaf.of, self.scalar(Leaf { of: F32, ..leaf }, depth));
         }
         let Some(depth) = depth.checked_sub(1).filter(|_| self.chance(88)) else { return self.atom(leaf) };
         match self.rng.u32(..100) {
@@ -131,7 +131,7 @@ impl Generator {
             return cast(&format!("i32({value}) % {}", (1 << to.grid.magnitude.min(12)) + 1), I32);
         }
         let (mut value, mut of) = (value.to_owned(), from.of);
-        if of == F16 {
+        if of.is_only_for_storage() {
             (value, of) = (format!("f32({value})"), F32);
         }
         if from.grid.magnitude > to.grid.magnitude {

@@ -50,7 +50,7 @@ pub enum Pending {
     Neutral(Prim),
     /// A constant of the checker's own.
     Constant(f64),
-    /// The value is computed with, so it cannot be `f16`.
+    /// The value is computed with, so it cannot be `f16` or `bf16`.
     Arithmetic,
 }
 
@@ -95,7 +95,9 @@ impl Inference {
     }
 }
 
-pub const F16_IS_STORAGE: &str = "`f16` is only for storage; convert it with `f32(x)` to compute";
+pub fn only_for_storage(of: ScalarType) -> String {
+    format!("`{of}` is only for storage; convert it with `f32(x)` to compute")
+}
 
 impl Checker<'_, '_> {
     pub fn class(&self, value: Value) -> Class {
@@ -212,7 +214,7 @@ impl Checker<'_, '_> {
                 Pending::Literal(number) => literal(&number, of).map_err(refuse)?,
                 Pending::Neutral(prim) => neutral(prim, of),
                 Pending::Constant(value) => Scalar::from_float(of, value),
-                Pending::Arithmetic if of == ScalarType::F16 => return Err(refuse(F16_IS_STORAGE.into())),
+                Pending::Arithmetic if of.is_only_for_storage() => return Err(refuse(only_for_storage(of))),
                 Pending::Arithmetic => continue,
             };
             constants.insert(value, constant);

@@ -225,7 +225,7 @@ impl Checker<'_, '_> {
 
     fn sort_key(&mut self, mut key: Val, span: Span) -> Result<Value> {
         if let [leaf] = key.leaves[..]
-            && self.settle(leaf) == ScalarType::F16
+            && self.settle(leaf).is_only_for_storage()
         {
             key = self.convert(ScalarType::F32, &(key, span))?.into();
         }

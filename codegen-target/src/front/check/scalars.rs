@@ -2,7 +2,7 @@
 
 use super::Checker;
 use super::expr::{Operand, expect_count};
-use super::infer::{F16_IS_STORAGE, Kind, Pending};
+use super::infer::{Kind, Pending, only_for_storage};
 use super::types::{Shape, Val};
 use crate::front::diagnostic::{Result, fail};
 use crate::front::syntax::{Binary, Name, Span};
@@ -82,7 +82,7 @@ impl Checker<'_, '_> {
             fail!(*span, "`{name}` takes {wanted}, but this has type `{}`", self.describe(operand));
         };
         match self.kind(value) {
-            Kind::Known(ScalarType::F16) => fail!(*span, "{F16_IS_STORAGE}"),
+            Kind::Known(of) if of.is_only_for_storage() => fail!(*span, "{}", only_for_storage(of)),
             Kind::Float => self.defer(value, Pending::Arithmetic, *span),
             _ => {}
         }
@@ -143,6 +143,7 @@ impl Checker<'_, '_> {
     }
 
     pub fn convert(&mut self, to: ScalarType, (operand, span): &Operand) -> Result<Value> {
+        self.items.expect_visible(to, *span)?;
         let Some(value) = self.as_scalar(operand) else {
             fail!(*span, "`{to}(…)` converts a scalar, but this has type `{}`", self.describe(operand));
         };
@@ -161,6 +162,7 @@ impl Checker<'_, '_> {
             }
             "to_bits" => takes(1).and_then(|()| self.reinterpret(name, [(F32, U32), (F64, U64)], &args[0])),
             "from_bits" => takes(1).and_then(|()| self.reinterpret(name, [(U32, F32), (U64, F64)], &args[0])),
+            "bf16" => takes(1).and_then(|()| self.convert(ScalarType::BF16, &args[0])),
             "isinf" => takes(1).and_then(|()| self.compare_with_infinity(Prim::Eq, name, &args[0])),
             "isfinite" => takes(1).and_then(|()| self.compare_with_infinity(Prim::Lt, name, &args[0])),
             "sign" => takes(1).and_then(|()| self.sign(&args[0])),

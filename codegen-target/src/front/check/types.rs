@@ -188,6 +188,10 @@ pub struct DeclaredLeaf {
 }
 
 impl Declared {
+    fn scalar(scalar: ScalarType) -> Self {
+        Self { shape: Shape::Leaf, leaves: vec![DeclaredLeaf { scalar, sizes: Vec::new() }] }
+    }
+
     pub fn tuple(members: &[Self], span: Span) -> Result<Self> {
         let shape = Shape::tuple(members.iter().map(|member| member.shape.clone()).collect(), span)?;
         Ok(Self { shape, leaves: members.iter().flat_map(|member| member.leaves.clone()).collect() })
@@ -224,8 +228,10 @@ impl<'p> Items<'p> {
     pub fn declared(&mut self, of: &Type) -> Result<Declared> {
         let Declared { shape, mut leaves } = match &of.element {
             &ElementType::Scalar(scalar) => {
-                Declared { shape: Shape::Leaf, leaves: vec![DeclaredLeaf { scalar, sizes: Vec::new() }] }
+                self.expect_visible(scalar, of.span)?;
+                Declared::scalar(scalar)
             }
+            ElementType::Struct(name) if self.is_bf16(name) => Declared::scalar(ScalarType::BF16),
             ElementType::Struct(name) => {
                 let of = self.struct_named(name)?;
                 let leaves = of.field_types.iter().flat_map(|field| field.leaves.clone()).collect();
@@ -252,6 +258,19 @@ impl<'p> Items<'p> {
         Ok(Declared { shape: shape.with_axes(of.sizes.len() as isize), leaves })
     }
 
+    /// Whether a name stands for the one scalar type whose name is not reserved.
+    fn is_bf16(&self, name: &Name) -> bool {
+        &*name.text == ScalarType::BF16.name() && !self.by_name.contains_key(&*name.text)
+    }
+
+    /// Refuses a type from the builder that the program's text could not name.
+    pub fn expect_visible(&self, scalar: ScalarType, span: Span) -> Result<()> {
+        if self.by_name.contains_key(scalar.name()) {
+            fail!(span, "the type `{scalar}` is hidden by the helper or struct of that name; rename that");
+        }
+        Ok(())
+    }
+
     pub fn struct_named(&mut self, name: &Name) -> Result<Rc<Struct>> {
         if let Some(known) = self.structs.get(&*name.text) {
             return Ok(Rc::clone(known));
@@ -259,7 +278,7 @@ impl<'p> Items<'p> {
         let Some(&item @ Item { kind: ItemKind::Struct, .. }) = self.by_name.get(&*name.text) else {
             fail!(
                 name.span,
-                "unknown type `{name}`; the scalar types are `bool`, `i8` to `i64`, `u8` to `u64`, `f16`, `f32` and `f64`"
+                "unknown type `{name}`; the scalar types are `bool`, `i8` to `i64`, `u8` to `u64`, `f16`, `bf16`, `f32` and `f64`"
             );
         };
         let laid_out = Rc::new(self.enter(item, name.span, |items| items.lay_out(item))?);

@@ -77,3 +77,32 @@ fn philox_takes_tuples_of_words() {
     assert_refused("philox((0, 0, 0, 0), (0, 0i64))", "the key of `philox` must have type `(u32, u32)`");
     assert_refused("philox((0, 0, 0, 0))", "takes 2 arguments");
 }
+
+#[test]
+fn bf16_rounds_once_to_nearest_even() {
+    assert_values(
+        "
+        (bf16, bf16, bf16, bf16) ; (0bf16, 1.5bf16, 3.14159, -inf) ; 0.0bf16; 1.5bf16; 3.140625bf16; -infbf16
+        (bf16, bf16, bf16) ; (bf16(257.0), bf16(259.0), bf16(3.4e38)) ; 256.0bf16; 260.0bf16; infbf16
+        (bf16, bf16) ; (bf16(257.0000000001f64), bf16(from_bits(0x7f800001u32))) ; 258.0bf16; NaNbf16
+        (i64, i64) ; (i64(bf16((257 << 54) + 1)) >> 54, i64(bf16((-259 << 54) + 1)) >> 54) ; 258i64; -258i64
+        i64[3] ; sort i in 0..3 { (bf16(-i), i) } ; [3]: 2 1 0
+        ",
+    );
+    assert_refused("bf16(1.0) + 1.0", "`bf16` is only for storage");
+    assert_refused("let a: bf16 = 1.0 + 2.0", "`bf16` is only for storage");
+    assert_refused("1e39bf16", "does not fit in `bf16`");
+}
+
+#[test]
+fn bf16_is_still_a_name() {
+    for text in [
+        "entry f() -> (y: f32) { let bf16: bf16 = bf16(7); f32(bf16) }",
+        "fn bf16(x: f32) -> f32 { x + 1.0 } entry bf16() -> (bf16: f32) { bf16(6.0) }",
+        "struct bf16 { bf16: f32 } entry f() -> (y: f32) { let x: bf16 = bf16(7.0); x.bf16 }",
+    ] {
+        let program = Program::parse(text).unwrap_or_else(|error| panic!("{error}"));
+        assert_eq!(run(&program, &[]), "7.0f32");
+        assert_round_trip(&program);
+    }
+}

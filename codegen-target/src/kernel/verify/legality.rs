@@ -2,7 +2,7 @@
 
 use super::{Verdict, require};
 use crate::Prim;
-use crate::ScalarType::{F16, I32};
+use crate::ScalarType::I32;
 use crate::kernel::{Atomic, Definition, Intrinsic, KernelIr, Node, Stmt, Storage, walk};
 
 pub(in crate::kernel) fn verify_legal(ir: &KernelIr) -> Verdict {
@@ -25,7 +25,7 @@ pub(in crate::kernel) fn verify_legal(ir: &KernelIr) -> Verdict {
         });
     }
     verdict?;
-    require(ir.buffers.iter().all(|buffer| buffer.element != F16), "a buffer of halves is left")
+    require(ir.buffers.iter().all(|buffer| !buffer.element.is_only_for_storage()), "a buffer of halves is left")
 }
 
 fn illegal_part(definition: &Definition) -> Option<&'static str> {
@@ -35,7 +35,7 @@ fn illegal_part(definition: &Definition) -> Option<&'static str> {
     Some(match definition.node {
         Node::Removed => return None,
         _ if ty.is_mask() => "a mask",
-        _ if ty.scalar == F16 => "a half",
+        _ if ty.scalar.is_only_for_storage() => "a half",
         Node::Intrinsic(Intrinsic::Shuffle | Intrinsic::FailedDispatch, _) => "an abstract intrinsic",
         Node::Atomic(Atomic::Load | Atomic::Store, ..) => "an atomic load or store",
         Node::Prim(Abs, _) if !ty.scalar.is_float() => "an integer `abs`",

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::{Context, Emitter};
 use crate::Prim;
-use crate::ScalarType::{Bool, F16, I32, I64};
+use crate::ScalarType::{Bool, I32, I64};
 use crate::analysis::INDEX32_LIMIT;
 use crate::ir::{FaultKind, Stmt, Value};
 use crate::kernel::{Reg, Ty};
@@ -86,7 +86,7 @@ impl<'k> Emitter<'k> {
             return None;
         }
         let from = args[0].ty().scalar;
-        if prim == Convert(I64) && from.is_float() && from != F16 {
+        if prim == Convert(I64) && from.is_float() && !from.is_only_for_storage() {
             return Some(args[0].map(saturate_to_index));
         }
         if !matches!(prim, Min | Max | Lt | Le | Eq | Ne) {

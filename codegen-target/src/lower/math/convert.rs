@@ -1,6 +1,7 @@
 //! Conversions between scalar types. A float that becomes an integer is truncated and saturates, and NaN becomes 0.
 
-use crate::ScalarType::{self, F16, F32, F64, I32, I64};
+use super::bfloat;
+use crate::ScalarType::{self, BF16, F16, F32, F64, I32, I64};
 use crate::kernel::{Reg, Ty};
 use crate::{Prim, Scalar};
 
@@ -11,6 +12,8 @@ pub(crate) fn convert<'k>(value: Reg<'k>, to: Ty) -> Reg<'k> {
     match (value.scalar(), to.scalar) {
         (from, into) if from == into => value.to(to),
         (F16, _) => convert(value.to(F32), to),
+        (BF16, _) => convert(bfloat::widen(value), to),
+        (_, BF16) => bfloat::narrow(value),
         (F32 | F64, F16) => value.to(to),
         // An integer that `f32` rounds is beyond the range of `f16`, so nothing is rounded twice.
         (_, F16) => value.to(F32).to(to),

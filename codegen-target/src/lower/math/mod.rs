@@ -3,6 +3,7 @@
 //! The IR defines every primitive for all operands. OpenCL C leaves some cases undefined, and drivers are slow or wrong
 //! in others. The functions here close those gaps. They work on registers alone, of any width.
 
+mod bfloat;
 mod convert;
 mod elementary;
 mod integer;

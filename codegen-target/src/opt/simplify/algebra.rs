@@ -96,7 +96,7 @@ impl Simplifier<'_> {
                         of != ScalarType::Bool && Interval::of_type(from).is_within(Interval::of_type(of))
                     }
                     (is_float, to_float) => {
-                        is_float && to_float && from.bytes() < of.bytes() && from != ScalarType::F16
+                        is_float && to_float && from.bytes() < of.bytes() && !from.is_only_for_storage()
                     }
                 };
                 is_exact.then(|| self.prim(prim, &[inner]))
