@@ -16,6 +16,11 @@ enum Kind {
         of: ScalarType,
         swapped: bool,
     },
+    /// A real and an imaginary part.
+    Complex {
+        part: ScalarType,
+        swapped: bool,
+    },
     Struct(Vec<Member>),
     /// A type that the IR lacks, as NumPy spells it.
     Other(String),
@@ -28,6 +33,7 @@ struct Member {
     offset: usize,
 }
 
+const COMPLEX_PARTS: [ScalarType; 2] = [ScalarType::F32, ScalarType::F64];
 const NATIVE_ORDER: char = if cfg!(target_endian = "big") { '>' } else { '<' };
 
 /// NumPy's code for a type, without the byte order.
@@ -38,6 +44,11 @@ fn code(of: ScalarType) -> String {
         ScalarType::BF16 => "V2".into(),
         _ => format!("{}{}", &of.name()[..1], of.bytes()),
     }
+}
+
+/// NumPy's code for the complex numbers with parts of this type.
+fn complex_code(part: ScalarType) -> String {
+    format!("c{}", 2 * part.bytes())
 }
 
 /// The bytes of an array, if they can be counted.
@@ -51,6 +62,9 @@ impl Dtype {
         if let Literal::Text(text) = descr {
             let bare = text.trim_start_matches(['<', '>', '|', '=']);
             let swapped = text.starts_with(['<', '>']) && !text.starts_with(NATIVE_ORDER);
+            if let Some(part) = COMPLEX_PARTS.into_iter().find(|&part| complex_code(part) == bare) {
+                return Some(Self { bytes: 2 * part.bytes(), kind: Kind::Complex { part, swapped } });
+            }
             return Some(match ScalarType::ALL.into_iter().find(|&of| code(of) == bare) {
                 Some(of) => Self { bytes: of.bytes(), kind: Kind::Scalar { of, swapped } },
                 // Only padding's size is needed: any other such type is refused.
@@ -89,12 +103,24 @@ impl Dtype {
         Self { bytes: element.bytes(), kind }
     }
 
+    /// The complex type with the same layout, if this is a struct of two `f32`s or two `f64`s and nothing else.
+    pub(super) fn as_complex(&self) -> Option<Self> {
+        let Kind::Struct(members) = &self.kind else { return None };
+        let scalars: usize = members.iter().map(|member| member.shape.iter().product::<usize>()).sum();
+        let part = COMPLEX_PARTS.into_iter().find(|&part| {
+            let is_part = |member: &Member| matches!(member.dtype.kind, Kind::Scalar { of, .. } if of == part);
+            members.iter().all(is_part) && scalars == 2 && self.bytes == 2 * part.bytes()
+        })?;
+        Some(Self { bytes: self.bytes, kind: Kind::Complex { part, swapped: false } })
+    }
+
     /// The `descr` of a header.
     pub(super) fn descr(&self) -> String {
         let members = match &self.kind {
             Kind::Scalar { of, .. } => {
                 return format!("'{}{}'", if self.bytes == 1 { '|' } else { NATIVE_ORDER }, code(*of));
             }
+            Kind::Complex { part, .. } => return format!("'{NATIVE_ORDER}{}'", complex_code(*part)),
             Kind::Other(text) => return format!("'{text}'"),
             Kind::Struct(members) => members,
         };
@@ -113,9 +139,13 @@ impl Dtype {
     /// How elements of this type become elements of `wanted`, if the two differ only in layout and byte order.
     pub(super) fn conversion(&self, wanted: &Self) -> Option<Conversion> {
         match (&self.kind, &wanted.kind) {
-            (&Kind::Scalar { of, swapped }, &Kind::Scalar { of: wanted, .. }) if of == wanted => {
+            (&Kind::Scalar { of, swapped }, &Kind::Scalar { of: wanted, .. })
+            | (&Kind::Complex { part: of, swapped }, &Kind::Complex { part: wanted, .. })
+                if of == wanted =>
+            {
                 Some(if swapped { Conversion::Swap(of.bytes()) } else { Conversion::Copy })
             }
+            (Kind::Complex { .. }, Kind::Struct(_)) => self.conversion(&wanted.as_complex()?),
             (Kind::Struct(stored), Kind::Struct(members)) if stored.len() == members.len() => {
                 let by_name: std::collections::HashMap<_, _> = stored.iter().map(|from| (&from.name, from)).collect();
                 let moves = members.iter().map(|to| {
@@ -146,6 +176,7 @@ impl fmt::Display for Dtype {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.kind {
             Kind::Scalar { of, .. } => of.fmt(f),
+            Kind::Complex { part, .. } => write!(f, "complex {} (a struct of two {part})", complex_code(*part)),
             Kind::Other(text) => write!(f, "NumPy's {text:?}"),
             Kind::Struct(members) => {
                 let fields = members.iter().map(|Member { name, dtype, shape, .. }| {

@@ -119,6 +119,7 @@ pub fn read_shape(mut reader: impl Read, element: &Element) -> Result<Vec<usize>
 /// Reads an array of `element`, stored in either byte order and either C or Fortran order.
 ///
 /// A struct needs the same fields by name, in any order and with any padding. No value is converted to another type.
+/// Complex numbers are read into a struct of two floats of their precision, whose first is the real part.
 pub fn read(mut reader: impl Read, element: &Element) -> Result<HostArray, Error> {
     let Header { dtype, fortran_order, shape } = Header::read(&mut reader)?;
     let wanted = Dtype::of(element);
@@ -194,8 +195,45 @@ pub fn write(mut writer: impl Write, array: &HostArray) -> io::Result<()> {
 }
 
 /// Starts a file whose elements follow in pieces, through [`write_elements`].
-pub fn write_header(mut writer: impl Write, element: &Element, shape: &[usize]) -> io::Result<()> {
-    let (descr, shape) = (Dtype::of(element).descr(), dtype::tuple(shape));
+pub fn write_header(writer: impl Write, element: &Element, shape: &[usize]) -> io::Result<()> {
+    write_header_of(writer, &Dtype::of(element), shape)
+}
+
+/// Whether it is a struct of two `f32`s or two `f64`s, which can stand for a complex number.
+pub fn fits_complex(element: &Element) -> bool {
+    Dtype::of(element).as_complex().is_some()
+}
+
+/// Writes structs of two floats as complex numbers, with the first as the real part. Other elements are an error.
+///
+/// ```
+/// use cltailor::codegen::Program;
+///
+/// let program = Program::parse("struct Z { re: f32, im: f32 } entry i() -> (z: Z[1]) { [Z(0.0, 1.0)] }")?;
+/// let results = program.evaluate(None, &[])?;
+/// let array = results[0].as_array().unwrap();
+/// let mut file = Vec::new();
+/// cltailor::npy::write_complex(&mut file, array)?;
+/// assert!(String::from_utf8_lossy(&file).contains("c8'"));
+/// assert_eq!(&cltailor::npy::read(file.as_slice(), array.element())?, array);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn write_complex(mut writer: impl Write, array: &HostArray) -> io::Result<()> {
+    write_complex_header(&mut writer, array.element(), array.shape())?;
+    write_elements(writer, array)
+}
+
+/// As [`write_header`], for a file like that of [`write_complex`].
+pub fn write_complex_header(writer: impl Write, element: &Element, shape: &[usize]) -> io::Result<()> {
+    let Some(complex) = Dtype::of(element).as_complex() else {
+        let message = format!("only a struct of two f32 or two f64 can be written as complex, and not `{element}`");
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+    };
+    write_header_of(writer, &complex, shape)
+}
+
+fn write_header_of(mut writer: impl Write, dtype: &Dtype, shape: &[usize]) -> io::Result<()> {
+    let (descr, shape) = (dtype.descr(), dtype::tuple(shape));
     let mut text = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}");
     let (major, length_bytes) = if text.is_ascii() && text.len() < 65_000 { (1, 2) } else { (3, 4) };
     let before = MAGIC.len() + 2 + length_bytes;
@@ -205,7 +243,7 @@ pub fn write_header(mut writer: impl Write, element: &Element, shape: &[usize]) 
     writer.write_all(&[MAGIC, &[major, 0], &length[..length_bytes], text.as_bytes(), b"\n"].concat())
 }
 
-/// Writes the next elements of a file that [`write_header`] started.
+/// Writes the next elements of a file that [`write_header`] or [`write_complex_header`] started.
 pub fn write_elements(mut writer: impl Write, array: &HostArray) -> io::Result<()> {
     let dtype = Dtype::of(array.element());
     match dtype.conversion(&dtype) {

@@ -115,6 +115,39 @@ fn a_single_struct_and_a_scalar_have_no_axes() {
 }
 
 #[test]
+fn complex_numbers_are_structs_of_two_floats_and_are_written_on_request() {
+    let sandbox = Sandbox::new(
+        "struct Z { re: f32, im: f32 } struct W { parts: f64[2] }
+         entry conjugate(z: Z[h, w], v: W[h, w]) -> (y: Z[h, w], u: W[h, w], re: f32[h, w]) {
+             (map i in 0..h, j in 0..w { Z(z[i, j].re, -z[i, j].im) }, v, z.re)
+         }",
+    );
+    let data = "z = np.arange(6).reshape(2, 3) * (1 + 2j) + 0.5";
+    sandbox.python(&format!(
+        "
+        {data}
+        for name, order, axes in [('little', '<', 'C'), ('big', '>', 'F')]:
+            for size in (8, 16):
+                np.save(f'{{name}}{{size}}', z.astype(f'{{order}}c{{size}}', order=axes))"
+    ));
+    let run = "run p.kir --device host";
+    sandbox.output(&format!("{run} z=@little8.npy v=@big16.npy --out fields"));
+    sandbox.output(&format!("{run} z=@big8.npy v=@little16.npy --out complex --complex"));
+    sandbox.python(&format!(
+        "
+        {data}
+        np.testing.assert_array_equal(np.load('complex/y.npy'), z.conj().astype('c8'), strict=True)
+        np.testing.assert_array_equal(np.load('complex/u.npy'), z, strict=True)
+        np.testing.assert_array_equal(np.load('complex/re.npy'), z.real.astype('f4'), strict=True)
+        assert (np.load('fields/y.npy')['im'] == -z.imag).all()
+        assert (np.load('fields/u.npy')['parts'][..., 1] == z.imag).all()"
+    ));
+    sandbox.fails(&format!("{run} z=@big16.npy v=@big16.npy"), &["c16", "two f64", "{re: f32, im: f32}"]);
+    sandbox.write("real.kir", identity("f32", "[n]"));
+    sandbox.fails("run real.kir --device host x=[1] --out none --complex", &["--complex", "two floats"]);
+}
+
+#[test]
 fn another_element_type_is_an_error_that_names_both() {
     let sandbox = Sandbox::new(&identity("f32", "[n]"));
     sandbox.write("s.kir", format!("struct P {{ a: i32, b: f32 }} {}", identity("P", "[n]")));

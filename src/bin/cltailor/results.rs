@@ -23,6 +23,9 @@ pub struct Saving {
     /// Also write each result of two or three axes to DIR/NAME.png
     #[arg(long, requires = "out")]
     png: bool,
+    /// Write each result whose elements are structs of two floats as complex numbers
+    #[arg(long, requires = "out")]
+    complex: bool,
 }
 
 impl Saving {
@@ -32,6 +35,8 @@ impl Saving {
         let entry = &signature.name;
         let has_picture = signature.results.iter().any(|port| PICTURE_AXES.contains(&port.shape.len()));
         ensure!(!self.png || has_picture, "no result of `{entry}` has two or three axes, as --png needs");
+        let has_pair = signature.results.iter().any(|port| npy::fits_complex(&port.element));
+        ensure!(!self.complex || has_pair, "no result of `{entry}` holds structs of two floats, as --complex needs");
         let writable = fs::create_dir_all(folder).and_then(|()| Draft::new(&folder.join("never-committed")).map(drop));
         writable.with_context(|| format!("cannot write to the folder {}", folder.display()))?;
         require_distinct_names(folder, signature)
@@ -44,7 +49,11 @@ impl Saving {
             saved.add(&folder.join(format!("{name}.npy")), |file| match value {
                 &Value::Scalar(one) => Ok(npy::write(file, &HostArray::from_scalars(one.scalar_type(), &[], [one])?)?),
                 Value::Array(array) => {
-                    npy::write_header(&mut *file, array.element(), array.shape())?;
+                    if self.complex && npy::fits_complex(array.element()) {
+                        npy::write_complex_header(&mut *file, array.element(), array.shape())?;
+                    } else {
+                        npy::write_header(&mut *file, array.element(), array.shape())?;
+                    }
                     pieces(array)?.try_for_each(|piece| Ok(npy::write_elements(&mut *file, &piece?)?))
                 }
             })?;
