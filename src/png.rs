@@ -13,7 +13,7 @@ pub const MAGIC: &[u8] = b"\x89PNG\r\n\x1a\n";
 const MAX_PIXELS: u64 = 1 << 30;
 
 /// Why an image cannot be read or written.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The file is damaged, or the reader or writer failed.
@@ -37,6 +37,8 @@ pub enum Error {
     #[error("a PNG holds integers from 0 to 65535, not {0}")]
     Range(i128),
 }
+
+cltailor_clinfo::debug_as_display!(Error);
 
 fn file_error(error: impl std::error::Error + Send + Sync + 'static) -> Error {
     Error::File(error.into())

@@ -28,7 +28,7 @@ impl fmt::Display for Difference {
 }
 
 /// Why targets have no common one.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("no target suits both: {little} is little-endian and {big} is big-endian")]
 pub struct NoCommonTarget {
     /// The name of the little-endian one.
@@ -36,6 +36,8 @@ pub struct NoCommonTarget {
     /// The name of the big-endian one.
     pub big: String,
 }
+
+crate::debug_as_display!(NoCommonTarget);
 
 impl Target {
     /// Every key of the snapshot on which the two differ, in the snapshot's order.

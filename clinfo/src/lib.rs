@@ -17,6 +17,7 @@
 mod catalog;
 mod choose;
 mod compare;
+mod debug;
 mod defects;
 mod draft;
 mod dump;

@@ -44,13 +44,15 @@ pub struct Shortfall {
 }
 
 /// Why a target cannot run a program.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, PartialEq, Eq, Serialize)]
 pub struct Unmet {
     /// The target's name.
     pub target: String,
     /// Everything that it lacks.
     pub shortfalls: Vec<Shortfall>,
 }
+
+crate::debug_as_display!(Unmet);
 
 impl Requirements {
     /// Compares the needs with a target, and names every one that it does not meet.

@@ -23,7 +23,7 @@ impl From<Target> for Resolved {
 }
 
 /// Why a text, a file or a name gives no target.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum TargetError {
     /// A file is at fault.
@@ -61,6 +61,8 @@ pub enum TargetError {
     #[error("`host` is the reference evaluator, which has no target; name a device, a file or a catalog entry")]
     Host,
 }
+
+crate::debug_as_display!(TargetError);
 
 impl Target {
     /// Reads a snapshot or the output of `clinfo`. From a dump, `index` picks; without it the default rule does.

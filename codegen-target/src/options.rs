@@ -22,7 +22,7 @@ pub struct Options {
 }
 
 /// Why a program has no plan for a target.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SpecializeError {
     /// The program has no such entry.
@@ -38,3 +38,5 @@ pub enum SpecializeError {
     #[error("{0}")]
     Option(String),
 }
+
+cltailor_clinfo::debug_as_display!(SpecializeError);

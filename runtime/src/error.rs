@@ -12,7 +12,7 @@ use cltailor_codegen_target::{BindError, EntryError, EvalError, HostArrayError, 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. Only after [`Error::DeviceLost`] and [`Error::Forked`] is the device unusable.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The machine has no OpenCL device. The message says what to install.
@@ -110,6 +110,8 @@ pub enum Error {
         error: Arc<std::io::Error>,
     },
 }
+
+cltailor_clinfo::debug_as_display!(Error);
 
 fn cannot_allocate(requested: Option<u64>, purpose: Option<&Purpose>) -> String {
     let size = requested.map_or("memory".into(), |bytes| format!("{bytes} bytes"));

@@ -30,7 +30,7 @@ const MAX_AXES: usize = 64;
 const CHUNK_BYTES: usize = 4 << 20;
 
 /// Why a `.npy` file cannot be read.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The reader failed.
@@ -54,6 +54,8 @@ pub enum Error {
     #[error("an array of shape {0:?} does not fit in memory")]
     TooLarge(Vec<usize>),
 }
+
+cltailor_clinfo::debug_as_display!(Error);
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {

@@ -73,7 +73,7 @@ impl<D> Choice<D> {
 }
 
 /// Why no device can be chosen.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum ChoiceError {
     /// A selector or a filter matches nothing.
@@ -107,6 +107,8 @@ pub enum ChoiceError {
     #[error(transparent)]
     Settings(#[from] SettingsError),
 }
+
+crate::debug_as_display!(ChoiceError);
 
 impl Preferences {
     /// The preferences of this process: its switches, its environment and the user's settings.

@@ -36,7 +36,7 @@ struct DeviceSettings {
 }
 
 /// Why settings cannot be read or saved.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("settings in {}: {message}", path.display())]
 pub struct SettingsError {
     /// The file.
@@ -44,6 +44,8 @@ pub struct SettingsError {
     /// What is wrong.
     pub message: String,
 }
+
+crate::debug_as_display!(SettingsError);
 
 impl SettingsError {
     fn new(dir: &Path, cause: impl ToString) -> Self {

@@ -62,7 +62,7 @@ pub struct Dump {
 }
 
 /// Why a dump gives no target.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum DumpError {
     /// The text is past a limit.
@@ -104,6 +104,8 @@ pub enum DumpError {
         candidates: Vec<String>,
     },
 }
+
+crate::debug_as_display!(DumpError);
 
 impl Dump {
     /// Reads a dump. It is an error if no device in it is complete; nothing missing is ever made up.

@@ -37,7 +37,7 @@ pub(crate) enum Fact {
 }
 
 /// Why a driver's answers make no target.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Undescribed {
     /// These parameters are needed and absent.
@@ -47,6 +47,8 @@ pub enum Undescribed {
     #[error("{0}")]
     Impossible(String),
 }
+
+crate::debug_as_display!(Undescribed);
 
 /// What is known of one device.
 #[derive(Clone, Debug, Default)]

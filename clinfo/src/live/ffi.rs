@@ -13,7 +13,7 @@ use opencl3::types::{cl_context, cl_device_id, cl_image_format, cl_platform_id};
 use super::{Device, DiscoveryError, Inventory, Platform, opencl_library};
 
 /// A failed OpenCL call.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{call} failed with {} ({code})", opencl3::error_codes::error_text(*code))]
 pub struct CallError {
     /// The function, with the parameter asked for if it is a query.
@@ -21,6 +21,8 @@ pub struct CallError {
     /// OpenCL's error code.
     pub code: i32,
 }
+
+crate::debug_as_display!(CallError);
 
 fn failed(call: &str) -> impl Fn(i32) -> CallError {
     move |code| CallError { call: call.into(), code }

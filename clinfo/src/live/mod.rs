@@ -22,7 +22,7 @@ use crate::choose::Roll;
 use crate::{Choice, ChoiceError, DeviceIndex, Preferences, Requirements, Selector, Undescribed};
 
 /// Why there is no device to use.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum DiscoveryError {
     /// The OpenCL library is not installed.
@@ -48,6 +48,8 @@ pub enum DiscoveryError {
     #[error(transparent)]
     Call(#[from] CallError),
 }
+
+crate::debug_as_display!(DiscoveryError);
 
 /// The machine's platforms and devices at one moment. Clones are cheap.
 #[derive(Clone, Debug)]

@@ -41,7 +41,7 @@ impl InfoValue for String {
 }
 
 /// Why a typed query has no answer.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum QueryError {
     /// The driver refused.
@@ -58,6 +58,8 @@ pub enum QueryError {
         wanted: &'static str,
     },
 }
+
+crate::debug_as_display!(QueryError);
 
 pub(super) fn typed<T: InfoValue>(param: u32, answer: Result<Vec<u8>, CallError>) -> Result<T, QueryError> {
     let bytes = answer?;

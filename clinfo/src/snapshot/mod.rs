@@ -12,7 +12,7 @@ pub(crate) use write::{literal, table_of};
 const FORMAT: i64 = 1;
 
 /// Why a snapshot cannot be read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SnapshotError {
     /// The line at fault, counted from 1, if one is.
@@ -20,6 +20,8 @@ pub struct SnapshotError {
     /// What is wrong.
     pub message: String,
 }
+
+crate::debug_as_display!(SnapshotError);
 
 impl fmt::Display for SnapshotError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

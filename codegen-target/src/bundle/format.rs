@@ -20,7 +20,7 @@ const FORMAT: u32 = 2;
 const GENERATOR: &str = env!("CARGO_PKG_VERSION");
 
 /// Why bytes are not a bundle.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum BundleError {
     /// They do not start as one.
@@ -42,6 +42,8 @@ pub enum BundleError {
     #[error(transparent)]
     Target(#[from] SnapshotError),
 }
+
+cltailor_clinfo::debug_as_display!(BundleError);
 
 #[derive(Serialize, Deserialize)]
 struct Contents {

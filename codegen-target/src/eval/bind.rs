@@ -25,7 +25,7 @@ impl<'a> From<&'a HostValue> for ArgumentShape<'a> {
 }
 
 /// Arguments do not fit a signature.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum BindError {
     /// There are too few or too many.
@@ -74,6 +74,8 @@ pub enum BindError {
         shape: Vec<usize>,
     },
 }
+
+cltailor_clinfo::debug_as_display!(BindError);
 
 impl Signature {
     /// Checks arguments, in the order of the parameters, and gives the value of each of [`Signature::sizes`].

@@ -29,7 +29,7 @@ host_scalars!(bool => Bool, i8 => I8, i16 => I16, i32 => I32, i64 => I64, u8 => 
 host_scalars!(u64 => U64, f16 => F16, bf16 => BF16, f32 => F32, f64 => F64);
 
 /// Why a [`HostArray`] cannot be made or read.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum HostArrayError {
     /// The data is not as long as the shape says.
@@ -51,6 +51,8 @@ pub enum HostArrayError {
         wanted: ScalarType,
     },
 }
+
+cltailor_clinfo::debug_as_display!(HostArrayError);
 
 /// A row-major array in the host's memory and byte order. With no axes it holds one element, such as a struct.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -26,7 +26,7 @@ use crate::ir::{Element, Entry, Function, Input, Origin, Scalar, with_deep_stack
 use crate::{EntryError, Program};
 
 /// Why the reference evaluator gave no results.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum EvalError {
     /// The program has no such entry.
@@ -49,6 +49,8 @@ pub enum EvalError {
         shape: Vec<usize>,
     },
 }
+
+cltailor_clinfo::debug_as_display!(EvalError);
 
 impl Program {
     /// Runs an entry on the host, with no driver. Arguments and results are in the order of its signature.

@@ -102,11 +102,6 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// As `Display`, so that `unwrap` and a `main` that returns it show the line.
-impl fmt::Debug for Diagnostic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
+cltailor_clinfo::debug_as_display!(Diagnostic);
 
 impl std::error::Error for Diagnostic {}

@@ -43,7 +43,7 @@ struct Checked {
 }
 
 /// Why no entry of a program could be chosen.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum EntryError {
     /// The program has only helpers and structs.
@@ -64,6 +64,8 @@ pub enum EntryError {
         candidates: Vec<String>,
     },
 }
+
+cltailor_clinfo::debug_as_display!(EntryError);
 
 impl Program {
     /// Parses and checks a program's text, which messages call `<kir>`.

@@ -18,7 +18,7 @@ pub struct Geometry {
 }
 
 /// Why a range cannot be launched.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum GeometryError {
     /// It has too few or too many dimensions.
@@ -35,6 +35,8 @@ pub enum GeometryError {
         bits: u32,
     },
 }
+
+cltailor_clinfo::debug_as_display!(GeometryError);
 
 impl Geometry {
     /// At least one work-item for each point of `extents`, with dimension 0 varying fastest. The sizes are rounded up

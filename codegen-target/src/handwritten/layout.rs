@@ -53,7 +53,7 @@ pub struct Member {
 }
 
 /// Why a type has no layout.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum LayoutError {
     /// A name cannot be written in C.
@@ -81,6 +81,8 @@ pub enum LayoutError {
     #[error(transparent)]
     Unmet(#[from] Unmet),
 }
+
+cltailor_clinfo::debug_as_display!(LayoutError);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Extent {

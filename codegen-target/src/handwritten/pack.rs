@@ -34,7 +34,7 @@ impl<T: Into<Value>> FromIterator<T> for Value {
 }
 
 /// Why a value cannot be packed or unpacked.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum PackError {
     /// The type has no layout on the target.
@@ -59,6 +59,8 @@ pub enum PackError {
         found: usize,
     },
 }
+
+cltailor_clinfo::debug_as_display!(PackError);
 
 /// How a type divides.
 enum Parts<'a> {

@@ -27,7 +27,7 @@ pub struct Focus {
 }
 
 /// A [`Focus`] does not fit a plan.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum FocusError {
     /// There is nothing of that name.
@@ -44,6 +44,8 @@ pub enum FocusError {
     #[error("{}", Printable(.0))]
     Argument(String),
 }
+
+cltailor_clinfo::debug_as_display!(FocusError);
 
 fn choices(known: &[String]) -> String {
     match known {

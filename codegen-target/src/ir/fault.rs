@@ -47,13 +47,15 @@ pub struct FaultSite {
 }
 
 /// The failure of a run, on a device or in the reference evaluator.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Fault {
     /// What went wrong, and where.
     pub site: FaultSite,
     /// The values that the kind describes.
     pub details: [i64; 2],
 }
+
+cltailor_clinfo::debug_as_display!(Fault);
 
 impl Fault {
     /// What went wrong, in one line and without its place.

@@ -68,13 +68,15 @@ impl fmt::Display for Optimized {
 }
 
 /// An entry is past one of the limits of the optimizer.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{origin}: with its helpers inlined, `{entry}` {refusal}")]
 pub struct TooLarge {
     entry: String,
     origin: Origin,
     refusal: Refusal,
 }
+
+cltailor_clinfo::debug_as_display!(TooLarge);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 enum Refusal {
