@@ -9,6 +9,7 @@ mod defined;
 mod drivers;
 mod failures;
 mod harness;
+mod jumps;
 mod kernels;
 mod keyed;
 mod large;

@@ -56,6 +56,7 @@ fn programs_use_the_whole_language() {
         (0..1500).map(|seed| generate::generate(Rng::with_seed(seed), true, true, Scale::Small).text()).collect();
     let words: std::collections::HashSet<_> = text.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
     let language = "map reduce scan filter hist scatter sort commutative struct fn var if for while break assert \
+        const return continue \
         bool i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 abs min max clamp sqrt rsqrt cbrt exp exp2 expm1 log log2 log1p \
         pow sin cos tan asin acos atan atan2 tanh erf floor ceil round fma isnan popcount clz mul_hi to_bits from_bits \
         trunc rint isinf isfinite copysign sign hypot sinh cosh asinh log10 erfc lgamma ldexp ctz rotate minimum \

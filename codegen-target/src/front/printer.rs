@@ -15,20 +15,32 @@ const POSTFIX: u8 = 11;
 const MAX_INDENT: usize = 16;
 
 pub fn print(file: &File) -> String {
-    let mut printer = Printer { text: format!("kir {VERSION};\n"), indent: 0 };
+    let mut printer = Printer { text: format!("kir {VERSION};\n"), ..Printer::default() };
+    printer.is_return_callable =
+        file.items.iter().any(|item| &*item.name.text == "return" && !matches!(item.kind, ItemKind::Entry { .. }));
+    for constant in &file.constants {
+        printer.new_line();
+        printer.annotation(constant.annotation.as_ref());
+        printer.constant(constant);
+        printer.put(";").new_line();
+    }
     file.items.iter().for_each(|item| printer.item(item));
     printer.text
 }
 
 pub fn print_expr(value: &Expr) -> String {
-    let mut printer = Printer { text: String::new(), indent: 0 };
+    let mut printer = Printer::default();
     printer.expr(value);
     printer.text
 }
 
+#[derive(Default)]
 struct Printer {
     text: String,
     indent: usize,
+    /// Whether `return` names a helper or a struct, and whether it names a parameter or size of the current item.
+    is_return_callable: bool,
+    is_return_a_value: bool,
 }
 
 impl Printer {
@@ -61,6 +73,7 @@ impl Printer {
     }
 
     fn item(&mut self, Item { annotation, name, params, kind }: &Item) {
+        self.is_return_a_value = declares(params, "return");
         self.new_line();
         self.annotation(annotation.as_ref());
         match kind {
@@ -77,6 +90,31 @@ impl Printer {
             }
         }
         self.new_line();
+    }
+
+    fn constant(&mut self, Constant { name, of, value, .. }: &Constant) {
+        self.put("const ").put(name);
+        of.iter().for_each(|of| self.put(": ").type_(of));
+        self.put(" = ").expr(value);
+    }
+
+    /// Where `return` is a name too, braces keep what follows it from reading as a use of that name.
+    fn return_(&mut self, value: Option<&Expr>) {
+        let Some(value) = value else {
+            self.put(if self.is_return_a_value { "return {}" } else { "return" });
+            return;
+        };
+        let first = self.put("return ").text.len();
+        self.expr(value);
+        let is_ambiguous = match self.text.as_bytes()[first] {
+            b'(' => self.is_return_callable,
+            b'[' | b'-' => self.is_return_a_value,
+            _ => false,
+        };
+        if is_ambiguous {
+            self.text.insert(first, '{');
+            self.put("}");
+        }
     }
 
     fn typed(&mut self, Typed { name, of }: &Typed) {
@@ -132,7 +170,10 @@ impl Printer {
                 self.put("while ").expr(condition);
                 return self.put(" ").block(body);
             }
+            StmtKind::Const(constant) => self.constant(constant),
             StmtKind::Break => _ = self.put("break"),
+            StmtKind::Continue => _ = self.put("continue"),
+            StmtKind::Return(value) => self.return_(value.as_ref()),
             StmtKind::Assert(condition, message) => {
                 self.put("assert(").expr(condition);
                 self.put(format_args!(", {message:?})"));

@@ -38,7 +38,24 @@ impl std::fmt::Display for Name {
 
 #[derive(Default)]
 pub struct File {
+    pub constants: Vec<Constant>,
     pub items: Vec<Item>,
+}
+
+pub struct Constant {
+    /// That of an item. A statement has its own.
+    pub annotation: Option<Origin>,
+    pub name: Name,
+    pub of: Option<Type>,
+    pub value: Expr,
+}
+
+/// The statements whose words may also be names.
+pub const JUMP_WORDS: [&str; 2] = ["return", "continue"];
+
+/// Whether a word is the name of one of these parameters, or of a size of one.
+pub fn declares(params: &[Typed], word: &str) -> bool {
+    params.iter().any(|param| &*param.name.text == word || param.of.size_names().iter().any(|name| &*name.text == word))
 }
 
 pub struct Item {
@@ -65,6 +82,20 @@ pub struct Type {
     pub element: ElementType,
     pub sizes: Vec<Size>,
     pub span: Span,
+}
+
+impl Type {
+    /// The names in its sizes and in those of its members.
+    pub fn size_names(&self) -> Vec<&Name> {
+        let (mut names, mut types) = (Vec::new(), vec![self]);
+        while let Some(of) = types.pop() {
+            names.extend(of.sizes.iter().flat_map(Size::names));
+            if let ElementType::Tuple(members) = &of.element {
+                types.extend(members);
+            }
+        }
+        names
+    }
 }
 
 #[derive(Clone)]
@@ -144,10 +175,13 @@ impl Stmt {
 
 pub enum StmtKind {
     Let { mutable: bool, pattern: Pattern, of: Option<Type>, value: Expr },
+    Const(Constant),
     Assign { place: Expr, op: Option<Binary>, value: Expr },
     For(Range, Block),
     While(Expr, Block),
     Break,
+    Continue,
+    Return(Option<Expr>),
     Assert(Expr, Arc<str>),
     Expr { value: Expr, open: bool },
 }

@@ -3,7 +3,7 @@
 use cltailor::codegen::ScalarType::*;
 
 use super::ranges::Walk;
-use super::types::{Leaf, Size, Type, list};
+use super::types::{Leaf, Size, Source, Type, list};
 use super::{Generator, Scope};
 
 impl Generator {
@@ -103,12 +103,17 @@ impl Generator {
         }
     }
 
-    fn assignment(&mut self, depth: u32) -> String {
+    pub fn assignable(&mut self) -> Option<Source> {
         let mut targets = self.scope.sources.clone();
         targets.retain(|source| source.mutable && (source.sizes.is_empty() || !self.scope.on_host));
-        let Some(target) = (if self.chance(60) { targets.last() } else { self.rng.choice(&targets) }) else {
-            return String::new();
-        };
+        if self.chance(60) { targets.pop() } else { self.rng.choice(targets) }
+    }
+
+    pub fn assignment(&mut self, depth: u32) -> String {
+        if self.chance(10) {
+            return self.tuple_assignment(depth);
+        }
+        let Some(target) = self.assignable() else { return String::new() };
         let (indices, guards) = self.indices(&target.sizes);
         let op = if target.leaf.of.is_integer() { self.pick(&["=", "+=", "+=", "^=", "-=", "*="]) } else { "=" };
         let assignment = format!("{} {op} {};\n", target.at(&indices), self.scalar(target.leaf, depth.max(1)));
@@ -141,6 +146,9 @@ impl Generator {
                 }
             };
             let mut body = generator.assignment(depth);
+            if generator.chance(25) {
+                body += &generator.jump("continue");
+            }
             if generator.chance(40) {
                 let (condition, last) = (generator.scalar(Bool, 1), generator.assignment(0));
                 let last = if generator.chance(50) { &last } else { "" };
@@ -199,7 +207,8 @@ impl Generator {
             }
             types.iter().enumerate().for_each(|(k, of)| generator.declare(&format!("p{k}"), of, false));
             let params = list(types.iter().enumerate().map(|(k, of)| format!("p{k}: {of}")));
-            format!("fn {name}({params}) -> {} {}\n", result.of, generator.block(&result.into(), depth.max(1)))
+            let block = if generator.chance(35) { Self::returning_block } else { Self::block };
+            format!("fn {name}({params}) -> {} {}\n", result.of, block(generator, &result.into(), depth.max(1)))
         });
         self.program.items.insert(item);
         let call = |generator: &mut Self| {

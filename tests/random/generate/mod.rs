@@ -4,6 +4,7 @@
 
 mod bodies;
 mod floats;
+mod jumps;
 mod operators;
 mod ranges;
 mod scalars;

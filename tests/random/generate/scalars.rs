@@ -23,6 +23,7 @@ impl Generator {
             10..=12 => format!("({})", self.block(&leaf.into(), depth)),
             13..=15 => self.helper_call(leaf, depth),
             16..=19 if !self.scope.on_host => self.inner_reduce(leaf, depth),
+            99 => self.constant(leaf),
             _ if leaf.of == Bool => self.condition(depth),
             _ if leaf.of.is_float() => self.float(leaf, depth),
             _ => self.integer(leaf.of, depth),

@@ -121,6 +121,7 @@ impl Generator {
             28..=30 => self.histogram(&ranges),
             31 | 32 => self.scatter(&line),
             33 | 34 => self.sort(&line),
+            35..=37 if self.chance(25) => self.returned_array(&ranges),
             35..=37 => self.host_control(&ranges),
             38 => self.resample(&ranges),
             _ => {

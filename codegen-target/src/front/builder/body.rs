@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use unicode_ident::is_xid_continue;
 
 use super::{Expr, OneOrMany, name, named};
 use crate::Origin;
-use crate::front::syntax::{self, Block, ExprKind, Operation, Pattern, Span, Stmt, StmtKind};
+use crate::front::syntax::{self, Block, Constant, ExprKind, JUMP_WORDS, Operation, Pattern, Span, Stmt, StmtKind};
 use crate::front::{lexer, limits};
 
 /// The `i64` indices `start..end` of a loop or a parallel operation.
@@ -104,7 +104,29 @@ pub(super) struct Shared {
     /// The names in the current function, each with the last number added to it to make another.
     pub names: FxHashMap<Arc<str>, usize>,
     pub error: Option<(String, Option<Origin>)>,
+    /// The names of the constant items so far.
+    pub constants: FxHashSet<Arc<str>>,
     weight: usize,
+}
+
+impl Shared {
+    fn count(&mut self, weight: usize, origin: Option<&Origin>) {
+        self.weight = self.weight.saturating_add(weight);
+        if self.weight > limits::VALUES {
+            self.error.get_or_insert_with(|| (too_many_values(), origin.cloned()));
+        }
+    }
+
+    /// Counts an expression toward the program's limit.
+    pub fn take(&mut self, Expr { syntax, weight }: Expr, origin: Option<&Origin>) -> syntax::Expr {
+        self.count(weight, origin);
+        syntax
+    }
+}
+
+pub(super) fn too_many_values() -> String {
+    let advice = "an expression counts at each use, so give a shared one to `let_`";
+    format!("here the program passes the limit of {} values; {advice}", limits::VALUES)
 }
 
 /// A block under construction. Each method adds a statement, which runs at that point.
@@ -149,22 +171,12 @@ impl Body<'_> {
         self.ends_in_temporary = false;
     }
 
-    fn count(&mut self, weight: usize) {
-        self.shared.weight = self.shared.weight.saturating_add(weight);
-        if self.shared.weight > limits::VALUES {
-            let advice = "an expression counts at each use, so give a shared one to `let_`";
-            _ = self.fail(format!("here the program passes the limit of {} values; {advice}", limits::VALUES));
-        }
-    }
-
     fn take(&mut self, value: impl Into<Expr>) -> syntax::Expr {
-        let Expr { syntax, weight } = value.into();
-        self.count(weight);
-        syntax
+        self.shared.take(value.into(), self.origin.as_ref())
     }
 
     fn take_operator(&mut self, operator: Operator) -> syntax::Operator {
-        self.count(operator.weight);
+        self.shared.count(operator.weight, self.origin.as_ref());
         operator.syntax
     }
 
@@ -191,11 +203,11 @@ impl Body<'_> {
 
     fn fresh_name(&mut self, suggestion: &str) -> Arc<str> {
         let mut stem: String = suggestion.chars().map(|c| if is_xid_continue(c) { c } else { '_' }).collect();
-        if !lexer::is_name(&stem) {
+        if !lexer::is_name(&stem) || JUMP_WORDS.contains(&&*stem) {
             stem.insert_str(0, "v_");
         }
-        let (names, mut fresh) = (&mut self.shared.names, Arc::from(stem.as_str()));
-        while names.contains_key(&fresh) {
+        let (Shared { names, constants, .. }, mut fresh) = (&mut *self.shared, Arc::from(stem.as_str()));
+        while names.contains_key(&fresh) || constants.contains(&fresh) {
             let number = names.entry(stem.as_str().into()).or_default();
             *number += 1;
             fresh = format!("{stem}_{number}").into();
@@ -236,13 +248,20 @@ impl Body<'_> {
         self.declare(name, false, value)
     }
 
+    /// A constant, which reads only other constants. A Rust number takes its type at each use.
+    pub fn const_(&mut self, suggestion: &str, value: impl Into<Expr>) -> Expr {
+        let (value, constant) = (self.take(value), self.fresh_name(suggestion));
+        self.push(StmtKind::Const(Constant { annotation: None, name: name(&constant), of: None, value }));
+        named(&constant)
+    }
+
     /// A variable for [`Self::assign`].
     pub fn var(&mut self, name: &str, value: impl Into<Expr>) -> Expr {
         let value = self.take(value);
         self.declare(name, true, value)
     }
 
-    /// Assigns to a [`Self::var`], or to a member or element of one.
+    /// Assigns to a [`Self::var`], to a member or element of one, or to a tuple of such places.
     pub fn assign(&mut self, place: impl Into<Expr>, value: impl Into<Expr>) {
         let (place, value) = (self.take(place), self.take(value));
         self.push(StmtKind::Assign { place, op: None, value });
@@ -271,7 +290,7 @@ impl Body<'_> {
         self.temporary(branch)
     }
 
-    /// An `if` as a statement, which may hold a [`Self::break_`].
+    /// An `if` as a statement, which may hold a [`Self::break_`], a [`Self::continue_`] or a [`Self::return_`].
     pub fn when(&mut self, condition: impl Into<Expr>, then: impl FnOnce(&mut Body)) {
         self.when_else(condition, then, |_| ());
     }
@@ -321,6 +340,21 @@ impl Body<'_> {
     /// Leaves the innermost loop.
     pub fn break_(&mut self) {
         self.push(StmtKind::Break);
+    }
+
+    /// Goes on to the next turn of the innermost loop. No parameter or size of the function may be called `continue`.
+    pub fn continue_(&mut self) {
+        if self.shared.names.contains_key("continue") {
+            _ = self.fail("this function cannot `continue`, since that is the name of one of its parameters or sizes");
+        }
+        self.push(StmtKind::Continue);
+    }
+
+    /// Ends the helper or entry with this result.
+    pub fn return_(&mut self, value: impl Into<Expr>) {
+        let value = self.take(value);
+        let is_unit = matches!(&value.kind, ExprKind::Tuple(members) if members.is_empty());
+        self.push(StmtKind::Return((!is_unit).then_some(value)));
     }
 
     fn parallel<S: OneOrMany<Item = Range>, R: Into<Expr>>(

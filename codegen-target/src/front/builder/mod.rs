@@ -34,7 +34,8 @@ pub use lists::{Exprs, OneOrMany};
 pub use slices::{Slice, slice};
 pub use types::{Size, Type};
 
-use super::syntax::{self, File, Item, ItemKind, Name, Span, Typed};
+use super::check::Directory;
+use super::syntax::{self, Constant, File, Item, ItemKind, Name, Span, Typed};
 use super::{Diagnostic, Program, lexer, printer};
 use crate::Origin;
 
@@ -45,6 +46,7 @@ const FILE_NAME: &str = "<built>";
 #[derive(Default)]
 pub struct Builder {
     file: File,
+    directory: Directory,
     origin: Option<Origin>,
     shared: body::Shared,
 }
@@ -59,6 +61,16 @@ impl Builder {
     pub fn at(&mut self, origin: impl AsRef<str>) -> &mut Self {
         self.origin = Some(Origin(origin.as_ref().into()));
         self
+    }
+
+    /// Adds a constant, and gives it. A Rust number takes its type at each use, and an integer's name may be a [`Size`].
+    pub fn const_(&mut self, constant: &str, value: impl Into<Expr>) -> Expr {
+        let value = self.shared.take(value.into(), self.origin.as_ref());
+        let item = Constant { annotation: self.origin.clone(), name: name(constant), of: None, value };
+        self.shared.constants.insert(constant.into());
+        self.directory.add_constant(&item, self.file.constants.len());
+        self.file.constants.push(item);
+        named(constant)
     }
 
     /// Adds a struct, whose values [`call`] builds.
@@ -103,7 +115,9 @@ impl Builder {
     }
 
     fn add(&mut self, item: &str, params: Vec<Typed>, kind: ItemKind) -> &mut Self {
-        self.file.items.push(Item { annotation: self.origin.clone(), name: name(item), params, kind });
+        let item = Item { annotation: self.origin.clone(), name: name(item), params, kind };
+        self.directory.add_item(&item, self.file.items.len());
+        self.file.items.push(item);
         self
     }
 

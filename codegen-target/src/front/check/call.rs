@@ -44,7 +44,7 @@ impl<'p> Items<'p> {
         distinct(item.params.iter().map(|param| &param.name))?;
         let mut types = Vec::new();
         for param in &item.params {
-            let declared = self.declared(&param.of)?;
+            let declared = self.declared_by(item, &param.of)?;
             if declared.leaves.iter().flat_map(|leaf| &leaf.sizes).any(|size| matches!(size, Size::Any)) {
                 fail!(param.of.span, "a parameter's size is a literal or a name; `_` is for results");
             }
@@ -63,8 +63,11 @@ impl<'p> Checker<'_, 'p> {
             fail!(item.name.span, "`{}` is not a helper", item.name)
         };
         let params = self.items.param_types(item)?;
-        let result =
-            result.as_ref().map_or_else(|| Declared::tuple(&[], item.name.span), |of| self.items.declared(of))?;
+        let result = match result {
+            Some(of) => self.items.declared_by(item, of)?,
+            None => Declared::tuple(&[], item.name.span)?,
+        };
+        self.import_constants(item, body)?;
         let (mut leaves, mut values) = (Vec::<Value>::new(), Vec::new());
         for (param, declared) in item.params.iter().zip(&params) {
             let value = self.fresh_declared(declared);
@@ -97,7 +100,7 @@ impl<'p> Checker<'_, 'p> {
             self.assume_sizes(value, declared, &names);
         }
         let names = self.size_names(&result)?;
-        let value = self.block_value(body)?;
+        let value = self.function_value(item, body, std::slice::from_ref(&result))?;
         self.conform(&value, &result, &names, body.value_span(), &format!("the result of `{}`", item.name))?;
         self.expect_storable()?;
         let (uniform_params, depth) = (self.uniform_params, self.deepest + 1);

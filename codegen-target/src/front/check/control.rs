@@ -4,133 +4,117 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Checker;
+use super::jumps::{Ending, Rest};
+use super::names::Search;
 use super::sizes::{Extent, Variation};
 use super::types::Val;
 use crate::front::diagnostic::{Result, fail};
 use crate::front::limits::with_stack;
-use crate::front::syntax::{Binary, Block, Expr, ExprKind, Name, Range, Span, Stmt, StmtKind};
-use crate::ir::{Failure, Op, Prim, ScalarType, Value};
-
-pub struct Loop {
-    /// The variables that it carries.
-    state: Vec<usize>,
-    /// A hidden variable that `break` sets, and its value until then.
-    broken: usize,
-    unbroken: Value,
-    /// The depth of its body, where alone an exit may stand.
-    depth: usize,
-}
+use crate::front::syntax::{Binary, Block, Expr, ExprKind, Range, Span, Stmt, StmtKind, Type};
+use crate::ir::{Failure, Op, Origin, Prim, ScalarType, Value};
 
 impl Checker<'_, '_> {
     pub fn block_value(&mut self, block: &Block) -> Result<Val> {
         let checkpoint = self.scope.checkpoint();
         let value = match block.stmts.split_last().and_then(|(last, rest)| Some((last, last.open_expr()?, rest))) {
             Some((last, value, rest)) => {
-                self.statements(rest, false)?;
+                self.statements(Rest { stmts: rest, ending: Ending::Unused })?;
                 self.at_statement(last, |checker| checker.expr(value))?
             }
-            None => self.statements(&block.stmts, false).map(|()| Val::unit())?,
+            None => self.block_effect(block, Ending::Unused)?,
         };
         self.scope.leave(checkpoint);
         Ok(value)
     }
 
-    fn at_statement<T>(&mut self, stmt: &Stmt, check: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let outer = self.annotation.clone();
-        self.annotation = stmt.annotation.clone().or_else(|| outer.clone());
+    pub fn at_statement<T>(&mut self, stmt: &Stmt, check: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let outer_label = self.labels.enter_statement();
-        let checked = with_stack(|| self.check_limits(stmt.span).and_then(|()| self.located(stmt.span, check)));
-        self.annotation = outer;
+        let checked = self.annotated(stmt.annotation.as_ref(), |checker| {
+            checker.check_limits(stmt.span).and_then(|()| checker.located(stmt.span, check))
+        });
         self.labels.current = outer_label;
-        checked.map_err(|problem| problem.within(stmt.annotation.as_ref()))
+        checked
     }
 
-    /// Checks statements for their effects. If `discard`, a `;` further out drops the value of the last.
-    fn statements(&mut self, stmts: &[Stmt], discard: bool) -> Result<()> {
-        for (k, stmt) in stmts.iter().enumerate() {
-            let rest = &stmts[k + 1..];
-            self.at_statement(stmt, |checker| checker.statement(stmt, discard && rest.is_empty()))?;
-            let Some(Loop { broken, unbroken, depth, .. }) = self.enclosing_loop else { continue };
-            let when = self.scope.variables[broken].value.leaves[0];
-            if when != unbroken && depth == self.depth {
-                self.exit(when);
-                self.scope.assign(broken, unbroken.into());
-            } else if when != unbroken && !rest.is_empty() {
-                let go_on = |checker: &mut Self| {
-                    checker.scope.assign(broken, unbroken.into());
-                    with_stack(|| checker.statements(rest, discard)).map(|()| Val::unit())
-                };
-                return self.branch(when, |_| Ok(Val::unit()), go_on, stmt.span).map(drop);
+    /// Checks what an `@"…"` stands before, if one does.
+    pub fn annotated<T>(
+        &mut self,
+        annotation: Option<&Origin>,
+        check: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let outer = self.annotation.clone();
+        self.annotation = annotation.or(outer.as_ref()).cloned();
+        let checked = with_stack(|| check(self));
+        self.annotation = outer;
+        checked.map_err(|problem| problem.within(annotation))
+    }
+
+    /// The value of a declaration, held to its type if it has one.
+    pub fn initial_value(&mut self, of: Option<&Type>, expr: &Expr) -> Result<Val> {
+        let mut value = self.expr(expr)?;
+        if let Some(of) = of {
+            let declared = self.items.declared(&self.with_constants(of)?)?;
+            let names = self.size_names(&declared)?;
+            self.conform(&value, &declared, &names, expr.span, "the variable's value")?;
+            for (leaf, of) in value.leaves.iter_mut().zip(&declared.leaves) {
+                *leaf = self.with_fixed_sizes(*leaf, &of.sizes);
             }
         }
-        Ok(())
+        Ok(value)
     }
 
-    fn statement(&mut self, stmt: &Stmt, discard: bool) -> Result<()> {
+    pub fn statement(&mut self, stmt: &Stmt, ending: Ending) -> Result<()> {
         match &stmt.kind {
-            StmtKind::Let { mutable, pattern, of, value: expr } => {
-                let mut value = self.expr(expr)?;
-                if let Some(of) = of {
-                    let declared = self.items.declared(of)?;
-                    let names = self.size_names(&declared)?;
-                    self.conform(&value, &declared, &names, expr.span, "the variable's value")?;
-                    for (leaf, of) in value.leaves.iter_mut().zip(&declared.leaves) {
-                        *leaf = self.with_fixed_sizes(*leaf, &of.sizes);
-                    }
-                }
+            StmtKind::Let { mutable, pattern, of, value } => {
+                let value = self.initial_value(of.as_ref(), value)?;
                 self.declare_pattern(pattern, value, *mutable)
             }
+            StmtKind::Const(constant) => self.define(constant).map(drop),
             StmtKind::Assign { place, op, value } => self.assign(place, *op, value),
             StmtKind::For(range, body) => self.repeat(Some(range), None, body),
             StmtKind::While(condition, body) => self.repeat(None, Some(condition), body),
-            StmtKind::Break => {
-                let always = self.constant(true);
-                self.break_if(always, stmt.span)
-            }
+            StmtKind::Break => self.break_(None, stmt.span),
+            StmtKind::Continue => self.continue_(stmt.span),
+            StmtKind::Return(value) => self.return_(value.as_ref(), stmt.span),
             StmtKind::Assert(condition, message) => {
                 let ok = self.scalar(condition, ScalarType::Bool, "an assertion")?;
                 self.push(Op::Check { ok, failure: Failure::Assertion(Arc::clone(message)) }, Vec::new());
                 Ok(())
             }
-            StmtKind::Expr { value, open } => self.effect(value, discard || !open),
+            StmtKind::Expr { value, .. } => self.effect(value, ending),
         }
     }
 
-    fn break_if(&mut self, when: Value, span: Span) -> Result<()> {
-        let Some(Loop { broken, .. }) = self.enclosing_loop else {
-            fail!(span, "`break` must be a statement of a loop, not inside a value or a parallel body");
-        };
-        self.scope.assign(broken, when.into());
-        Ok(())
-    }
-
-    fn block_effect(&mut self, block: &Block, discard: bool) -> Result<Val> {
+    pub fn block_effect(&mut self, block: &Block, ending: Ending) -> Result<Val> {
         let checkpoint = self.scope.checkpoint();
-        self.statements(&block.stmts, discard)?;
+        let ending = if let Ending::Returned(_) = ending { Ending::Returned(block.end) } else { ending };
+        self.statements(Rest { stmts: &block.stmts, ending })?;
         self.scope.leave(checkpoint);
         Ok(Val::unit())
     }
 
-    /// Checks an expression that stands as a statement, and so may hold a `break`.
-    fn effect(&mut self, expr: &Expr, discard: bool) -> Result<()> {
+    /// Checks an expression that stands as a statement, and so may hold a jump.
+    pub fn effect(&mut self, expr: &Expr, ending: Ending) -> Result<()> {
         match &expr.kind {
-            ExprKind::Block(block) => self.block_effect(block, discard).map(drop),
+            ExprKind::Block(block) => self.block_effect(block, ending).map(drop),
             ExprKind::If(condition, then, otherwise) => {
                 let condition = self.condition(condition)?;
                 if let ([Stmt { kind: StmtKind::Break, span, .. }], None) = (&then.stmts[..], otherwise) {
-                    return self.break_if(condition, *span);
+                    return self.break_(Some(condition), *span);
                 }
                 let otherwise = |checker: &mut Self| {
-                    otherwise
-                        .iter()
-                        .try_for_each(|expr| with_stack(|| checker.effect(expr, discard)))
-                        .map(|()| Val::unit())
+                    match otherwise {
+                        Some(expr) => with_stack(|| checker.effect(expr, ending))?,
+                        None => checker.end_without_value(ending)?,
+                    }
+                    Ok(Val::unit())
                 };
-                self.branch(condition, |checker| checker.block_effect(then, discard), otherwise, expr.span).map(drop)
+                self.branch(condition, |checker| checker.block_effect(then, ending), otherwise, expr.span).map(drop)
             }
+            _ if let Ending::Returned(_) = ending => self.return_(Some(expr), expr.span),
             _ => {
                 let value = self.expr(expr)?;
-                if !discard && !value.leaves.is_empty() {
+                if matches!(ending, Ending::Unused) && !value.leaves.is_empty() {
                     let found = self.describe(&value);
                     fail!(
                         expr.span,
@@ -142,7 +126,7 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn condition(&mut self, condition: &Expr) -> Result<Value> {
+    pub fn condition(&mut self, condition: &Expr) -> Result<Value> {
         self.scalar(condition, ScalarType::Bool, "a condition")
     }
 
@@ -171,7 +155,7 @@ impl Checker<'_, '_> {
     }
 
     /// An `if` whose results are the value of its arms and what they assign. `span` is the second arm's value.
-    fn branch(
+    pub fn branch(
         &mut self,
         condition: Value,
         then: impl FnOnce(&mut Self) -> Result<Val>,
@@ -185,9 +169,8 @@ impl Checker<'_, '_> {
         let (other, else_assigned) = (otherwise(self)?, self.scope.rewind(checkpoint));
         let mut blocks = [then, self.close(outer, Vec::new(), Vec::new())];
         self.expect_like(&other, &value, span, &"like the first, this branch")?;
-        if self.bodies > 0 {
-            value.leaves.iter().zip(&other.leaves).try_for_each(|(&a, &b)| self.agree_across([a, b], first, span))?;
-        }
+        self.agree_across_arms([&value, &other], first, span)?;
+        self.prepare_result([&then_assigned, &else_assigned], first, span)?;
 
         let mut results = Vec::new();
         let mut merge = |checker: &mut Self, arms: [Value; 2], sized_like: Value| {
@@ -226,7 +209,14 @@ impl Checker<'_, '_> {
         Ok(value)
     }
 
-    /// Makes the arrays of two arms agree in size before either runs.
+    /// In a parallel body, makes the arrays of two arms agree in size before either runs.
+    pub fn agree_across_arms(&mut self, [then, otherwise]: [&Val; 2], first: Value, span: Span) -> Result<()> {
+        if self.bodies == 0 {
+            return Ok(());
+        }
+        then.leaves.iter().zip(&otherwise.leaves).try_for_each(|(&a, &b)| self.agree_across([a, b], first, span))
+    }
+
     fn agree_across(&mut self, arms: [Value; 2], first: Value, span: Span) -> Result<()> {
         for axis in 0..self.rank(arms[0]) {
             let forms = arms.map(|arm| self.form(Extent::Axis(arm, axis)));
@@ -251,13 +241,8 @@ impl Checker<'_, '_> {
         Ok(())
     }
 
-    fn state(&self, variables: &[usize]) -> Vec<Value> {
+    pub fn state(&self, variables: &[usize]) -> Vec<Value> {
         variables.iter().flat_map(|&variable| &self.scope.variables[variable].value.leaves).copied().collect()
-    }
-
-    fn exit(&mut self, when: Value) {
-        let state = self.enclosing_loop.as_ref().map(|enclosing| self.state(&enclosing.state)).unwrap_or_default();
-        self.push(Op::Exit { when, state }, Vec::new());
     }
 
     /// Gives the variables new values, for one turn of a loop or for after it.
@@ -282,8 +267,13 @@ impl Checker<'_, '_> {
     fn repeat(&mut self, counted: Option<&Range>, condition: Option<&Expr>, body: &Block) -> Result<()> {
         let label = self.labels.operation("loop");
         let axis = counted.map(|range| self.axis(range)).transpose()?;
-        let state = self.assigned_in(condition, body);
-        let (init, unbroken) = (self.state(&state), self.constant(false));
+        let mut code = Search::of(&body.stmts);
+        code.exprs(condition);
+        let mut state = self.assigned_in(&code);
+        if code.returns {
+            state.extend(self.state_for_return(body.end)?);
+        }
+        let init = self.state(&state);
         let (first, checkpoint, outer) = (self.mark(), self.scope.checkpoint(), self.open());
         let mut params = self.renew(&state);
         if let Some(range) = counted {
@@ -291,21 +281,16 @@ impl Checker<'_, '_> {
             self.declare_indices(std::slice::from_ref(range), axis.as_slice(), &[counter]);
             params.insert(0, counter);
         }
-        let broken = self.declare(&Name { text: "_".into(), span: body.end }, unbroken.into(), true);
-        let outer_loop =
-            self.enclosing_loop.replace(Loop { state: state.clone(), broken, unbroken, depth: self.depth });
-        if let Some(condition) = condition {
-            let go_on = self.condition(condition)?;
-            let done = self.prim(Prim::Not, &[go_on]);
-            self.exit(done);
-        }
-        self.block_effect(body, false)?;
-        self.enclosing_loop = outer_loop;
+        let has_break = self.turn(&state, condition, body)?;
         let body = self.close(outer, params, self.state(&state));
         self.scope.rewind(checkpoint);
         let results = self.renew(&state);
         self.emit_compound(first, Op::Loop { range: axis.map(|axis| axis.range), init, body }, results);
         self.label_last(label);
+        if code.returns {
+            let is_endless = condition.is_some_and(|condition| matches!(condition.kind, ExprKind::Bool(true)));
+            self.return_after_loop(is_endless && !has_break);
+        }
         Ok(())
     }
 }

@@ -52,14 +52,13 @@ impl Interface {
 
 impl Checker<'_, '_> {
     pub fn entry(mut self, item: &Item, results: &[Typed], body: &Block) -> Result<Entry> {
+        self.import_constants(item, body)?;
         let mut interface = self.entry_params(item)?;
         distinct(results.iter().map(|result| &result.name))?;
-        let mut result_types = Vec::new();
-        for result in results {
-            let declared = self.items.declared(&result.of)?;
-            result_types.push((self.size_names(&declared)?, declared));
-        }
-        let (value, span) = (self.block_value(body)?, body.value_span());
+        let types =
+            results.iter().map(|result| self.items.declared_by(item, &result.of)).collect::<Result<Vec<_>>>()?;
+        let names = types.iter().map(|declared| self.size_names(declared)).collect::<Result<Vec<_>>>()?;
+        let (value, span) = (self.function_value(item, body, &types)?, body.value_span());
         let members = if results.len() == 1 { Some(vec![value.clone()]) } else { value.members(results.len()) };
         let Some(members) = members else {
             let (name, count) = (&item.name, results.len());
@@ -70,7 +69,7 @@ impl Checker<'_, '_> {
             );
         };
         let mut outputs = Vec::new();
-        for ((result, (names, declared)), value) in results.iter().zip(result_types).zip(members) {
+        for ((result, (names, declared)), value) in results.iter().zip(names.into_iter().zip(types)).zip(members) {
             self.conform(&value, &declared, &names, span, &format!("the result `{}`", result.name))?;
             for Part { port, shape, first_leaf, sizes } in parts(&result.name, &declared) {
                 let leaves = &value.leaves[first_leaf..];

@@ -13,10 +13,9 @@ pub type Operand = (Val, Span);
 impl Checker<'_, '_> {
     pub fn expr(&mut self, expr: &Expr) -> Result<Val> {
         self.check_limits(expr.span)?;
-        // A `break` cannot leave a value half made.
-        let enclosing_loop = self.enclosing_loop.take();
+        let targets = std::mem::take(&mut self.targets);
         let value = with_stack(|| self.value_of(expr));
-        self.enclosing_loop = enclosing_loop;
+        self.targets = targets;
         value
     }
 
@@ -45,7 +44,7 @@ impl Checker<'_, '_> {
         match &expr.kind {
             ExprKind::Bool(value) => Ok(self.constant(*value).into()),
             ExprKind::Number(number) => Ok(self.number(number, span).into()),
-            ExprKind::Name(name) => Ok(self.scope.variables[self.variable(name, span)?].value.clone()),
+            ExprKind::Name(name) => self.named_value(name, span),
             ExprKind::Negate(operand) => self.unary(Prim::Neg, "-", operand),
             ExprKind::Not(operand) => self.unary(Prim::Not, "!", operand),
             ExprKind::Binary(op @ (Binary::And | Binary::Or), left, right) => self.short_circuit(*op, left, right),
@@ -79,7 +78,7 @@ impl Checker<'_, '_> {
     }
 
     fn call(&mut self, name: &Name, args: &[Expr], span: Span) -> Result<Val> {
-        let item = self.items.by_name.get(&*name.text).copied();
+        let item = self.items.by_name.get(&name.text);
         if item.is_none() && &*name.text == "sample" {
             return self.sample(args, span).map(Val::from);
         }

@@ -206,21 +206,29 @@ impl Checker<'_, '_> {
         for index in 0..self.facts.len() {
             self.function.types[index].scalar = self.settle(Value(index as u32));
         }
+        let constants = self.settle_constants_since(Value(0))?;
+        fill_constants(&mut self.function.body, &constants);
+        Ok(())
+    }
+
+    /// Settles the types of the latest literals, those made since `first`, and gives their values.
+    pub fn settle_constants_since(&mut self, first: Value) -> Result<FxHashMap<Value, Scalar>> {
+        let earlier = self.inference.pending.iter().rposition(|waiting| waiting.0 < first).map_or(0, |last| last + 1);
         let mut constants = FxHashMap::default();
-        for (value, pending, span, annotation) in std::mem::take(&mut self.inference.pending) {
-            let of = self.function.type_of(value).scalar;
-            let refuse = |message| Problem::new(span, message).within(annotation.as_ref());
+        for position in earlier..self.inference.pending.len() {
+            let of = self.settle(self.inference.pending[position].0);
+            let (value, pending, span, annotation) = &self.inference.pending[position];
+            let refuse = |message| Problem::new(*span, message).within(annotation.as_ref());
             let constant = match pending {
-                Pending::Literal(number) => literal(&number, of).map_err(refuse)?,
-                Pending::Neutral(prim) => neutral(prim, of),
-                Pending::Constant(value) => Scalar::from_float(of, value),
+                Pending::Literal(number) => literal(number, of).map_err(refuse)?,
+                Pending::Neutral(prim) => neutral(*prim, of),
+                Pending::Constant(value) => Scalar::from_float(of, *value),
                 Pending::Arithmetic if of.is_only_for_storage() => return Err(refuse(only_for_storage(of))),
                 Pending::Arithmetic => continue,
             };
-            constants.insert(value, constant);
+            constants.insert(*value, constant);
         }
-        fill_constants(&mut self.function.body, &constants);
-        Ok(())
+        Ok(constants)
     }
 }
 

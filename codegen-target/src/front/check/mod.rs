@@ -1,7 +1,9 @@
 //! The one checker: from syntax to the checked IR, in a single pass over each function.
 
 mod arrays;
+mod by_name;
 mod call;
+mod constants;
 mod control;
 mod elements;
 mod emit;
@@ -10,6 +12,7 @@ mod expr;
 mod flatten;
 mod formulas;
 mod infer;
+mod jumps;
 mod labels;
 mod names;
 mod numbers;
@@ -24,6 +27,7 @@ mod scope;
 mod sizes;
 mod subscripts;
 mod types;
+mod unpacking;
 mod views;
 mod wide;
 
@@ -32,9 +36,11 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::by_name::ByName;
+pub use self::by_name::Directory;
 pub use self::names::{dependences, operations_in};
 use super::diagnostic::{Problem, Result, fail};
-use super::syntax::{File, Item, ItemKind, Name, Span};
+use super::syntax::{Constant, File, Item, ItemKind, Name, Span};
 use crate::ir::{self, Origin, Value};
 
 pub fn check(file_name: &str, file: &File) -> Result<ir::Module> {
@@ -43,12 +49,15 @@ pub fn check(file_name: &str, file: &File) -> Result<ir::Module> {
 
 /// The same, but no array of up to `always_unrolled` scalars counts as long.
 pub fn check_unrolling(file_name: &str, file: &File, always_unrolled: usize) -> Result<ir::Module> {
-    let mut items = Items { file_name, always_unrolled, ..Items::default() };
+    let mut items = Items { file_name, always_unrolled, ..Items::of(file, &Directory::of(file)) };
     let (entries, others): (Vec<_>, Vec<_>) =
         file.items.iter().partition(|item| matches!(item.kind, ItemKind::Entry { .. }));
     distinct(entries.iter().map(|item| &item.name))?;
     distinct(others.iter().map(|item| &item.name))?;
-    items.by_name = others.iter().map(|item| (&*item.name.text, *item)).collect();
+    distinct(file.constants.iter().map(|constant| &constant.name))?;
+    for constant in &file.constants {
+        items.constant(constant, constant.name.span)?;
+    }
     for item in &file.items {
         if let ItemKind::Entry { results, body } = &item.kind {
             let entry = Checker::new(&mut items, item, false).entry(item, results, body);
@@ -85,12 +94,15 @@ struct Items<'p> {
     /// Arrays of up to this many scalars get code for each, even where that takes long to build.
     always_unrolled: usize,
     /// Helpers and structs, which are both called by name.
-    by_name: FxHashMap<&'p str, &'p Item>,
+    by_name: ByName<'p, Item>,
+    constants: ByName<'p, Constant>,
+    known: FxHashMap<&'p str, constants::Known>,
     structs: FxHashMap<&'p str, Rc<types::Struct>>,
     /// By name and by whether the call is in a parallel body, where the rules and the code differ.
     helpers: FxHashMap<(&'p str, bool), Rc<call::Helper>>,
     /// Those being checked, to find cycles.
     active: FxHashSet<&'p str>,
+    active_constants: FxHashSet<&'p str>,
     /// How many values the finished functions have.
     values: usize,
     module: ir::Module,
@@ -127,8 +139,7 @@ struct Checker<'a, 'p> {
     deepest: usize,
     /// How many parallel bodies are around this point.
     bodies: usize,
-    /// The loop that a `break` here would leave.
-    enclosing_loop: Option<control::Loop>,
+    targets: jumps::Targets,
     /// The parameters that must be the same for every element, since sizes come from them.
     uniform_params: sizes::Variation,
     /// The scalars of each array literal.
@@ -142,8 +153,12 @@ struct Checker<'a, 'p> {
 
 impl<'a, 'p> Checker<'a, 'p> {
     fn new(items: &'a mut Items<'p>, item: &Item, in_body: bool) -> Self {
+        Self::named(items, &item.name, item.annotation.as_ref(), in_body)
+    }
+
+    fn named(items: &'a mut Items<'p>, name: &Name, annotation: Option<&Origin>, in_body: bool) -> Self {
         Self {
-            function: ir::Function { name: Arc::clone(&item.name.text), ..ir::Function::default() },
+            function: ir::Function { name: Arc::clone(&name.text), ..ir::Function::default() },
             facts: Vec::new(),
             inference: infer::Inference::default(),
             scope: scope::Scope::default(),
@@ -151,13 +166,13 @@ impl<'a, 'p> Checker<'a, 'p> {
             depth: 0,
             deepest: 0,
             bodies: in_body.into(),
-            enclosing_loop: None,
+            targets: jumps::Targets::default(),
             uniform_params: sizes::Variation::NONE,
             literals: FxHashMap::default(),
             ragged: views::RaggedArrays::default(),
             definitions: room::Definitions::default(),
-            annotation: item.annotation.clone(),
-            origin: item.annotation.clone().unwrap_or_else(|| item.name.span.origin(items.file_name)),
+            annotation: annotation.cloned(),
+            origin: annotation.cloned().unwrap_or_else(|| name.span.origin(items.file_name)),
             labels: labels::Labels::default(),
             items,
         }

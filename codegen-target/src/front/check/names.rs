@@ -1,5 +1,5 @@
-//! Finds the names that code takes from around it, before it is checked: those that a loop assigns, and the earlier
-//! indices that a range reads.
+//! Finds the names that code takes from around it, before it is checked: those that a loop assigns, the earlier
+//! indices that a range reads, and the constants that a function reads.
 
 use std::collections::BTreeSet;
 
@@ -8,17 +8,19 @@ use rustc_hash::FxHashMap;
 use super::Checker;
 use crate::front::limits::with_stack;
 use crate::front::syntax::{
-    Block, ElementType, Expr, ExprKind, Name, Operation, Operator, Parallel, Pattern, Range, Size, Span, StmtKind, Type,
+    Block, Constant, Expr, ExprKind, Name, Operation, Operator, Parallel, Pattern, Range, Span, Stmt, StmtKind, Type,
 };
 
 #[derive(Default)]
-struct Search<'s> {
+pub struct Search<'s> {
     /// How many declarations inside the code now hide each name.
     hidden: FxHashMap<&'s str, usize>,
     assigned: Vec<&'s str>,
     /// Each name that is read, with the first place where it is.
     read: FxHashMap<&'s str, Span>,
     operations: Vec<&'s Parallel>,
+    /// Whether there is a `return`.
+    pub returns: bool,
 }
 
 /// A range that names an earlier index of its operation.
@@ -45,22 +47,42 @@ pub fn dependences(ranges: &[Range]) -> Vec<Dependence<'_>> {
 
 /// The parallel operations of a block, at any depth.
 pub fn operations_in(block: &Block) -> Vec<&Parallel> {
-    let mut search = Search::default();
-    search.block(block);
-    search.operations
+    Search::of(&block.stmts).operations
 }
 
 impl Checker<'_, '_> {
-    pub fn assigned_in(&self, condition: Option<&Expr>, body: &Block) -> Vec<usize> {
-        let mut search = Search::default();
-        search.exprs(condition);
-        search.block(body);
-        let variables: BTreeSet<_> = search.assigned.into_iter().filter_map(|name| self.scope.find(name)).collect();
+    /// The variables in scope that some code assigns.
+    pub fn assigned_in(&self, code: &Search) -> Vec<usize> {
+        let variables: BTreeSet<_> = code.assigned.iter().filter_map(|name| self.scope.find(name)).collect();
         variables.into_iter().collect()
     }
 }
 
 impl<'s> Search<'s> {
+    pub fn of(stmts: &'s [Stmt]) -> Self {
+        let mut search = Self::default();
+        search.statements(stmts);
+        search
+    }
+
+    pub fn of_constant(constant: &'s Constant) -> Self {
+        let mut search = Self::default();
+        search.initial_value(constant.of.as_ref(), &constant.value);
+        search
+    }
+
+    /// The names that are read, each with its first place, in the order written.
+    pub fn reads(&self) -> Vec<(&'s str, Span)> {
+        let mut reads: Vec<_> = self.read.iter().map(|(&name, &span)| (name, span)).collect();
+        reads.sort_unstable_by_key(|&(name, span)| (span.start, name));
+        reads
+    }
+
+    /// Takes a name for one that the code has for itself.
+    pub fn forget(&mut self, name: &str) {
+        self.read.remove(name);
+    }
+
     fn is_free(&self, name: &str) -> bool {
         self.hidden.get(name).is_none_or(|&count| count == 0)
     }
@@ -71,12 +93,20 @@ impl<'s> Search<'s> {
         }
     }
 
-    fn sizes(&mut self, of: &'s Type) {
-        if let ElementType::Tuple(members) = &of.element {
-            members.iter().for_each(|member| with_stack(|| self.sizes(member)));
-        }
-        for name in of.sizes.iter().flat_map(Size::names) {
-            self.note_read(&name.text, name.span);
+    fn initial_value(&mut self, of: Option<&'s Type>, value: &'s Expr) {
+        self.exprs([value]);
+        of.into_iter().flat_map(Type::size_names).for_each(|name| self.note_read(&name.text, name.span));
+    }
+
+    fn assign(&mut self, place: &'s Expr) {
+        let mut places = vec![place];
+        while let Some(place) = places.pop() {
+            match &place.kind {
+                ExprKind::Tuple(members) => places.extend(members),
+                ExprKind::Member(whole, _) | ExprKind::Index(whole, _) => places.push(whole),
+                ExprKind::Name(name) if self.is_free(name) => self.assigned.push(name),
+                _ => {}
+            }
         }
     }
 
@@ -84,17 +114,16 @@ impl<'s> Search<'s> {
     fn counted(&mut self, ranges: &'s [Range], body: &'s Block) {
         self.exprs(ranges.iter().flat_map(Range::exprs));
         ranges.iter().for_each(|range| *self.hidden.entry(&range.index.text).or_default() += 1);
-        with_stack(|| self.block(body));
+        with_stack(|| self.statements(&body.stmts));
         ranges.iter().for_each(|range| *self.hidden.entry(&range.index.text).or_default() -= 1);
     }
 
-    fn block(&mut self, block: &'s Block) {
+    fn statements(&mut self, stmts: &'s [Stmt]) {
         let mut declared = Vec::new();
-        for stmt in &block.stmts {
+        for stmt in stmts {
             match &stmt.kind {
                 StmtKind::Let { pattern, of, value, .. } => {
-                    self.exprs([value]);
-                    of.iter().for_each(|of| self.sizes(of));
+                    self.initial_value(of.as_ref(), value);
                     let mut patterns = vec![pattern];
                     while let Some(pattern) = patterns.pop() {
                         match pattern {
@@ -108,20 +137,21 @@ impl<'s> Search<'s> {
                 }
                 StmtKind::Assign { place, value, .. } => {
                     self.exprs([place, value]);
-                    let mut root = place;
-                    while let ExprKind::Member(whole, _) | ExprKind::Index(whole, _) = &root.kind {
-                        root = whole;
-                    }
-                    if let ExprKind::Name(name) = &root.kind
-                        && self.is_free(name)
-                    {
-                        self.assigned.push(name);
-                    }
+                    self.assign(place);
+                }
+                StmtKind::Const(Constant { name, of, value, .. }) => {
+                    self.initial_value(of.as_ref(), value);
+                    *self.hidden.entry(&name.text).or_default() += 1;
+                    declared.push(&*name.text);
+                }
+                StmtKind::Return(value) => {
+                    self.returns = true;
+                    self.exprs(value);
                 }
                 StmtKind::For(range, body) => self.counted(std::slice::from_ref(range), body),
                 StmtKind::While(condition, body) => self.guarded([condition], body),
                 StmtKind::Assert(value, _) | StmtKind::Expr { value, .. } => self.exprs([value]),
-                StmtKind::Break => {}
+                StmtKind::Break | StmtKind::Continue => {}
             }
         }
         declared.into_iter().for_each(|name| *self.hidden.entry(name).or_default() -= 1);
@@ -129,10 +159,10 @@ impl<'s> Search<'s> {
 
     fn guarded(&mut self, head: impl IntoIterator<Item = &'s Expr>, body: &'s Block) {
         self.exprs(head);
-        with_stack(|| self.block(body));
+        with_stack(|| self.statements(&body.stmts));
     }
 
-    fn exprs(&mut self, exprs: impl IntoIterator<Item = &'s Expr>) {
+    pub fn exprs(&mut self, exprs: impl IntoIterator<Item = &'s Expr>) {
         exprs.into_iter().for_each(|expr| with_stack(|| self.expr(expr)));
     }
 
@@ -151,7 +181,7 @@ impl<'s> Search<'s> {
             ExprKind::Index(array, indices) => self.exprs(indices.iter().chain([array])),
             ExprKind::Slice(slice) => self.exprs([&slice.start, &slice.end, &slice.step].into_iter().flatten()),
             ExprKind::If(condition, then, otherwise) => self.guarded(otherwise.iter().chain([condition]), then),
-            ExprKind::Block(block) => self.block(block),
+            ExprKind::Block(block) => self.statements(&block.stmts),
             ExprKind::Parallel(parallel) => {
                 self.operations.push(parallel);
                 self.counted(&parallel.ranges, &parallel.body);

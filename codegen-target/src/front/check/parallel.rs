@@ -266,8 +266,7 @@ impl Checker<'_, '_> {
             Operator::Helper { name, commutative, .. } => {
                 let params = self.operands_like(pieces);
                 let (left, right) = params.split_at(count);
-                let Some(&item @ Item { kind: ItemKind::Helper { .. }, .. }) = self.items.by_name.get(&*name.text)
-                else {
+                let Some(item @ Item { kind: ItemKind::Helper { .. }, .. }) = self.items.by_name.get(&name.text) else {
                     fail!(name.span, "there is no helper `{name}`; a built-in operator takes no neutral element");
                 };
                 let outer = self.open();

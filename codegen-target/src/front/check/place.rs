@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Checker;
 use super::arrays::{MOST_UNROLLED_SCALARS, positions, scalar_count};
 use super::emit::access;
+use super::expr::Operand;
 use super::sizes::Extent;
 use super::subscripts::Subscript;
 use super::types::{Shape, Val};
@@ -141,8 +142,22 @@ impl Checker<'_, '_> {
     }
 
     pub fn assign(&mut self, target: &Expr, op: Option<Binary>, value: &Expr) -> Result<()> {
-        let mut new = self.expr(value)?;
-        let mut place = self.place(target)?;
+        if let ExprKind::Tuple(_) = target.kind {
+            return self.assign_tuple(target, op, value);
+        }
+        let new = self.operand(value)?;
+        let place = self.place(target)?;
+        self.store(target, place, op, new)
+    }
+
+    /// Stores in the place that `target` names, in the value that its variable has now.
+    pub fn store(
+        &mut self,
+        target: &Expr,
+        mut place: Place,
+        op: Option<Binary>,
+        (mut new, span): Operand,
+    ) -> Result<()> {
         let Some((variable, first)) = place.root else {
             fail!(target.span, "only a `var`, or a member or element of one, can be assigned");
         };
@@ -162,14 +177,14 @@ impl Checker<'_, '_> {
         let leaves = &mut whole.leaves[first..first + place.leaves.len()];
         place.leaves.copy_from_slice(leaves);
         if let Some(op) = op {
-            let operands = [(self.read(&place)?, target.span), (new, value.span)];
+            let operands = [(self.read(&place)?, target.span), (new, span)];
             new = self.binary(op, &operands, target.span)?.into();
         }
         let types: Vec<_> =
             leaves.iter().map(|&leaf| (self.class(leaf), self.rank(leaf) - place.indices.len())).collect();
-        self.expect(&new, &place.shape, &types, value.span, &format_args!("a value assigned to `{}`", place.name))?;
+        self.expect(&new, &place.shape, &types, span, &format_args!("a value assigned to `{}`", place.name))?;
         for (leaf, new) in leaves.iter_mut().zip(new.leaves) {
-            *leaf = self.replace(*leaf, &place, new, value.span)?;
+            *leaf = self.replace(*leaf, &place, new, span)?;
             self.function.names.entry(*leaf).or_insert_with(|| Arc::clone(&place.name));
         }
         self.scope.assign(variable, whole);

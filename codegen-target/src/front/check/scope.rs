@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Checker;
+use super::constants::Known;
 use super::types::{Shape, Val};
 use crate::front::diagnostic::{Result, fail};
 use crate::front::syntax::{Name, Pattern, Span};
@@ -13,6 +14,7 @@ pub struct Variable {
     pub name: Name,
     pub value: Val,
     pub mutable: bool,
+    pub constant: Option<Known>,
     /// How many parallel bodies are around its declaration.
     pub bodies: usize,
     hidden: Option<usize>,
@@ -80,7 +82,14 @@ impl Checker<'_, '_> {
         }
         let variable = self.scope.variables.len();
         let hidden = self.scope.visible.insert(Arc::clone(&name.text), variable);
-        self.scope.variables.push(Variable { name: name.clone(), value, mutable, bodies: self.bodies, hidden });
+        self.scope.variables.push(Variable {
+            name: name.clone(),
+            value,
+            mutable,
+            constant: None,
+            bodies: self.bodies,
+            hidden,
+        });
         variable
     }
 
@@ -111,7 +120,7 @@ impl Checker<'_, '_> {
     pub fn variable(&self, name: &str, span: Span) -> Result<usize> {
         match self.scope.find(name) {
             Some(variable) => Ok(variable),
-            None if self.items.by_name.contains_key(name) => {
+            None if self.items.by_name.get(name).is_some() => {
                 fail!(span, "`{name}` is not a value; call it as `{name}(…)`")
             }
             None => fail!(span, "unknown name `{name}`"),

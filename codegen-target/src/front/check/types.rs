@@ -260,22 +260,27 @@ impl<'p> Items<'p> {
 
     /// Whether a name stands for the one scalar type whose name is not reserved.
     fn is_bf16(&self, name: &Name) -> bool {
-        &*name.text == ScalarType::BF16.name() && !self.by_name.contains_key(&*name.text)
+        &*name.text == ScalarType::BF16.name() && self.by_name.get(&name.text).is_none()
     }
 
     /// Refuses a type from the builder that the program's text could not name.
     pub fn expect_visible(&self, scalar: ScalarType, span: Span) -> Result<()> {
-        if self.by_name.contains_key(scalar.name()) {
+        if self.by_name.get(scalar.name()).is_some() {
             fail!(span, "the type `{scalar}` is hidden by the helper or struct of that name; rename that");
         }
         Ok(())
+    }
+
+    /// A type in an item's head.
+    pub fn declared_by(&mut self, item: &Item, of: &Type) -> Result<Declared> {
+        self.with_constants(item, of).and_then(|of| self.declared(&of))
     }
 
     pub fn struct_named(&mut self, name: &Name) -> Result<Rc<Struct>> {
         if let Some(known) = self.structs.get(&*name.text) {
             return Ok(Rc::clone(known));
         }
-        let Some(&item @ Item { kind: ItemKind::Struct, .. }) = self.by_name.get(&*name.text) else {
+        let Some(item @ Item { kind: ItemKind::Struct, .. }) = self.by_name.get(&name.text) else {
             fail!(
                 name.span,
                 "unknown type `{name}`; the scalar types are `bool`, `i8` to `i64`, `u8` to `u64`, `f16`, `bf16`, `f32` and `f64`"
@@ -295,7 +300,8 @@ impl<'p> Items<'p> {
         let (mut fields, mut field_types, mut layout) = (Vec::new(), Vec::new(), Vec::new());
         let mut end = 0_usize;
         for field in &item.params {
-            let (declared, span) = (self.declared(&field.of)?, field.of.span);
+            let of = self.with_constants(item, &field.of)?;
+            let (declared, span) = (self.declared(&of)?, of.span);
             let (element, inner) = match &declared.shape {
                 Shape::Leaf => {
                     let scalar = declared.leaves[0].scalar;
@@ -305,9 +311,9 @@ impl<'p> Items<'p> {
                 Shape::Tuple(_) => fail!(span, "a field cannot be a tuple; declare a struct for it"),
             };
             let (mut axes, mut bytes) = (Vec::new(), element.bytes());
-            for size in field.of.sizes.iter().rev() {
+            for size in of.sizes.iter().rev() {
                 let Size::Fixed(size @ 1..) = folded(size) else {
-                    fail!(span, "a field's sizes must be literals above 0")
+                    fail!(span, "a field's sizes must be constants or literals above 0")
                 };
                 let size = usize::try_from(size).unwrap_or(usize::MAX);
                 axes.insert(0, (size, bytes));

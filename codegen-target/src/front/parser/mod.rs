@@ -3,6 +3,7 @@
 mod expr;
 mod sizes;
 mod subscripts;
+mod words;
 
 use std::sync::Arc;
 
@@ -21,21 +22,31 @@ pub fn parse(text: &str) -> Result<File> {
         fail!(start, "the program has {} bytes; the limit is {}", text.len(), limits::TEXT);
     }
     let mut lexer = Lexer::new(text);
-    let mut parser = Parser { next: lexer.token()?, lexer, last: start, depth: 0 };
+    let mut parser =
+        Parser { next: lexer.token()?, text, lexer, last: start, depth: 0, declared: words::Declared::default() };
     parser.version()?;
-    let mut items = Vec::new();
+    let mut file = File::default();
     while !matches!(parser.next.kind, Kind::End) {
-        items.push(parser.annotated(Parser::item)?);
+        parser.annotated(|p, annotation| {
+            p.note_params(&[]);
+            if p.eat("const")? {
+                file.constants.push(p.constant(annotation)?);
+                return p.expect(";");
+            }
+            p.item(annotation).map(|item| file.items.push(item))
+        })?;
     }
-    Ok(File { items })
+    Ok(file)
 }
 
 struct Parser<'a> {
+    text: &'a str,
     lexer: Lexer<'a>,
     next: Token<'a>,
     /// The token before `next`.
     last: Span,
     depth: usize,
+    declared: words::Declared,
 }
 
 impl<'a> Parser<'a> {
@@ -111,7 +122,9 @@ impl<'a> Parser<'a> {
     }
 
     fn binder(&mut self) -> Result<Name> {
-        if self.at("_") { self.take_name() } else { self.name() }
+        let name = if self.at("_") { self.take_name() } else { self.name() }?;
+        self.note_variable(&name);
+        Ok(name)
     }
 
     fn string(&mut self, what: &str) -> Result<Arc<str>> {
@@ -153,12 +166,13 @@ impl<'a> Parser<'a> {
         let [open, close] = match keyword {
             "struct" => ["{", "}"],
             "fn" | "entry" => ["(", ")"],
-            _ => return Err(self.expected("`entry`, `fn` or `struct`")),
+            _ => return Err(self.expected("`entry`, `fn`, `struct` or `const`")),
         };
         self.advance()?;
         let name = self.name()?;
         self.expect(open)?;
         let params = self.list(close, Self::typed)?.0;
+        self.note_params(&params);
         let kind = match keyword {
             "struct" => ItemKind::Struct,
             "fn" => ItemKind::Helper { result: self.type_after("->")?, body: self.block()? },
@@ -234,6 +248,7 @@ impl<'a> Parser<'a> {
                 self.expect("=")?;
                 StmtKind::Let { mutable, pattern, of, value: self.expr()? }
             }
+            _ if let Some(kind) = self.word_statement()? => kind,
             _ if self.eat("for")? => self.nested(|p| Ok(StmtKind::For(p.range()?, p.block()?)))?,
             _ if self.eat("while")? => self.nested(|p| Ok(StmtKind::While(p.expr()?, p.block()?)))?,
             _ if self.eat("break")? => StmtKind::Break,

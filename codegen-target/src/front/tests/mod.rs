@@ -1,6 +1,8 @@
 //! Tests of the parser, the printer and the checker.
 
 mod building;
+mod constants;
+mod jumps;
 mod limits;
 mod meaning;
 mod numbers;

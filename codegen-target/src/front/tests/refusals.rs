@@ -63,7 +63,7 @@ const BODIES: &[(&str, &str)] = &[
 #[rustfmt::skip]
 const FILES: &[(&str, &str)] = &[
     ("kir »2; entry", "is `kir 2`, but this release reads only `kir 1`"),
-    ("»Here is the kernel: entry e() {}", "expected `entry`, `fn` or `struct`"),
+    ("»Here is the kernel: entry e() {}", "expected `entry`, `fn`, `struct` or `const`"),
     ("entry e() »{", "expected `}`, found the end"),
     ("entry e() -> »f32 { 1.0 }", "named results"),
     ("entry e(a: i8, »a: i8) {}", "declared twice"),
@@ -82,7 +82,7 @@ const FILES: &[(&str, &str)] = &[
     ("fn f() -> i8[_] { »filter i in 0..1 { (true, 1) } } entry e() { f(); map i in 0..1 { f() }; }", "cannot be inside"),
 ];
 
-fn assert_refused(marked: &str, expected: &str) {
+pub fn assert_refused(marked: &str, expected: &str) {
     let column = marked.chars().position(|c| c == '»').unwrap() as u32 + 1;
     let error = Program::parse(&marked.replace('»', "")).expect_err(marked);
     assert!(error.message().contains(expected) && error.position() == Some((1, column)), "{marked}\n{error}");

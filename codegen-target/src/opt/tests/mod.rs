@@ -2,6 +2,7 @@
 
 mod fusion;
 mod generated;
+mod jumps;
 mod limits;
 mod merged_checks;
 mod passes;
