@@ -151,6 +151,11 @@ impl KernelSpec {
         self.captures.iter().find(|capture| capture.value == value).map(|capture| &capture.location)
     }
 
+    /// Whether computing an element a second time might give another value, as it has overwritten what it read.
+    pub fn reads_its_outputs(&self) -> bool {
+        self.captures.iter().any(|capture| self.stage().works_in(&capture.location))
+    }
+
     /// The size of what one element gives beside its key.
     pub fn value_bytes(&self) -> i64 {
         self.stage().values().iter().map(|&value| self.function.type_of(value).scalar.bytes() as i64).sum()
@@ -174,19 +179,29 @@ impl Stage {
 
     /// The number of bins of a `hist`.
     pub fn bins(&self) -> Expr {
+        Expr::product(self.base_shape())
+    }
+
+    /// The shape of the arrays that a `hist` or `scatter` writes to.
+    pub fn base_shape(&self) -> &[Expr] {
         match &self.outputs[0] {
-            Location::Memory(array) => array.len(),
-            _ => unreachable!("a `hist` gives arrays"),
+            Location::Memory(array) => &array.shape,
+            _ => unreachable!("a `hist` or `scatter` gives arrays"),
         }
     }
 
-    /// Whether the first result steers the sink instead of being kept.
-    pub fn has_key(&self) -> bool {
-        self.sink.has_key()
+    /// The first results, which steer the sink instead of being kept.
+    pub fn keys(&self) -> &[Value] {
+        &self.results[..self.sink.key_count()]
     }
 
-    /// The results that the sink keeps: all but the key.
+    /// Whether the body reads an array in the memory that the stage writes. Only a scatter to a region may.
+    pub fn works_in(&self, location: &Location) -> bool {
+        self.sink.is_region() && self.outputs.contains(location)
+    }
+
+    /// The results that the sink keeps: all but the keys.
     pub fn values(&self) -> &[Value] {
-        &self.results[usize::from(self.has_key())..]
+        &self.results[self.sink.key_count()..]
     }
 }

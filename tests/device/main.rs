@@ -21,5 +21,6 @@ mod ranges;
 mod steering;
 #[path = "../support/mod.rs"]
 mod support;
+mod updates;
 mod watchdog;
 mod wide;

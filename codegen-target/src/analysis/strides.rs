@@ -7,6 +7,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Facts;
+use crate::host_ir::Expr;
 use crate::ir::{Access, Affine, Coefficient, Op, Prim, ScalarType, Stmt, Value};
 use crate::spec::{KernelSpec, StageAxis};
 
@@ -132,9 +133,12 @@ impl<'a> StrideTable<'a> {
 
     /// The strides of an element's position in its row-major array.
     pub fn address(&self, access: &Access) -> Strides {
-        let shape = self.facts.shapes.get(&access.array);
+        self.address_in(self.facts.shapes.get(&access.array).map(|shape| &shape[..]), &access.indices)
+    }
+
+    pub fn address_in(&self, shape: Option<&[Expr]>, indices: &[Value]) -> Strides {
         let mut address = Strides::default();
-        for (axis, &index) in access.indices.iter().enumerate() {
+        for (axis, &index) in indices.iter().enumerate() {
             let size = Stride::of_invariant(shape.and_then(|shape| shape[axis].as_integer()));
             address = self.of(index).plus(size, &address);
         }

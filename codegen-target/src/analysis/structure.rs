@@ -267,6 +267,9 @@ impl<'a> Walk<'a> {
         let (before, after) = stage.axes.split_at(stage.axes_before_value());
         let mut position = through_axes(Strides::default(), before);
         match stage.sink {
+            Sink::Scatter { .. } if stage.sink.is_region() => {
+                position = self.strides.address_in(Some(stage.base_shape()), &stage.keys()[1..]);
+            }
             Sink::Scatter { .. } => position = self.strides.of(stage.results[0]),
             Sink::Pack { .. } => position = position.times(Stride::Known(stage.values().len() as i64)),
             _ => {}

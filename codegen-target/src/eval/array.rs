@@ -31,6 +31,13 @@ impl<'a> Array<'a> {
         host::read(&self.data, self.width, index)
     }
 
+    /// The row-major position of an element, unless it is out of bounds.
+    pub fn position(&self, indices: &[u64]) -> Option<usize> {
+        let axes = || indices.iter().zip(&self.shape);
+        let is_inside = axes().all(|(&index, &size)| index < size as u64);
+        is_inside.then(|| axes().fold(0, |outer, (&index, &size)| outer * size + index as usize))
+    }
+
     pub fn set(&mut self, index: usize, bits: u64) {
         let width = self.width;
         write(&mut Rc::make_mut(&mut self.data).to_mut()[index * width..][..width], bits);

@@ -22,7 +22,7 @@ impl<'a> Machine<'a, '_> {
         let shape: Shape = match &parallel.sink {
             Sink::Map if parallel.view.is_some() && self.make_view(task.stmt, parallel, &counts) => return Ok(()),
             Sink::Map => return self.map(task, parallel, &counts),
-            Sink::Scatter { bases } => return self.scatter(task, parallel, bases),
+            Sink::Scatter { bases, .. } => return self.scatter(task, parallel, bases),
             Sink::Reduce(combiner) => {
                 let mut fold = Fold::new(self, task, combiner);
                 self.each(task, parallel, |machine| fold.add(machine, machine.all_bits(given)))?;
@@ -224,8 +224,12 @@ impl<'a> Machine<'a, '_> {
         self.release(&task.spent);
         self.release(&task.dead);
         for row in rows.chunks(parallel.body.results.len()) {
-            for (array, &bits) in arrays.iter_mut().zip(&row[1..]).filter(|(array, _)| row[0] < array.shape[0] as u64) {
-                array.set(row[0] as usize, bits);
+            let (keys, values) = row.split_at(parallel.sink.key_count());
+            let (is_valid, indices) = if parallel.sink.is_region() { (keys[0] != 0, &keys[1..]) } else { (true, keys) };
+            for (array, &bits) in arrays.iter_mut().zip(values) {
+                if is_valid && let Some(position) = array.position(indices) {
+                    array.set(position, bits);
+                }
             }
         }
         self.put(&task.stmt.results, arrays.into_iter().map(|array| (0, Some(array))));

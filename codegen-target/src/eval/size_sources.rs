@@ -154,7 +154,7 @@ impl<'a> Trace<'a> {
         let bounds: Vec<[Value; 2]> = parallel.ranges.iter().map(|range| [range.start, range.end]).collect();
         let length = match &parallel.sink {
             Sink::Reduce(_) => return,
-            Sink::Scatter { bases } => return self.flow(bases, results),
+            Sink::Scatter { bases, .. } => return self.flow(bases, results),
             Sink::Map | Sink::Scan(_) => {
                 for (&given, &result) in parallel.body.results.iter().zip(results) {
                     let outer_axes = bounds.iter().map(|bounds| self.of_scalars(bounds));

@@ -263,11 +263,11 @@ impl Printer {
         self.put(operation.keyword());
         match operation {
             Operation::Reduce(operator) | Operation::Scan(operator) => self.put("(").operator(operator),
-            Operation::Hist(bins, operator) => {
-                self.put("(").expr(bins);
+            Operation::Hist(operand, operator) | Operation::Scatter(operand, Some(operator)) => {
+                self.put("(").expr(operand);
                 self.put(", ").operator(operator);
             }
-            Operation::Scatter(base) => self.bracketed(true, base),
+            Operation::Scatter(base, None) => self.bracketed(true, base),
             Operation::Map | Operation::Filter | Operation::Sort => {}
         }
         self.list(if operation.operator().is_some() { ") " } else { " " }, ranges, " ", Self::range);

@@ -313,7 +313,8 @@ pub enum Operation {
     Scan(Operator),
     Filter,
     Hist(Expr, Operator),
-    Scatter(Expr),
+    /// With an operator, the values are combined into the base.
+    Scatter(Expr, Option<Operator>),
     Sort,
 }
 
@@ -325,7 +326,7 @@ impl Operation {
             Self::Scan(_) => "scan",
             Self::Filter => "filter",
             Self::Hist(..) => "hist",
-            Self::Scatter(_) => "scatter",
+            Self::Scatter(..) => "scatter",
             Self::Sort => "sort",
         }
     }
@@ -333,6 +334,7 @@ impl Operation {
     pub fn operator(&self) -> Option<&Operator> {
         match self {
             Self::Reduce(operator) | Self::Scan(operator) | Self::Hist(_, operator) => Some(operator),
+            Self::Scatter(_, operator) => operator.as_ref(),
             _ => None,
         }
     }

@@ -78,7 +78,10 @@ impl Host<'_> {
         let mut reads = stmt.inputs();
         match sink {
             Sink::Reduce(_) => return self.single_item_spec(stmt),
-            Sink::Scatter { bases } => reads.retain(|value| !bases.contains(value)),
+            Sink::Scatter { bases, .. } => {
+                let read_by_body = body.free_values();
+                reads.retain(|value| !bases.contains(value) || read_by_body.contains(value));
+            }
             _ => {}
         }
         let mut axes = Vec::new();
@@ -143,7 +146,7 @@ impl Host<'_> {
     pub(super) fn lower_parallel(&mut self, stmt: &Stmt, parallel: &Parallel, dying: &[Value]) {
         self.fetch_sizes(stmt);
         let mut bases = Vec::new();
-        if let Sink::Scatter { bases: values } = &parallel.sink {
+        if let Sink::Scatter { bases: values, .. } = &parallel.sink {
             // The run may read a base, so it cannot be a part of the kernel that overwrites it.
             bases = self.finish_run_with(&[], values);
         } else {
@@ -161,9 +164,23 @@ impl Host<'_> {
                 let bins = self.fetch(*bins, WaitCause::Size);
                 self.allocate_flat(stmt, bins.max(0u32))
             }
-            Sink::Scatter { bases: values } => {
-                let dying: Vec<Value> = values.iter().copied().filter(|base| dying.contains(base)).collect();
-                self.own_bases(stmt, &bases, &dying)
+            Sink::Scatter { bases: values, .. } => {
+                let read_by_body = parallel.body.free_values();
+                // Every work-item runs the prologue, at any time, so that must see a base as it was.
+                let read_early: Vec<Value> = spec.prologue.iter().flat_map(Stmt::inputs).collect();
+                let is_given_up =
+                    |base: &Value| dying.contains(base) && !(read_by_body.contains(base) && read_early.contains(base));
+                let given_up: Vec<Value> = values.iter().copied().filter(is_given_up).collect();
+                let outputs = self.own_bases(stmt, &bases, &given_up);
+                for Capture { value, location } in &mut spec.captures {
+                    if let Some(member) = values.iter().position(|base| base == value)
+                        && given_up.contains(value)
+                        && read_by_body.contains(value)
+                    {
+                        *location = outputs[member].clone();
+                    }
+                }
+                outputs
             }
         };
         spec.stage_mut().outputs = outputs.clone();

@@ -246,6 +246,30 @@ mod memory {
     }
 
     #[test]
+    fn a_region_has_a_temporary_only_if_an_element_may_read_what_another_writes() {
+        let has_temporary = |target: &Target, statement: &str| {
+            let text = format!("entry e(x: f32[n, n], k: i64) -> (y: f32[n, n]) {{ var a = x; {statement}; a }}");
+            names(&text, target, &[]).iter().any(|name| name.ends_with("-updates"))
+        };
+        let own_place = "a[k.., k..] *= 2.0";
+        for statement in [
+            own_place,
+            "a[0] = a[1]",
+            "a[k..] -= map i in k..n, j in 0..n { a[k - 1, j] * sqrt(a[i, j]) }",
+            "a[..k] = a[k..2 * k]",
+            "a[k.., k] = map i in k..n { a[i, k + 1] + a[i, k - 1] }",
+        ] {
+            assert!(!has_temporary(&gpu(), statement), "{statement}");
+        }
+        for statement in
+            ["a[1..] = a[..n - 1]", "a[..k] = a[k - 1..2 * k - 1]", "a[k] = a[.., k]", "a[0] = a[0, .. by -1]"]
+        {
+            assert!(has_temporary(&gpu(), statement), "{statement}");
+        }
+        assert!(has_temporary(&gpu_with_watchdog(), own_place));
+    }
+
+    #[test]
     fn a_scatter_takes_over_a_dying_base_after_its_loads_are_made() {
         let body = "let a = scan(+) i in 0..n { x[i] }; let c = a[k]; scatter(a) i in 0..m { (p[i], c) }";
         assert!(with_memory(body).starts_with("allocate scan1 step2 share release own scatter1"));

@@ -36,7 +36,7 @@ pub(crate) use label::{Label, LabelKind};
 pub(crate) use liveness::last_uses;
 pub(crate) use loops::LoopId;
 pub use note::Note;
-pub(crate) use op::{Access, Combiner, Failure, Op, Parallel, Range, Sink, View};
+pub(crate) use op::{Access, Combiner, Failure, Op, Parallel, Places, Range, Sink, View};
 pub use prim::Prim;
 pub(crate) use print::{Printer, function_name, identifier};
 pub(crate) use rename::{Renaming, for_each_value, for_each_value_in, rename};

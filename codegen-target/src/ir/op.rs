@@ -80,6 +80,16 @@ impl Combiner {
     }
 }
 
+/// Where the elements of a scatter go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Places {
+    /// The body gives an `i64` index of 1-D bases first. It may be out of bounds, or that of another element.
+    Any,
+    /// The body first gives a `bool`, the same for all elements, and an `i64` index for each of the bases' `rank` axes.
+    /// If the `bool` holds, each element has a place of its own, in bounds. Otherwise nothing is stored.
+    Region { rank: usize },
+}
+
 /// What becomes of the values that a parallel body gives. Only a map's may be arrays.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Sink {
@@ -100,9 +110,10 @@ pub(crate) enum Sink {
         bins: Value,
         combiner: Combiner,
     },
-    /// The body gives an `i64` index first. The bases are 1-D and of one length.
+    /// The bases, which have one shape, with some elements replaced. The body sees them as they were.
     Scatter {
         bases: Vec<Value>,
+        places: Places,
     },
     /// The body gives a key first, which is not among the results.
     Sort,
@@ -116,9 +127,17 @@ impl Sink {
         }
     }
 
-    /// Whether the body's first value steers the sink, instead of being kept.
-    pub fn has_key(&self) -> bool {
-        matches!(self, Self::Filter | Self::Hist { .. } | Self::Scatter { .. } | Self::Sort)
+    /// How many of the body's first values steer the sink, instead of being kept.
+    pub fn key_count(&self) -> usize {
+        match self {
+            Self::Map | Self::Pack { .. } | Self::Reduce(_) | Self::Scan(_) => 0,
+            Self::Scatter { places: Places::Region { rank }, .. } => 1 + rank,
+            Self::Filter | Self::Hist { .. } | Self::Scatter { .. } | Self::Sort => 1,
+        }
+    }
+
+    pub fn is_region(&self) -> bool {
+        matches!(self, Self::Scatter { places: Places::Region { .. }, .. })
     }
 
     /// The operation's keyword.
@@ -264,7 +283,7 @@ macro_rules! accessors {
                     match &$($mutable)? parallel.sink {
                         Sink::Reduce(Combiner { neutral: values, .. })
                         | Sink::Scan(Combiner { neutral: values, .. })
-                        | Sink::Scatter { bases: values } => each!(values),
+                        | Sink::Scatter { bases: values, .. } => each!(values),
                         Sink::Hist { bins, combiner: Combiner { neutral, .. } } => {
                             each!([bins].into_iter().chain(neutral))
                         }

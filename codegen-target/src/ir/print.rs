@@ -259,7 +259,10 @@ impl<'a> Printer<'a> {
         match sink {
             Sink::Pack { stride, offsets } => return format!("pack({stride} bytes, at {offsets:?})"),
             Sink::Hist { bins, .. } => operands.push(self.label(*bins)),
-            Sink::Scatter { bases } => operands.push(self.list(bases)),
+            Sink::Scatter { bases, .. } if sink.is_region() => {
+                return format!("scatter(region of {})", self.list(bases));
+            }
+            Sink::Scatter { bases, .. } => operands.push(self.list(bases)),
             _ => {}
         }
         if let Some(prims) = sink.combiner().and_then(Combiner::primitives) {

@@ -21,6 +21,10 @@ impl Op {
         self.blocks().flat_map(|block| &block.results).for_each(|&value| visit(value));
     }
 
+    pub fn stores_region(&self) -> bool {
+        self.as_parallel().is_some_and(|parallel| parallel.sink.is_region())
+    }
+
     pub fn is_reduce(&self) -> bool {
         self.as_parallel().is_some_and(|parallel| matches!(parallel.sink, Sink::Reduce(_)))
     }

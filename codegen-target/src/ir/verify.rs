@@ -7,7 +7,9 @@
 //! - Each operation has the number and types of operands, block parameters and results that [`Op`] describes.
 //! - An exit stands directly in a loop's body, and a helper calls only the helpers before it.
 
-use super::{Access, Block, Combiner, Failure, Function, Op, Origin, Parallel, Prim, Range, Sink, Stmt, Type, Value};
+use super::{
+    Access, Block, Combiner, Failure, Function, Op, Origin, Parallel, Places, Prim, Range, Sink, Stmt, Type, Value,
+};
 use crate::ScalarType::{self, Bool, I64, U8};
 
 /// A rule that a function breaks.
@@ -225,7 +227,7 @@ impl<'a> Verifier<'a> {
         let is_scan = matches!(sink, Sink::Scan(_));
         require(if is_scan { *along < ranges.len() } else { *along == 0 }, "a scan alone runs along a range")?;
         self.expect("the body's parameters", &body.params, &self.indices(ranges)?)?;
-        let (key, values) = body.results.split_at_checked(sink.has_key().into()).ok_or("the body gives no key")?;
+        let (key, values) = body.results.split_at_checked(sink.key_count()).ok_or("the body gives no key")?;
         let values = self.types(values);
         let gives_array = self.types(&body.results).iter().any(|given| given.is_array());
         require(*sink == Sink::Map || !gives_array, "only a map's body may give arrays")?;
@@ -251,7 +253,13 @@ impl<'a> Verifier<'a> {
                 self.expect_all("a bin, and their count,", &[key[0], *bins], I64)?;
                 with_axes(1)
             }
-            Sink::Scatter { bases } => {
+            Sink::Scatter { bases, places: Places::Region { rank } } => {
+                self.expect_all("whether the region is valid", &key[..1], Bool)?;
+                self.expect_all("an index", &key[1..], I64)?;
+                self.expect("the bases", bases, &with_axes(*rank))?;
+                with_axes(*rank)
+            }
+            Sink::Scatter { bases, places: Places::Any } => {
                 self.expect_all("the index", key, I64)?;
                 self.expect("the bases", bases, &with_axes(1))?;
                 with_axes(1)

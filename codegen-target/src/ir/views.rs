@@ -28,8 +28,13 @@ impl ViewUses {
                     last_reads.extend(function.type_of(value).is_array().then_some((value, position)));
                 });
             }
+            // A region's body may read through a view, since the host keeps its stores from its loads.
+            let mut change = position;
+            if stmt.op.stores_region() {
+                stmt.op.blocks().for_each(|body| body.walk(&mut |_| change += 1));
+            }
             for &array in changed_in_place(stmt) {
-                changes.entry(array).or_default().push(position);
+                changes.entry(array).or_default().push(change);
             }
         }
         if is_entry {

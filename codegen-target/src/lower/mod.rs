@@ -44,7 +44,7 @@ use self::algorithms::tiles::Tiling;
 use self::algorithms::{hist, scan, scatter, sort, tiles};
 use self::variant::VariantBuilder;
 use crate::host_ir::Code;
-use crate::ir::Sink;
+use crate::ir::{Places, Sink};
 use crate::schedule::Schedule;
 
 /// The code for a legal schedule, or the limit of the device that it is past.
@@ -53,6 +53,7 @@ pub(crate) fn lower(request: Request<'_>) -> Result<Code, String> {
     let conventions = if is_simd { simd::conventions(&request) } else { simt::conventions(&request) };
     let variant = VariantBuilder::new(request, conventions);
     let lower_tiles = |tiling: Tiling<'_>| match variant.spec.stage().sink {
+        Sink::Scatter { places: Places::Region { .. }, .. } => scatter::lower_region(&variant, tiling),
         Sink::Scatter { .. } => scatter::lower(&variant, tiling, request.schedule.window_mib()),
         _ => tiles::lower(&variant, tiling),
     };

@@ -327,7 +327,7 @@ impl<'a> Model<'a> {
                     let mut counts: FixedSizes = parallel.ranges.iter().map(|range| self.known(range.end)).collect();
                     match &parallel.sink {
                         Sink::Map | Sink::Scan(_) => counts.extend(shape_of(shapes, parallel.body.results[member])),
-                        Sink::Scatter { bases } => counts = self.shape(bases[member]),
+                        Sink::Scatter { bases, .. } => counts = self.shape(bases[member]),
                         Sink::Hist { bins, .. } if matches!(self.known(*bins), Some(Size::Constant(_))) => {
                             counts = vec![self.known(*bins)];
                         }
@@ -347,7 +347,7 @@ impl<'a> Model<'a> {
         if let Sink::Hist { bins, .. } = parallel.sink {
             self.bring_to_host(bins);
         }
-        if let Sink::Scatter { bases } = &parallel.sink {
+        if let Sink::Scatter { bases, .. } = &parallel.sink {
             if parallel.body.free_values().iter().any(|value| bases.contains(value)) {
                 self.count_operation("map", &stmt.label.derived("updates"));
             }

@@ -7,7 +7,8 @@
 //! Elementwise work then has one long axis, however short its rows are. Two ranges collapse if their indices are used
 //! only side by side, in unchecked loads of the host's arrays whose rows are as long as the inner range.
 //!
-//! A hist, scatter or sort is always left with one range, from whose index the body divides out the others.
+//! A hist, scatter or sort is always left with one range, from whose index the body divides out the others. Only a
+//! scatter to a region keeps its ranges, since its indices must stay affine.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -103,7 +104,8 @@ impl Collapser {
             let pair = Collapsed { index: parallel.body.params[axis], outer_count, inner_count, count };
             self.flatten_loads(writer, &mut parallel.body, &pair);
         }
-        if matches!(parallel.sink, Sink::Hist { .. } | Sink::Scatter { .. } | Sink::Sort) {
+        if matches!(parallel.sink, Sink::Hist { .. } | Sink::Scatter { .. } | Sink::Sort) && !parallel.sink.is_region()
+        {
             divide_index(writer, parallel);
         }
     }

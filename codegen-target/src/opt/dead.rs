@@ -138,12 +138,14 @@ impl Marker<'_> {
     fn follow_member(&mut self, Parallel { body, sink, .. }: &Parallel, member: usize) {
         match sink {
             Sink::Pack { .. } => self.pending.extend(&body.results),
-            _ if sink.has_key() => self.pending.extend([body.results[0], body.results[member + 1]]),
-            _ => self.pending.push(body.results[member]),
+            _ => {
+                let (keys, values) = body.results.split_at(sink.key_count());
+                self.pending.extend(keys.iter().chain([&values[member]]));
+            }
         }
         match sink {
             Sink::Hist { bins, .. } => self.pending.push(*bins),
-            Sink::Scatter { bases } => self.pending.push(bases[member]),
+            Sink::Scatter { bases, .. } => self.pending.push(bases[member]),
             _ => {}
         }
         if let Some(combiner) = sink.combiner() {
@@ -211,9 +213,9 @@ impl Sweeper {
                 parallel.sink = Sink::Map;
             }
             Op::Parallel(parallel) => {
-                retain(&mut parallel.body.results, parallel.sink.has_key().into(), &keep);
+                retain(&mut parallel.body.results, parallel.sink.key_count(), &keep);
                 match &mut parallel.sink {
-                    Sink::Scatter { bases } => retain(bases, 0, &keep),
+                    Sink::Scatter { bases, .. } => retain(bases, 0, &keep),
                     Sink::Reduce(combiner) | Sink::Scan(combiner) | Sink::Hist { combiner, .. } => {
                         retain(&mut combiner.block.params, 0, &keep);
                         retain(&mut combiner.block.results, 0, &keep);

@@ -67,7 +67,10 @@ impl Verifier<'_> {
             Some("a range does not start at 0")
         } else if ranges.iter().any(|range| self.is_private(range.end)) {
             Some("the host does not have a range's count")
-        } else if ranges.len() != 1 && matches!(sink, Sink::Hist { .. } | Sink::Scatter { .. } | Sink::Sort) {
+        } else if ranges.len() != 1
+            && !sink.is_region()
+            && matches!(sink, Sink::Hist { .. } | Sink::Scatter { .. } | Sink::Sort)
+        {
             Some("the operation should have one range")
         } else {
             None

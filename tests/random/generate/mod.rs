@@ -10,6 +10,7 @@ mod ranges;
 mod scalars;
 mod steps;
 mod types;
+mod updates;
 
 use std::collections::BTreeSet;
 

@@ -63,7 +63,7 @@ impl Generator {
         }]
     }
 
-    fn plane(&self) -> [Size; 2] {
+    pub fn plane(&self) -> [Size; 2] {
         [self.scope.sizes[1].clone(), self.scope.sizes[2].clone()]
     }
 
@@ -104,6 +104,9 @@ impl Generator {
 
     fn step(&mut self) -> Typed {
         let (ranges, line) = (self.ranges(), self.line());
+        if self.chance(16) {
+            return self.update(&ranges);
+        }
         if ranges.len() > 1 && self.chance(35) {
             return if self.chance(50) { self.scan_along(&ranges) } else { self.over_dependent_ranges(&ranges) };
         }

@@ -159,6 +159,10 @@ impl Walk<'_> {
                 let indices: Vec<Value> = stage.axes.iter().map(|axis| axis.index).collect();
                 Region::at(&indices, &self.bounds).with_whole_axes(stage.axes_before_value(), rank)
             }
+            // After a failed check, the indices may be outside the array and nothing is stored.
+            Sink::Scatter { .. } if stage.sink.is_region() => {
+                Region { is_inside: false, ..Region::at(&stage.keys()[1..], &self.bounds) }
+            }
             // An index outside the array is dropped.
             Sink::Scatter { .. } => Region { is_inside: false, ..Region::at(&stage.results[..1], &self.bounds) },
             Sink::Filter => Region::whole(rank),

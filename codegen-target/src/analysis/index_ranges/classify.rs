@@ -28,9 +28,9 @@ const UNGUARDED_GROWTH: GrowthLimit = GrowthLimit { degree: 1, coefficient: 256 
 pub(super) fn classify_spec(spec: &KernelSpec, facts: &Facts<'_>, index_width: IndexWidth) -> IndexRanges {
     let stage = spec.stage();
     let stmts: Vec<&Stmt> = spec.statements().collect();
-    let key = if stage.has_key() { Some(stage.results[0]) } else { None };
     let guard = Guard::with_sizes(known_sizes(spec, facts));
-    let mut classifier = Classifier::new(&spec.function, facts, index_width, guard, index_inputs(&stmts, key, facts));
+    let mut classifier =
+        Classifier::new(&spec.function, facts, index_width, guard, index_inputs(&stmts, stage.keys(), facts));
     classifier.walk_until_settled(&stmts, |classifier| classifier.kernel(spec));
 
     // A kernel may count through any of its arrays, and through its grid, with one index.
@@ -51,7 +51,7 @@ pub(super) fn classify_spec(spec: &KernelSpec, facts: &Facts<'_>, index_width: I
 pub(super) fn classify_helper(helper: &Function, facts: &Facts<'_>, index_width: IndexWidth) -> IndexRanges {
     let stmts: Vec<&Stmt> = helper.body.stmts.iter().collect();
     let mut classifier =
-        Classifier::new(helper, facts, index_width, Guard::default(), index_inputs(&stmts, None, facts));
+        Classifier::new(helper, facts, index_width, Guard::default(), index_inputs(&stmts, &[], facts));
     classifier.walk_until_settled(&stmts, |classifier| {
         for &param in &helper.body.params {
             classifier.set(param, classifier.foreign(), &Origin::default());
@@ -73,8 +73,8 @@ fn known_sizes(spec: &KernelSpec, facts: &Facts<'_>) -> FxHashSet<Expr> {
 }
 
 /// The values that an array's index, an end of a range or the sink's key is computed from. They are likely to be small.
-fn index_inputs(stmts: &[&Stmt], key: Option<Value>, facts: &Facts<'_>) -> FxHashSet<Value> {
-    let mut pending = Vec::from_iter(key);
+fn index_inputs(stmts: &[&Stmt], keys: &[Value], facts: &Facts<'_>) -> FxHashSet<Value> {
+    let mut pending = keys.to_vec();
     for stmt in stmts {
         stmt.walk(&mut |stmt| match &stmt.op {
             Op::Load(access) | Op::Update(access, _) => pending.extend(&access.indices),

@@ -422,7 +422,10 @@ operations! {
     /// Each bin's values combined. The body gives `(bin, value)`.
     hist(self, bins: impl Into<Expr>, operator: Operator) = Operation::Hist(self.take(bins), self.take_operator(operator));
     /// `base` with some elements replaced. The body gives `(index, value)`.
-    scatter(self, base: impl Into<Expr>) = Operation::Scatter(self.take(base));
+    scatter(self, base: impl Into<Expr>) = Operation::Scatter(self.take(base), None);
+    /// `base` with values combined into its elements. The body gives `(index, value)`.
+    scatter_with(self, base: impl Into<Expr>, operator: Operator) =
+        Operation::Scatter(self.take(base), Some(self.take_operator(operator)));
     /// The values in stable, ascending order of their keys. The body gives `(key, value)`.
     sort(self) = Operation::Sort;
 }

@@ -80,7 +80,11 @@ impl Checker<'_, '_> {
     pub fn constant_sizes(&self, array: Value, axis: usize, span: Span) -> Result<Vec<usize>> {
         let size = |axis| match self.known_extent(array, axis) {
             Extent::Fixed(size @ 1..) => Ok(usize::try_from(size).unwrap_or(usize::MAX)),
-            _ => fail!(span, "an array here must have constant sizes above 0; only a `map` gives arrays of any size"),
+            _ => fail!(
+                span,
+                "an array here must have constant sizes above 0; other sizes need a `map`, or an operation outside any \
+                 body whose operator is not a helper"
+            ),
         };
         (axis..self.rank(array)).map(size).collect()
     }

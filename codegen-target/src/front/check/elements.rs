@@ -7,8 +7,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Checker;
-use super::arrays::Layout;
 use super::emit::access;
+use super::sizes::Linear;
+use super::wide::Rows;
 use crate::ir::{Block, Op, Parallel, Prim, Range, Renaming, Sink, Stmt, Value, rename};
 
 /// The longest preamble that is repeated for each scalar of the value.
@@ -30,7 +31,7 @@ pub struct Elements {
 
 /// The leaves of the value that have one shape.
 pub struct Member {
-    pub sizes: Vec<usize>,
+    pub sizes: Vec<Linear>,
     /// Their positions in the value.
     pub leaves: Vec<usize>,
     /// What the original body gives for them.
@@ -58,7 +59,7 @@ impl Checker<'_, '_> {
         &mut self,
         ranges: &[Range],
         body: Block,
-        layout: &Layout,
+        layout: &Rows,
         first: Value,
         drops_some: bool,
     ) -> Elements {
@@ -213,7 +214,7 @@ impl Checker<'_, '_> {
     }
 }
 
-fn group_by_shape(values: &[Value], layout: &Layout, rows: Vec<Stmt>) -> Vec<Member> {
+fn group_by_shape(values: &[Value], layout: &Rows, rows: Vec<Stmt>) -> Vec<Member> {
     let mut members: Vec<Member> = Vec::new();
     for (leaf, (&value, sizes)) in values.iter().zip(layout).enumerate() {
         let at = members.iter().position(|member| member.sizes == *sizes).unwrap_or(members.len());

@@ -8,7 +8,7 @@ use super::sizes::{Linear, Variation};
 use crate::front::diagnostic::{Result, fail};
 use crate::front::limits;
 use crate::front::syntax::Span;
-use crate::ir::{Access, Block, Label, Op, Parallel, Prim, Range, Scalar, ScalarType, Sink, Stmt, Type, Value};
+use crate::ir::{Access, Block, Label, Op, Parallel, Places, Prim, Range, Scalar, ScalarType, Sink, Stmt, Type, Value};
 
 pub struct Facts {
     pub class: Class,
@@ -135,6 +135,7 @@ impl Checker<'_, '_> {
             Sink::Map | Sink::Scan(_) => self.arrays_of(&values, counts.len()),
             Sink::Pack { .. } => vec![self.fresh(ScalarType::U8, 1)],
             Sink::Reduce(_) => self.arrays_of(&values, 0),
+            Sink::Scatter { places: Places::Region { rank }, .. } => self.arrays_of(&values[1 + rank..], rank),
             Sink::Filter | Sink::Hist { .. } | Sink::Scatter { .. } | Sink::Sort => self.arrays_of(&values[1..], 1),
         };
         let body = self.close(outer, indices, values);

@@ -3,6 +3,7 @@
 mod arrays;
 mod by_name;
 mod call;
+mod combine;
 mod constants;
 mod control;
 mod elements;
@@ -13,6 +14,7 @@ mod flatten;
 mod formulas;
 mod infer;
 mod jumps;
+mod keys;
 mod labels;
 mod names;
 mod numbers;
@@ -21,6 +23,7 @@ mod parallel;
 mod place;
 mod ranges;
 mod rearrange;
+mod regions;
 mod room;
 mod scalars;
 mod scope;
@@ -181,6 +184,11 @@ impl<'a, 'p> Checker<'a, 'p> {
     /// Whether so many scalars are handled as an array, where up to `most` are best handled one by one.
     fn is_long(&self, scalars: usize, most: usize) -> bool {
         scalars > most.max(self.items.always_unrolled)
+    }
+
+    /// Whether the program is spelt as release 0.1.0 did, to find the names that its launches had then.
+    fn spells_as_released(&self) -> bool {
+        self.items.always_unrolled > 0
     }
 
     fn finish(mut self, params: Vec<Value>, results: Vec<Value>) -> Result<(ir::Function, &'a mut Items<'p>)> {

@@ -2,15 +2,16 @@
 
 use super::Checker;
 use super::arrays::{Layout, positions};
+use super::combine::Combination;
 use super::expr::Operand;
 use super::infer::Pending;
 use super::ranges::{Axis, own_ranges};
 use super::sizes::{Extent, Linear};
 use super::types::{Val, limit_rank};
-use super::wide::Wide;
+use super::wide::{Rows, Wide};
 use crate::front::diagnostic::{Result, fail};
 use crate::front::syntax::{self, Item, ItemKind, Operation, Operator, Span};
-use crate::ir::{Block, Combiner, Label, Op, Parallel, Prim, Range, ScalarType, Sink, Value};
+use crate::ir::{Block, Combiner, Label, Op, Parallel, Places, Prim, Range, ScalarType, Sink, Value};
 
 /// An operation, with what stands before its ranges checked.
 struct Head<'s> {
@@ -28,10 +29,12 @@ struct Body {
     block: Block,
     /// The value, without the flag, bin, index or key before it.
     value: Val,
-    /// The value's layout as scalars; empty for a map.
+    /// How many indices a `hist`'s or `scatter`'s key stands for.
+    key_axes: usize,
+    /// The value's layout as scalars; empty for a map and for a wide value.
     layout: Layout,
-    /// Whether the block gives the value's arrays whole, although the operation is not a map.
-    is_wide: bool,
+    /// The sizes of the value's arrays, if the block gives them whole although the operation is not a map.
+    rows: Option<Rows>,
     span: Span,
 }
 
@@ -45,8 +48,8 @@ impl Checker<'_, '_> {
         let along = self.along(syntax)?;
         let label = self.labels.operation(keyword);
         let operand = match operation {
-            Operation::Hist(bins, _) => self.scalar(bins, ScalarType::I64, "the number of bins")?.into(),
-            Operation::Scatter(base) => self.expr(base)?,
+            Operation::Hist(bins, _) => self.bin_counts(bins)?,
+            Operation::Scatter(base, _) => self.expr(base)?,
             _ => Val::unit(),
         };
         let neutral = match operation.operator() {
@@ -58,22 +61,35 @@ impl Checker<'_, '_> {
 
     /// Emits an operation over the last of its ranges. Those before them belong to operations around it.
     fn operation(&mut self, head: &Head, ranges: &[syntax::Range], label: Label) -> Result<Val> {
-        let &Head { syntax, ref operand, ref neutral, along, keyword_span } = head;
-        let operation = &syntax.operation;
+        let operation = &head.syntax.operation;
         let (own, nested) = ranges.split_at(own_ranges(operation, ranges));
         let axes = self.axes(operation, own, &label)?;
         let first = self.mark();
         self.labels.enter_body(&label);
         let body = self.body(head, own, &axes, nested)?;
+        if body.key_axes <= 1 {
+            return self.emit_operation(head, axes, body, first, label);
+        }
+        let sizes = self.key_sizes(operation, &head.operand, body.key_axes);
+        body.value.leaves.iter().try_for_each(|&leaf| limit_rank(sizes.len() + self.rank(leaf), head.keyword_span))?;
+        let operand = self.join_axes(operation, &head.operand, &sizes)?;
+        let flat =
+            self.emit_operation(&Head { operand, neutral: head.neutral.clone(), ..*head }, axes, body, first, label)?;
+        Ok(self.replace_axes(&flat, 1, &sizes))
+    }
 
-        if let Operation::Scatter(base) = operation {
+    /// Emits an operation whose body, which began at `first`, has been checked.
+    fn emit_operation(&mut self, head: &Head, axes: Vec<Axis>, body: Body, first: Value, label: Label) -> Result<Val> {
+        let &Head { syntax, ref operand, ref neutral, along, keyword_span } = head;
+        let operation = &syntax.operation;
+        if let Operation::Scatter(base, _) = operation {
             self.expect_base(operand, base.span, &body)?;
         }
         let sizes = self.result_sizes(operation, operand, &axes);
-        if body.is_wide {
+        if body.rows.is_some() {
             self.labels.leave_body(&label);
             let earlier = self.stmts.len();
-            let value = self.wide_operation(head, &axes, &sizes, body, first)?;
+            let value = self.wide_operation(head, &axes, &sizes, body, first, &label)?;
             for stmt in &mut self.stmts[earlier..] {
                 if stmt.op.as_parallel().is_some() {
                     stmt.label = label.clone();
@@ -89,7 +105,17 @@ impl Checker<'_, '_> {
             Operation::Hist(_, operator) => {
                 Sink::Hist { bins: operand.leaves[0], combiner: self.combiner(operator, neutral, &body)? }
             }
-            Operation::Scatter(_) => Sink::Scatter { bases: self.bases(operand, &body) },
+            Operation::Scatter(_, Some(operator)) => {
+                let operators = self.copies_of_operator(|checker| checker.combiner(operator, neutral, &body))?;
+                let bases = self.bases(operand, &body);
+                self.labels.leave_body(&label);
+                let Body { block, value, layout, span, .. } = body;
+                let ranges = axes.iter().map(|axis| axis.range).collect();
+                let pieces =
+                    self.combine_into(Combination { ranges, body: block, bases, operators, label: &label, span })?;
+                return Ok(self.implode(&value.shape, &layout, &pieces));
+            }
+            Operation::Scatter(_, None) => Sink::Scatter { bases: self.bases(operand, &body), places: Places::Any },
             Operation::Sort => Sink::Sort,
         };
         self.labels.leave_body(&label);
@@ -132,7 +158,7 @@ impl Checker<'_, '_> {
             Operation::Map | Operation::Scan(_) => axes.iter().map(|axis| Some(axis.size.clone())).collect(),
             Operation::Reduce(_) => Vec::new(),
             Operation::Hist(..) => vec![Some(self.linear(operand.leaves[0]))],
-            Operation::Scatter(_) => vec![Some(self.form(Extent::Axis(operand.leaves[0], 0)))],
+            Operation::Scatter(..) => vec![Some(self.form(Extent::Axis(operand.leaves[0], 0)))],
             Operation::Sort if axes.len() == 1 => vec![Some(axes[0].size.clone())],
             Operation::Filter | Operation::Sort => vec![None],
         }
@@ -143,17 +169,19 @@ impl Checker<'_, '_> {
         &Head { syntax, ref operand, along, .. }: &Head,
         axes: &[Axis],
         sizes: &[Option<Linear>],
-        Body { block, value, layout, span, .. }: Body,
+        Body { block, value, rows, span, .. }: Body,
         first: Value,
+        label: &Label,
     ) -> Result<Val> {
         let operation = &syntax.operation;
         let ranges: Vec<Range> = axes.iter().map(|axis| axis.range).collect();
-        let drops_some = matches!(operation, Operation::Filter | Operation::Scatter(_));
-        let elements = self.elements(&ranges, block, &layout, first, drops_some);
-        let leaves = self.wide(Wide { operation, operands: &operand.leaves, elements, along, span })?;
-        for (leaf, own_sizes) in leaves.iter().zip(&layout) {
+        let drops_some = matches!(operation, Operation::Filter | Operation::Scatter(_, None));
+        let rows = rows.expect("the value is wide");
+        let elements = self.elements(&ranges, block, &rows, first, drops_some);
+        let leaves = self.wide(Wide { operation, operands: &operand.leaves, elements, along, label, span })?;
+        for (leaf, own_sizes) in leaves.iter().zip(rows) {
             let outer = sizes.iter().map(|size| size.clone().unwrap_or_else(|| Linear::atom((leaves[0], 0))));
-            self.facts[leaf.index()].forms = outer.chain(own_sizes.iter().map(|&size| (size as i64).into())).collect();
+            self.facts[leaf.index()].forms = outer.chain(own_sizes).collect();
         }
         Ok(Val { shape: value.shape.with_axes(sizes.len() as isize), leaves })
     }
@@ -169,8 +197,9 @@ impl Checker<'_, '_> {
                     operation.keyword()
                 )
             }
-            Operation::Hist(_, Operator::Helper { name, commutative: false, .. }) => {
-                fail!(name.span, "`hist` needs a commutative operator; write `commutative {name}` if it is one")
+            _ if let Some(Operator::Helper { name, commutative: false, .. }) = operation.operator() => {
+                let keyword = operation.keyword();
+                fail!(name.span, "`{keyword}` needs a commutative operator; write `commutative {name}` if it is one")
             }
             _ => {}
         }
@@ -182,7 +211,7 @@ impl Checker<'_, '_> {
     fn body(&mut self, head: &Head, own: &[syntax::Range], axes: &[Axis], nested: &[syntax::Range]) -> Result<Body> {
         let syntax = head.syntax;
         let (keyword, span) = (syntax.operation.keyword(), syntax.body.value_span());
-        let (checkpoint, outer) = (self.scope.checkpoint(), self.open());
+        let (first, checkpoint, outer) = (self.mark(), self.scope.checkpoint(), self.open());
         self.bodies += 1;
         let params: Vec<_> = axes.iter().map(|_| self.varying(ScalarType::I64)).collect();
         self.declare_indices(own, axes, &params);
@@ -192,8 +221,8 @@ impl Checker<'_, '_> {
             let label = self.labels.operation(keyword);
             self.operation(head, nested, label)?
         };
-        let mut results = Vec::new();
-        if let Some((role, of)) = leading(&syntax.operation) {
+        let (mut results, mut key_axes) = (Vec::new(), 0);
+        if let Some(role) = leading(&syntax.operation) {
             let Some([lead, rest]) = value.members(2).and_then(|pair| <[Val; 2]>::try_from(pair).ok()) else {
                 fail!(
                     span,
@@ -201,9 +230,15 @@ impl Checker<'_, '_> {
                     self.describe(&value)
                 );
             };
-            results.push(match of {
-                Some(of) => self.expect_scalar(&lead, of, span, &format!("`{role}` in `({role}, value)`"))?,
-                None => self.sort_key(lead, span)?,
+            let what = format!("`{role}` in `({role}, value)`");
+            results.push(match &syntax.operation {
+                Operation::Filter => self.expect_scalar(&lead, ScalarType::Bool, span, &what)?,
+                operation @ (Operation::Hist(..) | Operation::Scatter(..)) => {
+                    let key = self.key(operation, &head.operand, &(lead, span), &what)?;
+                    key_axes = key.axes;
+                    key.flat
+                }
+                _ => self.sort_key(lead, span)?,
             });
             value = rest;
         }
@@ -211,16 +246,18 @@ impl Checker<'_, '_> {
             fail!(span, "the body of `{keyword}` must give a value: its last expression, with no `;` after it");
         }
         let is_map = matches!(syntax.operation, Operation::Map);
-        let layout = if is_map { Layout::new() } else { self.layout(&value, span)? };
-        let is_wide = self.bodies == 1 && self.is_wide(&syntax.operation, axes.len(), &layout);
-        if is_map || is_wide {
+        let may_be_wide = self.bodies == 1 && !is_map;
+        let rows = if may_be_wide { self.wide_rows(&syntax.operation, axes.len(), &value, first, span)? } else { None };
+        let mut layout = Layout::new();
+        if is_map || rows.is_some() {
             results.extend(&value.leaves);
         } else {
+            layout = self.layout(&value, span)?;
             results.extend(self.explode(&value, &layout, span, "the value")?);
         }
         self.bodies -= 1;
         self.scope.rewind(checkpoint);
-        Ok(Body { block: self.close(outer, params, results), value, layout, is_wide, span })
+        Ok(Body { block: self.close(outer, params, results), value, key_axes, layout, rows, span })
     }
 
     fn sort_key(&mut self, mut key: Val, span: Span) -> Result<Value> {
@@ -294,11 +331,16 @@ impl Checker<'_, '_> {
     fn expect_base(&mut self, base: &Val, span: Span, body: &Body) -> Result<()> {
         let types: Vec<_> = body.value.leaves.iter().map(|&leaf| (self.class(leaf), self.rank(leaf) + 1)).collect();
         self.expect(base, &body.value.shape.with_axes(1), &types, span, &"to take the body's values, the base")?;
-        let length = Extent::Axis(base.leaves[0], 0);
-        for (k, (&leaf, sizes)) in base.leaves.iter().zip(&body.layout).enumerate() {
-            let places = || ["the length of the base's first member".into(), format!("that of member {k}")];
-            self.agree([length, Extent::Axis(leaf, 0)], span, places)?;
+        self.expect_common_axes(base, 1, span)?;
+        for (&leaf, sizes) in base.leaves.iter().zip(&body.layout) {
             self.expect_sizes(leaf, 1, sizes, span, "the base")?;
+        }
+        for (&leaf, sizes) in base.leaves.iter().zip(body.rows.iter().flatten()) {
+            for (axis, size) in (1..).zip(sizes) {
+                let count = self.count_from(size);
+                let places = || [format!("axis {axis} of the base"), "that of the other elements".into()];
+                self.agree_with_count(Extent::Axis(leaf, axis), &count, span, places)?;
+            }
         }
         Ok(())
     }
@@ -323,13 +365,13 @@ impl Checker<'_, '_> {
     }
 }
 
-/// What the body gives before its value, and its type unless it is any number.
-fn leading(operation: &Operation) -> Option<(&'static str, Option<ScalarType>)> {
+/// What the body gives before its value.
+fn leading(operation: &Operation) -> Option<&'static str> {
     match operation {
-        Operation::Filter => Some(("keep", Some(ScalarType::Bool))),
-        Operation::Hist(..) => Some(("bin", Some(ScalarType::I64))),
-        Operation::Scatter(_) => Some(("index", Some(ScalarType::I64))),
-        Operation::Sort => Some(("key", None)),
+        Operation::Filter => Some("keep"),
+        Operation::Hist(..) => Some("bin"),
+        Operation::Scatter(..) => Some("index"),
+        Operation::Sort => Some("key"),
         Operation::Map | Operation::Reduce(_) | Operation::Scan(_) => None,
     }
 }

@@ -6,13 +6,14 @@ use super::Checker;
 use super::arrays::{MOST_UNROLLED_SCALARS, positions, scalar_count};
 use super::emit::access;
 use super::expr::Operand;
+use super::regions::Target;
 use super::sizes::Extent;
 use super::subscripts::Subscript;
 use super::types::{Shape, Val};
 use crate::front::diagnostic::{Problem, Result, fail};
 use crate::front::limits::with_stack;
 use crate::front::syntax::{Binary, Expr, ExprKind, Name, Span};
-use crate::ir::{Access, Failure, Op, Prim, Range, ScalarType, Sink, Value};
+use crate::ir::{Access, Failure, Op, Places, Prim, Sink, Value};
 
 pub struct Place {
     /// The variable that the path starts from, and which of its leaves is the first of `leaves`.
@@ -161,9 +162,6 @@ impl Checker<'_, '_> {
         let Some((variable, first)) = place.root else {
             fail!(target.span, "only a `var`, or a member or element of one, can be assigned");
         };
-        if place.region.is_some() {
-            fail!(target.span, "a row or a slice cannot be assigned; give an index for each axis");
-        }
         let declared = &self.scope.variables[variable];
         if !declared.mutable || declared.bodies != self.bodies {
             let why = match declared.mutable {
@@ -176,9 +174,17 @@ impl Checker<'_, '_> {
         let mut whole = declared.value.clone();
         let leaves = &mut whole.leaves[first..first + place.leaves.len()];
         place.leaves.copy_from_slice(leaves);
+        if let Some(subscripts) = place.subscripts() {
+            let Place { shape, leaves: old, name, .. } = &place;
+            let region = Target { shape, leaves: old, subscripts: &subscripts, name, span: target.span };
+            let new = self.snapshot(new);
+            leaves.copy_from_slice(&self.assign_region(&region, op, &(new, span))?);
+            self.scope.assign(variable, whole);
+            return Ok(());
+        }
         if let Some(op) = op {
-            let operands = [(self.read(&place)?, target.span), (new, span)];
-            new = self.binary(op, &operands, target.span)?.into();
+            let old = self.read(&place)?;
+            new = self.combine_members(op, [(old, target.span), (new, span)])?;
         }
         let types: Vec<_> =
             leaves.iter().map(|&leaf| (self.class(leaf), self.rank(leaf) - place.indices.len())).collect();
@@ -189,6 +195,19 @@ impl Checker<'_, '_> {
         }
         self.scope.assign(variable, whole);
         Ok(())
+    }
+
+    /// `old op new`, member by member if both are tuples or structs of one type.
+    fn combine_members(&mut self, op: Binary, operands: [Operand; 2]) -> Result<Val> {
+        let [(old, span), (new, new_span)] = &operands;
+        if matches!(old.shape, Shape::Leaf) || !old.shape.matches(&new.shape) {
+            return Ok(self.binary(op, &operands, *span)?.into());
+        }
+        let mut leaves = Vec::new();
+        for (&old, &new) in old.leaves.iter().zip(&new.leaves) {
+            leaves.push(self.binary(op, &[(old.into(), *span), (new.into(), *new_span)], *span)?);
+        }
+        Ok(Val { shape: old.shape.clone(), leaves })
     }
 
     /// The leaf `old`, with `new` at the place's indices.
@@ -204,21 +223,23 @@ impl Checker<'_, '_> {
             return Ok(new);
         }
         let sizes = self.constant_sizes(old, indices.len(), span)?;
-        if self.is_long(scalar_count(&sizes), MOST_UNROLLED_SCALARS) {
-            let field = access(old, indices.clone(), name);
-            let array = match self.bodies {
-                0 => self.update_from_host(&field, new),
-                _ => self.update_in_loops(&field, new, &[]),
-            };
-            self.inherit_sizes(array, 0, old, array);
-            return Ok(array);
+        let is_region = match self.bodies {
+            0 => !self.spells_as_released(),
+            _ => self.is_long(scalar_count(&sizes), MOST_UNROLLED_SCALARS),
+        };
+        if is_region {
+            let subscripts: Vec<Subscript> = indices.iter().map(|&index| Subscript::Index(index)).collect();
+            let region = self.region(old, &subscripts, name);
+            return Ok(self.store_region(&region, &[old], name, |checker, element| {
+                Ok(checker.scalars_at(new, element.at, &[]))
+            })?[0]);
         }
         let mut array = old;
         for (position, scalar) in positions(&sizes).zip(self.scalars_of(new, &sizes)) {
             let all = indices.iter().copied().chain(position.into_iter().map(|k| self.index_constant(k))).collect();
             let element = access(array, all, name);
             array = match self.bodies {
-                0 => self.update_from_host(&element, scalar),
+                0 => self.update_as_released(&element, scalar),
                 _ => self.emit(Op::Update(element, scalar), self.class(old), self.rank(old)),
             };
             self.inherit_sizes(array, 0, old, array);
@@ -226,29 +247,8 @@ impl Checker<'_, '_> {
         Ok(array)
     }
 
-    /// Copies the array `new` to `field`, whose indices lack those of `new`. Loops have given the first few of them.
-    fn update_in_loops(&mut self, field: &Access, new: Value, given: &[Value]) -> Value {
-        let Access { array, indices, name, .. } = field;
-        if given.len() == self.rank(new) {
-            let scalar = self.scalars_at(new, given, &[])[0];
-            let element = access(*array, [indices, given].concat(), name);
-            return self.emit(Op::Update(element, scalar), self.class(*array), self.rank(*array));
-        }
-        let range = Range { start: self.index_constant(0), end: self.extent(Extent::Axis(new, given.len())) };
-        let first = self.mark();
-        let outer = self.open();
-        let index = self.varying(ScalarType::I64);
-        let state = self.fresh_like(*array);
-        let next = self.update_in_loops(&Access { array: state, ..field.clone() }, new, &[given, &[index]].concat());
-        let body = self.close(outer, vec![index, state], vec![next]);
-        let result = self.fresh_like(*array);
-        self.emit_compound(first, Op::Loop { range: Some(range), init: vec![*array], body }, vec![result]);
-        result
-    }
-
-    /// Only a body updates in place, so outside one this is a parallel operation. If `new` is an array, the indices
-    /// lack its own.
-    fn update_from_host(&mut self, Access { array, indices, name, .. }: &Access, new: Value) -> Value {
+    /// Outside any body, release 0.1.0 replaced an element by a scatter if the array had one axis, and else by a map.
+    fn update_as_released(&mut self, Access { array, indices, name, .. }: &Access, new: Value) -> Value {
         let extents: Vec<_> = (0..self.rank(*array)).map(|axis| Extent::Axis(*array, axis)).collect();
         let zero = self.index_constant(0);
         for (axis, &index) in indices.iter().enumerate() {
@@ -261,12 +261,12 @@ impl Checker<'_, '_> {
             );
         }
         if extents.len() == 1 {
-            let sink = Sink::Scatter { bases: vec![*array] };
+            let sink = Sink::Scatter { bases: vec![*array], places: Places::Any };
             return self.generate(&[Extent::Fixed(1)], sink, |_, _| vec![indices[0], new]);
         }
         self.tabulate(&extents, |checker, at| {
             let old = checker.load(access(*array, at.into(), name));
-            let mut chosen = checker.scalars_at(new, &at[indices.len()..], &[])[0];
+            let mut chosen = new;
             for (&here, &wanted) in at.iter().zip(indices) {
                 let is_hit = checker.prim(Prim::Eq, &[here, wanted]);
                 chosen = checker.prim(Prim::Select, &[is_hit, chosen, old]);

@@ -266,7 +266,7 @@ impl Checker<'_, '_> {
     }
 
     /// The product of some sizes, which saturates.
-    fn elements_in(&mut self, counts: &[Count]) -> Count {
+    pub fn elements_in(&mut self, counts: &[Count]) -> Count {
         let Some((first, others)) = counts.split_first() else { return self.count_of(Extent::Fixed(1)) };
         let mut total = first.clone();
         for Count { value, form } in others {

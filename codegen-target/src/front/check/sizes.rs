@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Checker;
 use super::room::Definition;
+use super::subscripts::Count;
 use crate::front::diagnostic::{Result, fail};
 use crate::front::syntax::Span;
 use crate::ir::{Affine, Failure, Op, Prim, ScalarType, Value};
@@ -171,6 +172,21 @@ impl Checker<'_, '_> {
     pub fn demand_uniform(&mut self, variation: Variation) -> bool {
         self.uniform_params |= variation;
         !variation.includes(Variation::ELEMENT)
+    }
+
+    /// [`Self::agree`] for an axis and a count.
+    pub fn agree_with_count(
+        &mut self,
+        axis: Extent,
+        count: &Count,
+        span: Span,
+        places: impl FnOnce() -> [String; 2],
+    ) -> Result<()> {
+        if self.form(axis) == count.form {
+            return Ok(());
+        }
+        let wanted = count.form.as_constant().map_or(Extent::Scalar(count.value), |size| Extent::Fixed(size.max(0)));
+        self.agree([axis, wanted], span, places)
     }
 
     /// Makes two sizes agree: by an error if both are constants, else by a check at run time unless they are the same.

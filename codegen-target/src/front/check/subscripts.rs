@@ -193,7 +193,7 @@ impl Checker<'_, '_> {
         Count { value: self.prim(Prim::Span, &[zero, value]), form }
     }
 
-    fn is_inside(&mut self, index: Value, size: Value) -> Value {
+    pub fn is_inside(&mut self, index: Value, size: Value) -> Value {
         let zero = self.index_constant(0);
         let sides = [self.prim(Prim::Le, &[zero, index]), self.prim(Prim::Lt, &[index, size])];
         self.prim(Prim::And, &sides)

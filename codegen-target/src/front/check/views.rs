@@ -75,7 +75,7 @@ impl Checker<'_, '_> {
         view
     }
 
-    fn or_zero(&mut self, condition: Value, span: Span, scalar: impl FnOnce(&mut Self) -> Value) -> Vec<Value> {
+    pub fn or_zero(&mut self, condition: Value, span: Span, scalar: impl FnOnce(&mut Self) -> Value) -> Vec<Value> {
         let given = OnceCell::new();
         let zero = |checker: &mut Self| {
             let class = checker.class(*given.get().expect("the first side is made first"));

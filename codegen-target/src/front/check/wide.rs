@@ -1,4 +1,4 @@
-//! Operations whose values hold long arrays.
+//! Operations whose values hold long arrays, or arrays whose sizes are known only at run time.
 //!
 //! A sink takes a value as a list of scalars, and makes one array for each. That suits a few scalars, but hundreds
 //! would make kernels that take minutes to build. Here such an operation is spelt as others with scalar values, so
@@ -10,20 +10,24 @@
 //! | `scan(op) i` | `map c { scan(op) i { v(i)[c] } }`, transposed |
 //! | `scan(op) i, j along i` | `scan(op) i, j, c along i { v(i, j)[c] }` |
 //! | `hist(bins, op) i` | `hist(bins * width, op) i, c { (bin(i) * width + c, v(i)[c]) }`, reshaped |
+//! | `scatter(base, op) i` | the same as a `hist`, into the reshaped base |
 //! | `filter i`, `sort i` | the same on the indices alone, and then `map k, c { v(index[k])[c] }` |
 //! | `scatter(base) i` | the same on the indices alone, and then a `map` that takes `v(index[k])[c]` or `base[k, c]` |
 //!
-//! The first four need an operator that works member by member, as the built-in ones do.
+//! The first five need an operator that works member by member, as the built-in ones do.
 
 use super::Checker;
 use super::arrays::Layout;
+use super::combine::{Combination, Operators};
 use super::elements::{Elements, Member};
 use super::emit::access;
-use super::sizes::Extent;
-use crate::front::diagnostic::Result;
+use super::sizes::{Extent, Linear};
+use super::subscripts::Count;
+use super::types::{Val, limit_rank};
+use crate::front::diagnostic::{Result, fail};
 use crate::front::limits;
 use crate::front::syntax::{Operation, Operator, Span};
-use crate::ir::{Failure, Op, Prim, ScalarType, Sink, Stmt, Value};
+use crate::ir::{Failure, Label, Op, Places, Prim, Range, ScalarType, Sink, Stmt, Value};
 
 /// A value is wide if its arrays have more scalars than this.
 const MOST_SCALARS: usize = 60;
@@ -31,6 +35,9 @@ const MOST_SCALARS: usize = 60;
 const MOST_REDUCED_SCALARS: usize = 120;
 /// No memory holds so many bins, and their number times any width still fits an `i64`.
 const TOO_MANY_BINS: i64 = 1 << 50;
+
+/// The sizes of each leaf of a wide value, in terms of what is known before its operation.
+pub type Rows = Vec<Vec<Linear>>;
 
 /// An operation whose body gives its value's arrays whole.
 pub struct Wide<'a> {
@@ -40,26 +47,61 @@ pub struct Wide<'a> {
     pub elements: Elements,
     /// The position of the range that a `scan` runs along.
     pub along: usize,
+    pub label: &'a Label,
     /// Where the body's value is written.
     pub span: Span,
 }
 
 impl Checker<'_, '_> {
-    /// Whether an operation outside any body, with these ranges and this value, is spelt as above.
-    pub fn is_wide(&self, operation: &Operation, ranges: usize, layout: &Layout) -> bool {
+    /// The sizes of a value, if an operation outside any body is spelt as above for it. Its body began at `first`.
+    pub fn wide_rows(
+        &self,
+        operation: &Operation,
+        ranges: usize,
+        value: &Val,
+        first: Value,
+        span: Span,
+    ) -> Result<Option<Rows>> {
+        if matches!(operation.operator(), Some(Operator::Helper { .. })) {
+            return Ok(None);
+        }
+        let sizes_of = |&leaf: &Value| (0..self.rank(leaf)).map(|axis| self.form(Extent::Axis(leaf, axis))).collect();
+        let rows: Rows = value.leaves.iter().map(sizes_of).collect();
+        if rows.iter().flatten().all(|size| size.as_constant().is_some()) {
+            return Ok(self.is_wide(operation, ranges, &self.layout(value, span)?).then_some(rows));
+        }
+        if !rows.iter().flatten().all(|size| size.predates(first)) {
+            fail!(
+                span,
+                "the sizes of this value must be known before the `{}`; compute them there",
+                operation.keyword()
+            );
+        }
+        rows.iter().try_for_each(|sizes| limit_rank(ranges + sizes.len(), span))?;
+        Ok(Some(rows))
+    }
+
+    fn is_wide(&self, operation: &Operation, ranges: usize, layout: &Layout) -> bool {
         let arrays = layout.iter().filter(|sizes| !sizes.is_empty());
         let scalars: usize = arrays.clone().map(|sizes| sizes.iter().product::<usize>()).sum();
-        let most = if let Operation::Reduce(_) = operation { MOST_REDUCED_SCALARS } else { MOST_SCALARS };
-        let has_helper = matches!(operation.operator(), Some(Operator::Helper { .. }));
-        self.is_long(scalars, most) && !has_helper && arrays.clone().all(|sizes| ranges + sizes.len() <= limits::RANK)
+        let most = match operation {
+            Operation::Reduce(_) => MOST_REDUCED_SCALARS,
+            // An array for each scalar would be a copy of the base.
+            Operation::Scatter(_, Some(_)) => 0,
+            _ => MOST_SCALARS,
+        };
+        self.is_long(scalars, most) && arrays.clone().all(|sizes| ranges + sizes.len() <= limits::RANK)
     }
 
     /// Emits a wide operation, and gives one result for each leaf of its value.
-    pub fn wide(&mut self, Wide { operation, operands, mut elements, along, span }: Wide<'_>) -> Result<Vec<Value>> {
+    pub fn wide(
+        &mut self,
+        Wide { operation, operands, mut elements, along, label, span }: Wide<'_>,
+    ) -> Result<Vec<Value>> {
         let sources = match operation {
             Operation::Filter => self.select_indices(&elements, Sink::Filter),
             Operation::Sort => self.select_indices(&elements, Sink::Sort),
-            Operation::Scatter(_) => self.scatter_indices(&elements, operands[0]),
+            Operation::Scatter(_, None) => self.scatter_indices(&elements, operands[0]),
             _ => Vec::new(),
         };
         let mut results = Vec::new();
@@ -79,7 +121,11 @@ impl Checker<'_, '_> {
                     let combiner = sink(self, symbol)?;
                     self.wide_hist(&elements, member, operands[0], |bins| Sink::Hist { bins, combiner })
                 }
-                Operation::Scatter(_) => self.wide_scatter(&elements, member, &sources, operands),
+                Operation::Scatter(_, Some(Operator::BuiltIn(symbol))) => {
+                    let operators = self.copies_of_operator(|checker| sink(checker, symbol))?;
+                    self.wide_combination(&elements, member, operands, operators, label, span)?
+                }
+                Operation::Scatter(..) => self.wide_scatter(&elements, member, &sources, operands),
                 _ => self.gather(&elements, member, &sources),
             };
             results.extend(leaves.into_iter().zip(arrays));
@@ -90,8 +136,18 @@ impl Checker<'_, '_> {
 
     /// `outer`, followed by the sizes of a member.
     fn with_sizes(&mut self, outer: &[Value], member: &Member) -> Vec<Value> {
-        let sizes = member.sizes.iter().map(|&size| self.index_constant(size as i64));
+        let sizes = member.sizes.iter().map(|size| self.count_from(size).value);
         outer.iter().copied().chain(sizes).collect()
+    }
+
+    pub fn count_from(&mut self, size: &Linear) -> Count {
+        match size.as_constant() {
+            Some(constant) => Count { value: self.index_constant(constant), form: size.clone() },
+            None => {
+                let value = self.compute(size);
+                self.count_of(Extent::Scalar(value))
+            }
+        }
     }
 
     fn load_at(&mut self, array: Value, indices: &[Value]) -> Value {
@@ -136,26 +192,60 @@ impl Checker<'_, '_> {
         bins: Value,
         sink: impl FnOnce(Value) -> Sink,
     ) -> Vec<Value> {
-        let [dropped, zero, too_many] = [-1, 0, TOO_MANY_BINS].map(|constant| self.index_constant(constant));
+        let [zero, too_many] = [0, TOO_MANY_BINS].map(|constant| self.index_constant(constant));
         let bins = self.prim(Prim::Max, &[bins, zero]);
         let bins = self.prim(Prim::Min, &[bins, too_many]);
         let dims = self.with_sizes(&[bins], &member);
-        let cells = dims[1..].iter().fold(bins, |cells, &size| self.prim(Prim::Mul, &[cells, size]));
+        let cells = if member.sizes.iter().all(|size| size.as_constant().is_some()) {
+            dims[1..].iter().fold(bins, |cells, &size| self.prim(Prim::Mul, &[cells, size]))
+        } else {
+            let sizes: Vec<Count> = dims.iter().map(|&size| self.count_of(Extent::Scalar(size))).collect();
+            self.elements_in(&sizes).value
+        };
         let counts = self.with_sizes(&elements.counts, &member);
-        let flat = self.over(&counts, sink(cells), |checker, indices| {
-            let (at, column) = indices.split_at(elements.counts.len());
-            // A bin that is outside stays outside, and its product with the width cannot wrap around.
-            let bin = checker.lead_of(elements, at);
-            let bin = checker.prim(Prim::Max, &[bin, dropped]);
-            let mut cell = checker.prim(Prim::Min, &[bin, bins]);
-            for (&index, &size) in column.iter().zip(&dims[1..]) {
-                let row = checker.prim(Prim::Mul, &[cell, size]);
-                cell = checker.prim(Prim::Add, &[row, index]);
-            }
-            [vec![cell], checker.element_of(elements, member, at, column)].concat()
-        });
+        let flat =
+            self.over(&counts, sink(cells), |checker, indices| checker.cell_of(elements, member, &dims, indices));
         let reshape = |array| self.emit(Op::Reshape { array, dims: dims.clone() }, self.class(array), dims.len());
         flat.into_iter().map(reshape).collect()
+    }
+
+    /// For an element and a column, the number of a cell in an array with these `dims`, and the scalars that go there.
+    fn cell_of(&mut self, elements: &Elements, member: Member, dims: &[Value], indices: &[Value]) -> Vec<Value> {
+        let (at, column) = indices.split_at(elements.counts.len());
+        // A bin that is outside stays outside, and its product with the width cannot wrap around.
+        let (bin, dropped) = (self.lead_of(elements, at), self.index_constant(-1));
+        let bin = self.prim(Prim::Max, &[bin, dropped]);
+        let mut cell = self.prim(Prim::Min, &[bin, dims[0]]);
+        for (&index, &size) in column.iter().zip(&dims[1..]) {
+            cell = self.multiply_add(cell, Extent::Scalar(size), index);
+        }
+        [vec![cell], self.element_of(elements, member, at, column)].concat()
+    }
+
+    fn wide_combination(
+        &mut self,
+        elements: &Elements,
+        member: Member,
+        bases: &[Value],
+        operators: [Operators; 2],
+        label: &Label,
+        span: Span,
+    ) -> Result<Vec<Value>> {
+        let model = bases[member.leaves[0]];
+        let sizes: Vec<Count> = (0..self.rank(model)).map(|axis| self.count_of(Extent::Axis(model, axis))).collect();
+        let dims: Vec<Value> = sizes.iter().map(|size| size.value).collect();
+        let cells = [self.elements_in(&sizes)];
+        let bases = member.leaves.iter().map(|&leaf| self.reshape_leaf(bases[leaf], sizes.len(), &cells)).collect();
+
+        let start = self.index_constant(0);
+        let ranges: Vec<Range> =
+            self.with_sizes(&elements.counts, &member).into_iter().map(|end| Range { start, end }).collect();
+        let outer = self.open();
+        let indices: Vec<Value> = ranges.iter().map(|_| self.varying(ScalarType::I64)).collect();
+        let update = self.cell_of(elements, member, &dims, &indices);
+        let body = self.close(outer, indices, update);
+        let flat = self.combine_into(Combination { ranges, body, bases, operators, label, span })?;
+        Ok(flat.into_iter().map(|array| self.reshape_leaf(array, 1, &sizes)).collect())
     }
 
     /// Filters or sorts the elements' indices. Gives one array for each range.
@@ -180,7 +270,7 @@ impl Checker<'_, '_> {
         let length = self.extent(Extent::Axis(base, 0));
         let none = self.constant(-1i32);
         let bases = self.over(&[length], Sink::Map, |_, _| vec![none; elements.counts.len()]);
-        self.select_indices(elements, Sink::Scatter { bases })
+        self.select_indices(elements, Sink::Scatter { bases, places: Places::Any })
     }
 
     fn source_of(&mut self, sources: &[Value], place: Value) -> Vec<Value> {

@@ -136,7 +136,11 @@ impl Parser<'_> {
                 p.expect(",")?;
                 Ok(Operation::Hist(bins, p.operator()?))
             })?,
-            "scatter" => Operation::Scatter(self.bracketed(Self::expr)?),
+            "scatter" => self.bracketed(|p| {
+                let base = p.expr()?;
+                let has_operator = p.eat(",")? && !p.at(")");
+                Ok(Operation::Scatter(base, has_operator.then(|| p.operator()).transpose()?))
+            })?,
             _ => Operation::Sort,
         };
         let mut ranges = vec![self.range()?];

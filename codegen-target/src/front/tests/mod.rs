@@ -10,6 +10,7 @@ mod ranges;
 mod refusals;
 mod structs;
 mod text;
+mod updates;
 mod views;
 
 use super::Program;

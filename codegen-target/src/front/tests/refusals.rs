@@ -48,7 +48,7 @@ const BODIES: &[(&str, &str)] = &[
     ("map i in 0..n { ramp(»twice(i)) };", "must be the same for every element"),
     ("map i in 0..n { »sort j in 0..n { (j, j) } };", "`sort` cannot be inside a parallel body"),
     ("scan(+) i in 0..n, »j in 0..n { 1 };", "which index it runs along"),
-    ("reduce(+) i in 0..n { »x };", "constant sizes"),
+    ("map j in 0..n { reduce(+) i in 0..n { »x } };", "constant sizes"),
     ("reduce(+) i in 0..n { »true };", "`+` takes numbers"),
     ("reduce(»add) i in 0..n { 1 };", "needs its neutral element"),
     ("reduce(add, »0.0) i in 0..n { 1 };", "the neutral element must have type `i64`"),

@@ -5,6 +5,7 @@
 
 mod lines;
 mod names;
+mod overlap;
 mod resumable;
 mod scatters;
 mod unfuse;
@@ -31,7 +32,7 @@ pub(super) fn run(function: &mut Function, machine: &Machine<'_>) -> Alternative
     let mut body = std::mem::take(&mut function.body);
     // Names come first, so that nothing that depends on the target can disturb them.
     name_operations(&mut body);
-    scatters::separate_updates(&mut body, function, machine.int64);
+    scatters::separate_updates(&mut body, function, machine);
 
     let mut alternatives = Alternatives { lines: lines::find(&mut body, function), ..Alternatives::default() };
     if machine.target.has_watchdog() {

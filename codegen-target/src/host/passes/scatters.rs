@@ -8,22 +8,36 @@
 //!                                                     scatter(a) i { updates[i] }
 //! ```
 
+use super::overlap::{Definitions, Overlap};
 use super::push;
 use crate::Prim;
 use crate::ScalarType::{I32, I64};
-use crate::ir::{Access, Block, Function, Op, Parallel, Sink, Stmt, Type};
+use crate::ir::{Access, Block, Function, Op, Parallel, Renaming, Sink, Stmt, Type, Value, rename};
+use crate::machine::Machine;
 
-pub(super) fn separate_updates(block: &mut Block, function: &mut Function, has_int64: bool) {
+pub(super) fn separate_updates(block: &mut Block, function: &mut Function, machine: &Machine<'_>) {
+    if block.any(&|op| op.as_parallel().is_some_and(|parallel| matches!(parallel.sink, Sink::Scatter { .. }))) {
+        let definitions = Definitions::of(block);
+        separate_in(block, function, machine, &definitions);
+    }
+}
+
+fn separate_in(block: &mut Block, function: &mut Function, machine: &Machine<'_>, definitions: &Definitions) {
     for mut stmt in std::mem::take(&mut block.stmts) {
         match &mut stmt.op {
             Op::Parallel(parallel) => {
-                if reads_its_base(parallel) {
-                    block.stmts.push(take_out_updates(&mut stmt, function, has_int64));
+                let is_safe = match definitions.overlap(parallel) {
+                    Overlap::None => true,
+                    Overlap::OwnPlace => runs_each_element_once(parallel, machine),
+                    Overlap::OtherPlaces => false,
+                };
+                if !is_safe {
+                    block.stmts.push(take_out_updates(&mut stmt, function, machine.int64));
                 }
             }
             op => {
                 for inner in op.blocks_mut() {
-                    separate_updates(inner, function, has_int64);
+                    separate_in(inner, function, machine, definitions);
                 }
             }
         }
@@ -31,33 +45,42 @@ pub(super) fn separate_updates(block: &mut Block, function: &mut Function, has_i
     }
 }
 
-fn reads_its_base(parallel: &Parallel) -> bool {
-    let Sink::Scatter { bases } = &parallel.sink else { return false };
-    parallel.body.free_values().iter().any(|value| bases.contains(value))
+/// Whether one work-item alone computes each element, once.
+///
+/// Several may share an element that has inner ranges. Under a watchdog a launch has many dispatches, and the next
+/// variant starts afresh if the driver refuses one of them.
+fn runs_each_element_once(scatter: &Parallel, machine: &Machine<'_>) -> bool {
+    let needs_more = |op: &Op| matches!(op, Op::Parallel(_) | Op::Update(..));
+    !machine.target.has_watchdog() && !scatter.body.any(&needs_more)
 }
 
 /// Gives the map that computes a scatter's updates, and leaves the scatter to load them.
 fn take_out_updates(stmt: &mut Stmt, function: &mut Function, has_int64: bool) -> Stmt {
     let origin = &stmt.origin;
     let Op::Parallel(scatter) = &mut stmt.op else { unreachable!("it is a scatter") };
-    let index = function.new_value(I64);
-    let mut computing = std::mem::replace(&mut scatter.body, Block { params: vec![index], ..Block::default() });
+    let mut computing = std::mem::take(&mut scatter.body);
     let loading = &mut scatter.body;
+    loading.params = computing.params.iter().map(|_| function.new_value(I64)).collect();
 
-    // The first value is the place of the update, which a target with no 64-bit integers stores in 32 bits.
-    if !has_int64 {
+    // The place of an update is stored with it, in 32 bits if the target has no more. A region's is computed again.
+    let is_region = scatter.sink.is_region();
+    let narrows_place = !is_region && !has_int64;
+    if is_region {
+        let keys: Vec<Value> = computing.results.drain(..scatter.sink.key_count()).collect();
+        recompute(&computing, keys, loading, function);
+    } else if narrows_place {
         let narrow = Op::Prim(Prim::Convert(I32), vec![computing.results[0]]);
         computing.results[0] = push(&mut computing.stmts, function, I32, narrow, origin);
     }
     let mut arrays = Vec::new();
     for &value in &computing.results {
         let scalar = function.type_of(value).scalar;
-        let array = function.new_value(Type { scalar, rank: 1 });
-        let load = Op::Load(Access { array, indices: vec![index], checked: 0, name: "updates".into() });
+        let array = function.new_value(Type { scalar, rank: loading.params.len() as u8 });
+        let load = Op::Load(Access { array, indices: loading.params.clone(), checked: 0, name: "updates".into() });
         loading.results.push(push(&mut loading.stmts, function, scalar, load, origin));
         arrays.push(array);
     }
-    if !has_int64 {
+    if narrows_place {
         let widen = Op::Prim(Prim::Convert(I64), vec![loading.results[0]]);
         loading.results[0] = push(&mut loading.stmts, function, I64, widen, origin);
     }
@@ -65,4 +88,22 @@ fn take_out_updates(stmt: &mut Stmt, function: &mut Function, has_int64: bool) -
     let fused = std::mem::take(&mut scatter.fused);
     let map = Parallel { fused, ..Parallel::new(scatter.ranges.clone(), computing, Sink::Map) };
     Stmt { label: stmt.label.derived("updates"), ..Stmt::new(arrays, Op::Parallel(Box::new(map)), origin) }
+}
+
+/// Fills a body that has only its indices with the arithmetic by which `original` finds `values`, and gives those.
+fn recompute(original: &Block, values: Vec<Value>, body: &mut Block, function: &mut Function) {
+    let mut renaming: Renaming = original.params.iter().copied().zip(body.params.iter().copied()).collect();
+    let mut needed = values.clone();
+    for stmt in original.stmts.iter().rev() {
+        if let [result] = stmt.results[..]
+            && needed.contains(&result)
+        {
+            needed.extend(stmt.inputs());
+            let copy = function.new_value(function.type_of(result));
+            renaming.insert(result, copy);
+            body.stmts.insert(0, Stmt { results: vec![copy], ..stmt.clone() });
+        }
+    }
+    body.results = values;
+    rename(body, &renaming);
 }

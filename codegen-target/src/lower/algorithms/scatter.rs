@@ -2,6 +2,7 @@
 //!
 //! | Case | Kernels |
 //! |---|---|
+//! | A region | One, which tests no index, and so stores whole vectors as a `map` does. |
 //! | One value | One, in which any of the elements with equal indices may win. |
 //! | Several values | Two, since one element must win whole. The first settles which. |
 //! | A base much larger than the cache | Two, which go through the base a window at a time. |
@@ -32,6 +33,16 @@ pub(crate) fn lower(variant: &VariantBuilder<'_>, tiling: Tiling<'_>, window_mib
     }
 }
 
+pub(crate) fn lower_region(variant: &VariantBuilder<'_>, tiling: Tiling<'_>) {
+    let kernels = combine_parts(variant, tiling);
+    kernels.add(&kernels.last_grid(), |emitter, tiles| {
+        let outputs = emitter.open_outputs();
+        tiles.for_each(emitter, &mut |emitter, elements| {
+            Targets::in_region(emitter, elements).write(emitter, elements, &outputs);
+        });
+    });
+}
+
 /// Where a tile's elements go.
 struct Targets<'k> {
     indices: Unrolled<'k>,
@@ -45,6 +56,19 @@ impl<'k> Targets<'k> {
         let indices = &emitter.body_results(&elements.context)[0];
         let is_inside = indices.map(|index| index.is_within(base_len.to(index.ty())) & elements.is_leader());
         Self { indices: indices.to(base_len.ty()), is_stored: is_inside.and(elements.guard.as_ref()) }
+    }
+
+    /// Emits the body of a scatter to a region.
+    fn in_region(emitter: &mut Emitter<'k>, elements: &Elements<'k>) -> Self {
+        let builder = emitter.builder;
+        let results = emitter.body_results(&elements.context);
+        let mut indices = Unrolled::from(builder.index(0));
+        for (index, size) in results[1..].iter().zip(emitter.variant.spec.stage().base_shape()) {
+            let size = builder.size("size", size);
+            indices = indices.zip(index, |outer, index| outer * size + emitter.notes.as_index(index));
+        }
+        let is_stored = results[0].map(|is_valid| is_valid & elements.is_leader());
+        Self { indices, is_stored: is_stored.and(elements.guard.as_ref()) }
     }
 
     fn only_where(self, mask: &Unrolled<'k>) -> Self {
@@ -61,6 +85,10 @@ impl<'k> Targets<'k> {
                 }
             }
         }
+        self.write(emitter, elements, outputs);
+    }
+
+    fn write(&self, emitter: &Emitter<'k>, elements: &Elements<'k>, outputs: &[Region<'k>]) {
         let values = emitter.get_all(emitter.variant.spec.stage().values());
         emitter.write(&elements.context, Write::each(outputs, &self.indices, Some(&self.is_stored), &values));
     }

@@ -109,7 +109,9 @@ impl<'k> Emitter<'k> {
     }
 
     fn bind_capture_in_memory(&mut self, value: Value, location: &Location) {
-        let region = self.open_location(self.name(value), location, self.source.function.type_of(value).scalar, false);
+        let scalar = self.source.function.type_of(value).scalar;
+        let is_output = self.variant.spec.stage().works_in(location);
+        let region = self.open_location(self.name(value), location, scalar, is_output);
         if self.is_array(value) {
             self.arrays.insert(value, Array::stored(region, self.dims(value)));
         } else {

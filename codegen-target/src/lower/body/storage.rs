@@ -55,10 +55,7 @@ impl<'k> Emitter<'k> {
         let stage = spec.stage();
         let scalars = stage.values().iter().map(|&value| spec.function.type_of(value).scalar);
         let Sink::Pack { stride, offsets } = &stage.sink else {
-            return scalars
-                .zip(&stage.outputs)
-                .map(|(scalar, output)| self.open_location("result", output, scalar, true))
-                .collect();
+            return scalars.zip(&stage.outputs).map(|(scalar, output)| self.open_output(output, scalar)).collect();
         };
         // Fields of one type share a parameter, so that their stores can be merged.
         let mut fields: Vec<Region<'k>> = Vec::new();
@@ -71,6 +68,14 @@ impl<'k> Emitter<'k> {
             fields.push(Region { origin: in_elements(*offset).into(), stride: in_elements(*stride), ..records });
         }
         fields
+    }
+
+    /// Parameters never alias, so an output that the body also reads has one parameter for both.
+    fn open_output(&self, output: &Location, scalar: ScalarType) -> Region<'k> {
+        match self.variant.spec.captures.iter().find(|capture| capture.location == *output) {
+            Some(capture) => self.arrays[&capture.value].memory().clone(),
+            None => self.open_location("result", output, scalar, true),
+        }
     }
 
     /// The writes that put a scalar of type `scalar` where [`Self::open_location`] gave.

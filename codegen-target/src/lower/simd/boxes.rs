@@ -12,7 +12,8 @@
 //! ```
 //!
 //! The last tile along an axis is shifted inwards, so that it overlaps the one before. That computes a few elements
-//! twice, and needs no code for a partial tile.
+//! twice, and needs no code for a partial tile. Where an element overwrites what it reads, the interior ends with its
+//! last whole tile instead.
 
 use std::rc::Rc;
 
@@ -120,7 +121,10 @@ pub(crate) fn for_each_tile<'k>(
         code.schedule_for_register_pressure();
     }
 
-    let interior = InteriorBox::new(&axes, &firsts, &bounds);
+    let mut interior = InteriorBox::new(&axes, &firsts, &bounds);
+    if emitter.variant.spec.reads_its_outputs() {
+        interior.keep_whole_tiles(&axes);
+    }
     let aligns_stores = aligns_stores(emitter, &axes);
     builder.when(interior.exists, || {
         TileLoops { axes: &axes, interior: &interior, firsts: &firsts, aligns_stores }.emit(code, Vec::new())
@@ -187,6 +191,15 @@ impl<'k> InteriorBox<'k> {
             ranges.push(range);
         }
         Self { ranges, exists }
+    }
+
+    fn keep_whole_tiles(&mut self, axes: &[BoxAxis<'k>]) {
+        for (range, axis) in self.ranges.iter_mut().zip(axes) {
+            let tile = axis.factors.tile();
+            if tile > 1 && !axis.is_one_tile() {
+                range.end = range.start + (range.end - range.start).max(0).div_rem(tile).0 * tile;
+            }
+        }
     }
 
     fn is_whole_box(&self, axes: &[BoxAxis<'k>]) -> Reg<'k> {

@@ -36,11 +36,13 @@ impl Uses {
                 }
                 Op::Update(access, _) => std::slice::from_ref(&access.array),
                 Op::Loop { init, .. } => init,
-                Op::Parallel(parallel) if let Sink::Scatter { bases } = &parallel.sink => bases,
+                Op::Parallel(parallel) if let Sink::Scatter { bases, .. } = &parallel.sink => bases,
                 _ => &[],
             };
+            // The host keeps a region's stores from its body's loads, so the stores count as coming after them.
+            let position = if op.stores_region() { outline.nodes[node].end } else { node };
             for &array in overwritten.iter().filter(is_array) {
-                uses.overwrites.entry(array).or_default().push(node);
+                uses.overwrites.entry(array).or_default().push(position);
             }
             op.for_each_operand(|value| {
                 if function.type_of(value).is_array() {

@@ -79,7 +79,7 @@ impl<'a> Simplifier<'a> {
                 let ends = [self.index(0), self.get(*bins)];
                 Sink::Hist { bins: self.prim(Prim::Span, &ends), combiner: self.combiner(combiner) }
             }
-            Sink::Scatter { bases } => Sink::Scatter { bases: self.get_all(bases).into_vec() },
+            Sink::Scatter { bases, places } => Sink::Scatter { bases: self.get_all(bases).into_vec(), places: *places },
             Sink::Map | Sink::Pack { .. } | Sink::Filter | Sink::Sort => old.clone(),
         }
     }
@@ -148,7 +148,7 @@ impl<'a> Simplifier<'a> {
 
 /// For each result, the first that is made of the same value in the same way.
 fn share_results(parallel: &Parallel, results: &[Value]) -> Values {
-    let values = &parallel.body.results[parallel.sink.has_key().into()..];
+    let values = &parallel.body.results[parallel.sink.key_count()..];
     let mut firsts = FxHashMap::default();
     let mut shared = Values::new();
     for (member, &result) in results.iter().enumerate() {

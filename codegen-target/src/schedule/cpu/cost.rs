@@ -6,7 +6,7 @@
 
 use super::Cpu;
 use crate::analysis::{Inner, MemoryAccess, Stride};
-use crate::ir::{Sink, Value};
+use crate::ir::{Places, Sink, Value};
 use crate::schedule::Nesting;
 
 /// The penalty of a contiguous access, which may straddle two cache lines.
@@ -54,7 +54,7 @@ impl Cpu<'_> {
         let cost_to_beat = structure.cost * latency - LANEWISE_PENALTY * structure.lanewise;
 
         let mut axes = Vec::new();
-        let is_scatter = matches!(self.problem.spec.stage().sink, Sink::Scatter { .. });
+        let is_scatter = matches!(self.problem.spec.stage().sink, Sink::Scatter { places: Places::Any, .. });
         if !is_scatter || cost_to_beat > CHEAP_SCATTER {
             axes.extend(self.problem.long_axes().map(|axis| Estimate { way: axis, cost: self.cost_along_axis(axis) }));
         }

@@ -14,7 +14,7 @@ use super::{
     SimdScanAlgorithm, SimdTiles, SimtFactors, SimtInner, SimtScan, SimtScanAlgorithm, SimtTiles, Sort, SortAlgorithm,
     Traversal,
 };
-use crate::ir::Sink;
+use crate::ir::{Places, Sink};
 use crate::schedule::legal::require;
 use crate::schedule::{Binning, Factors, Method, Problem, Table};
 
@@ -50,7 +50,7 @@ impl Problem<'_> {
             Sink::Hist { .. } => Schedule::Hist(take_hist(table, is_cpu)?),
             Sink::Sort => Schedule::Sort(take_sort(table, is_cpu)?),
             _ => {
-                let is_scatter = matches!(stage.sink, Sink::Scatter { .. });
+                let is_scatter = matches!(stage.sink, Sink::Scatter { places: Places::Any, .. });
                 let window_mib = if is_scatter { take_limit(&mut table.window) } else { None };
                 if is_cpu {
                     Schedule::SimdTiles(take_simd_tiles(table, window_mib))

@@ -2,7 +2,7 @@
 
 use super::{ASSUMED_LENGTH, Gpu};
 use crate::host_ir::Expr;
-use crate::ir::Sink;
+use crate::ir::{Places, Sink};
 use crate::schedule::candidate::Candidate;
 use crate::schedule::{Nesting, PassedOver, Schedule, SimtTiles, VariantKind};
 
@@ -32,7 +32,8 @@ impl Gpu<'_> {
         let Schedule::SimtTiles(tiles) = &whole.schedule else { return None };
         let cache_bytes = problem.machine.target.cache_bytes();
         let window_mib = (cache_bytes.saturating_mul(WINDOW_PER_REPORTED_CACHE) >> 20).min(MOST_WINDOW_MIB) as u32;
-        let is_plain_scatter = matches!(stage.sink, Sink::Scatter { .. }) && stage.outputs.len() == 1;
+        let is_plain_scatter =
+            matches!(stage.sink, Sink::Scatter { places: Places::Any, .. }) && stage.outputs.len() == 1;
         let is_cheap = tiles.aligned && problem.structure.cost <= MOST_REPEATED_COST;
         if !is_plain_scatter || !is_cheap || window_mib < LEAST_WINDOW_MIB {
             return None;

@@ -60,7 +60,7 @@ impl SplitOperation<'_> {
             let stage = emitter.variant.spec.stage();
             let members = open_partial_results(emitter, self.inner, self.arrays, true);
             // An array that is computed on the way must have the memory that it has in the last kernel.
-            let outputs = if stage.has_key() { Vec::new() } else { emitter.open_outputs() };
+            let outputs = if stage.keys().is_empty() { emitter.open_outputs() } else { Vec::new() };
             tiles.for_each(emitter, &mut |emitter, elements| {
                 elements.set_destinations(emitter, &outputs);
                 emitter.statements(&elements.context, &stage.body[..=self.position], &self.inner.stmt.results);

@@ -1,0 +1,58 @@
+//! Updates of a part of an array.
+
+use crate::harness::{Subject, arguments};
+
+#[test]
+fn regions_that_read_their_own_array_agree_with_the_evaluator() {
+    let subject = Subject::new(
+        "entry e(x: i32[h, w], k: i64) -> (y: i32[h, w]) {
+            var a = x;
+            a[k.., k..] -= map i in k..h, j in k..w { a[i, k - 1] * a[k - 1, j] };
+            a[.., 1..] += a[.., ..w - 1];
+            a[.. by -2, i64(x[0, 0] & 1)] ^= 5;
+            a
+        }",
+    );
+    for (h, w) in [(2, 2), (7, 21), (67, 131)] {
+        subject.check_sizes(&[("h", h), ("w", w), ("k", 2)]);
+    }
+}
+
+#[test]
+fn a_region_that_data_put_out_of_bounds_fails_the_run() {
+    let subject =
+        Subject::new("entry e(x: i32[h, w]) -> (y: i32[h, w]) { var a = x; a[i64(abs(x[0, 0]) + 1) << 40] += 1; a }");
+    assert!(subject.check_fault(&arguments(&subject.program, &[("h", 3), ("w", 50)])).contains("out of bounds"));
+}
+
+#[test]
+fn a_body_assigns_to_regions_of_its_own_arrays() {
+    Subject::new(
+        "entry e(x: i32[h, w]) -> (y: i32[h, w]) {
+            map i in 0..h { var row = x[i]; row[1..] += row[..w - 1]; row[i % w.. by 3] = 0; row }
+        }",
+    )
+    .check_sizes(&[("h", 37), ("w", 11)]);
+}
+
+#[test]
+fn a_scatter_combines_into_a_short_base_and_a_long_one() {
+    let subject = Subject::new(
+        "entry e(base: f32[h, w], x: i32[n]) -> (y: f32[h, w]) {
+            scatter(base, +) i in 0..n { ((x[i], i % 7 - 1), f32(i % 5)) }
+        }",
+    );
+    for (h, w) in [(3, 4), (300, 300)] {
+        subject.check_sizes(&[("h", h), ("w", w), ("n", 200)]);
+    }
+}
+
+#[test]
+fn one_hist_sums_rows_of_any_length() {
+    Subject::new(
+        "entry e(points: f32[n, d], k: i64) -> (sums: f32[k, d], counts: i32[k]) {
+            hist(k, +) p in 0..n { (i32(reduce(+) c in 0..d { points[p, c] }) & 7, (points[p], 1)) }
+        }",
+    )
+    .check_sizes(&[("n", 500), ("d", 13), ("k", 6)]);
+}
