@@ -44,3 +44,15 @@ fn an_entry_returns_arrays_from_its_loops() {
         subject.check_sizes(&[("n", 50), ("stop", stop)]);
     }
 }
+
+#[test]
+fn rows_are_swapped() {
+    let subject = Subject::new(
+        "entry f(x: i32[h, w]) -> (y: i32[h, w], z: i32[h, w]) {
+            var y = x;
+            (y[0], y[h - 1]) = (y[h - 1], y[0]);
+            (y, map r in 0..h { var row = x[r]; (row[..2], row[w - 2..]) = (row[w - 2..], row[..2]); row })
+        }",
+    );
+    subject.check_sizes(&[("h", 5), ("w", 7)]);
+}

@@ -11,7 +11,7 @@ use crate::Origin;
 pub(super) type Result<T, E = Box<Problem>> = std::result::Result<T, E>;
 
 /// An error that has not yet been joined with the program's text.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Problem {
     pub span: Span,
     pub message: String,

@@ -146,6 +146,7 @@ impl<'a> Lexer<'a> {
                     self.take();
                     let advice = match c {
                         '#' => "; comments start with `//`",
+                        '?' => "; a choice is written like `if c { a } else { b }`",
                         '\0' | '\u{fffd}' => "; a program is UTF-8 text",
                         _ => "",
                     };

@@ -34,6 +34,12 @@ pub fn print_expr(value: &Expr) -> String {
     printer.text
 }
 
+pub fn print_type(of: &Type) -> String {
+    let mut printer = Printer::default();
+    printer.type_(of);
+    printer.text
+}
+
 #[derive(Default)]
 struct Printer {
     text: String,

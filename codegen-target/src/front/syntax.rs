@@ -72,6 +72,7 @@ pub enum ItemKind {
     Entry { results: Vec<Typed>, body: Block },
 }
 
+#[derive(Clone)]
 pub struct Typed {
     pub name: Name,
     pub of: Type,

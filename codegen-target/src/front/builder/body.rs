@@ -5,10 +5,13 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use unicode_ident::is_xid_continue;
 
-use super::{Expr, OneOrMany, name, named};
+use super::{Expr, OneOrMany, Type, diagnostic, name, named};
 use crate::Origin;
-use crate::front::syntax::{self, Block, Constant, ExprKind, JUMP_WORDS, Operation, Pattern, Span, Stmt, StmtKind};
-use crate::front::{lexer, limits};
+use crate::front::check::{BlockKind, Draft};
+use crate::front::syntax::{
+    self, Block, Constant, ExprKind, JUMP_WORDS, Name, Operation, Pattern, Span, Stmt, StmtKind,
+};
+use crate::front::{Diagnostic, lexer, limits};
 
 /// The `i64` indices `start..end` of a loop or a parallel operation.
 #[derive(Clone, Debug)]
@@ -124,7 +127,7 @@ impl Shared {
     }
 }
 
-pub(super) fn too_many_values() -> String {
+fn too_many_values() -> String {
     let advice = "an expression counts at each use, so give a shared one to `let_`";
     format!("here the program passes the limit of {} values; {advice}", limits::VALUES)
 }
@@ -134,7 +137,8 @@ pub(super) fn too_many_values() -> String {
 /// Names given here are suggestions: any text will do, and no variable ever hides another.
 pub struct Body<'a> {
     shared: &'a mut Shared,
-    stmts: Vec<Stmt>,
+    /// This is its innermost open block.
+    draft: &'a mut dyn Draft,
     origin: Option<Origin>,
     /// The origin that its statements have without an annotation.
     inherited: Option<Origin>,
@@ -143,10 +147,16 @@ pub struct Body<'a> {
 }
 
 impl Body<'_> {
-    pub(super) fn build(shared: &mut Shared, origin: Option<Origin>, build: impl FnOnce(&mut Body) -> Expr) -> Block {
-        let mut body = Body { shared, stmts: Vec::new(), inherited: origin.clone(), origin, ends_in_temporary: false };
+    /// Fills the block that the draft has just opened, and closes it.
+    pub(super) fn build(
+        shared: &mut Shared,
+        draft: &mut dyn Draft,
+        origin: Option<Origin>,
+        build: impl FnOnce(&mut Body) -> Expr,
+    ) -> Block {
+        let mut body = Body { shared, draft, inherited: origin.clone(), origin, ends_in_temporary: false };
         let value = limits::with_stack(|| build(&mut body));
-        let last = body.stmts.last_mut().filter(|_| body.ends_in_temporary);
+        let last = body.draft.stmts().last_mut().filter(|_| body.ends_in_temporary);
         match (&value.syntax.kind, last) {
             (ExprKind::Tuple(members), _) if members.is_empty() => {}
             // Left in place, the operation gives its literals the types that the block's context needs.
@@ -158,16 +168,22 @@ impl Body<'_> {
                 body.push(StmtKind::Expr { value, open: true });
             }
         }
-        Block { stmts: body.stmts, end: Span::default() }
+        Block { stmts: body.draft.close(), end: Span::default() }
     }
 
-    fn block<R: Into<Expr>>(&mut self, build: impl FnOnce(&mut Body) -> R) -> Block {
-        Body::build(self.shared, self.origin.clone(), |body| build(body).into())
+    fn block<R: Into<Expr>>(
+        &mut self,
+        kind: BlockKind,
+        indices: Vec<Name>,
+        build: impl FnOnce(&mut Body) -> R,
+    ) -> Block {
+        self.draft.open(kind, indices, self.origin.clone());
+        Body::build(self.shared, self.draft, self.origin.clone(), |body| build(body).into())
     }
 
     fn push(&mut self, kind: StmtKind) {
         let annotation = self.origin.clone().filter(|_| self.origin != self.inherited);
-        self.stmts.push(Stmt { annotation, kind, span: Span::default() });
+        self.draft.stmts().push(Stmt { annotation, kind, span: Span::default() });
         self.ends_in_temporary = false;
     }
 
@@ -242,6 +258,27 @@ impl Body<'_> {
         ().into()
     }
 
+    /// The type that a value has here, or the mistake in it. Asking adds nothing to the program.
+    ///
+    /// A size is a constant, a name among the function's parameters and their sizes, a sum of multiples of those, or
+    /// else [`Size::Any`](super::Size::Any). Literals that nothing gives a type are `i64` or `f32`. Only the items that
+    /// have been added so far are known.
+    ///
+    /// It takes time for the formula, and for the statements since the last question.
+    pub fn type_of(&mut self, value: impl Into<Expr>) -> Result<Type, Diagnostic> {
+        let Expr { syntax, weight } = value.into();
+        if let Some((message, origin)) = self.shared.error.clone() {
+            return Err(diagnostic(message, origin));
+        }
+        if weight > limits::VALUES {
+            return Err(diagnostic(too_many_values(), self.origin.clone()));
+        }
+        match self.draft.type_of(&syntax) {
+            Ok(of) => Ok(Type::of(of)),
+            Err(problem) => Err(diagnostic(problem.message, problem.annotation.or_else(|| self.origin.clone()))),
+        }
+    }
+
     /// Computes a value once, here.
     pub fn let_(&mut self, name: &str, value: impl Into<Expr>) -> Expr {
         let value = self.take(value);
@@ -312,7 +349,9 @@ impl Body<'_> {
         then: impl FnOnce(&mut Body) -> A,
         otherwise: impl FnOnce(&mut Body) -> B,
     ) -> ExprKind {
-        let (condition, then, otherwise) = (self.take(condition), self.block(then), self.block(otherwise));
+        let condition = self.take(condition);
+        let then = self.block(BlockKind::RunsOnce, Vec::new(), then);
+        let otherwise = self.block(BlockKind::RunsOnce, Vec::new(), otherwise);
         ExprKind::If(
             condition,
             then,
@@ -323,13 +362,14 @@ impl Body<'_> {
     /// Runs `body` for each index, in order.
     pub fn for_(&mut self, range: Range, body: impl FnOnce(&mut Body, Expr)) {
         let (range, index) = self.take_range(range);
-        let body = self.block(|b| body(b, index));
+        let body = self.block(BlockKind::Loop, vec![range.index.clone()], |b| body(b, index));
         self.push(StmtKind::For(range, body));
     }
 
     /// Runs `body` while `condition`, which is computed before each turn, gives `true`.
     pub fn while_<C: Into<Expr>>(&mut self, condition: impl FnOnce(&mut Body) -> C, body: impl FnOnce(&mut Body)) {
-        let (condition, body) = (self.block(condition), self.block(body));
+        let condition = self.block(BlockKind::Loop, Vec::new(), condition);
+        let body = self.block(BlockKind::Loop, Vec::new(), body);
         let condition = match &condition.stmts[..] {
             [Stmt { annotation: None, kind: StmtKind::Expr { value, open: true }, .. }] => value.clone(),
             _ => Expr::leaf(ExprKind::Block(condition)).syntax,
@@ -377,7 +417,8 @@ impl Body<'_> {
         if scanned.len() > usize::from(matches!(operation, Operation::Scan(_))) {
             return self.fail("only a `scan` runs along a range, and only along one");
         }
-        let (along, body) = (scanned.pop(), self.block(|b| body(b, indices)));
+        let names = taken.iter().map(|range| range.index.clone()).collect();
+        let (along, body) = (scanned.pop(), self.block(BlockKind::Parallel, names, |b| body(b, indices)));
         self.temporary(ExprKind::Parallel(Box::new(syntax::Parallel { operation, ranges: taken, along, body })))
     }
 }

@@ -20,7 +20,7 @@
 //! # Ok::<(), cltailor_codegen_target::Diagnostic>(())
 //! ```
 //!
-//! No method fails or panics: [`Builder::finish`] gives the first mistake, with the origin set by [`Body::at`].
+//! No method that builds fails or panics: [`Builder::finish`] gives the first mistake, with the origin set by [`Body::at`].
 
 mod body;
 mod expr;
@@ -34,7 +34,7 @@ pub use lists::{Exprs, OneOrMany};
 pub use slices::{Slice, slice};
 pub use types::{Size, Type};
 
-use super::check::Directory;
+use super::check::{BlockKind, Directory, with_draft};
 use super::syntax::{self, Constant, File, Item, ItemKind, Name, Span, Typed};
 use super::{Diagnostic, Program, lexer, printer};
 use crate::Origin;
@@ -87,7 +87,7 @@ impl Builder {
         result: impl Into<Type>,
         body: impl FnOnce(&mut Body, P::Exprs) -> R,
     ) -> &mut Self {
-        let (params, body) = self.function(params, body);
+        let (params, body) = self.function(name, params, body);
         self.add(name, params, ItemKind::Helper { result: Some(result.into().syntax), body })
     }
 
@@ -99,16 +99,14 @@ impl Builder {
         results: impl IntoIterator<Item = (S, Type)>,
         body: impl FnOnce(&mut Body, P::Exprs) -> R,
     ) -> &mut Self {
-        let (params, body) = self.function(params, body);
+        let (params, body) = self.function(name, params, body);
         self.add(name, params, ItemKind::Entry { results: results.into_iter().map(typed).collect(), body })
     }
 
     /// Checks the program, by the same rules as its text.
     pub fn finish(self) -> Result<Program, Diagnostic> {
         match self.shared.error {
-            Some((message, origin)) => {
-                Err(Diagnostic::without_text(message, origin.unwrap_or_else(|| Origin(FILE_NAME.into()))))
-            }
+            Some((message, origin)) => Err(diagnostic(message, origin)),
             // Going through text gives every message a line to show, and every statement a position.
             None => Program::parse_named(FILE_NAME, &printer::print(&self.file)),
         }
@@ -123,6 +121,7 @@ impl Builder {
 
     fn function<S: AsRef<str>, P: OneOrMany<Item = (S, Type)>, R: Into<Expr>>(
         &mut self,
+        function: &str,
         params: P,
         build: impl FnOnce(&mut Body, P::Exprs) -> R,
     ) -> (Vec<Typed>, syntax::Block) {
@@ -136,8 +135,18 @@ impl Builder {
             declared.push(typed((param, of)));
             value
         });
-        (declared, Body::build(&mut self.shared, self.origin.clone(), |body| build(body, values).into()))
+        let kind = ItemKind::Helper { result: None, body: syntax::Block::default() };
+        let head = Item { annotation: self.origin.clone(), name: name(function), params: declared, kind };
+        let body = with_draft(&self.file, &self.directory, &head, |draft| {
+            draft.open(BlockKind::RunsOnce, Vec::new(), self.origin.clone());
+            Body::build(&mut self.shared, draft, self.origin.clone(), |body| build(body, values).into())
+        });
+        (head.params, body)
     }
+}
+
+fn diagnostic(message: String, origin: Option<Origin>) -> Diagnostic {
+    Diagnostic::without_text(message, origin.unwrap_or_else(|| Origin(FILE_NAME.into())))
 }
 
 fn typed((text, of): (impl AsRef<str>, Type)) -> Typed {

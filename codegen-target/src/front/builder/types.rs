@@ -1,14 +1,14 @@
 //! Types for the builder.
 
-use std::ops;
 use std::sync::Arc;
+use std::{fmt, ops};
 
 use super::name;
-use crate::front::limits;
 use crate::front::syntax::{self, ElementType, Span};
+use crate::front::{limits, printer};
 use crate::{Formula, ScalarType, SizeOperator};
 
-/// The type of a parameter, result or field. A [`ScalarType`] converts into one.
+/// The type of a parameter, result, field or expression. A [`ScalarType`] converts into one, and it prints as in text.
 #[derive(Clone)]
 pub struct Type {
     pub(super) syntax: syntax::Type,
@@ -25,7 +25,7 @@ pub enum Size {
     Named(String),
     /// Arithmetic on other sizes.
     Computed(Box<Formula<Self>>),
-    /// In a result, whatever comes out.
+    /// In a result, whatever comes out. In the type of an expression, a size that has no name.
     Any,
 }
 
@@ -58,6 +58,15 @@ impl Size {
             Self::Named(text) => syntax::Size::Named(name(text)),
             Self::Computed(formula) => syntax::Size::Computed(Arc::new(formula.map(Self::syntax))),
             Self::Any => syntax::Size::Any,
+        }
+    }
+
+    fn of(size: &syntax::Size) -> Self {
+        match size {
+            syntax::Size::Fixed(size) => Self::Fixed(*size),
+            syntax::Size::Named(name) => Self::Named(name.to_string()),
+            syntax::Size::Computed(formula) => Self::Computed(Box::new(formula.map(Self::of))),
+            syntax::Size::Any => Self::Any,
         }
     }
 
@@ -97,6 +106,32 @@ impl Type {
         Self { syntax, size_names: Vec::new(), depth: 0 }
     }
 
+    pub(super) fn of(syntax: syntax::Type) -> Self {
+        let size_names = syntax.size_names().into_iter().map(|name| Arc::clone(&name.text)).collect();
+        Self { depth: depth(&syntax), syntax, size_names }
+    }
+
+    /// The type of a scalar, or of the elements of an array of scalars.
+    pub fn scalar(&self) -> Option<ScalarType> {
+        if let ElementType::Scalar(scalar) = self.syntax.element { Some(scalar) } else { None }
+    }
+
+    /// The name of a struct, or of the elements of an array of structs.
+    pub fn struct_name(&self) -> Option<&str> {
+        if let ElementType::Struct(name) = &self.syntax.element { Some(&name.text) } else { None }
+    }
+
+    /// The members of a tuple. [`Body::type_of`](super::Body::type_of) gives an array of tuples as a tuple of arrays.
+    pub fn members(&self) -> Option<Vec<Self>> {
+        let ElementType::Tuple(members) = &self.syntax.element else { return None };
+        Some(members.iter().cloned().map(Self::of).collect())
+    }
+
+    /// The size of each axis. Only an array has any.
+    pub fn sizes(&self) -> Vec<Size> {
+        self.syntax.sizes.iter().map(Size::of).collect()
+    }
+
     /// An array. If `element` is one too, its axes come last.
     pub fn array(element: impl Into<Self>, sizes: impl IntoIterator<Item = impl Into<Size>>) -> Self {
         let mut array = element.into();
@@ -125,5 +160,23 @@ impl Type {
     /// The struct of this name, which may be added later.
     pub fn structure(struct_name: &str) -> Self {
         Self::single(ElementType::Struct(name(struct_name)))
+    }
+}
+
+/// How many tuples are nested in a type.
+fn depth(of: &syntax::Type) -> usize {
+    let ElementType::Tuple(members) = &of.element else { return 0 };
+    members.iter().map(|member| depth(member) + 1).max().unwrap_or(0)
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&printer::print_type(&self.syntax))
+    }
+}
+
+impl fmt::Debug for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }

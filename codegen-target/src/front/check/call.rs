@@ -67,9 +67,41 @@ impl<'p> Checker<'_, 'p> {
             Some(of) => self.items.declared_by(item, of)?,
             None => Declared::tuple(&[], item.name.span)?,
         };
-        self.import_constants(item, body)?;
+        if !self.items.skips_helper_bodies {
+            self.import_constants(item, body)?;
+        }
+        let leaves = self.declare_params(item, &params)?;
+        let names = self.size_names(&result)?;
+        let value = match self.items.skips_helper_bodies {
+            true => {
+                let value = self.fresh_declared(&result);
+                self.assume_sizes(&value, &result, &names);
+                value
+            }
+            false => self.function_value(item, body, std::slice::from_ref(&result))?,
+        };
+        if result.leaves.is_empty() && !value.leaves.is_empty() {
+            let (name, found) = (&item.name, self.describe(&value));
+            fail!(
+                body.value_span(),
+                "`{name}` has no result, but gives `{found}`; declare a result with `->`, or end with `;`"
+            );
+        }
+        self.conform(&value, &result, &names, body.value_span(), &format!("the result of `{}`", item.name))?;
+        self.expect_storable()?;
+        let (uniform_params, depth) = (self.uniform_params, self.deepest + 1);
+        let result_variations = value.leaves.iter().map(|&leaf| self.variation(leaf)).collect();
+        let result_size_variations = value.leaves.iter().map(|&leaf| self.size_variations(leaf)).collect();
+        let (function, items) = self.finish(leaves, value.leaves)?;
+        items.module.helpers.push(function);
+        let index = items.module.helpers.len() - 1;
+        Ok(Helper { index, params, result, uniform_params, result_variations, result_size_variations, depth })
+    }
+
+    /// Declares parameters of these types, and the names of their sizes. Gives their leaves.
+    pub fn declare_params(&mut self, item: &Item, params: &[Declared]) -> Result<Vec<Value>> {
         let (mut leaves, mut values) = (Vec::<Value>::new(), Vec::new());
-        for (param, declared) in item.params.iter().zip(&params) {
+        for (param, declared) in item.params.iter().zip(params) {
             let value = self.fresh_declared(declared);
             leaves.extend(&value.leaves);
             self.declare(&param.name, value.clone(), false);
@@ -83,7 +115,7 @@ impl<'p> Checker<'_, 'p> {
                 self.set_size_variations(leaf, own_sizes, item.name.span);
             }
         }
-        for (value, declared) in values.iter().zip(&params) {
+        for (value, declared) in values.iter().zip(params) {
             for (&leaf, of) in value.leaves.iter().zip(&declared.leaves) {
                 for (axis, size) in of.sizes.iter().enumerate() {
                     if let Size::Named(name) = size
@@ -95,21 +127,11 @@ impl<'p> Checker<'_, 'p> {
                 }
             }
         }
-        for (value, declared) in values.iter().zip(&params) {
+        for (value, declared) in values.iter().zip(params) {
             let names = self.size_names(declared)?;
             self.assume_sizes(value, declared, &names);
         }
-        let names = self.size_names(&result)?;
-        let value = self.function_value(item, body, std::slice::from_ref(&result))?;
-        self.conform(&value, &result, &names, body.value_span(), &format!("the result of `{}`", item.name))?;
-        self.expect_storable()?;
-        let (uniform_params, depth) = (self.uniform_params, self.deepest + 1);
-        let result_variations = value.leaves.iter().map(|&leaf| self.variation(leaf)).collect();
-        let result_size_variations = value.leaves.iter().map(|&leaf| self.size_variations(leaf)).collect();
-        let (function, items) = self.finish(leaves, value.leaves)?;
-        items.module.helpers.push(function);
-        let index = items.module.helpers.len() - 1;
-        Ok(Helper { index, params, result, uniform_params, result_variations, result_size_variations, depth })
+        Ok(leaves)
     }
 
     pub fn fresh_declared(&mut self, declared: &Declared) -> Val {

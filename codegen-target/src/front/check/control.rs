@@ -246,7 +246,7 @@ impl Checker<'_, '_> {
     }
 
     /// Gives the variables new values, for one turn of a loop or for after it.
-    fn renew(&mut self, variables: &[usize]) -> Vec<Value> {
+    pub fn renew(&mut self, variables: &[usize]) -> Vec<Value> {
         for &variable in variables {
             let mut value = self.scope.variables[variable].value.clone();
             for leaf in &mut value.leaves {

@@ -3,12 +3,13 @@
 use rustc_hash::FxHashMap;
 
 use super::Checker;
+use super::advice::Defaulted;
 use super::types::{Declared, Shape, Val};
-use crate::front::diagnostic::{Problem, Result, fail};
+use crate::front::diagnostic::{Problem, Result};
 use crate::front::syntax::{Number, Span};
 use crate::ir::{Block, Op, Origin, Prim, Scalar, ScalarType, Value};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Class(u32);
 
 /// The first classes are the scalar types themselves.
@@ -58,11 +59,17 @@ pub struct Inference {
     /// A union-find forest. A root is its own parent, and its kind counts.
     classes: Vec<(Class, Kind)>,
     pending: Vec<(Value, Pending, Span, Option<Origin>)>,
+    /// For messages, by the class that a value was made with, which need not be a root.
+    defaulted: FxHashMap<Class, Defaulted>,
 }
 
 impl Default for Inference {
     fn default() -> Self {
-        Self { classes: ScalarType::ALL.map(|of| (of.into(), Kind::Known(of))).into(), pending: Vec::new() }
+        Self {
+            classes: ScalarType::ALL.map(|of| (of.into(), Kind::Known(of))).into(),
+            pending: Vec::new(),
+            defaulted: FxHashMap::default(),
+        }
     }
 }
 
@@ -79,8 +86,25 @@ impl Inference {
         }
     }
 
-    fn unify(&mut self, a: Class, b: Class) -> bool {
-        let (a, b) = (self.root(a), self.root(b));
+    pub fn kind(&mut self, class: Class) -> Kind {
+        self.root(class).1
+    }
+
+    pub fn defaulted(&self, class: Class) -> Option<&Defaulted> {
+        self.defaulted.get(&class)
+    }
+
+    /// A literal joins in the default of a variable that it meets. Any other value shows that the type was meant.
+    fn share_default(&mut self, own: Class, other: Class, other_kind: Kind) {
+        let Some(variable) = self.defaulted.get(&own).filter(|_| !self.defaulted.contains_key(&other)) else { return };
+        match other_kind {
+            Kind::Known(_) => self.defaulted.remove(&own),
+            Kind::Integer | Kind::Float => self.defaulted.insert(other, variable.clone()),
+        };
+    }
+
+    fn unify(&mut self, first: Class, second: Class) -> bool {
+        let (a, b) = (self.root(first), self.root(second));
         // Known types have the lowest numbers, so they stay roots.
         let (root, child) = if a.0.0 < b.0.0 { (a, b) } else { (b, a) };
         let agree = match child.1 {
@@ -90,6 +114,8 @@ impl Inference {
         };
         if agree {
             self.classes[child.0.0 as usize].0 = root.0;
+            self.share_default(first, second, b.1);
+            self.share_default(second, first, a.1);
         }
         agree
     }
@@ -105,7 +131,7 @@ impl Checker<'_, '_> {
     }
 
     pub fn kind(&mut self, value: Value) -> Kind {
-        self.inference.root(self.class(value)).1
+        self.inference.kind(self.class(value))
     }
 
     pub fn unify(&mut self, value: Value, class: impl Into<Class>) -> bool {
@@ -114,9 +140,19 @@ impl Checker<'_, '_> {
 
     /// Gives a value its default type, unless it has one.
     pub fn settle(&mut self, value: Value) -> ScalarType {
-        let scalar = self.kind(value).or_default();
-        self.unify(value, scalar);
-        scalar
+        let kind = self.kind(value);
+        if !matches!(kind, Kind::Known(_)) {
+            self.unify(value, kind.or_default());
+        }
+        kind.or_default()
+    }
+
+    /// The same for a leaf of a new variable, which is remembered if it gets the default.
+    pub fn settle_variable(&mut self, leaf: Value, variable: impl FnOnce() -> Defaulted) {
+        if !matches!(self.kind(leaf), Kind::Known(_)) {
+            self.settle(leaf);
+            self.inference.defaulted.insert(self.class(leaf), variable());
+        }
     }
 
     pub fn defer(&mut self, value: Value, pending: Pending, span: Span) {
@@ -188,17 +224,16 @@ impl Checker<'_, '_> {
         if shape.matches(&found.shape) && pairs.all(|(&leaf, of)| self.rank(leaf) == of.1 && self.unify(leaf, of.0)) {
             return Ok(());
         }
-        let (wanted, found) = (self.describe_as(shape, leaves), self.describe(found));
-        let is_type = |name: &str| ScalarType::ALL.iter().any(|scalar| scalar.name() == name);
-        let advice = match (&*wanted, &*found) {
-            ("f32" | "f64", "{integer}") | ("{integer}", "f32" | "f64") => {
-                "; a float literal has a point, like `2.0`".into()
-            }
-            (_, "()") => "; a block's value is its last expression, with no `;` after it".into(),
-            _ if is_type(&wanted) && is_type(&found) => format!("; convert it with `{wanted}(…)`"),
-            _ => String::new(),
-        };
-        fail!(span, "{what} must have type `{wanted}`, but has type `{found}`{advice}")
+        let (wanted_type, found_type) = (self.describe_as(shape, leaves), self.describe(found));
+        let mut problem =
+            Problem::new(span, format!("{what} must have type `{wanted_type}`, but has type `{found_type}`"));
+        if let (Shape::Leaf, &[(wanted, 0)], Some(scalar)) = (shape, leaves, self.as_scalar(found)) {
+            return Err(self.advise_on_scalars(problem, wanted, self.class(scalar)));
+        }
+        if found.leaves.is_empty() {
+            problem.message += "; a block's value is its last expression, with no `;` after it";
+        }
+        Err(problem)
     }
 
     /// Writes the final types and constants into the function.

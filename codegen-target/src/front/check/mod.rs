@@ -1,11 +1,13 @@
 //! The one checker: from syntax to the checked IR, in a single pass over each function.
 
+mod advice;
 mod arrays;
 mod by_name;
 mod call;
 mod combine;
 mod constants;
 mod control;
+mod draft;
 mod elements;
 mod emit;
 mod entry;
@@ -41,6 +43,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::by_name::ByName;
 pub use self::by_name::Directory;
+pub use self::draft::{BlockKind, Draft, with_draft};
 pub use self::names::{dependences, operations_in};
 use super::diagnostic::{Problem, Result, fail};
 use super::syntax::{Constant, File, Item, ItemKind, Name, Span};
@@ -96,6 +99,8 @@ struct Items<'p> {
     file_name: &'p str,
     /// Arrays of up to this many scalars get code for each, even where that takes long to build.
     always_unrolled: usize,
+    /// Whether only types are wanted, for which the signatures of helpers are enough.
+    skips_helper_bodies: bool,
     /// Helpers and structs, which are both called by name.
     by_name: ByName<'p, Item>,
     constants: ByName<'p, Constant>,

@@ -31,6 +31,10 @@ pub struct Place {
 }
 
 impl Place {
+    pub fn is_region(&self) -> bool {
+        self.region.is_some()
+    }
+
     /// All its subscripts, if it is a row or a slice.
     fn subscripts(&self) -> Option<Vec<Subscript>> {
         let leading = self.indices.iter().map(|&index| Subscript::Index(index));
@@ -143,6 +147,11 @@ impl Checker<'_, '_> {
     }
 
     pub fn assign(&mut self, target: &Expr, op: Option<Binary>, value: &Expr) -> Result<()> {
+        if let ExprKind::Name(name) = &target.kind
+            && self.scope.find(name).is_none()
+        {
+            fail!(target.span, "unknown name `{name}`; declare it with `let` or `var`");
+        }
         if let ExprKind::Tuple(_) = target.kind {
             return self.assign_tuple(target, op, value);
         }
@@ -163,12 +172,13 @@ impl Checker<'_, '_> {
             fail!(target.span, "only a `var`, or a member or element of one, can be assigned");
         };
         let declared = &self.scope.variables[variable];
+        let name = &declared.name;
         if !declared.mutable || declared.bodies != self.bodies {
             let why = match declared.mutable {
-                true => "a parallel body assigns only its own `var`s; use `reduce` or `scatter`",
-                false => "it is not a `var`",
+                true => "a parallel body assigns only its own `var`s; use `reduce` or `scatter`".into(),
+                false => format!("it is not a `var`; declare it as one, or copy it with `var {name} = {name};`"),
             };
-            let message = format!("cannot assign to `{}`: {why}", declared.name);
+            let message = format!("cannot assign to `{name}`: {why}");
             return Err(Problem::new(target.span, message).related(declared.name.span, "declared here"));
         }
         let mut whole = declared.value.clone();
@@ -201,11 +211,11 @@ impl Checker<'_, '_> {
     fn combine_members(&mut self, op: Binary, operands: [Operand; 2]) -> Result<Val> {
         let [(old, span), (new, new_span)] = &operands;
         if matches!(old.shape, Shape::Leaf) || !old.shape.matches(&new.shape) {
-            return Ok(self.binary(op, &operands, *span)?.into());
+            return Ok(self.combine(op, &operands)?.into());
         }
         let mut leaves = Vec::new();
         for (&old, &new) in old.leaves.iter().zip(&new.leaves) {
-            leaves.push(self.binary(op, &[(old.into(), *span), (new.into(), *new_span)], *span)?);
+            leaves.push(self.combine(op, &[(old.into(), *span), (new.into(), *new_span)])?);
         }
         Ok(Val { shape: old.shape.clone(), leaves })
     }

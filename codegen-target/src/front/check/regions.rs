@@ -64,7 +64,7 @@ impl Checker<'_, '_> {
                     if let Some(op) = op {
                         let old = checker.old_value(&region, array, element.indices, target);
                         let operands = [(old.into(), target.span), (scalar.into(), value.1)];
-                        scalar = checker.binary(op, &operands, target.span)?;
+                        scalar = checker.combine(op, &operands)?;
                     }
                     scalars.push(scalar);
                 }

@@ -79,7 +79,8 @@ impl Checker<'_, '_> {
     pub fn admit(&mut self, prim: Prim, name: &str, (operand, span): &Operand) -> Result<Value> {
         let (wanted, accepts) = domain(prim);
         let Some(value) = self.as_scalar(operand).filter(|&value| accepts(self.kind(value).or_default())) else {
-            fail!(*span, "`{name}` takes {wanted}, but this has type `{}`", self.describe(operand));
+            let advice = self.advice_on_operand(prim, &operand.leaves, accepts(ScalarType::F32));
+            fail!(*span, "`{name}` takes {wanted}, but this has type `{}`{advice}", self.describe(operand));
         };
         match self.kind(value) {
             Kind::Known(of) if of.is_only_for_storage() => fail!(*span, "{}", only_for_storage(of)),
@@ -93,14 +94,7 @@ impl Checker<'_, '_> {
     pub fn arguments(&mut self, prim: Prim, name: &str, operands: &[Operand]) -> Result<Vec<Value>> {
         let args = operands.iter().map(|operand| self.admit(prim, name, operand)).collect::<Result<_>>()?;
         if !matches!(prim, Prim::Shl | Prim::Shr) {
-            for (operand, span) in &operands[1..] {
-                self.expect_like(
-                    operand,
-                    &operands[0].0,
-                    *span,
-                    &format_args!("like the first, this operand of `{name}`"),
-                )?;
-            }
+            operands[1..].iter().try_for_each(|other| self.expect_alike(name, &operands[0], other))?;
         }
         Ok(args)
     }
@@ -176,7 +170,9 @@ impl Checker<'_, '_> {
                 Ok(self.extremum_or_nan(prim, args[0], args[1]))
             }
             other => {
-                let Some((prim, count)) = primitive_named(other) else { fail!(name.span, "unknown function `{name}`") };
+                let Some((prim, count)) = primitive_named(other) else {
+                    fail!(name.span, "unknown function `{name}`{}", self.advice_on_call(other))
+                };
                 takes(count)?;
                 self.apply(prim, other, args)
             }

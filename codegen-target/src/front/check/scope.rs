@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Checker;
+use super::advice::Defaulted;
 use super::constants::Known;
 use super::types::{Shape, Val};
 use crate::front::diagnostic::{Result, fail};
@@ -74,8 +75,9 @@ impl Scope {
 impl Checker<'_, '_> {
     /// Declares a variable, which settles its type.
     pub fn declare(&mut self, name: &Name, value: Val, mutable: bool) -> usize {
+        let is_scalar = self.as_scalar(&value).is_some();
         for &leaf in &value.leaves {
-            self.settle(leaf);
+            self.settle_variable(leaf, || Defaulted { name: name.clone(), mutable, is_scalar });
             if &*name.text != "_" {
                 self.function.names.entry(leaf).or_insert_with(|| Arc::clone(&name.text));
             }

@@ -16,6 +16,10 @@ impl Checker<'_, '_> {
         let (whole, mut parts) = (self.expr(value)?, Vec::new());
         self.pair_with_places(target, whole, value, &mut parts)?;
         let places = parts.iter().map(|(target, _)| self.place(target)).collect::<Result<Vec<_>>>()?;
+        // A view that is copied only after the first store would keep all of the old array alive.
+        for (_, (_, (new, _))) in places.iter().zip(&mut parts).filter(|(place, _)| place.is_region()) {
+            *new = self.snapshot(new.clone());
+        }
         places.into_iter().zip(parts).try_for_each(|(place, (target, new))| self.store(target, place, None, new))
     }
 

@@ -1,5 +1,6 @@
 //! Recursive descent from tokens to the syntax tree: items, types and statements.
 
+mod advice;
 mod expr;
 mod sizes;
 mod subscripts;
@@ -72,7 +73,8 @@ impl<'a> Parser<'a> {
             Kind::End => (self.last, "the end of the text".into()),
             _ => (self.next.span, format!("`{}`", self.next.text)),
         };
-        let problem = Problem::new(span, format!("expected {wanted}, found {found}"));
+        let advice = self.advice(wanted).map_or(String::new(), |advice| format!("; {advice}"));
+        let problem = Problem::new(span, format!("expected {wanted}, found {found}{advice}"));
         if self.last.line < span.line { problem.related(self.last, "after this") } else { problem }
     }
 

@@ -102,7 +102,7 @@ fn errors_point_at_the_source_of_the_dsl() {
         assert_eq!(&*error.origin().0, "m.dsl:2:7", "{error}");
         error.message().to_owned()
     };
-    assert!(refusal(&|_, x| x.at(0) + 0.5).contains("must have type `i64`"));
+    assert!(refusal(&|_, x| x.at(0) + 0.5).contains("must have type `{float}`, but has type `i64`"));
     assert!(refusal(&|_, _| named("1 + 1")).contains("found `\"1 + 1\"`"));
     assert!(refusal(&|_, _| named("true")).contains("found `\"true\"`"));
     assert!(refusal(&|_, x| (0..80).fold(x, |sum, _| &sum + &sum)).contains("give a shared one to `let_`"));

@@ -1,5 +1,7 @@
 //! Tests of the parser, the printer and the checker.
 
+mod advice;
+mod asking;
 mod building;
 mod constants;
 mod jumps;
