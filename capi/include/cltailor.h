@@ -64,7 +64,7 @@ typedef struct cltailor_program cltailor_program;
 // The description of a device, which need not be present.
 typedef struct cltailor_target cltailor_target;
 
-// One of `CLTAILOR_BOOL` to `CLTAILOR_BF16`. Zero is none, so a value that was never set is an error.
+// One of the `CLTAILOR_` types below. Zero is none, so a value that was never set is an error.
 typedef uint32_t cltailor_type;
 
 // An array's type and shape.
@@ -113,7 +113,7 @@ typedef union cltailor_data {
 
 // An argument or a result, such as `{CLTAILOR_F32, {.f32 = 2.5f}}`.
 typedef struct cltailor_value {
-    // A scalar type, `CLTAILOR_ARRAY`, `CLTAILOR_LOCAL` or `CLTAILOR_SHAPE`.
+    // A scalar type, `CLTAILOR_ARRAY`, `CLTAILOR_GIVEN_UP`, `CLTAILOR_LOCAL` or `CLTAILOR_SHAPE`.
     cltailor_type kind;
     // Its contents.
     union cltailor_data data;
@@ -261,6 +261,10 @@ typedef struct cltailor_target_info {
 // A bfloat16, as its bits in a `uint16_t`: the high half of a `float`.
 #define CLTAILOR_BF16 17
 
+// The type of a call's argument that is an `array` which the caller gives up, so that it may be updated in place. The
+// call releases the handle, even if it fails.
+#define CLTAILOR_GIVEN_UP 18
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -334,7 +338,8 @@ enum cltailor_status cltailor_device_target(const struct cltailor_device *device
 // Waits for all that is on a device's queue.
 enum cltailor_status cltailor_device_finish(const struct cltailor_device *device);
 
-// Specializes an entry for a device. `name` may be null if there is one entry, and `options` may be null.
+// Specializes an entry for a device. `name` may be null if there is one entry, and `options` may be null. Loading the
+// same source again with the same options and tuning gives the entry as it stands.
 enum cltailor_status cltailor_entry_load(const struct cltailor_device *device,
                                          const struct cltailor_program *program,
                                          const char *name,
@@ -360,16 +365,44 @@ enum cltailor_status cltailor_entry_call(const struct cltailor_entry *entry,
                                          struct cltailor_value *results,
                                          size_t result_count);
 
+// The same, with arrays of the caller's for some results. `arrays` has a handle or null for each of the first
+// `array_count` results. The result in `results` is another handle to that memory, which the caller releases too.
+//
+// Such an array may overlap an argument, but not another of them. After a failure its contents are unspecified, unless
+// it overlaps an argument: that one is written only once the program has succeeded.
+enum cltailor_status cltailor_entry_call_into(const struct cltailor_entry *entry,
+                                              const struct cltailor_value *args,
+                                              size_t arg_count,
+                                              struct cltailor_array *const *arrays,
+                                              size_t array_count,
+                                              struct cltailor_value *results,
+                                              size_t result_count);
+
 // Queues a call without waiting for its end.
 enum cltailor_status cltailor_entry_enqueue(const struct cltailor_entry *entry,
                                             const struct cltailor_value *args,
                                             size_t arg_count,
                                             struct cltailor_pending **pending);
 
+// The same, with arrays for some results, as in `cltailor_entry_call_into`. If the call fails later, reading such an
+// array reports that, until it is overwritten.
+enum cltailor_status cltailor_entry_enqueue_into(const struct cltailor_entry *entry,
+                                                 const struct cltailor_value *args,
+                                                 size_t arg_count,
+                                                 struct cltailor_array *const *arrays,
+                                                 size_t array_count,
+                                                 struct cltailor_pending **pending);
+
 // Gives an array result of a queued call, for later calls to use.
 enum cltailor_status cltailor_pending_array(const struct cltailor_pending *pending,
                                             size_t result,
                                             struct cltailor_array **array);
+
+// Gives a scalar result of a queued call as an array with no axes, which a later call takes for a scalar parameter. It
+// does not wait.
+enum cltailor_status cltailor_pending_scalar(const struct cltailor_pending *pending,
+                                             size_t result,
+                                             struct cltailor_array **array);
 
 // Waits for a queued call, once, and reports its failure or that of a call that it depends on.
 enum cltailor_status cltailor_pending_wait(const struct cltailor_pending *pending,

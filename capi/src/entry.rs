@@ -2,12 +2,13 @@
 
 use std::ffi::{CString, c_char};
 use std::mem::MaybeUninit;
+use std::ptr::null;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cltailor_codegen_target::Port;
 use cltailor_runtime::{Argument, Entry, Pending, Results};
-use smallvec::SmallVec;
 
+use crate::arguments::Passed;
 use crate::cltailor_status::{self, *};
 use crate::error::{Failure, Result, guard};
 use crate::pointers::{c_string, get, give, give_handle, room, slice};
@@ -74,7 +75,8 @@ impl From<Entry> for cltailor_entry {
     }
 }
 
-/// Specializes an entry for a device. `name` may be null if there is one entry, and `options` may be null.
+/// Specializes an entry for a device. `name` may be null if there is one entry, and `options` may be null. Loading the
+/// same source again with the same options and tuning gives the entry as it stands.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cltailor_entry_load(
     device: *const cltailor_device,
@@ -147,10 +149,6 @@ pub unsafe extern "C" fn cltailor_entry_save_builds(entry: *const cltailor_entry
     })
 }
 
-unsafe fn arguments<'a>(args: *const cltailor_value, count: usize) -> Result<SmallVec<[Argument<'a>; 8]>> {
-    slice(args, count, "args")?.iter().map(|value| value.argument()).collect()
-}
-
 /// Checks the room for an entry's results before the call, and then fills it.
 unsafe fn deliver(
     entry: &Entry,
@@ -179,9 +177,28 @@ pub unsafe extern "C" fn cltailor_entry_call(
     results: *mut cltailor_value,
     result_count: usize,
 ) -> cltailor_status {
+    cltailor_entry_call_into(entry, args, arg_count, null(), 0, results, result_count)
+}
+
+/// The same, with arrays of the caller's for some results. `arrays` has a handle or null for each of the first
+/// `array_count` results. The result in `results` is another handle to that memory, which the caller releases too.
+///
+/// Such an array may overlap an argument, but not another of them. After a failure its contents are unspecified, unless
+/// it overlaps an argument: that one is written only once the program has succeeded.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cltailor_entry_call_into(
+    entry: *const cltailor_entry,
+    args: *const cltailor_value,
+    arg_count: usize,
+    arrays: *const *mut cltailor_array,
+    array_count: usize,
+    results: *mut cltailor_value,
+    result_count: usize,
+) -> cltailor_status {
     guard(|| {
-        let (entry, args) = (&get(entry, "entry")?.entry, arguments(args, arg_count)?);
-        deliver(entry, results, result_count, || Ok(entry.call(&args)?))
+        let mut passed = Passed::new(args, arg_count)?;
+        let (entry, call) = (&get(entry, "entry")?.entry, passed.call(arrays, array_count)?);
+        deliver(entry, results, result_count, || Ok(entry.call_into(&call.args, &call.arrays)?))
     })
 }
 
@@ -193,9 +210,26 @@ pub unsafe extern "C" fn cltailor_entry_enqueue(
     arg_count: usize,
     pending: *mut *mut cltailor_pending,
 ) -> cltailor_status {
+    cltailor_entry_enqueue_into(entry, args, arg_count, null(), 0, pending)
+}
+
+/// The same, with arrays for some results, as in `cltailor_entry_call_into`. If the call fails later, reading such an
+/// array reports that, until it is overwritten.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cltailor_entry_enqueue_into(
+    entry: *const cltailor_entry,
+    args: *const cltailor_value,
+    arg_count: usize,
+    arrays: *const *mut cltailor_array,
+    array_count: usize,
+    pending: *mut *mut cltailor_pending,
+) -> cltailor_status {
+    // What is given up is released even if there is no place for the output.
+    let passed = Passed::new(args, arg_count);
     give_handle(pending, || {
-        let entry = get(entry, "entry")?.entry.clone();
-        Ok(cltailor_pending { call: Mutex::new(Some(entry.enqueue(&arguments(args, arg_count)?)?)), entry })
+        let mut passed = passed?;
+        let (entry, call) = (get(entry, "entry")?.entry.clone(), passed.call(arrays, array_count)?);
+        Ok(cltailor_pending { call: Mutex::new(Some(entry.enqueue_into(&call.args, &call.arrays)?)), entry })
     })
 }
 
@@ -219,6 +253,20 @@ pub unsafe extern "C" fn cltailor_pending_array(
     give_handle(array, || {
         let call = get(pending, "pending")?.call();
         Ok(cltailor_array(call.as_ref().ok_or_else(already_waited)?.any_array(result)?))
+    })
+}
+
+/// Gives a scalar result of a queued call as an array with no axes, which a later call takes for a scalar parameter. It
+/// does not wait.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cltailor_pending_scalar(
+    pending: *const cltailor_pending,
+    result: usize,
+    array: *mut *mut cltailor_array,
+) -> cltailor_status {
+    give_handle(array, || {
+        let call = get(pending, "pending")?.call();
+        Ok(cltailor_array(call.as_ref().ok_or_else(already_waited)?.any_scalar(result)?))
     })
 }
 

@@ -7,6 +7,7 @@
 #![allow(non_camel_case_types, reason = "these are the names in C")]
 #![allow(unsafe_op_in_unsafe_fn, clippy::missing_safety_doc, reason = "all share the one contract above")]
 
+mod arguments;
 mod array;
 mod device;
 mod entry;

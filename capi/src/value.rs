@@ -8,7 +8,7 @@ use crate::cltailor_status::CLTAILOR_INVALID;
 use crate::error::Result;
 use crate::pointers::{get, new_handle};
 
-/// One of `CLTAILOR_BOOL` to `CLTAILOR_BF16`. Zero is none, so a value that was never set is an error.
+/// One of the `CLTAILOR_` types below. Zero is none, so a value that was never set is an error.
 pub type cltailor_type = u32;
 
 /// One byte, 0 or 1.
@@ -46,6 +46,9 @@ pub const CLTAILOR_LOCAL: cltailor_type = 15;
 pub const CLTAILOR_SHAPE: cltailor_type = 16;
 /// A bfloat16, as its bits in a `uint16_t`: the high half of a `float`.
 pub const CLTAILOR_BF16: cltailor_type = 17;
+/// The type of a call's argument that is an `array` which the caller gives up, so that it may be updated in place. The
+/// call releases the handle, even if it fails.
+pub const CLTAILOR_GIVEN_UP: cltailor_type = 18;
 
 /// The contents of a value. Its type says which member is set.
 #[repr(C)]
@@ -74,7 +77,7 @@ pub union cltailor_data {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct cltailor_value {
-    /// A scalar type, `CLTAILOR_ARRAY`, `CLTAILOR_LOCAL` or `CLTAILOR_SHAPE`.
+    /// A scalar type, `CLTAILOR_ARRAY`, `CLTAILOR_GIVEN_UP`, `CLTAILOR_LOCAL` or `CLTAILOR_SHAPE`.
     pub kind: cltailor_type,
     /// Its contents.
     pub data: cltailor_data,
@@ -113,6 +116,9 @@ impl cltailor_value {
         Ok(match self.kind {
             CLTAILOR_ARRAY => (&get(self.data.array, "an argument's array")?.0).into(),
             CLTAILOR_SHAPE => return Err(CLTAILOR_INVALID.because("only `cltailor_entry_prepare` takes a shape")),
+            CLTAILOR_GIVEN_UP => {
+                return Err(CLTAILOR_INVALID.because("an array can be given up only to a call of an entry"));
+            }
             _ => self.scalar()?.into(),
         })
     }

@@ -33,5 +33,5 @@ pub use migration::Format1Names;
 pub use opt::TooLarge;
 pub use options::{Options, SpecializeError};
 pub use schedule::{Binning, Factors, Family, Method, Table};
-pub use specialize::specialize;
+pub use specialize::{specialize, specialize_with_device_scalars};
 pub use tuned::{SizeClass, Tuned};

@@ -8,7 +8,9 @@ use crate::machine::Machine;
 use crate::migration::Format1Names;
 use crate::opt::{Needs, Optimized, Strategy};
 use crate::plan::Plan;
-use crate::{Dimension, Element, EntryError, Options, Program, Scalar, ScalarType, SpecializeError, host, opt, plan};
+use crate::{
+    Dimension, Element, EntryError, Options, Program, Scalar, ScalarType, Signature, SpecializeError, host, opt, plan,
+};
 
 /// Makes the plan of an entry for a target. With no name, the program must have one entry.
 ///
@@ -19,15 +21,42 @@ pub fn specialize(
     target: &Target,
     options: &Options,
 ) -> Result<Plan, SpecializeError> {
+    make_plan(program, entry, target, options, None)
+}
+
+/// The same for a chain of calls whose scalars stay on the device.
+///
+/// The scalar parameters at the given positions are passed as arrays with no axes, and the plan waits for one only where
+/// the host needs its value. It never waits for a scalar result: a kernel does any arithmetic that is left.
+pub fn specialize_with_device_scalars(
+    program: &Program,
+    entry: Option<&str>,
+    target: &Target,
+    options: &Options,
+    params: &[usize],
+) -> Result<Plan, SpecializeError> {
+    make_plan(program, entry, target, options, Some(params))
+}
+
+fn make_plan(
+    program: &Program,
+    entry: Option<&str>,
+    target: &Target,
+    options: &Options,
+    device_scalars: Option<&[usize]>,
+) -> Result<Plan, SpecializeError> {
     let entry = program.entry(entry)?;
     let fixed = fixed_inputs(entry, options)?;
+    for &position in device_scalars.unwrap_or_default() {
+        check_device_scalar(&entry.signature, position, target, options)?;
+    }
     let pinned: Vec<&str> = options.schedules.keys().map(String::as_str).collect();
     let renamed =
         |old: &str| Format1Names::new(program, &entry.signature.name, target, &fixed, true).new_names(old).to_vec();
     let lower = |optimized: Optimized| {
         Needs::of(&optimized.entry.function, &optimized.helpers).check(target).map_err(SpecializeError::Unsupported)?;
         let machine = Machine::new(target, options.fast_math);
-        let host_program = host::lower(optimized, &machine, &pinned, &fixed);
+        let host_program = host::lower(optimized, &machine, &pinned, &fixed, device_scalars);
         let mut plan = plan::assemble(host_program, &machine, options, renamed)?;
         name_size_sources(program.module(), entry, &mut plan.faults);
         Ok(plan)
@@ -101,6 +130,28 @@ impl Program {
             }
         })
     }
+}
+
+/// Refuses a parameter that cannot be left in the device's memory.
+fn check_device_scalar(
+    signature: &Signature,
+    position: usize,
+    target: &Target,
+    options: &Options,
+) -> Result<(), SpecializeError> {
+    let Some(port) = signature.params.get(position).filter(|port| port.is_scalar()) else {
+        return Err(SpecializeError::Option(format!("`{}` has no scalar parameter {position}", signature.name)));
+    };
+    let reason = if options.fixed.contains_key(&port.name) {
+        "its value is fixed"
+    } else if signature.params.iter().flat_map(|param| &param.shape).any(|size| size.names().contains(&&*port.name)) {
+        "the size of another parameter depends on it"
+    } else if port.element == Element::Scalar(ScalarType::I64) && !target.has_int64() {
+        "the target has no 64-bit integers"
+    } else {
+        return Ok(());
+    };
+    Err(SpecializeError::Option(format!("`{}` cannot stay on the device: {reason}", port.name)))
 }
 
 fn fixed_inputs(entry: &Entry, options: &Options) -> Result<Vec<(usize, Scalar)>, SpecializeError> {

@@ -24,6 +24,7 @@ use support::plans;
 const SMALL: usize = 32;
 const SAXPY: &str = "entry saxpy(a: f32, x: f32[n], y: f32[n]) -> (z: f32[n]) { map i in 0..n { a * x[i] + y[i] } }";
 const DOT: &str = "entry dot(a: f32, x: f32[n], y: f32[n]) -> (z: f32) { a * reduce(+) i in 0..n { x[i] * y[i] } }";
+const PUT: &str = "entry put(x: f32[n], at: i64[m]) -> (y: f32[n]) { scatter(x) i in 0..m { (at[i], 1.0) } }";
 
 /// A context and queue of plain opencl3 on the same device.
 struct Plain {
@@ -108,6 +109,56 @@ fn small_calls(criterion: &mut Criterion, device: &Device) {
     }
 }
 
+/// What a language that compiles as it runs does between its kernels.
+fn chained_calls(criterion: &mut Criterion, device: &Device) {
+    let mut group = criterion.benchmark_group("update_one_element");
+    let (put, at) = (support::load(device, PUT, "put"), device.zeros::<i64>(&[1]).unwrap());
+    for count in [1 << 20, 10 << 20] {
+        let x = device.zeros::<f32>(&[count]).unwrap();
+        put.call(args![&x, &at]).unwrap();
+        group.bench_function(format!("kept/{count}"), |bencher| bencher.iter(|| put.call(args![&x, &at]).unwrap()));
+        let mut state = Some(x);
+        group.bench_function(format!("given_up/{count}"), |bencher| {
+            bencher.iter(|| state = put.call(args![state.take().unwrap(), &at]).unwrap().array::<f32>(0).ok())
+        });
+    }
+    group.finish();
+
+    let mut group = criterion.benchmark_group("result_in_callers_array");
+    let (saxpy, dot) = (support::load(device, SAXPY, "saxpy"), support::load(device, DOT, "dot"));
+    let [x, z] = [(); 2].map(|()| device.zeros::<f32>(&[1 << 22]).unwrap());
+    saxpy.call(args![2f32, &x, &x]).unwrap();
+    group.bench_function("copied", |bencher| {
+        bencher.iter(|| {
+            z.copy_from(saxpy.call(args![2f32, &x, &x]).unwrap().any_array(0).unwrap()).unwrap();
+            device.finish().unwrap()
+        })
+    });
+    group.bench_function("supplied", |bencher| {
+        bencher.iter(|| saxpy.call_into(args![2f32, &x, &x], &[(0, &z)]).unwrap())
+    });
+    group.finish();
+
+    let mut group = criterion.benchmark_group("scalar_through_16_calls");
+    let (x, start) = (device.zeros::<f32>(&[SMALL]).unwrap(), device.filled(&[], 1f32).unwrap());
+    let waiting = || (0..16).fold(1f32, |a, _| dot.call(args![a, &x, &x]).unwrap().scalar(0).unwrap());
+    let pending = || {
+        let last = (0..16).fold(start.clone(), |a, _| dot.enqueue(args![&a, &x, &x]).unwrap().scalar(0).unwrap());
+        last.to_vec().unwrap()[0]
+    };
+    assert_eq!(waiting(), pending());
+    group.bench_function("waiting", |bencher| bencher.iter(waiting));
+    group.bench_function("pending", |bencher| bencher.iter(pending));
+    group.finish();
+
+    let mut group = criterion.benchmark_group("load");
+    let (program, options) = (Program::parse(SAXPY).unwrap(), Options::default());
+    let load = || device.load(&program, None, &options).unwrap();
+    group.bench_function("again", |bencher| bencher.iter(load));
+    group.bench_function("forgotten", |bencher| bencher.iter(|| (device.forget_entries(), load())));
+    group.bench_function("parsed_anew", |bencher| bencher.iter(|| support::load(device, SAXPY, "saxpy")));
+}
+
 fn transfers(criterion: &mut Criterion, device: &Device) {
     const BYTES: usize = 256 << 20;
     let (plain, mut host) = (Plain::new(device), vec![1u8; BYTES]);
@@ -144,6 +195,7 @@ fn main() {
     let (mut criterion, device) = (brief.configure_from_args(), support::device());
     println!("on {}", device.name());
     small_calls(&mut criterion, &device);
+    chained_calls(&mut criterion, &device);
     transfers(&mut criterion, &device);
     criterion.final_summary();
 }

@@ -291,7 +291,7 @@ impl Image {
     fn check_array<'a>(&self, array: &'a AnyArray) -> Result<(&'a crate::memory::Block, usize)> {
         array.check_device(&self.device(), "the array")?;
         self.check_data(array.element(), array.bytes())?;
-        array.upstream.settle()?;
+        array.settle()?;
         Ok((array.on_opencl()?.1, array.byte_offset()))
     }
 

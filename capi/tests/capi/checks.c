@@ -16,12 +16,14 @@ static const char SOURCE[] =
     "struct Pair { tag: u8, weight: f64 }\n"
     "entry scale(a: f32, x: f32[n]) -> (y: f32[n], count: i64) { (map i in 0..n { a * x[i] }, n) }\n"
     "entry pick(x: f32[n], at: i64) -> (y: f32) { x[at] }\n"
+    "entry put(x: f32[n], from: f32[m]) -> (y: f32[n]) { scatter(x) i in 0..m { (i, 2.0 * from[i]) } }\n"
     "entry weigh(p: Pair[n], k: i8, on: bool) -> (w: f64, j: i16) { (if on { p[1].weight } else { 0.0 }, i16(k)) }\n";
 
 static const size_t FOUR = 4;
 static const float NUMBERS[4] = {1, 2, 3, 4};
 
 static cltailor_value array_value(cltailor_array *array) { return (cltailor_value){CLTAILOR_ARRAY, {.array = array}}; }
+static cltailor_value given_up(cltailor_array *array) { return (cltailor_value){CLTAILOR_GIVEN_UP, {.array = array}}; }
 static cltailor_value f32_value(float value) { return (cltailor_value){CLTAILOR_F32, {.f32 = value}}; }
 
 static cltailor_array *numbers(cltailor_device *device) {
@@ -120,6 +122,52 @@ static void calls(cltailor_device *device) {
     expect_scaled(results[0].data.array, 2);
     FAILS(cltailor_pending_wait(pending, results, 2), CLTAILOR_INVALID, "waited");
     cltailor_release(pending), cltailor_release(between), cltailor_release(x), cltailor_release(scale), cltailor_release(pick);
+}
+
+// Each array that is given up is released once, whatever else the call does with it.
+static void giving_up(cltailor_device *device) {
+    cltailor_entry *put = load(device, "put", NULL);
+    cltailor_array *from = numbers(device), *x = numbers(device), *view;
+    cltailor_value result, args[2] = {given_up(x), array_value(from)};
+    OK(cltailor_array_slice(x, 0, 4, &view));
+    OK(cltailor_entry_call(put, args, 2, &result, 1));
+    expect_scaled(result.data.array, 2), expect_scaled(view, 1);
+
+    x = numbers(device);
+    OK(cltailor_entry_call(put, (cltailor_value[]){given_up(x), array_value(x)}, 2, &result, 1));
+    x = result.data.array;
+    OK(cltailor_entry_call_into(put, (cltailor_value[]){given_up(x), given_up(x)}, 2, &x, 1, &result, 1));
+    expect_scaled(result.data.array, 4);
+
+    args[0] = given_up(numbers(device));
+    FAILS(cltailor_entry_prepare(put, args, 2), CLTAILOR_INVALID, "given up only");
+    OK(cltailor_entry_call(put, args, 2, args, 1));
+    args[0].kind = CLTAILOR_GIVEN_UP;
+    FAILS(cltailor_entry_call(put, args, 1, &result, 1), CLTAILOR_INVALID, "takes 2 arguments");
+    args[0] = given_up(numbers(device));
+    FAILS(cltailor_entry_enqueue(put, args, 2, NULL), CLTAILOR_INVALID, "null");
+    args[0] = given_up((void *)device), args[1] = given_up(from);
+    FAILS(cltailor_entry_call(put, args, 2, &result, 1), CLTAILOR_INVALID, "another kind");
+    cltailor_release(put);
+}
+
+static void chaining(cltailor_device *device) {
+    cltailor_entry *scale = load(device, "scale", NULL), *pick = load(device, "pick", NULL);
+    cltailor_array *x = numbers(device), *y = numbers(device), *factor, *shorter;
+    cltailor_pending *picking, *scaling;
+    cltailor_value results[2];
+    OK(cltailor_entry_enqueue(pick, (cltailor_value[]){array_value(x), {CLTAILOR_I64, {.i64 = 2}}}, 2, &picking));
+    OK(cltailor_pending_scalar(picking, 0, &factor));
+    const cltailor_value args[2] = {array_value(factor), array_value(x)};
+    OK(cltailor_entry_enqueue_into(scale, args, 2, (cltailor_array *[]){y, NULL}, 2, &scaling));
+    FAILS(cltailor_pending_scalar(scaling, 0, &shorter), CLTAILOR_INVALID, "not a scalar");
+
+    OK(cltailor_array_slice(y, 0, 3, &shorter));
+    FAILS(cltailor_entry_call_into(scale, args, 2, &shorter, 1, results, 2), CLTAILOR_INVALID, "has size 4");
+    FAILS(cltailor_entry_call_into(scale, args, 2, NULL, 1, results, 2), CLTAILOR_INVALID, "`arrays` is null");
+    expect_scaled(y, 3);
+    void *handles[] = {scale, pick, x, factor, shorter, picking, scaling};
+    for (size_t i = 0; i < sizeof handles / sizeof *handles; i++) cltailor_release(handles[i]);
 }
 
 static void structs(cltailor_device *device) {
@@ -255,7 +303,7 @@ int main(int argc, char **argv) {
     cltailor_device *device;
     CHECK(argc == 3);
     OK(cltailor_device_open(argv[2], &device));
-    arrays(device), calls(device), structs(device), programs(device, argv[1]);
+    arrays(device), calls(device), giving_up(device), chaining(device), structs(device), programs(device, argv[1]);
     if (strcmp(argv[2], "host")) listing(device), kernels_and_profiles(device), own_context(device);
     cltailor_release(device);
     puts(cltailor_version());

@@ -38,6 +38,8 @@ use crate::ir::{self, Signature};
 pub struct Program(Arc<Checked>);
 
 struct Checked {
+    file_name: Box<str>,
+    text: Box<str>,
     syntax: syntax::File,
     module: ir::Module,
 }
@@ -78,7 +80,8 @@ impl Program {
         let text = text.trim_start_matches('\u{feff}');
         let checked: diagnostic::Result<_> = limits::with_stack(|| {
             let syntax = parser::parse(text)?;
-            Ok(Checked { module: check::check(file_name, &syntax)?, syntax })
+            let module = check::check(file_name, &syntax)?;
+            Ok(Checked { file_name: file_name.into(), text: text.into(), syntax, module })
         });
         checked.map(|checked| Self(Arc::new(checked))).map_err(|problem| Diagnostic::new(*problem, file_name, text))
     }
@@ -91,6 +94,11 @@ impl Program {
     /// The signature of the entry with this name, or with `None` of the only entry.
     pub fn signature(&self, entry: Option<&str>) -> Result<&Signature, EntryError> {
         self.entry(entry).map(|entry| &entry.signature)
+    }
+
+    /// Whether two programs were made from the same text and file name, so that even their messages are the same.
+    pub fn has_same_source(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || (self.0.text == other.0.text && self.0.file_name == other.0.file_name)
     }
 
     pub(crate) fn module(&self) -> &ir::Module {

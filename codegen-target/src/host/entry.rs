@@ -65,11 +65,12 @@ impl Host<'_> {
         signature: &Signature,
         inputs: &[Input],
         fixed: &[(usize, Scalar)],
+        in_memory: &[usize],
     ) -> Interface {
         let variables = &mut self.registry.variables;
         let mut params = Vec::new();
-        for port in &signature.params {
-            params.push(if port.is_scalar() {
+        for (position, port) in signature.params.iter().enumerate() {
+            params.push(if port.is_scalar() && !in_memory.contains(&position) {
                 Place::Scalar(variables.new_scalar())
             } else {
                 Place::Array(variables.new_array())
@@ -101,7 +102,9 @@ impl Host<'_> {
     }
 
     /// Finishes the entry's results. A scalar that a kernel leaves in a slot is read by the call's own last wait.
-    pub(super) fn outputs(&mut self, signature: &Signature) -> Vec<Output> {
+    ///
+    /// Arithmetic on such scalars is left to the host, which waits for them, unless it is to be done `on_device`.
+    pub(super) fn outputs(&mut self, signature: &Signature, on_device: bool) -> Vec<Output> {
         // The function gives each result's value, followed by its sizes.
         let mut rest = &self.function.body.results[..];
         let mut groups: Vec<&[Value]> = Vec::new();
@@ -111,9 +114,18 @@ impl Host<'_> {
             rest = later;
         }
 
-        let (arrays, scalars): (Vec<Value>, Vec<Value>) =
+        let (arrays, mut scalars): (Vec<Value>, Vec<Value>) =
             self.function.body.results.iter().partition(|&&value| self.is_array(value));
-        let mut memory = self.finish_run_with(&scalars, &arrays).into_iter();
+        let is_for_kernel = |value: &mut Value| {
+            let is_deferred = matches!(self.bindings.get(*value), Binding::Deferred { .. });
+            let is_size = groups.iter().any(|group| group[1..].contains(value));
+            on_device && is_deferred && !is_size && !self.missing(&[*value]).is_empty()
+        };
+        let mut for_slots: Vec<Value> = scalars.extract_if(.., is_for_kernel).collect();
+        for_slots.extend(self.missing(&scalars).elsewhere);
+        for_slots.sort_unstable();
+        for_slots.dedup();
+        let mut memory = self.finish_run_storing(&for_slots, &arrays).into_iter();
         let mut outputs = Vec::new();
         for group in groups {
             let value = group[0];

@@ -23,6 +23,7 @@
 //! |---|---|
 //! | `passes/` | Rewrites of the IR before the walk. One gives each operation a unique name. |
 //! | `demand` | Finds the scalars that the host will need. |
+//! | `updated` | Finds the arguments that may be updated in place. |
 //! | `bindings` | Where each value is, and the memory of arrays. |
 //! | `entry` | The entry's arguments and results. |
 //! | `blocks` | Blocks, and the lifetimes of arrays. |
@@ -47,6 +48,7 @@ mod scalars;
 mod small_loops;
 #[cfg(test)]
 mod tests;
+mod updated;
 mod variables;
 mod watchdog;
 
@@ -87,17 +89,22 @@ pub(crate) struct HostProgram {
 }
 
 /// Lowers an entry, given the names of the launches that have pinned schedules and the inputs that have fixed values.
+///
+/// With `device_scalars`, the scalar parameters at those positions are in the device's memory, and kernels finish the
+/// scalar results.
 pub(crate) fn lower(
     optimized: Optimized,
     machine: &Machine<'_>,
     pinned: &[&str],
     fixed: &[(usize, Scalar)],
+    device_scalars: Option<&[usize]>,
 ) -> HostProgram {
     let Optimized { entry, helpers, notes } = optimized;
     let Entry { signature, inputs, mut function } = entry;
     let alternatives = passes::run(&mut function, machine);
     debug_assert_eq!(crate::ir::verify(&function, &helpers).map_err(|error| error.rule), Ok(()));
     let function = Arc::new(function);
+    let updated_arguments = updated::arguments(&function, &signature, &inputs);
 
     let mut host = Host {
         function: &function,
@@ -107,6 +114,7 @@ pub(crate) fn lower(
         alternatives: &alternatives,
         purposes: Purposes::new(&function),
         demanded: demand::of_host(&function),
+        updated_arguments: &updated_arguments,
         registry: Registry::default(),
         bindings: Bindings::default(),
         block: BlockState::default(),
@@ -114,9 +122,9 @@ pub(crate) fn lower(
         current: None,
         may_have_failed: false,
     };
-    let interface = host.bind_inputs(&signature, &inputs, fixed);
-    host.lower_block(&function.body, &[]);
-    let results = host.outputs(&signature);
+    let interface = host.bind_inputs(&signature, &inputs, fixed, device_scalars.unwrap_or_default());
+    host.lower_block(&function.body, &updated_arguments);
+    let results = host.outputs(&signature, device_scalars.is_some());
 
     let steps = host.block.steps;
     let Registry { variables, names, slots, faults, specs, .. } = host.registry;
@@ -147,6 +155,8 @@ struct Host<'a> {
     purposes: Purposes<'a>,
     /// The scalars that the host is expected to need.
     demanded: FxHashSet<Value>,
+    /// The arguments that are released after their last use.
+    updated_arguments: &'a [Value],
 
     registry: Registry,
     bindings: Bindings,

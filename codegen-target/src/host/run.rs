@@ -101,8 +101,13 @@ impl Host<'_> {
     /// Launches at most one kernel. It does the run, leaves in slots all that the host needs to compute `for_host`, and
     /// puts `for_memory` in memory. Gives that memory.
     pub(super) fn finish_run_with(&mut self, for_host: &[Value], for_memory: &[Value]) -> Vec<DeviceArray> {
+        self.finish_run_storing(&self.missing(for_host).elsewhere, for_memory)
+    }
+
+    /// The same, given the very scalars that are to be copied to slots.
+    pub(super) fn finish_run_storing(&mut self, for_slots: &[Value], for_memory: &[Value]) -> Vec<DeviceArray> {
         let mut stores = Vec::new();
-        for value in self.missing(for_host).elsewhere {
+        for &value in for_slots {
             stores.push(Store { value, to: Location::Slot(self.registry.new_slot()) });
         }
         let mut memory = Vec::new();

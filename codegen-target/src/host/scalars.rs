@@ -24,6 +24,10 @@ pub(super) struct Missing {
 }
 
 impl Missing {
+    pub fn is_empty(&self) -> bool {
+        self.in_slots.is_empty() && !self.needs_kernel()
+    }
+
     fn needs_kernel(&self) -> bool {
         !self.in_run.is_empty() || !self.elsewhere.is_empty()
     }
@@ -81,8 +85,9 @@ impl Host<'_> {
         }
         let load = Stmt { op: Op::Load(Access { checked, ..access.clone() }), ..stmt.clone() };
 
-        // Only an argument is sure to be alive and unchanged wherever the value is used.
-        let reads_argument = self.function.body.params.contains(&access.array);
+        // Only an argument that is never updated is sure to be alive and unchanged wherever the value is used.
+        let reads_argument =
+            self.function.body.params.contains(&access.array) && !self.updated_arguments.contains(&access.array);
         if checked == 0 && reads_argument && !self.demanded.contains(&stmt.results[0]) {
             self.defer(load);
         } else {

@@ -42,7 +42,7 @@ pub enum Step {
     Share(ArrayId, ArrayId),
     /// Drops a reference, if the array holds one. Memory with none goes back to the pool.
     Release(ArrayId),
-    /// Replaces an array by a copy, unless it is the only reference to memory that this call allocated.
+    /// Replaces an array by a copy, unless it is the only reference to memory that this call allocated or was given.
     Own {
         /// The array that is about to be written.
         array: ArrayId,

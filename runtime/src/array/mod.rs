@@ -4,10 +4,10 @@ pub(crate) mod item;
 mod transfer;
 mod typed;
 
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
-use cltailor_codegen_target::{Element, HostArray};
+use cltailor_codegen_target::{Element, HostArray, Scalar};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
@@ -71,6 +71,10 @@ pub(crate) fn alignment_of(element: &Element) -> usize {
     }
 }
 
+pub(crate) fn ranges_overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
+    a.start.max(b.start) < a.end.min(b.end)
+}
+
 pub(crate) fn count_of(shape: &[usize]) -> usize {
     shape.iter().fold(1, |total, &size| total.saturating_mul(size))
 }
@@ -113,6 +117,24 @@ impl AnyArray {
 
     pub(crate) fn lock_to_write(&self) -> Locks<'_> {
         Locks::acquire([self.access(true)])
+    }
+
+    /// The bytes of its buffer that it has.
+    pub(crate) fn byte_range(&self) -> Range<usize> {
+        self.offset..self.offset + self.bytes()
+    }
+
+    /// Whether two arrays lie in one buffer, even if that was adopted twice.
+    pub(crate) fn shares_buffer_with(&self, other: &Self) -> bool {
+        match (&self.storage, &other.storage) {
+            (Storage::Device(_, ours), Storage::Device(_, theirs)) => ours.memory().raw() == theirs.memory().raw(),
+            (Storage::Host(ours), Storage::Host(theirs)) => Arc::ptr_eq(ours, theirs),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.shares_buffer_with(other) && ranges_overlap(&self.byte_range(), &other.byte_range())
     }
 
     /// The type of its elements.
@@ -200,15 +222,18 @@ impl AnyArray {
         source.check_device(&self.device(), "the source of the copy")?;
         require!(source.element == self.element, "cannot copy {} to an array of {}", source.element, self.element);
         require!(source.len() == self.len(), "cannot copy {} elements to an array of {}", source.len(), self.len());
-        source.upstream.settle()?;
-        self.copy_locked(source, &Locks::acquire([source.access(false), self.access(true)]))
+        let locks = Locks::acquire([source.access(false), self.access(true)]);
+        source.settle()?;
+        self.copy_locked(source, &locks)
     }
 
     /// Queues a copy of an array that fits it.
     pub(crate) fn copy_locked(&self, source: &Self, locks: &Locks) -> Result<()> {
         match (&self.storage, &source.storage) {
             (Storage::Device(stream, to), Storage::Device(_, from)) => {
-                stream.copy((from, source.offset), (to, self.offset), self.bytes())
+                stream.copy((from, source.offset), (to, self.offset), self.bytes())?;
+                self.note_overwritten();
+                Ok(())
             }
             _ => self.write_locked(source.to_host_locked(locks)?.bytes(), locks),
         }
@@ -216,8 +241,9 @@ impl AnyArray {
 
     /// Queues a copy into new memory.
     pub fn duplicate(&self) -> Result<Self> {
-        self.upstream.settle()?;
-        self.duplicate_locked(&self.lock_to_read())
+        let locks = self.lock_to_read();
+        self.settle()?;
+        self.duplicate_locked(&locks)
     }
 
     /// The copy needs no lock, since nothing else has it yet.
@@ -231,7 +257,9 @@ impl AnyArray {
         match &self.storage {
             Storage::Device(stream, buffer) => {
                 let _locks = self.lock_to_write();
-                stream.fill(&self.in_device_order(pattern), (buffer, self.offset), self.bytes())
+                stream.fill(&self.in_device_order(pattern), (buffer, self.offset), self.bytes())?;
+                self.note_overwritten();
+                Ok(())
             }
             Storage::Host(_) => self.write_bytes(&pattern.repeat(self.len())),
         }
@@ -278,6 +306,14 @@ impl Device {
         // Nothing else has the array yet, and the caller may hold the locks of others.
         array.write_locked(bytes, &Locks::acquire([]))?;
         Ok(array)
+    }
+
+    /// Queues the making of an array with no axes that holds a scalar.
+    pub(crate) fn array_of_scalar(&self, scalar: Scalar) -> Result<AnyArray> {
+        let mut bytes = Vec::new();
+        scalar.append_to(&mut bytes, cfg!(target_endian = "big"));
+        let array = AnyArray::allocate(self, Element::Scalar(scalar.scalar_type()), &[])?;
+        array.fill_bytes(&bytes).map(|()| array)
     }
 
     /// An array of zeros whose type is known only at run time.

@@ -9,6 +9,7 @@ use cltailor_codegen_target::{Element, HostArray, ScalarType};
 
 use super::item::element_of;
 use super::{AnyArray, Array, Item, Storage};
+use crate::entry::Upstream;
 use crate::error::require;
 use crate::memory::{Buffer, Locks, View, swap_bytes};
 use crate::raw::{Destination, QueuedTransfer, read_to_vec};
@@ -37,12 +38,13 @@ impl AnyArray {
             Storage::Device(stream, buffer) => stream.write(&self.in_device_order(bytes), buffer, self.offset)?,
             Storage::Host(memory) => memory.bytes.lock()[self.offset..][..bytes.len()].copy_from_slice(bytes),
         }
+        self.note_overwritten();
         Ok(())
     }
 
     /// Fills a destination that is as long as the array, and gives its bytes.
     fn read_locked<'a>(&self, destination: Destination<'a>, _: &Locks) -> Result<&'a mut [u8]> {
-        self.upstream.settle()?;
+        self.settle()?;
         let bytes = match &self.storage {
             Storage::Device(stream, buffer) => stream.read(buffer, self.offset, destination)?,
             Storage::Host(memory) => destination.copy_from(&memory.bytes.lock()[self.offset..][..self.bytes()]),
@@ -127,8 +129,8 @@ impl<T: Item> Array<T> {
     where
         T: Pod,
     {
-        self.upstream.settle()?;
-        let range = self.offset..self.offset + self.bytes();
+        self.settle()?;
+        let range = self.byte_range();
         if let Storage::Device(stream, buffer) = &mut self.0.storage
             && let Some(buffer) = Arc::get_mut(buffer)
             && let Some(lent) = stream.lend_to_host(buffer, range)?
@@ -145,7 +147,9 @@ impl<T: Item> Array<T> {
         let Some((stream, block)) = self.for_async() else { return self.to_vec().map(Transfer::ended) };
         let _locks = self.lock_to_read();
         let transfer = QueuedTransfer::read(stream, block, self.offset, self.len())?;
-        Ok(Transfer(State::Queued { transfer, array: self.0.clone() }))
+        // The memory may have been overwritten by the time of the wait.
+        let array = AnyArray { upstream: Upstream::merge([&self.0]), ..self.0.clone() };
+        Ok(Transfer(State::Queued { transfer, array }))
     }
 
     /// Queues the replacement of its elements. The wait gives the vector back.
@@ -156,6 +160,7 @@ impl<T: Item> Array<T> {
         };
         let _locks = self.lock_to_write();
         let transfer = QueuedTransfer::write(stream, items, block, self.offset)?;
+        self.note_overwritten();
         Ok(Transfer(State::Queued { transfer, array: self.0.clone() }))
     }
 }

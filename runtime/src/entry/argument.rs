@@ -1,10 +1,14 @@
 //! The arguments of a call.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use cltailor_codegen_target::{
     ArgumentShape, Element, HostArray, HostScalar, HostValue, Port, Scalar, ScalarType, Signature,
 };
 use smallvec::SmallVec;
 
+use super::given_up::GivenUp;
 use crate::array::item::element_of;
 use crate::array::{Shape, alignment_of, check_shape};
 use crate::error::require;
@@ -14,7 +18,8 @@ use crate::{AnyArray, Array, Error, Item, Result};
 
 /// One argument of a call: a scalar, an array on the device, or a slice or struct on the host.
 ///
-/// [`args!`](crate::args) makes a list of them.
+/// [`args!`](crate::args) makes a list of them. An array that is passed by value is given up: the first call that runs
+/// with it takes it, and may update it in place. An array with no axes may stand for a scalar.
 #[derive(Clone)]
 pub struct Argument<'a> {
     name: Option<&'a str>,
@@ -25,6 +30,7 @@ pub struct Argument<'a> {
 pub(super) enum Given<'a> {
     Scalar(Scalar),
     Device(&'a AnyArray),
+    GivenUp(Arc<GivenUp>),
     Host {
         element: Element,
         shape: Shape,
@@ -72,6 +78,15 @@ impl<'a> Argument<'a> {
 }
 
 impl Given<'_> {
+    /// Its handle, if it is an array on a device.
+    pub fn array(&self) -> Result<Option<Cow<'_, AnyArray>>> {
+        Ok(match self {
+            Self::Device(array) => Some(Cow::Borrowed(*array)),
+            Self::GivenUp(array) => Some(Cow::Owned(array.peek()?)),
+            _ => None,
+        })
+    }
+
     /// Its memory, if it is an array on the host.
     pub fn slice(&self) -> Option<Slice<'_>> {
         match self {
@@ -86,6 +101,7 @@ impl Given<'_> {
         Ok(match self {
             Self::Scalar(scalar) => ArgumentShape::Scalar(*scalar),
             Self::Device(array) => ArgumentShape::Array(array.element(), array.shape()),
+            Self::GivenUp(array) => ArgumentShape::Array(&array.element, &array.shape),
             Self::Host { element, shape, .. } => ArgumentShape::Array(element, shape),
             Self::Placeholder(shape) => ArgumentShape::Array(parameter.map_or(&ANY, |port| &port.element), shape),
             Self::Wrong(error) => return Err((**error).clone()),
@@ -99,12 +115,23 @@ pub(super) fn placeholder_in_call() -> Error {
 
 pub(super) type Ordered<'a> = SmallVec<[&'a Given<'a>; 12]>;
 
-/// Keeps other threads from writing the arrays among some arguments.
-pub(super) fn lock<'a>(args: &Ordered<'a>) -> Locks<'a> {
-    Locks::acquire(args.iter().filter_map(|given| match given {
-        Given::Device(array) => Some(array.access(false)),
-        _ => None,
-    }))
+/// Copies of arguments. The arrays are locked together, so that the copies are of one moment.
+pub(super) fn copy_to_host(args: &Ordered) -> Result<Vec<HostValue>> {
+    let arrays = args.iter().map(|given| given.array()).collect::<Result<Vec<_>>>()?;
+    let locks = Locks::acquire(arrays.iter().flatten().map(|array| array.access(false)));
+    let mut copies = Vec::new();
+    for (given, array) in args.iter().zip(&arrays) {
+        copies.push(match (given, array) {
+            (_, Some(array)) => array.to_host_locked(&locks)?.into(),
+            (Given::Scalar(scalar), _) => (*scalar).into(),
+            (Given::Host { element, shape, bytes }, _) => {
+                HostArray::new(element.clone(), shape.to_vec(), bytes.to_vec())?.into()
+            }
+            (Given::Wrong(error), _) => return Err((**error).clone()),
+            _ => return Err(placeholder_in_call()),
+        });
+    }
+    Ok(copies)
 }
 
 /// Puts arguments in the order of the parameters.
@@ -162,6 +189,18 @@ impl<'a> From<&'a AnyArray> for Argument<'a> {
 impl<'a, T> From<&'a Array<T>> for Argument<'a> {
     fn from(array: &'a Array<T>) -> Self {
         Self::from(&**array)
+    }
+}
+
+impl From<AnyArray> for Argument<'_> {
+    fn from(array: AnyArray) -> Self {
+        Self { name: None, given: Given::GivenUp(Arc::new(GivenUp::new(array))) }
+    }
+}
+
+impl<T> From<Array<T>> for Argument<'_> {
+    fn from(array: Array<T>) -> Self {
+        AnyArray::from(array).into()
     }
 }
 

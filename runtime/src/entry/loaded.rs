@@ -1,14 +1,17 @@
 //! A plan on a device. Each variant is generated, and its kernels are built, when a call first needs it.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use cltailor_codegen_target::plan::{Code, LaunchId, Plan};
 use parking_lot::Mutex;
 
+use super::device_scalars::Recipe;
 use super::kernel_slot::KernelSlot;
 use super::refusal::Refusal;
 use super::results::Names;
 use super::status::Status;
+use super::supplied::Feeds;
 use crate::Result;
 use crate::build::Request;
 use crate::context::Context;
@@ -20,6 +23,10 @@ pub(super) struct Loaded {
     pub names: Arc<Names>,
     pub launches: Vec<LaunchSlot>,
     pub pace: Pace,
+    /// What the plan was made from, unless it came ready.
+    pub recipe: Option<Recipe>,
+    feeds: OnceLock<Feeds>,
+    has_failed_build: AtomicBool,
     /// Held during a build, so that two threads do not build the same kernels.
     building: Mutex<()>,
     #[allow(clippy::vec_box, reason = "calls pass them around")]
@@ -54,7 +61,7 @@ pub(super) enum Standing<'a> {
 }
 
 impl Loaded {
-    pub fn new(plan: Plan) -> Self {
+    pub fn new(plan: Plan, recipe: Option<Recipe>) -> Self {
         let plan = Arc::new(plan);
         let names = Arc::new(Names { signature: plan.signature.clone(), plan: Some(plan.clone()) });
         let mut launches = Vec::new();
@@ -62,7 +69,31 @@ impl Loaded {
             let site = Site { name: launch.name.as_str().into(), origin: launch.origin.0.clone() };
             launches.push(LaunchSlot { site, variants: OnceLock::new() });
         }
-        Self { plan, names, launches, pace: Pace::default(), building: Mutex::default(), statuses: Mutex::default() }
+        Self {
+            plan,
+            names,
+            launches,
+            pace: Pace::default(),
+            recipe,
+            feeds: OnceLock::new(),
+            has_failed_build: false.into(),
+            building: Mutex::default(),
+            statuses: Mutex::default(),
+        }
+    }
+
+    pub fn feeds(&self) -> &Feeds {
+        self.feeds.get_or_init(|| Feeds::of(&self.plan))
+    }
+
+    /// Whether it remembers that the driver failed to make one of its kernels.
+    pub fn has_failed_build(&self) -> bool {
+        self.has_failed_build.load(Relaxed) || self.siblings().iter().any(|sibling| sibling.has_failed_build())
+    }
+
+    /// The plans that were made from the same recipe for scalars on the device.
+    fn siblings(&self) -> Vec<Arc<Self>> {
+        self.recipe.as_ref().map(Recipe::plans_made).unwrap_or_default()
     }
 
     /// Generates a variant if that has not been done, and tells where it stands.
@@ -129,6 +160,9 @@ impl Loaded {
         let mut outcome = Ok(());
         for ((request, program), (slot, is_needed)) in requests.iter().zip(programs).zip(slots) {
             let filled = slot.fill(request.kernel, program, context);
+            if let Some(Refusal::Failed { .. }) = slot.refusal() {
+                self.has_failed_build.store(true, Relaxed);
+            }
             if is_needed && outcome.is_ok() {
                 outcome = filled;
             }
@@ -137,6 +171,7 @@ impl Loaded {
     }
 
     pub fn save_binaries(&self) {
+        self.siblings().iter().for_each(|sibling| sibling.save_binaries());
         for variant in self.launches.iter().filter_map(|launch| launch.variants.get()).flatten() {
             let Some(Ok(slots)) = variant.get() else { continue };
             for kernel in slots.iter().filter_map(KernelSlot::built) {

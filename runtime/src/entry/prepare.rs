@@ -33,17 +33,12 @@ impl Entry {
     pub fn prepare(&self, args: &[Argument]) -> Result<()> {
         let bound = self.bind(args)?;
         let (Code::Plan(loaded), Some(stream)) = (&self.code, &self.device.stream) else { return Ok(()) };
-        let context = &*stream.context;
         let call = bound.known_call(Some(stream));
-        // A refusal changes the forecast. Each round builds or refuses some variants, so the rounds come to an end.
-        loop {
-            let dispatches = loaded.forecast(&call, context);
-            let unbuilt = loaded.unbuilt_variants(&dispatches, context)?;
-            if unbuilt.is_empty() {
-                return loaded.launch_idle(&dispatches, context).map_err(|error| context.classify(error));
-            }
-            loaded.build(&unbuilt, &[], context)?;
+        if let Some(other_plan) = &bound.other_plan {
+            return other_plan.prepare(&call, &stream.context);
         }
+        loaded.prepare(&call, &stream.context)?;
+        loaded.for_queuing().map_or(Ok(()), |queued| queued.prepare(&call, &stream.context))
     }
 }
 
@@ -51,9 +46,10 @@ impl Bound<'_> {
     /// What a forecast needs of the arguments. `lender` is given if slices on the host may be used in place.
     pub(super) fn known_call(&self, lender: Option<&Stream>) -> KnownCall {
         let mut arguments = Vec::new();
-        for given in &self.args {
+        for (position, given) in self.args.iter().enumerate() {
             arguments.push(match (given, lender, given.slice()) {
-                (Given::Scalar(scalar), ..) => KnownArgument::Scalar(*scalar),
+                _ if let Some(scalar) = self.scalar(position) => KnownArgument::Scalar(scalar),
+                (Given::GivenUp(array), ..) => KnownArgument::Offset(array.offset),
                 (Given::Device(array), ..) => KnownArgument::Offset(super::offset_of(array)),
                 (_, Some(stream), Some(slice)) => KnownArgument::Offset(stream.offset_when_lent(&slice)),
                 _ => KnownArgument::Offset(0),
@@ -64,6 +60,18 @@ impl Bound<'_> {
 }
 
 impl Loaded {
+    fn prepare(&self, call: &KnownCall, context: &Context) -> Result<()> {
+        // A refusal changes the forecast. Each round builds or refuses some variants, so the rounds come to an end.
+        loop {
+            let dispatches = self.forecast(call, context);
+            let unbuilt = self.unbuilt_variants(&dispatches, context)?;
+            if unbuilt.is_empty() {
+                return self.launch_idle(&dispatches, context).map_err(|error| context.classify(error));
+            }
+            self.build(&unbuilt, &[], context)?;
+        }
+    }
+
     /// The kernels that a call is expected to launch, given what the device is known to refuse.
     pub(super) fn forecast(&self, call: &KnownCall, context: &Context) -> Vec<ExpectedDispatch<'_>> {
         let is_refused = |launch, variant| matches!(self.standing(launch, variant, context), Ok(Standing::Refused(_)));

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use cltailor_codegen_target::{HostArray, HostValue, Options, Program, Scalar, Signature};
+use cltailor_codegen_target::{HostValue, Options, Program, Scalar, Signature};
 use smallvec::SmallVec;
 
 use super::argument::{self, Given};
 use super::bound::Bound;
 use super::results::Names;
+use super::supplied::Supplied;
 use super::{Results, Value};
-use crate::{AnyArray, Result};
+use crate::memory::Locks;
+use crate::{AnyArray, Device, Result};
 
 pub(super) struct Reference {
     program: Program,
@@ -27,8 +29,16 @@ impl Reference {
         }
     }
 
-    pub fn call(&self, bound: &Bound) -> Result<Results> {
-        let args = copy_to_host(bound)?;
+    pub fn call(&self, bound: &Bound, supplied: &Supplied) -> Result<Results> {
+        let mut args = argument::copy_to_host(&bound.args)?;
+        for (position, given) in bound.args.iter().enumerate() {
+            if let Some(scalar) = bound.scalar(position) {
+                args[position] = scalar.into();
+            }
+            if let Given::GivenUp(array) = given {
+                array.take()?;
+            }
+        }
         let mut values = SmallVec::new();
         for value in self.program.evaluate(Some(&self.names.signature.name), &args)? {
             values.push(match value {
@@ -36,24 +46,8 @@ impl Reference {
                 HostValue::Array(array) => Value::Array(AnyArray::from_host(array)),
             });
         }
-        Ok(Results { names: self.names.clone(), values, ran: SmallVec::new(), warnings: Vec::new() })
+        let mut results = Results { names: self.names.clone(), values, ran: SmallVec::new(), warnings: Vec::new() };
+        supplied.deliver(&mut results, &Device::host(), &Locks::acquire(supplied.accesses()))?;
+        Ok(results)
     }
-}
-
-/// The arrays are locked together, so that the copies are of one moment.
-fn copy_to_host(bound: &Bound) -> Result<Vec<HostValue>> {
-    let locks = argument::lock(&bound.args);
-    let mut copies = Vec::new();
-    for given in &bound.args {
-        copies.push(match given {
-            Given::Scalar(scalar) => (*scalar).into(),
-            Given::Device(array) => array.to_host_locked(&locks)?.into(),
-            Given::Host { element, shape, bytes } => {
-                HostArray::new(element.clone(), shape.to_vec(), bytes.to_vec())?.into()
-            }
-            Given::Placeholder(_) => return Err(argument::placeholder_in_call()),
-            Given::Wrong(error) => return Err((**error).clone()),
-        });
-    }
-    Ok(copies)
 }

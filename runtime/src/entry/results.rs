@@ -56,6 +56,13 @@ impl ResultKey for &str {
     }
 }
 
+pub(super) fn position_of(key: impl ResultKey, signature: &Signature) -> Result<usize> {
+    key.position(signature).filter(|&position| position < signature.results.len()).ok_or_else(|| {
+        let names: Vec<_> = signature.results.iter().map(|port| port.name.as_str()).collect();
+        Error::Invalid(format!("`{}` has no result `{key}`; it gives {}", signature.name, names.join(", ")))
+    })
+}
+
 /// The names that results are reported under.
 #[derive(Debug)]
 pub(super) struct Names {
@@ -71,7 +78,7 @@ pub(super) struct Choice {
     pub variant: usize,
 }
 
-/// The results of a call, and how they were computed. Each array has memory of its own.
+/// The results of a call, and how they were computed. Each array has memory of its own, or was supplied.
 #[derive(Clone, Debug)]
 pub struct Results {
     pub(super) names: Arc<Names>,
@@ -84,11 +91,8 @@ pub struct Results {
 impl Results {
     /// One result.
     pub fn get(&self, key: impl ResultKey) -> Result<&Value> {
-        let signature = &self.names.signature;
-        key.position(signature).and_then(|index| self.values.get(index)).ok_or_else(|| {
-            let names: Vec<_> = self.iter().map(|(name, _)| name).collect();
-            Error::Invalid(format!("`{}` has no result `{key}`; it gives {}", signature.name, names.join(", ")))
-        })
+        let position = position_of(key, &self.names.signature)?;
+        self.values.get(position).ok_or_else(|| Error::Invalid(format!("the plan gives no result `{key}`")))
     }
 
     /// A scalar result.

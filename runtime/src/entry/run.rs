@@ -14,10 +14,11 @@ use smallvec::{SmallVec, smallvec};
 use super::loaded::{Generated, Loaded};
 use super::results::Choice;
 use super::status::{Status, fault};
-use super::{Results, Value};
+use super::supplied::Supplied;
+use super::{Results, Upstream, Value};
 use crate::array::{Shape, Storage};
 use crate::cl::Command;
-use crate::memory::{Locks, View};
+use crate::memory::{Buffer, Locks, View};
 use crate::profile::Label;
 use crate::stream::Stream;
 use crate::{AnyArray, Error, Result};
@@ -28,6 +29,9 @@ pub(super) struct Run<'a> {
     pub stream: &'a Arc<Stream>,
     /// Describes the call for a forecast, until one has been made.
     pub known_call: Option<&'a dyn Fn() -> KnownCall>,
+    pub supplied: &'a Supplied<'a>,
+    /// The pending calls that the arguments come from.
+    pub upstream: Upstream,
     pub scalars: SmallVec<[Scalar; 32]>,
     pub arrays: SmallVec<[Option<View>; 16]>,
     pub status: Option<Box<Status>>,
@@ -46,11 +50,18 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(loaded: &'a Loaded, stream: &'a Arc<Stream>, known_call: &'a dyn Fn() -> KnownCall) -> Self {
+    pub fn new(
+        loaded: &'a Loaded,
+        stream: &'a Arc<Stream>,
+        known_call: &'a dyn Fn() -> KnownCall,
+        supplied: &'a Supplied<'a>,
+    ) -> Self {
         Self {
             loaded,
             stream,
             known_call: Some(known_call),
+            supplied,
+            upstream: Upstream::default(),
             scalars: smallvec![Scalar::from(0i64); loaded.plan.variables.scalars as usize],
             arrays: smallvec![None; loaded.plan.variables.arrays as usize],
             status: None,
@@ -171,8 +182,8 @@ impl<'a> Run<'a> {
                 let bytes = self.size(bytes);
                 // The old array goes back to the pool first, so that the new one may take its memory.
                 self.arrays[array.0 as usize] = None;
-                let buffer = self.stream.allocate(bytes).map_err(|error| error.allocating(purpose))?;
-                self.arrays[array.0 as usize] = Some(View::whole(buffer));
+                let memory = self.allocate(*array, bytes).map_err(|error| error.allocating(purpose))?;
+                self.arrays[array.0 as usize] = Some(memory);
                 if self.label.is_none() {
                     self.newest_result = Some(purpose);
                 }
@@ -180,9 +191,8 @@ impl<'a> Run<'a> {
             Step::Share(to, from) => self.arrays[to.0 as usize] = self.arrays[from.0 as usize].clone(),
             Step::Release(array) => self.arrays[array.0 as usize] = None,
             Step::Own { array, bytes, purpose } => {
-                // The caller holds a reference to each argument, so none is ever the only one.
-                if Arc::strong_count(&self.memory(*array)?.buffer) > 1 {
-                    let copy = self.duplicate(self.memory(*array)?, self.size(bytes));
+                if !self.is_only_reference(&self.memory(*array)?.buffer) {
+                    let copy = self.duplicate(*array, self.size(bytes));
                     self.arrays[array.0 as usize] = Some(copy.map_err(|error| error.allocating(purpose))?);
                 }
             }
@@ -206,9 +216,30 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn duplicate(&self, array: &View, bytes: usize) -> Result<View> {
-        let copy = View::whole(self.stream.allocate(bytes)?);
-        self.stream.copy(array.start(), copy.start(), bytes)?;
+    /// New memory for an array: what the caller supplied for the result that it may become, or else the pool's.
+    fn allocate(&self, array: ArrayId, bytes: usize) -> Result<View> {
+        if !self.supplied.is_empty()
+            && let Some(buffer) = self.supplied.memory_for(self.loaded.feeds(), array, bytes)
+            && self.references_to(buffer) == 0
+        {
+            return Ok(View::whole(buffer.clone()));
+        }
+        self.stream.allocate(bytes).map(View::whole)
+    }
+
+    fn references_to(&self, buffer: &Arc<Buffer>) -> usize {
+        self.arrays.iter().flatten().filter(|view| Arc::ptr_eq(&view.buffer, buffer)).count()
+    }
+
+    /// Whether one array of the plan alone has some memory that the call may write.
+    fn is_only_reference(&self, buffer: &Arc<Buffer>) -> bool {
+        // There is a handle to each argument throughout the call, unless the only one was given up.
+        Arc::strong_count(buffer) == 1 || (self.supplied.has_direct(buffer) && self.references_to(buffer) == 1)
+    }
+
+    fn duplicate(&self, array: ArrayId, bytes: usize) -> Result<View> {
+        let copy = self.allocate(array, bytes)?;
+        self.stream.copy(self.memory(array)?.start(), copy.start(), bytes)?;
         Ok(copy)
     }
 
@@ -243,10 +274,10 @@ impl<'a> Run<'a> {
         }
         self.arrays.clear();
         // Writing to a result must change no argument and no other result.
-        for (value, port) in values.iter_mut().zip(&plan.signature.results) {
+        for (position, (value, port)) in values.iter_mut().zip(&plan.signature.results).enumerate() {
             let Value::Array(array) = value else { continue };
             let (_, buffer) = array.on_opencl()?;
-            if Arc::strong_count(buffer) > 1 {
+            if self.supplied.is_in_the_way(position, array).unwrap_or(Arc::strong_count(buffer) > 1) {
                 *array = array.duplicate_locked(locks).map_err(|error| error.allocating_port("result", port))?;
             }
         }

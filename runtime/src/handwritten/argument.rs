@@ -165,7 +165,7 @@ pub(super) fn bind<'a>(
         match given {
             Given::Array(array) | Given::BufferOf(array) => {
                 array.check_device(device, what)?;
-                array.upstream.settle()?;
+                array.settle()?;
                 bound.bytes += array.bytes() as u64;
             }
             Given::Image(image) => {

@@ -17,6 +17,7 @@ pub use pool::PoolStats;
 
 use crate::cl::{self, ImageLayout};
 use crate::context::Context;
+use crate::entry::PendingWrites;
 use crate::raw::HostSpan;
 use crate::raw::system::check_process;
 use crate::stream::Uses;
@@ -86,15 +87,32 @@ impl Block {
 /// A block in use. If it came from the pool, it goes back there.
 pub(crate) struct Buffer {
     block: Option<Box<Block>>,
-    pooled: bool,
+    /// The bytes that the pool was asked for, if it came from there. No array reaches past them.
+    requested: Option<usize>,
     pub lock: MemoryLock,
+    pub pending_writes: PendingWrites,
     pub context: Arc<Context>,
 }
 
 impl Buffer {
     /// Memory that is not the pool's.
     pub fn foreign(block: Block, context: Arc<Context>) -> Self {
-        Self { block: Some(Box::new(block)), pooled: false, lock: MemoryLock::default(), context }
+        Self::new(Box::new(block), None, context)
+    }
+
+    fn new(block: Box<Block>, requested: Option<usize>, context: Arc<Context>) -> Self {
+        let (lock, pending_writes) = Default::default();
+        Self { block: Some(block), requested, lock, pending_writes, context }
+    }
+
+    /// Whether it is aligned and padded as a plan's own arrays are, and only this value leads to its memory.
+    pub fn is_private(&self) -> bool {
+        self.requested.is_some() && !self.exposed.load(Relaxed)
+    }
+
+    /// Whether no array has the bytes between this offset and the next multiple of [`ALIGNMENT`].
+    pub fn is_padded_at(&self, end: usize) -> bool {
+        self.requested == Some(end) || end.is_multiple_of(ALIGNMENT)
     }
 }
 
@@ -109,7 +127,7 @@ impl std::ops::Deref for Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if let Some(block) = self.block.take()
-            && self.pooled
+            && self.requested.is_some()
             && check_process().is_ok()
         {
             self.context.pool.give_back(block);

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use opencl_sys::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES};
 use parking_lot::Mutex;
 
-use super::{ALIGNMENT, Block, Buffer, Layout, MemoryLock};
+use super::{ALIGNMENT, Block, Buffer, Layout};
 use crate::cl::ImageLayout;
 use crate::raw::block_in_host_memory;
 use crate::stream::{Queue, Stream};
@@ -133,12 +133,7 @@ impl Stream {
             Some(block) => block,
             None => Box::new(self.take_fresh(layout, requested)?),
         };
-        Ok(Arc::new(Buffer {
-            block: Some(block),
-            pooled: true,
-            lock: MemoryLock::default(),
-            context: self.context.clone(),
-        }))
+        Ok(Arc::new(Buffer::new(block, Some(requested), self.context.clone())))
     }
 
     fn take_fresh(&self, layout: Layout, requested: usize) -> Result<Block> {

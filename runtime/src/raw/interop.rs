@@ -143,7 +143,7 @@ impl AnyArray {
     /// Its buffer, in which it starts at [`byte_offset`](Self::byte_offset). Retain the buffer to keep it past the
     /// array; the pool will not reuse it.
     pub fn raw(&self) -> Result<cl_mem> {
-        self.upstream.settle()?;
+        self.settle()?;
         Ok(self.on_opencl()?.1.expose())
     }
 }

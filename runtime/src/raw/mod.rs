@@ -13,15 +13,18 @@
 //! A driver reads and writes memory on its own threads, after the call that asked for it has returned, so the borrow
 //! checker sees none of it. Five rules stand in for it.
 //!
-//! 1. **Generated kernels stay within their arguments.** They check each index that is not proved, and they never write
-//!    an argument. Any other kernel comes in through `interop.rs`, where its caller answers for the same.
+//! 1. **Generated kernels stay within their arguments.** They check each index that is not proved. They write only
+//!    what their call has allocated, and two kinds of memory from the pool that stand in for that: an argument whose
+//!    only handle was given up (`entry/given_up.rs`), and an array for a result that shares no buffer with an argument
+//!    (`entry/supplied.rs`). Any other kernel comes in through `interop.rs`, where its caller answers for the same.
 //! 2. **An operation locks the arrays that it uses while it queues its commands** (`memory/lock.rs`). Rule 1 holds only
 //!    for arguments that stay the same: a sort counts keys in one kernel and stores by those counts in the next. Arrays
 //!    are shared handles that any thread may write, so each public method, such as a call, a transfer, a fill or a
 //!    copy, holds each buffer's lock from before its first command until after its last is queued, and while the host
 //!    itself copies to or from the memory. Two operations that conflict are therefore queued one wholly before the
-//!    other. A call's temporaries and results need no lock, since nothing else can reach them until its last command is
-//!    queued. Nor do images: the host never touches them in place, and no call takes one.
+//!    other. A call locks the arrays that were supplied for its results as a writer. Its temporaries, its other results
+//!    and the arguments whose only handles it took need no lock, since nothing else can reach them until its last
+//!    command is queued. Nor do images: the host never touches them in place, and no call takes one.
 //! 3. **Commands that conflict run in the order they were queued** (`stream/mod.rs`). Each block remembers its last
 //!    readers and writer. A later command on another queue is held behind them, and the host waits for them before it
 //!    touches the memory in place. That is why a lock need not be held while the device works.

@@ -19,6 +19,7 @@ pub(crate) use wait::{Mark, Pace};
 
 use crate::cl::{self, Command};
 use crate::context::Context;
+use crate::entry::EntryCache;
 use crate::memory::Block;
 use crate::profile::Label;
 use crate::{Error, Result};
@@ -96,19 +97,26 @@ pub(crate) struct Stream {
     pub context: Arc<Context>,
     pub queue: Arc<Queue>,
     queues_made: Arc<AtomicUsize>,
+    /// All the queues of a context share it. The context cannot hold it, since entries hold the context.
+    pub entries: Arc<EntryCache>,
 }
 
 impl Stream {
     pub fn new(context: Arc<Context>, adopted: Option<cl::Queue>) -> Result<Self> {
-        Self::numbered(context, adopted, Arc::default())
+        Self::numbered(context, adopted, Arc::default(), Arc::default())
     }
 
     /// Another queue of the same context.
     pub fn sibling(&self) -> Result<Self> {
-        Self::numbered(self.context.clone(), None, self.queues_made.clone())
+        Self::numbered(self.context.clone(), None, self.queues_made.clone(), self.entries.clone())
     }
 
-    fn numbered(context: Arc<Context>, given: Option<cl::Queue>, queues_made: Arc<AtomicUsize>) -> Result<Self> {
+    fn numbered(
+        context: Arc<Context>,
+        given: Option<cl::Queue>,
+        queues_made: Arc<AtomicUsize>,
+        entries: Arc<EntryCache>,
+    ) -> Result<Self> {
         let (adopted, timed) = (given.is_some(), context.profiler.is_on());
         let handle = Arc::new(given.map_or_else(|| context.handle.queue(context.device, timed), Ok)?);
         let state = Mutex::new(QueueState { handle, timed, submitted: 0, last: None, follows: SmallVec::new() });
@@ -117,7 +125,7 @@ impl Stream {
         if context.traits.is_cpu {
             exit::watch(&queue);
         }
-        Ok(Self { context, queue, queues_made })
+        Ok(Self { context, queue, queues_made, entries })
     }
 
     /// The driver's queue. Switching profiling replaces it, unless it was adopted.

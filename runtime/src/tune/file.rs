@@ -96,7 +96,7 @@ fn parse(text: &str) -> Result<Records, String> {
     }
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
-    struct Contents {
+    struct Document {
         format: u32,
         #[serde(default)]
         tuned: Vec<Written>,
@@ -117,7 +117,7 @@ fn parse(text: &str) -> Result<Records, String> {
     if text.trim_start_matches('\u{feff}').trim().is_empty() {
         return Ok(Records::new());
     }
-    let contents: Contents = match toml::from_str(text) {
+    let contents: Document = match toml::from_str(text) {
         Ok(contents) => contents,
         Err(error) => {
             // A later format is the better explanation for fields that this one lacks.
@@ -193,11 +193,17 @@ impl TuningFile {
         Error::Tuning { path: self.path.clone(), message: cause.to_string().trim_end().into() }
     }
 
+    /// What it holds now.
+    pub(crate) fn contents(&self) -> Result<Contents<'_>> {
+        let text = match fs::read_to_string(&self.path) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => String::new(),
+            read => read.map_err(|error| self.error(error))?,
+        };
+        Ok(Contents { file: self, text })
+    }
+
     fn read(&self) -> Result<Records> {
-        match fs::read_to_string(&self.path) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(Records::new()),
-            read => parse(&read.map_err(|error| self.error(error))?).map_err(|error| self.error(error)),
-        }
+        self.contents()?.records()
     }
 
     /// Adds what it holds for an entry on a target to [`Options::tuned`], in place of any for the same sizes.
@@ -211,20 +217,7 @@ impl TuningFile {
         device: Option<&Target>,
         options: &mut Options,
     ) -> Result<()> {
-        let entry = &program.signature(entry)?.name;
-        let mut records = self.read()?;
-        records.retain(|(identity, _), _| identity.entry == *entry);
-        if records.is_empty() {
-            return Ok(());
-        }
-        let wanted = Key::new(program, entry, options, target, device.unwrap_or(target));
-        records.retain(|(identity, _), _| *identity == wanted.identity);
-        wanted.migrate(&mut records)?;
-        for ((_, sizes), record) in records.into_iter().rev() {
-            options.tuned.retain(|tuned| tuned.sizes != sizes);
-            options.tuned.insert(0, Tuned { sizes, schedules: record.schedules });
-        }
-        Ok(())
+        self.contents()?.apply(program, entry, target, device, options)
     }
 
     /// The file behind any link, and its folder, which is made if need be.
@@ -271,6 +264,48 @@ impl TuningFile {
             draft.commit()
         };
         replace().map_err(failed)
+    }
+}
+
+/// A tuning file as it was at one moment.
+pub(crate) struct Contents<'a> {
+    file: &'a TuningFile,
+    text: String,
+}
+
+impl Contents<'_> {
+    /// Tells one state of the file from another, however soon that follows.
+    pub fn digest(&self) -> u128 {
+        xxhash_rust::xxh3::xxh3_128(self.text.as_bytes())
+    }
+
+    fn records(&self) -> Result<Records> {
+        parse(&self.text).map_err(|error| self.file.error(error))
+    }
+
+    /// See [`TuningFile::apply`].
+    pub fn apply(
+        &self,
+        program: &Program,
+        entry: Option<&str>,
+        target: &Target,
+        device: Option<&Target>,
+        options: &mut Options,
+    ) -> Result<()> {
+        let entry = &program.signature(entry)?.name;
+        let mut records = self.records()?;
+        records.retain(|(identity, _), _| identity.entry == *entry);
+        if records.is_empty() {
+            return Ok(());
+        }
+        let wanted = Key::new(program, entry, options, target, device.unwrap_or(target));
+        records.retain(|(identity, _), _| *identity == wanted.identity);
+        wanted.migrate(&mut records)?;
+        for ((_, sizes), record) in records.into_iter().rev() {
+            options.tuned.retain(|tuned| tuned.sizes != sizes);
+            options.tuned.insert(0, Tuned { sizes, schedules: record.schedules });
+        }
+        Ok(())
     }
 }
 

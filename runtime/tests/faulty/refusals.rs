@@ -159,3 +159,27 @@ fn a_sort_starts_again_after_a_refusal_between_its_passes() {
     let keys = (0..200_000i32).map(|index| index.wrapping_mul(-1_640_531_535));
     refuse_each_kernel("entry e(x: i32[n]) -> (y: i32[n]) { sort i in 0..n { (x[i], x[i]) } }", &[keys.collect()]);
 }
+
+const PUT: &str = "entry put(x: f32[n], at: i64[m]) -> (y: f32[n]) { scatter(x) i in 0..m { (at[i], 9.0) } }";
+
+#[test]
+fn a_refused_update_is_done_by_the_next_variant_wherever_its_array_comes_from() {
+    let (driver, device) = (driver(), support::open(lenient()));
+    let put = support::load(&device, PUT, "put");
+    let [kept, supplied, given_up] = [(); 3].map(|()| device.array(&[1f32; 4]).unwrap());
+    let cases = [(given_up, None), (kept.clone(), None), (kept.clone(), Some(("y", &*supplied)))];
+    for (x, array) in cases {
+        driver.fail("clEnqueueNDRangeKernel", 0, 1, CL_OUT_OF_RESOURCES);
+        let results = put.call_into(args![x, &[2i64]], array.as_slice()).unwrap();
+        assert_eq!((results.to_vec::<f32>(0).unwrap(), results.warnings().count()), (vec![1.0, 1.0, 9.0, 1.0], 1));
+        assert_eq!(kept.to_vec().unwrap(), [1.0; 4]);
+    }
+}
+
+#[test]
+fn loading_again_retries_a_build_that_failed() {
+    let (driver, device) = (driver(), support::open(lenient()));
+    let warnings = || support::load(&device, PUT, "put").call(args![&[1f32], &[0i64]]).unwrap().warnings().count();
+    driver.fail("clCreateKernel", 0, 1, CL_INVALID_KERNEL);
+    assert_eq!([warnings(), warnings()], [1, 0]);
+}

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Once;
 
-use cltailor_runtime::{Device, Error, Kernel, OpenOptions, Result};
+use cltailor_codegen_target::{Options, Program};
+use cltailor_runtime::{CommandKind, Device, Entry, Error, Kernel, OpenOptions, Result};
 
 /// A folder that lasts from run to run.
 pub fn scratch() -> PathBuf {
@@ -54,6 +55,20 @@ pub fn both_memory_models() -> [Device; 2] {
 /// The kernel `k` of some source.
 pub fn kernel(device: &Device, source: &str) -> Kernel {
     device.build("test.cl", source, "").unwrap().kernel("k").unwrap()
+}
+
+/// An entry of some source, with the default options.
+pub fn load(device: &Device, source: &str, entry: &str) -> Entry {
+    device.load(&Program::parse(source).unwrap(), Some(entry), &Options::default()).unwrap()
+}
+
+/// What some work gives, and how many copies it makes on the device.
+pub fn counting_copies<T>(device: &Device, work: impl FnOnce() -> T) -> (T, usize) {
+    device.set_profiling(true);
+    let outcome = work();
+    let profile = device.take_profile().unwrap();
+    device.set_profiling(false);
+    (outcome, profile.commands.iter().filter(|command| command.subject.kind == CommandKind::Copy).count())
 }
 
 pub fn ramp(count: usize) -> Vec<f32> {
