@@ -49,7 +49,8 @@ impl Passed {
             }
         }
 
-        // The runtime updates an array in place only if it has the last handle. One that the call also borrows must stay.
+        // The runtime updates an array in place only if it has the last handle. One that the call also borrows must
+        // stay.
         let is_borrowed = |handle: &*mut cltailor_array| {
             let is_argument = |value: &cltailor_value| value.kind == CLTAILOR_ARRAY && value.data.array == *handle;
             arrays.contains(handle) || self.values.iter().any(is_argument)

@@ -6,7 +6,7 @@ use std::ptr::null;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cltailor_codegen_target::Port;
-use cltailor_runtime::{Argument, Entry, Pending, Results};
+use cltailor_runtime::{AnyArray, Argument, Entry, Pending, Results};
 
 use crate::arguments::Passed;
 use crate::cltailor_status::{self, *};
@@ -237,6 +237,11 @@ impl cltailor_pending {
     fn call(&self) -> MutexGuard<'_, Option<Pending>> {
         self.call.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    /// An array that is taken from the call, unless that has been waited for.
+    fn array(&self, take: impl FnOnce(&Pending) -> cltailor_runtime::Result<AnyArray>) -> Result<cltailor_array> {
+        Ok(cltailor_array(take(self.call().as_ref().ok_or_else(already_waited)?)?))
+    }
 }
 
 fn already_waited() -> Failure {
@@ -250,10 +255,7 @@ pub unsafe extern "C" fn cltailor_pending_array(
     result: usize,
     array: *mut *mut cltailor_array,
 ) -> cltailor_status {
-    give_handle(array, || {
-        let call = get(pending, "pending")?.call();
-        Ok(cltailor_array(call.as_ref().ok_or_else(already_waited)?.any_array(result)?))
-    })
+    give_handle(array, || get(pending, "pending")?.array(|call| call.any_array(result)))
 }
 
 /// Gives a scalar result of a queued call as an array with no axes, which a later call takes for a scalar parameter. It
@@ -264,10 +266,7 @@ pub unsafe extern "C" fn cltailor_pending_scalar(
     result: usize,
     array: *mut *mut cltailor_array,
 ) -> cltailor_status {
-    give_handle(array, || {
-        let call = get(pending, "pending")?.call();
-        Ok(cltailor_array(call.as_ref().ok_or_else(already_waited)?.any_scalar(result)?))
-    })
+    give_handle(array, || get(pending, "pending")?.array(|call| call.any_scalar(result)))
 }
 
 /// Waits for a queued call, once, and reports its failure or that of a call that it depends on.

@@ -26,8 +26,8 @@ pub fn specialize(
 
 /// The same for a chain of calls whose scalars stay on the device.
 ///
-/// The scalar parameters at the given positions are passed as arrays with no axes, and the plan waits for one only where
-/// the host needs its value. It never waits for a scalar result: a kernel does any arithmetic that is left.
+/// The scalar parameters at the given positions are passed as arrays with no axes, and the plan waits for one only
+/// where the host needs its value. It never waits for a scalar result: a kernel does any arithmetic that is left.
 pub fn specialize_with_device_scalars(
     program: &Program,
     entry: Option<&str>,

@@ -21,7 +21,10 @@ pub(super) fn arguments(function: &Function, signature: &Signature, inputs: &[In
         }
     }
     // Several inputs may stand for one array of structs, and they share a reference.
-    let has_own_reference = |input: &Input| matches!(*input, Input::Argument(param) if matches!(signature.params[param].element, Element::Scalar(_)));
+    let has_own_reference = |input: &Input| match *input {
+        Input::Argument(param) => matches!(signature.params[param].element, Element::Scalar(_)),
+        _ => false,
+    };
     let params = function.body.params.iter().zip(inputs);
     params
         .filter(|(value, input)| reached.contains(value) && has_own_reference(input))

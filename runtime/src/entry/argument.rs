@@ -30,7 +30,7 @@ pub struct Argument<'a> {
 pub(super) enum Given<'a> {
     Scalar(Scalar),
     Device(&'a AnyArray),
-    GivenUp(Arc<GivenUp>),
+    Owned(Arc<GivenUp>),
     Host {
         element: Element,
         shape: Shape,
@@ -82,7 +82,7 @@ impl Given<'_> {
     pub fn array(&self) -> Result<Option<Cow<'_, AnyArray>>> {
         Ok(match self {
             Self::Device(array) => Some(Cow::Borrowed(*array)),
-            Self::GivenUp(array) => Some(Cow::Owned(array.peek()?)),
+            Self::Owned(array) => Some(Cow::Owned(array.peek()?)),
             _ => None,
         })
     }
@@ -101,7 +101,7 @@ impl Given<'_> {
         Ok(match self {
             Self::Scalar(scalar) => ArgumentShape::Scalar(*scalar),
             Self::Device(array) => ArgumentShape::Array(array.element(), array.shape()),
-            Self::GivenUp(array) => ArgumentShape::Array(&array.element, &array.shape),
+            Self::Owned(array) => ArgumentShape::Array(&array.element, &array.shape),
             Self::Host { element, shape, .. } => ArgumentShape::Array(element, shape),
             Self::Placeholder(shape) => ArgumentShape::Array(parameter.map_or(&ANY, |port| &port.element), shape),
             Self::Wrong(error) => return Err((**error).clone()),
@@ -194,7 +194,7 @@ impl<'a, T> From<&'a Array<T>> for Argument<'a> {
 
 impl From<AnyArray> for Argument<'_> {
     fn from(array: AnyArray) -> Self {
-        Self { name: None, given: Given::GivenUp(Arc::new(GivenUp::new(array))) }
+        Self { name: None, given: Given::Owned(Arc::new(GivenUp::new(array))) }
     }
 }
 

@@ -14,7 +14,8 @@ use super::loaded::Loaded;
 /// The most entries that are kept.
 const CAPACITY: usize = 256;
 
-/// All that an entry's plan depends on, apart from the device. Its description and settings are fixed when it is opened.
+/// All that an entry's plan depends on, apart from the device. Its description and settings are fixed when it is
+/// opened.
 pub(super) struct Key<'a> {
     pub program: &'a Program,
     pub entry: &'a str,

@@ -4,8 +4,8 @@
 //! again, so that its kernels read those from memory. That second plan may have to wait for them after all, as it does
 //! for the size of a range. It then has nothing to offer, so the call reads them at its start and runs the first plan.
 //!
-//! The first plan may also end by waiting for scalars, to compute a result such as a mean on the host. That is best for a
-//! call that waits anyway. A queued call takes a second plan instead, in which a kernel computes it.
+//! The first plan may also end by waiting for scalars, to compute a result such as a mean on the host. That is best for
+//! a call that waits anyway. A queued call takes a second plan instead, in which a kernel computes it.
 //!
 //! Which plan runs never depends on whether a scalar happens to be ready, so neither do the bits of a result.
 

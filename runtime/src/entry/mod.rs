@@ -204,7 +204,7 @@ impl Entry {
                     run.scalars[id.0 as usize] = scalar
                 }
                 (Place::Array(id), Given::Device(array)) => run.arrays[id.0 as usize] = Some(memory_of(array)?),
-                (Place::Array(id), Given::GivenUp(array)) => {
+                (Place::Array(id), Given::Owned(array)) => {
                     let mut array = array.take()?;
                     let handles =
                         if given_up::is_sole_handle(&mut array) { &mut sole_handles } else { &mut shared_handles };

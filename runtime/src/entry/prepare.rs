@@ -49,7 +49,7 @@ impl Bound<'_> {
         for (position, given) in self.args.iter().enumerate() {
             arguments.push(match (given, lender, given.slice()) {
                 _ if let Some(scalar) = self.scalar(position) => KnownArgument::Scalar(scalar),
-                (Given::GivenUp(array), ..) => KnownArgument::Offset(array.offset),
+                (Given::Owned(array), ..) => KnownArgument::Offset(array.offset),
                 (Given::Device(array), ..) => KnownArgument::Offset(super::offset_of(array)),
                 (_, Some(stream), Some(slice)) => KnownArgument::Offset(stream.offset_when_lent(&slice)),
                 _ => KnownArgument::Offset(0),

@@ -35,7 +35,7 @@ impl Reference {
             if let Some(scalar) = bound.scalar(position) {
                 args[position] = scalar.into();
             }
-            if let Given::GivenUp(array) = given {
+            if let Given::Owned(array) = given {
                 array.take()?;
             }
         }

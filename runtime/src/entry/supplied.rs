@@ -1,9 +1,9 @@
 //! Arrays that the caller supplies for results.
 //!
 //! A plan allocates its results, and knows nothing of these. Where it allocates an array that may become a result
-//! ([`Feeds`]), the call hands it the supplied memory instead, if kernels could not tell the difference and nothing else
-//! in the call is using it. After the last step, each result that is not in its place is copied there. So a wrong guess
-//! costs a copy, and never a wrong result.
+//! ([`Feeds`]), the call hands it the supplied memory instead, if kernels could not tell the difference and nothing
+//! else in the call is using it. After the last step, each result that is not in its place is copied there. So a wrong
+//! guess costs a copy, and never a wrong result.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -155,7 +155,8 @@ impl<'a> Supplied<'a> {
 }
 
 impl<'a> Destination<'a> {
-    /// Its buffer, if kernels may write it as they do their own: from an aligned start, and into the padding at its end.
+    /// Its buffer, if kernels may write it as they do their own: from an aligned start, and into the padding at its
+    /// end.
     fn direct_memory(&self) -> Option<&'a Arc<Buffer>> {
         let (_, buffer) = self.array.on_opencl().ok()?;
         let is_like_allocation =
