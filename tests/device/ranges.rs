@@ -1,6 +1,7 @@
 //! Steps, dependent ranges, scans along an axis and maps of varying size.
 
-use cltailor::codegen::{HostArray, HostValue, Options, Program};
+use cltailor::clinfo::Target;
+use cltailor::codegen::{HostArray, HostValue, Options, Program, specialize};
 
 use crate::harness::{Subject, both_kinds};
 
@@ -34,10 +35,27 @@ fn the_launches_of_a_dependent_range_are_named_after_its_operation() {
         hist(8, +) i in 0..n, j in reduce(min) k in 0..i { x[k] }..9, k in 0..j { (k, 1) }
     }";
     let program = Program::parse(text).unwrap();
-    let plan = cltailor::codegen::specialize(&program, None, &both_kinds()[0], &Options::default()).unwrap();
+    let plan = specialize(&program, None, &both_kinds()[0], &Options::default()).unwrap();
     let names: Vec<&str> = plan.launches.iter().map(|launch| &*launch.name).collect();
     let own = ["hist1-bounds", "hist1-offsets", "hist1-guide", "hist1-offsets-2", "hist1-guide-2", "hist1"];
     assert_eq!(Vec::from_iter(names.into_iter().filter(|name| name.starts_with("hist"))), own);
+}
+
+#[test]
+fn dependent_ranges_need_no_64_bit_integers() {
+    let target = Target::from_catalog("opencl-1.2-embedded").unwrap();
+    for ranges in [
+        "j in i + 1..n",
+        "j in x[i]..x[i + 1]",
+        "j in i..-1 by -2",
+        "j in i % 3..n by i % 5 + 1",
+        "j in reduce(min) k in 0..i { x[k] }..x[i]",
+        "k in 0..n, l in 0..k, j in l..k",
+    ] {
+        let text = format!("entry e(x: i32[n]) -> (y: i32[_]) {{ filter i in 0..n, {ranges} {{ (x[j] > 0, x[i]) }} }}");
+        let plan = specialize(&Program::parse(&text).unwrap(), None, &target, &Options::default());
+        assert!(plan.is_ok(), "{ranges}: {}", plan.err().unwrap());
+    }
 }
 
 #[test]

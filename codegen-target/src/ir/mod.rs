@@ -39,6 +39,7 @@ pub use note::Note;
 pub(crate) use op::{Access, Combiner, Failure, Op, Parallel, Places, Range, Sink, View};
 pub use prim::Prim;
 pub(crate) use print::{Printer, function_name, identifier};
+pub(crate) use query::backward_slice;
 pub(crate) use rename::{Renaming, for_each_value, for_each_value_in, rename};
 pub use scalar::{Scalar, ScalarType};
 pub use signature::{Dimension, Element, Field, Port, Record, Signature};

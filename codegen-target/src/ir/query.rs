@@ -88,3 +88,17 @@ impl Block {
         free.extend(self.results.iter().filter(|&&value| seen.insert(value)));
     }
 }
+
+/// The statements that some values follow from, in their order.
+pub(crate) fn backward_slice(stmts: &[Stmt], values: impl IntoIterator<Item = Value>) -> Vec<&Stmt> {
+    let mut wanted = FxHashSet::from_iter(values);
+    let mut needed = Vec::new();
+    for stmt in stmts.iter().rev() {
+        if stmt.results.iter().any(|result| wanted.contains(result)) {
+            wanted.extend(stmt.inputs());
+            needed.push(stmt);
+        }
+    }
+    needed.reverse();
+    needed
+}

@@ -20,10 +20,11 @@
 
 use super::Checker;
 use super::ranges::{Axis, Indices, Steps};
+use super::room::Definition;
 use crate::front::diagnostic::Result;
 use crate::front::syntax;
-use crate::ir::ScalarType::{I32, I64};
-use crate::ir::{Block, Combiner, Failure, Label, Op, Prim, Range, Renaming, Sink, Value, rename};
+use crate::ir::ScalarType::{I32, I64, U32};
+use crate::ir::{Block, Combiner, Failure, Label, Op, Prim, Range, Renaming, Sink, Value, backward_slice, rename};
 
 /// There are fewer rows and fewer elements than this. An `i32` is half the work of an `i64`, and every target has it.
 const TOO_MANY: i32 = i32::MAX;
@@ -34,6 +35,7 @@ pub struct Flattened {
     rows: Rows,
     /// For each row, the number of its first element, and at last the number of all.
     offsets: Value,
+    total: Value,
     /// For each block, the row of its first element, and at last that of the last element.
     guide: Value,
 }
@@ -42,10 +44,13 @@ struct Rows {
     axes: Vec<Axis>,
     /// The length of each axis.
     counts: Vec<Value>,
-    /// Takes a row's indices, and computes `length` and `steps`. It has no statements if those are stored.
+    /// Their product.
+    count: Value,
+    /// Takes a row's indices, and computes as much of `length` and `steps` as is not stored.
     bounds: Block,
     /// An `i32`.
     length: Value,
+    /// Its start is an `i32` if all the indices fit one.
     steps: Steps,
     stored: Vec<Stored>,
 }
@@ -75,14 +80,14 @@ impl Checker<'_, '_> {
         self.expect_few(row_count, keyword, "indices before that range");
 
         self.labels.enter_body(label);
-        let mut rows = self.rows(axes, counts, earlier, dependent)?;
+        let mut rows = self.rows(axes, counts, row_count, earlier, dependent)?;
         self.labels.leave_body(label);
         if !Self::is_worth_repeating(&rows.bounds.stmts) {
-            self.store_bounds(&mut rows, row_count);
+            self.store_bounds(&mut rows);
             self.label_last(label.derived("bounds"));
         }
 
-        let offsets = self.offsets(&rows, row_count);
+        let offsets = self.offsets(&rows);
         self.label_last(label.derived("offsets"));
         let total = self.load_unchecked(offsets, vec![row_count]);
         let end = self.prim(Prim::Convert(I64), &[total]);
@@ -90,28 +95,66 @@ impl Checker<'_, '_> {
         let guide = self.guide(offsets, row_count, total);
         self.label_last(label.derived("guide"));
 
-        let indices = Indices::Flattened(Box::new(Flattened { rows, offsets, guide }));
+        let indices = Indices::Flattened(Box::new(Flattened { rows, offsets, total: end, guide }));
         Ok(Axis { range: Range { start: self.index_constant(0), end }, size: self.linear(end), indices, used: None })
     }
 
     /// The indices of the element with this number.
-    pub fn unflatten(&mut self, Flattened { rows, offsets, guide }: &Flattened, counter: Value) -> Vec<Value> {
+    pub fn unflatten(&mut self, Flattened { rows, offsets, total, guide }: &Flattened, counter: Value) -> Vec<Value> {
         let bits = self.constant(BLOCK_BITS);
         let block = self.prim(Prim::Shr, &[counter, bits]);
         let candidates = [block, self.offset(block, 1)].map(|block| self.load_unchecked(*guide, vec![block]));
         let element = self.prim(Prim::Convert(I32), &[counter]);
         let row = self.row_of(element, *offsets, candidates);
-        let row = self.prim(Prim::Convert(I64), &[row]);
+        let row = self.widened(row, rows.count);
         let first = self.load_unchecked(*offsets, vec![row]);
         let position = self.prim(Prim::Sub, &[element, first]);
-        let position = self.prim(Prim::Convert(I64), &[position]);
 
         let mut indices = self.indices_of_row(rows, row);
         let renaming = self.enter_row(rows, row, &indices);
         let here = |value: Value| *renaming.get(&value).unwrap_or(&value);
         let steps = Steps { start: here(rows.steps.start), step: rows.steps.step.map(here), end: None };
-        indices.push(self.stepped_index(steps, position));
+        indices.push(if self.settle(steps.start) == I32 {
+            let index = self.stepped_index(steps, position);
+            self.prim(Prim::Convert(I64), &[index])
+        } else {
+            let position = self.widened(position, *total);
+            self.stepped_index(steps, position)
+        });
         indices
+    }
+
+    /// An `i32` that lies in `0..limit`, as an `i64`. Clamping changes nothing, but lets sums with it stay in 32 bits.
+    fn widened(&mut self, narrow: Value, limit: Value) -> Value {
+        let (zero, wide) = (self.index_constant(0), self.prim(Prim::Convert(I64), &[narrow]));
+        let raised = self.prim(Prim::Max, &[wide, zero]);
+        self.prim(Prim::Min, &[raised, limit])
+    }
+
+    /// A bound as an `i32`, if it was given as one or is a small constant.
+    fn narrowed(&mut self, bound: Value) -> Option<Value> {
+        if let Some(constant) = self.linear(bound).as_constant() {
+            return i32::try_from(constant).ok().map(|constant| self.constant(constant));
+        }
+        let Definition::Prim(Prim::Convert(_), source) = self.definitions.get(&bound)?.clone() else { return None };
+        (self.settle(source[0]) == I32).then_some(source[0])
+    }
+
+    /// The length of a row, as an `i32`, and its steps. Where the bounds are `i32`s, no wider type is needed.
+    fn length_and_steps(&mut self, axis: &Axis) -> (Value, Steps) {
+        let steps = match axis.indices {
+            Indices::Stepped(steps) => steps,
+            _ if let (Some(start), Some(end)) = (self.narrowed(axis.range.start), self.narrowed(axis.range.end)) => {
+                let end = self.prim(Prim::Max, &[end, start]);
+                let ends = [end, start].map(|bound| self.prim(Prim::Convert(U32), &[bound]));
+                let operands = [self.prim(Prim::Sub, &ends), self.constant(TOO_MANY as u32)];
+                let length = self.prim(Prim::Min, &operands);
+                return (self.prim(Prim::Convert(I32), &[length]), Steps::from(start));
+            }
+            _ => Steps::from(axis.range.start),
+        };
+        let length = self.limited_count(axis.range);
+        (self.prim(Prim::Convert(I32), &[length]), steps)
     }
 
     fn limited(&mut self, count: Value) -> Value {
@@ -136,6 +179,7 @@ impl Checker<'_, '_> {
         &mut self,
         axes: Vec<Axis>,
         counts: Vec<Value>,
+        count: Value,
         earlier: &[syntax::Range],
         dependent: &syntax::Range,
     ) -> Result<Rows> {
@@ -148,23 +192,26 @@ impl Checker<'_, '_> {
             indices.push(index);
         }
         let axis = self.axis(dependent)?;
-        let length = self.limited_count(axis.range);
-        let length = self.prim(Prim::Convert(I32), &[length]);
+        let (length, steps) = self.length_and_steps(&axis);
         self.bodies -= 1;
         self.scope.rewind(checkpoint);
         let mut bounds = self.close(outer, indices, Vec::new());
         bounds.stmts = self.hoist_invariants(bounds.stmts, first);
-        let steps = if let Indices::Stepped(steps) = axis.indices { steps } else { Steps::from(axis.range.start) };
-        Ok(Rows { axes, counts, bounds, length, steps, stored: Vec::new() })
+        Ok(Rows { axes, counts, count, bounds, length, steps, stored: Vec::new() })
     }
 
-    /// Moves the statements of the bounds into a `map` over the rows.
-    fn store_bounds(&mut self, rows: &mut Rows, row_count: Value) {
+    /// Moves the statements of the bounds into a `map` over the rows. Steps that are cheap in themselves are not stored.
+    fn store_bounds(&mut self, rows: &mut Rows) {
         let stmts = std::mem::take(&mut rows.bounds.stmts);
-        let mut values = vec![rows.length, rows.steps.start];
-        values.extend(rows.steps.step);
+        let mut values = Vec::from_iter([rows.steps.start].into_iter().chain(rows.steps.step));
+        let of_steps = Vec::from_iter(backward_slice(&stmts, values.iter().copied()).into_iter().cloned());
+        if Self::is_worth_repeating(&of_steps) {
+            rows.bounds.stmts = of_steps;
+            values.clear();
+        }
+        values.push(rows.length);
         values.retain(|value| stmts.iter().any(|stmt| stmt.results.contains(value)));
-        let arrays = self.over(&[row_count], Sink::Map, |checker, row| {
+        let arrays = self.over(&[rows.count], Sink::Map, |checker, row| {
             let indices = checker.indices_of_row(rows, row[0]);
             let mut block = Block { stmts, ..Block::default() };
             rename(&mut block, &rows.bounds.params.iter().copied().zip(indices).collect());
@@ -202,7 +249,7 @@ impl Checker<'_, '_> {
     }
 
     /// The exclusive prefix sums of the rows' lengths. They stop at [`TOO_MANY`].
-    fn offsets(&mut self, rows: &Rows, row_count: Value) -> Value {
+    fn offsets(&mut self, rows: &Rows) -> Value {
         let [zero, too_many] = [0, TOO_MANY].map(|constant| self.constant(constant));
         let [left, right] = [I32; 2].map(|of| self.varying(of));
         let outer = self.open();
@@ -211,7 +258,7 @@ impl Checker<'_, '_> {
         let sum = self.prim(Prim::Add, &[left, fitting]);
         let block = self.close(outer, vec![left, right], vec![sum]);
 
-        let count = self.offset(row_count, 1);
+        let count = self.offset(rows.count, 1);
         let sink = Sink::Scan(Combiner { block, neutral: vec![zero], commutative: true });
         self.over(&[count], sink, |checker, next| {
             let first = checker.index_constant(0);

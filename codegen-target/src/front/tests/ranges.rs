@@ -56,6 +56,8 @@ fn a_later_range_sees_earlier_indices() {
             ("filter y in 0..h, x in 0..w, j in 4..m[y, x] + 1, l in 0..2 { (l > 0, 10 * x + j) }", "[3]: 14 24 25"),
             ("filter i in 0..4, j in 0..i, l in 0..j { (true, 100 * i + 10 * j + l) }", "[4]: 210 310 320 321"),
             ("filter i in 0..4, j in sum(v[..i])..i { (true, 10 * i + j) }", "[2]: 10 21"),
+            ("filter i in 0..3, j in i32(i) - 2..i32(v[i]) * 2 - 2 { (true, j) }", "[3]: -1 0 1"),
+            ("filter i in 0..2, j in i32(i) - 2147483647..i32(i + 9) { (true, j) }", "2147483647 elements"),
             ("filter i in 0..0, j in 0..v[i + 9] { (true, j) }", "[0]: "),
             ("filter i in 0..n, j in i..i { (true, j) }", "[0]: "),
             ("hist(4, +) i in 0..100, j in 0..i % 7 * (i % 3) { (j, 1) }", "[4]: 56 51 42 37"),

@@ -10,12 +10,10 @@
 //!
 //! No atomics are used, so the operands are grouped the same way on every run.
 
-use rustc_hash::FxHashSet;
-
 use super::kernels::{open_partial_results, split_operations};
 use super::{Elements, Grid, TiledKernels, Tiling};
 use crate::analysis::Inner;
-use crate::ir::{Combiner, Stmt, Value};
+use crate::ir::{Combiner, Stmt, backward_slice};
 use crate::kernel::Reg;
 use crate::lower::body::Emitter;
 use crate::lower::ranges::PartialResults;
@@ -110,14 +108,5 @@ impl SplitOperation<'_> {
 
 /// The statements among `earlier` that an operator and its neutral element follow from.
 fn operator_inputs<'a>(combiner: &Combiner, earlier: &'a [Stmt]) -> Vec<&'a Stmt> {
-    let mut wanted: FxHashSet<Value> = combiner.neutral.iter().copied().chain(combiner.block.free_values()).collect();
-    let mut needed = Vec::new();
-    for stmt in earlier.iter().rev() {
-        if stmt.results.iter().any(|result| wanted.contains(result)) {
-            wanted.extend(stmt.inputs());
-            needed.push(stmt);
-        }
-    }
-    needed.reverse();
-    needed
+    backward_slice(earlier, combiner.neutral.iter().copied().chain(combiner.block.free_values()))
 }
