@@ -211,6 +211,7 @@ impl Sweeper {
             Op::Parallel(parallel) if stmt.results.is_empty() && !matches!(parallel.sink, Sink::Reduce(_)) => {
                 parallel.body.results.clear();
                 parallel.sink = Sink::Map;
+                parallel.along = 0;
             }
             Op::Parallel(parallel) => {
                 retain(&mut parallel.body.results, parallel.sink.key_count(), &keep);

@@ -1,6 +1,6 @@
 //! Ranges with steps, dependent ranges, scans along an axis and maps of varying size, through the passes.
 
-use super::expect;
+use super::{compare, expect};
 
 const VECTOR: &str = "entry e(x: i64[n], k: i64) -> (y: i64[_])";
 
@@ -52,6 +52,19 @@ fn a_scan_of_lines_fuses_merges_and_collapses() {
             ("map y in 0..h { scan(max) x in 0..w, c in 0..d along x { a[y, x, c] } }", "scan3"),
         ],
     );
+}
+
+#[test]
+fn a_scan_of_lines_may_be_unused_or_short() {
+    let unused = "scan(+) i in 0..n, j in 0..n along j { assert(x[j] != 3, \"three\"); i }; x";
+    let short = "map i in 0..n {
+        var t = scan(+) a in 0..2, b in 0..3 along a { x[i] + b };
+        for _ in 0..k { t[1, 0] += t[1, 2]; }
+        t[1, 0]
+    }";
+    for body in [unused, short] {
+        compare(&format!("{VECTOR} {{ {body} }}"), false);
+    }
 }
 
 #[test]
