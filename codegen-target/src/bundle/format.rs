@@ -3,8 +3,8 @@
 //! Every later release must open these, so they hold only forms that are themselves stable: the IR's text, snapshots
 //! and options.
 //!
-//! Format 1 differs in the names of launches and in what a range sees, and is translated as it is opened. Some bundles of
-//! that format also hold a `plan` beside each set of options, which is never read.
+//! Format 1 differs in the names of launches and in what a range sees, and is translated as it is opened. Some bundles
+//! of that format also hold a `plan` beside each set of options, which is never read.
 
 use std::collections::BTreeMap;
 

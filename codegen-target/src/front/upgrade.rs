@@ -1,7 +1,8 @@
 //! Rewrites text that release 0.1.0 stored, so that it keeps its meaning.
 //!
-//! In that release no range saw the indices of its own operation. Where one names such an index, it meant a value further
-//! out, and the text is now refused as ambiguous. The index gets a new name in the ranges, and its old one back in the body:
+//! In that release no range saw the indices of its own operation. Where one names such an index, it meant a value
+//! further out, and the text is now refused as ambiguous. The index gets a new name in the ranges, and its old one back
+//! in the body:
 //!
 //! ```text
 //! map i in 0..n, j in 0..i { … }      becomes      map i_1 in 0..n, j in 0..i { let i = i_1; … }

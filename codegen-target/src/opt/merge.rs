@@ -1,5 +1,5 @@
-//! Merges a perfect nest into one operation: a map whose value is a map or a scan of lines, or a reduce whose value is a
-//! like reduce.
+//! Merges a perfect nest into one operation: a map whose value is a map or a scan of lines, or a reduce whose value is
+//! a like reduce.
 //!
 //! ```text
 //! map i in 0..m { let s = x[i]; map j in 0..n { s * y[j] } }    becomes    map i in 0..m, j in 0..n { x[i] * y[j] }

@@ -157,7 +157,8 @@ impl Generator {
         let keyword = self.pick(&["map", "map", "scan(+)"]);
         let part = self.pick(&[format!("0..{turn}"), format!("{turn}..{size}"), format!("{turn}..-1 by -2")]);
         let value = format!(
-            "{{ var {total} = {of}(1);\nfor {range} {{\n{renumbering}let part = {keyword} {index} in {part} {{ {element} }};
+            "{{ var {total} = {of}(1);\nfor {range} {{\n{renumbering}
+            let part = {keyword} {index} in {part} {{ {element} }};
             for at in 0..len(part) {{ {total} = {total} * 3 + part[at] * part[len(part) - 1 - at]; }} }}\n{total} }}"
         );
         self.declaration(&of.into(), &value, false)

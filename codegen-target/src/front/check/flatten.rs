@@ -15,8 +15,9 @@
 //! }
 //! ```
 //!
-//! So an element of a long row takes no step of bisection, and one among rows of single elements takes five. Bounds that
-//! take more than a few plain operations are not computed for each element, but stored by a `map`, `filter1-bounds`.
+//! So an element of a long row takes no step of bisection, and one among rows of single elements takes five. Bounds
+//! that take more than a few plain operations are not computed for each element, but stored by a `map`,
+//! `filter1-bounds`.
 
 use super::Checker;
 use super::ranges::{Axis, Indices, Steps};
@@ -200,7 +201,8 @@ impl Checker<'_, '_> {
         Ok(Rows { axes, counts, count, bounds, length, steps, stored: Vec::new() })
     }
 
-    /// Moves the statements of the bounds into a `map` over the rows. Steps that are cheap in themselves are not stored.
+    /// Moves the statements of the bounds into a `map` over the rows. Steps that are cheap in themselves are not
+    /// stored.
     fn store_bounds(&mut self, rows: &mut Rows) {
         let stmts = std::mem::take(&mut rows.bounds.stmts);
         let mut values = Vec::from_iter([rows.steps.start].into_iter().chain(rows.steps.step));

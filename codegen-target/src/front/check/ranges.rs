@@ -53,7 +53,8 @@ impl Steps {
 }
 
 impl Checker<'_, '_> {
-    /// Refuses a later range that names an earlier index, where that is ambiguous or the result could not be rectangular.
+    /// Refuses a later range that names an earlier index, where that is ambiguous or the result could not be
+    /// rectangular.
     pub fn expect_clear_ranges(&self, syntax: &syntax::Parallel) -> Result<()> {
         for dependence in dependences(&syntax.ranges) {
             let (index, span) = (dependence.index, dependence.span);
@@ -141,7 +142,8 @@ impl Checker<'_, '_> {
         Count { value: self.prim(Prim::Span, &[start, end]), form }
     }
 
-    /// Whether a range's size varies less than its bounds do. Later stages see that only if it is computed from its form.
+    /// Whether a range's size varies less than its bounds do. Later stages see that only if it is computed from its
+    /// form.
     fn move_together(&self, Range { start, end }: Range, size: &Linear) -> bool {
         self.form_variation(size) != [self.variation(start), self.variation(end)].into_iter().collect()
     }

@@ -1,7 +1,8 @@
 //! Makes room for a `map` or `scan` in a body whose size differs from element to element, or from turn to turn.
 //!
-//! The host allocates, so it needs one size. Interval arithmetic over the ranges around the operation gives the largest.
-//! The operation runs over all of that room but computes only the part in use, and its value is a view of that part:
+//! The host allocates, so it needs one size. Interval arithmetic over the ranges around the operation gives the
+//! largest. The operation runs over all of that room but computes only the part in use, and its value is a view of that
+//! part:
 //!
 //! ```text
 //! for k in 0..m { let t = map j in 0..k { f(j) }; … }

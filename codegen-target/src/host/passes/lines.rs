@@ -6,8 +6,8 @@
 //! scan(+) y in 0..h, x in 0..w along y { … }      runs as      for each x: scan(+) y in 0..h { … }
 //! ```
 //!
-//! A line's prefixes are stored where the `scan` has them. So the schedules for a `map` serve, and put their vectors and
-//! lanes along whichever index is contiguous.
+//! A line's prefixes are stored where the `scan` has them. So the schedules for a `map` serve, and put their vectors
+//! and lanes along whichever index is contiguous.
 
 use rustc_hash::FxHashMap;
 

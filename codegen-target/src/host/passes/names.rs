@@ -5,7 +5,7 @@
 //! | Case | Name |
 //! |---|---|
 //! | The source only implies the operation, as `a[i] = v` does a scatter. | Its statement and its keyword: `step3-scatter`. |
-//! | It prepares a range that depends on an index. | Its operation's and its job: `filter1-offsets`. |
+//! | It prepares a dependent range. | Its operation and its job: `filter1-offsets`. |
 //! | A `map` gives structs, and was fused into the operation that lays them out. | The map's. |
 //! | Several come from one operation, by unrolling or because its values are wide. | `reduce1`, `reduce1-2`, and so on. |
 
