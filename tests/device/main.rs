@@ -18,6 +18,7 @@ mod numbers;
 mod odd_targets;
 mod prefixes;
 mod ranges;
+mod sorts;
 mod steering;
 #[path = "../support/mod.rs"]
 mod support;

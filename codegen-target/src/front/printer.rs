@@ -273,8 +273,8 @@ impl Printer {
                 self.put("(").expr(operand);
                 self.put(", ").operator(operator);
             }
-            Operation::Scatter(base, None) => self.bracketed(true, base),
-            Operation::Map | Operation::Filter | Operation::Sort => {}
+            Operation::Scatter(operand, None) | Operation::Sort(Some(operand)) => self.bracketed(true, operand),
+            Operation::Map | Operation::Filter | Operation::Sort(None) => {}
         }
         self.list(if operation.operator().is_some() { ") " } else { " " }, ranges, " ", Self::range);
         along.iter().for_each(|index| _ = self.put("along ").put(index).put(" "));

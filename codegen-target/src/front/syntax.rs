@@ -316,7 +316,8 @@ pub enum Operation {
     Hist(Expr, Operator),
     /// With an operator, the values are combined into the base.
     Scatter(Expr, Option<Operator>),
-    Sort,
+    /// With its limit, if it has one.
+    Sort(Option<Expr>),
 }
 
 impl Operation {
@@ -328,7 +329,7 @@ impl Operation {
             Self::Filter => "filter",
             Self::Hist(..) => "hist",
             Self::Scatter(..) => "scatter",
-            Self::Sort => "sort",
+            Self::Sort(_) => "sort",
         }
     }
 

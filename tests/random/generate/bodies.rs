@@ -82,6 +82,10 @@ impl Generator {
             }
             11 => self.assertion(depth),
             12 if nests && self.affords(64) => self.growing_arrays(depth),
+            13 if nests && self.affords(40) => {
+                let (value, of) = self.inner_sort(depth);
+                self.declaration(&of, &value, false)
+            }
             _ => {
                 let of = if nests { self.element_type() } else { self.leaf_type().into() };
                 let (value, mutable) = (self.value(&of, depth + 1), self.chance(40));

@@ -8,6 +8,7 @@ mod jumps;
 mod operators;
 mod ranges;
 mod scalars;
+mod sorts;
 mod steps;
 mod types;
 mod updates;

@@ -77,7 +77,7 @@ impl Generator {
         }
     }
 
-    fn body(&mut self, sizes: &[Size], tail: impl FnOnce(&mut Self, u32) -> String) -> String {
+    pub fn body(&mut self, sizes: &[Size], tail: impl FnOnce(&mut Self, u32) -> String) -> String {
         self.over(sizes, |generator| {
             let depth = generator.depth();
             generator.statements_and(depth, |generator| tail(generator, depth))
@@ -238,17 +238,6 @@ impl Generator {
             }),
         };
         (format!("scatter({base}) {body}"), element.array(&target))
-    }
-
-    fn sort(&mut self, line: &[Size; 1]) -> Typed {
-        let (key, element) = (self.number_type(), self.element_type());
-        let wild = self.program.params.iter().any(|param| param.starts_with(super::WILD)) && line[0].text == "n";
-        let body = self.paired(line, &element, |generator, depth| match key.is_float() {
-            true if wild => format!("{}[{}]", super::WILD, generator.last_index()),
-            true => generator.fill("@ + 0.0", key.into(), depth),
-            false => generator.scalar(key, depth),
-        });
-        (format!("sort {body}"), element.array(line))
     }
 
     fn resample(&mut self, ranges: &[Size]) -> Typed {

@@ -468,5 +468,7 @@ operations! {
     scatter_with(self, base: impl Into<Expr>, operator: Operator) =
         Operation::Scatter(self.take(base), Some(self.take_operator(operator)));
     /// The values in stable, ascending order of their keys. The body gives `(key, value)`.
-    sort(self) = Operation::Sort;
+    sort(self) = Operation::Sort(None);
+    /// The first `limit` values of that order, or all if there are fewer.
+    sort_first(self, limit: impl Into<Expr>) = Operation::Sort(Some(self.take(limit)));
 }

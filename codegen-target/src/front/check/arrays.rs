@@ -153,7 +153,7 @@ impl Checker<'_, '_> {
         Val { shape: shape.with_axes(rank as isize), leaves }
     }
 
-    fn literal(&mut self, shape: Vec<usize>, elements: Vec<Value>) -> Value {
+    pub fn literal(&mut self, shape: Vec<usize>, elements: Vec<Value>) -> Value {
         let forms: Vec<_> = shape.iter().map(|&size| (size as i64).into()).collect();
         let class = self.class(elements[0]);
         let array = self.emit(Op::Literal { shape, elements: elements.clone() }, class, forms.len());

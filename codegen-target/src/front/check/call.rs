@@ -249,7 +249,7 @@ impl<'p> Checker<'_, 'p> {
                 if gives_size && !self.demand_uniform(self.variation(leaf)) {
                     fail!(
                         *span,
-                        "`{name}` sizes a `map` or `scan` by `{}`, so this must be the same for every element",
+                        "`{name}` sizes a `map`, `scan` or `sort` by `{}`, so this must be the same for every element",
                         param.name
                     );
                 }

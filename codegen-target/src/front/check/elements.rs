@@ -24,8 +24,8 @@ pub struct Elements {
     repeated: Vec<Stmt>,
     /// Or else the array in which each of its values is stored.
     stored: FxHashMap<Value, Value>,
-    /// The flag, bin, index or key before the value.
-    lead: Option<Value>,
+    /// The flag, bin, index or members of a key before the value.
+    leads: Vec<Value>,
     members: Vec<Member>,
 }
 
@@ -72,7 +72,7 @@ impl Checker<'_, '_> {
             indices: params.iter().zip(ranges).map(|(&index, range)| (index, range.start)).collect(),
             repeated: Vec::new(),
             stored: FxHashMap::default(),
-            lead: lead.first().copied(),
+            leads: lead.to_vec(),
             members: Vec::new(),
         };
 
@@ -151,11 +151,10 @@ impl Checker<'_, '_> {
         parts
     }
 
-    /// The flag, bin, index or key of the element at some indices.
-    pub fn lead_of(&mut self, elements: &Elements, at: &[Value]) -> Value {
-        let lead = elements.lead.expect("this operation's body gives one");
+    /// The flag, bin, index or members of the key of the element at some indices.
+    pub fn leads_of(&mut self, elements: &Elements, at: &[Value]) -> Vec<Value> {
         let renaming = self.enter_element(elements, at);
-        self.scalar_of(elements, &renaming, lead, at, &[])
+        elements.leads.iter().map(|&lead| self.scalar_of(elements, &renaming, lead, at, &[])).collect()
     }
 
     /// For the element at some indices, the scalar of each of a member's leaves in one column.

@@ -30,6 +30,7 @@ mod room;
 mod scalars;
 mod scope;
 mod sizes;
+mod sort;
 mod subscripts;
 mod types;
 mod unpacking;

@@ -185,7 +185,9 @@ impl<'s> Search<'s> {
             ExprKind::Parallel(parallel) => {
                 self.operations.push(parallel);
                 self.counted(&parallel.ranges, &parallel.body);
-                if let Operation::Hist(operand, _) | Operation::Scatter(operand, _) = &parallel.operation {
+                if let Operation::Hist(operand, _) | Operation::Scatter(operand, _) | Operation::Sort(Some(operand)) =
+                    &parallel.operation
+                {
                     self.exprs([operand]);
                 }
                 if let Some(Operator::Helper { neutral, .. }) = parallel.operation.operator() {

@@ -1,12 +1,13 @@
 //! The parallel operations.
 
 use super::Checker;
-use super::arrays::{Layout, positions};
+use super::arrays::{Layout, positions, scalar_count};
 use super::combine::Combination;
 use super::expr::Operand;
 use super::infer::Pending;
 use super::ranges::{Axis, own_ranges};
 use super::sizes::{Extent, Linear};
+use super::sort::{Sort, SortedValues};
 use super::types::{Val, limit_rank};
 use super::wide::{Rows, Wide};
 use crate::front::diagnostic::{Result, fail};
@@ -50,6 +51,7 @@ impl Checker<'_, '_> {
         let operand = match operation {
             Operation::Hist(bins, _) => self.bin_counts(bins)?,
             Operation::Scatter(base, _) => self.expr(base)?,
+            Operation::Sort(Some(limit)) => self.sort_limit(limit)?.into(),
             _ => Val::unit(),
         };
         let neutral = match operation.operator() {
@@ -90,11 +92,7 @@ impl Checker<'_, '_> {
             self.labels.leave_body(&label);
             let earlier = self.stmts.len();
             let value = self.wide_operation(head, &axes, &sizes, body, first, &label)?;
-            for stmt in &mut self.stmts[earlier..] {
-                if stmt.op.as_parallel().is_some() {
-                    stmt.label = label.clone();
-                }
-            }
+            self.label_operations_since(earlier, &label);
             return Ok(value);
         }
         let sink = match operation {
@@ -116,9 +114,10 @@ impl Checker<'_, '_> {
                 return Ok(self.implode(&value.shape, &layout, &pieces));
             }
             Operation::Scatter(_, None) => Sink::Scatter { bases: self.bases(operand, &body), places: Places::Any },
-            Operation::Sort => Sink::Sort,
+            Operation::Sort(_) => return self.sort_operation(operand, axes, body, &label, keyword_span),
         };
         self.labels.leave_body(&label);
+        let used: Vec<_> = axes.iter().map(|axis| axis.used.clone()).collect();
         let Body { block, value, layout, span, .. } = body;
         let mut results = Vec::new();
         for &piece in &block.results[usize::from(leading(operation).is_some())..] {
@@ -138,7 +137,7 @@ impl Checker<'_, '_> {
         if let Operation::Map = operation {
             let array = Val { shape: value.shape.with_axes(axes.len() as isize), leaves: results };
             self.assume_field_sizes(&array);
-            return Ok(self.used_part(&axes, array, keyword_span));
+            return Ok(self.used_part(&used, array, keyword_span));
         }
         // The pieces of a neutral element are made after `first`, yet lie outside the operation.
         for result in &results {
@@ -149,7 +148,27 @@ impl Checker<'_, '_> {
         }
         layout.iter().try_for_each(|inner| limit_rank(sizes.len() + inner.len(), keyword_span))?;
         let value = self.implode(&value.shape, &layout, &results);
-        Ok(self.used_part(&axes, value, keyword_span))
+        Ok(self.used_part(&used, value, keyword_span))
+    }
+
+    fn sort_operation(&mut self, limit: &Val, axes: Vec<Axis>, body: Body, label: &Label, span: Span) -> Result<Val> {
+        let Body { block, value, layout, .. } = body;
+        self.labels.leave_body(label);
+        layout.iter().try_for_each(|inner| limit_rank(1 + inner.len(), span))?;
+        let key_members = block.results.len() - layout.iter().map(|sizes| scalar_count(sizes)).sum::<usize>();
+        let earlier = self.stmts.len();
+        let limit = limit.leaves.first().copied();
+        let SortedValues { arrays, used } = self.sort(Sort { axes, body: block, key_members, limit, span });
+        self.label_operations_since(earlier, label);
+        let value = self.implode(&value.shape, &layout, &arrays);
+        Ok(self.used_part(&[used], value, span))
+    }
+
+    /// Gives one label to all the operations that one of the source was spelt as.
+    fn label_operations_since(&mut self, earlier: usize, label: &Label) {
+        for stmt in self.stmts[earlier..].iter_mut().filter(|stmt| stmt.op.as_parallel().is_some()) {
+            stmt.label = label.clone();
+        }
     }
 
     /// The sizes of the axes that an operation puts before its value's own. One that only the run can tell is `None`.
@@ -159,8 +178,8 @@ impl Checker<'_, '_> {
             Operation::Reduce(_) => Vec::new(),
             Operation::Hist(..) => vec![Some(self.linear(operand.leaves[0]))],
             Operation::Scatter(..) => vec![Some(self.form(Extent::Axis(operand.leaves[0], 0)))],
-            Operation::Sort if axes.len() == 1 => vec![Some(axes[0].size.clone())],
-            Operation::Filter | Operation::Sort => vec![None],
+            Operation::Sort(None) if axes.len() == 1 => vec![Some(axes[0].size.clone())],
+            Operation::Filter | Operation::Sort(_) => vec![None],
         }
     }
 
@@ -189,11 +208,11 @@ impl Checker<'_, '_> {
     fn expect_allowed(&self, syntax: &syntax::Parallel, span: Span) -> Result<()> {
         let syntax::Parallel { operation, ranges, .. } = syntax;
         match operation {
-            Operation::Map | Operation::Reduce(_) | Operation::Scan(_) => {}
+            Operation::Map | Operation::Reduce(_) | Operation::Scan(_) | Operation::Sort(_) => {}
             _ if self.bodies > 0 => {
                 fail!(
                     span,
-                    "`{}` cannot be inside a parallel body; only `map`, `reduce` and `scan` can",
+                    "`{}` cannot be inside a parallel body; only `map`, `reduce`, `scan` and `sort` can",
                     operation.keyword()
                 )
             }
@@ -231,15 +250,15 @@ impl Checker<'_, '_> {
                 );
             };
             let what = format!("`{role}` in `({role}, value)`");
-            results.push(match &syntax.operation {
-                Operation::Filter => self.expect_scalar(&lead, ScalarType::Bool, span, &what)?,
+            results = match &syntax.operation {
+                Operation::Filter => vec![self.expect_scalar(&lead, ScalarType::Bool, span, &what)?],
                 operation @ (Operation::Hist(..) | Operation::Scatter(..)) => {
                     let key = self.key(operation, &head.operand, &(lead, span), &what)?;
                     key_axes = key.axes;
-                    key.flat
+                    vec![key.flat]
                 }
-                _ => self.sort_key(lead, span)?,
-            });
+                _ => self.key_members(&lead, span)?,
+            };
             value = rest;
         }
         if value.leaves.is_empty() {
@@ -260,7 +279,7 @@ impl Checker<'_, '_> {
         Ok(Body { block: self.close(outer, params, results), value, key_axes, layout, rows, span })
     }
 
-    fn sort_key(&mut self, mut key: Val, span: Span) -> Result<Value> {
+    pub fn sort_key(&mut self, mut key: Val, span: Span) -> Result<Value> {
         if let [leaf] = key.leaves[..]
             && self.settle(leaf).is_only_for_storage()
         {
@@ -371,7 +390,7 @@ fn leading(operation: &Operation) -> Option<&'static str> {
         Operation::Filter => Some("keep"),
         Operation::Hist(..) => Some("bin"),
         Operation::Scatter(..) => Some("index"),
-        Operation::Sort => Some("key"),
+        Operation::Sort(_) => Some("key"),
         Operation::Map | Operation::Reduce(_) | Operation::Scan(_) => None,
     }
 }

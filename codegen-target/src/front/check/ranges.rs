@@ -74,6 +74,9 @@ impl Checker<'_, '_> {
                     syntax.operation.keyword()
                 );
             }
+            if matches!(syntax.operation, Operation::Sort(_)) && self.bodies > 0 {
+                fail!(span, "inside a parallel body, the ranges of a `sort` cannot depend on `{index}`");
+            }
         }
         Ok(())
     }
@@ -100,7 +103,7 @@ impl Checker<'_, '_> {
         for (position, written) in ranges.iter().enumerate() {
             if dependences.iter().any(|dependence| dependence.range == position) {
                 axes = vec![self.flatten(axes, &ranges[..position], written, operation.keyword(), label)?];
-            } else if matches!(operation, Operation::Map | Operation::Scan(_)) && self.bodies > 0 {
+            } else if matches!(operation, Operation::Map | Operation::Scan(_) | Operation::Sort(_)) && self.bodies > 0 {
                 axes.push(self.axis_of_nested_array(written)?);
             } else {
                 axes.push(self.axis(written)?);
@@ -148,7 +151,7 @@ impl Checker<'_, '_> {
         self.form_variation(size) != [self.variation(start), self.variation(end)].into_iter().collect()
     }
 
-    /// A range of a `map` or `scan` inside a body, whose memory must have one size for all elements.
+    /// A range of a `map`, `scan` or `sort` inside a body, whose memory must have one size for all elements.
     fn axis_of_nested_array(&mut self, written: &syntax::Range) -> Result<Axis> {
         let mut axis = self.axis(written)?;
         let (start, variation) = (axis.range.start, self.form_variation(&axis.size));

@@ -75,8 +75,8 @@ impl Checker<'_, '_> {
         let Some(most) = Bounder { checker: self, found: FxHashMap::default() }.of_form(&axis.size, Side::Upper) else {
             fail!(
                 span,
-                "a `map` or `scan` inside a parallel body needs room for its largest size, but the ranges around this \
-                 one do not bound it; end it at `min(…, most)`, where `most` is the same for every element"
+                "a `map`, `scan` or `sort` inside a parallel body needs room for its largest size, but the ranges around \
+                 this one do not bound it; end it at `min(…, most)`, where `most` is the same for every element"
             );
         };
         self.demand_uniform(self.variation(most));
@@ -131,15 +131,15 @@ impl Checker<'_, '_> {
         Ok(if counts.is_empty() { zero } else { self.over(&counts, Sink::Map, |_, _| vec![zero])[0] })
     }
 
-    /// The part of an operation's value that is in use.
-    pub fn used_part(&mut self, axes: &[Axis], mut value: Val, span: Span) -> Val {
-        if axes.iter().all(|axis| axis.used.is_none()) {
+    /// The part of an operation's value that is in use, given [`Axis::used`] for each of its first axes.
+    pub fn used_part(&mut self, used: &[Option<Count>], mut value: Val, span: Span) -> Val {
+        if used.iter().all(Option::is_none) {
             return value;
         }
         for leaf in &mut value.leaves {
             let (room, rank) = (*leaf, self.rank(*leaf));
             let count = |axis: usize| {
-                let used = axes.get(axis).and_then(|axis| axis.used.clone());
+                let used = used.get(axis).cloned().flatten();
                 used.unwrap_or_else(|| self.count_of(Extent::Axis(room, axis)))
             };
             let counts = (0..rank).map(count).collect();

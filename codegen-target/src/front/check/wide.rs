@@ -21,7 +21,9 @@ use super::arrays::Layout;
 use super::combine::{Combination, Operators};
 use super::elements::{Elements, Member};
 use super::emit::access;
+use super::ranges::{Axis, Indices};
 use super::sizes::{Extent, Linear};
+use super::sort::Sort;
 use super::subscripts::Count;
 use super::types::{Val, limit_rank};
 use crate::front::diagnostic::{Result, fail};
@@ -42,7 +44,7 @@ pub type Rows = Vec<Vec<Linear>>;
 /// An operation whose body gives its value's arrays whole.
 pub struct Wide<'a> {
     pub operation: &'a Operation,
-    /// A `hist`'s number of bins, or the leaves of a `scatter`'s base.
+    /// A `hist`'s number of bins, a `sort`'s limit, or the leaves of a `scatter`'s base.
     pub operands: &'a [Value],
     pub elements: Elements,
     /// The position of the range that a `scan` runs along.
@@ -100,7 +102,7 @@ impl Checker<'_, '_> {
     ) -> Result<Vec<Value>> {
         let sources = match operation {
             Operation::Filter => self.select_indices(&elements, Sink::Filter),
-            Operation::Sort => self.select_indices(&elements, Sink::Sort),
+            Operation::Sort(_) => self.sort_indices(&elements, operands.first().copied(), span),
             Operation::Scatter(_, None) => self.scatter_indices(&elements, operands[0]),
             _ => Vec::new(),
         };
@@ -213,7 +215,7 @@ impl Checker<'_, '_> {
     fn cell_of(&mut self, elements: &Elements, member: Member, dims: &[Value], indices: &[Value]) -> Vec<Value> {
         let (at, column) = indices.split_at(elements.counts.len());
         // A bin that is outside stays outside, and its product with the width cannot wrap around.
-        let (bin, dropped) = (self.lead_of(elements, at), self.index_constant(-1));
+        let (bin, dropped) = (self.leads_of(elements, at)[0], self.index_constant(-1));
         let bin = self.prim(Prim::Max, &[bin, dropped]);
         let mut cell = self.prim(Prim::Min, &[bin, dims[0]]);
         for (&index, &size) in column.iter().zip(&dims[1..]) {
@@ -248,8 +250,32 @@ impl Checker<'_, '_> {
         Ok(flat.into_iter().map(|array| self.reshape_leaf(array, 1, &sizes)).collect())
     }
 
-    /// Filters or sorts the elements' indices. Gives one array for each range.
+    /// Filters or scatters the elements' indices. Gives one array for each range.
     fn select_indices(&mut self, elements: &Elements, sink: Sink) -> Vec<Value> {
+        self.limit_indices(elements, &sink);
+        self.over(&elements.counts, sink, |checker, at| checker.leads_and_indices(elements, at))
+    }
+
+    /// The same for a sort.
+    fn sort_indices(&mut self, elements: &Elements, limit: Option<Value>, span: Span) -> Vec<Value> {
+        self.limit_indices(elements, &Sink::Sort);
+        let start = self.index_constant(0);
+        let axis = |&end: &Value| Axis {
+            range: Range { start, end },
+            size: self.linear(end),
+            indices: Indices::Counter,
+            used: None,
+        };
+        let axes = elements.counts.iter().map(axis).collect();
+        let outer = self.open();
+        let indices: Vec<Value> = elements.counts.iter().map(|_| self.varying(ScalarType::I64)).collect();
+        let results = self.leads_and_indices(elements, &indices);
+        let key_members = results.len() - indices.len();
+        let body = self.close(outer, indices, results);
+        self.sort(Sort { axes, body, key_members, limit, span }).arrays
+    }
+
+    fn limit_indices(&mut self, elements: &Elements, sink: &Sink) {
         // An `i32` is half the work of an `i64`, and every target has it.
         let most = self.index_constant(i32::MAX.into());
         for &count in &elements.counts {
@@ -258,11 +284,11 @@ impl Checker<'_, '_> {
                 format!("with a value this wide, a `{}` has at most {} indices in a range", sink.name(), i32::MAX);
             self.push(Op::Check { ok, failure: Failure::Assertion(message.into()) }, Vec::new());
         }
-        self.over(&elements.counts, sink, |checker, at| {
-            let lead = checker.lead_of(elements, at);
-            let narrowed = at.iter().map(|&index| checker.prim(Prim::Convert(ScalarType::I32), &[index]));
-            [lead].into_iter().chain(narrowed).collect()
-        })
+    }
+
+    fn leads_and_indices(&mut self, elements: &Elements, at: &[Value]) -> Vec<Value> {
+        let leads = self.leads_of(elements, at);
+        leads.into_iter().chain(at.iter().map(|&index| self.prim(Prim::Convert(ScalarType::I32), &[index]))).collect()
     }
 
     /// For each place of a scatter's base, the indices of an element that goes there, or −1.

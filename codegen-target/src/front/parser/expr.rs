@@ -141,7 +141,8 @@ impl Parser<'_> {
                 let has_operator = p.eat(",")? && !p.at(")");
                 Ok(Operation::Scatter(base, has_operator.then(|| p.operator()).transpose()?))
             })?,
-            _ => Operation::Sort,
+            _ if self.at("(") => Operation::Sort(Some(self.bracketed(Self::expr)?)),
+            _ => Operation::Sort(None),
         };
         let mut ranges = vec![self.range()?];
         while self.eat(",")? && !self.at("{") {

@@ -10,6 +10,7 @@ mod meaning;
 mod numbers;
 mod ranges;
 mod refusals;
+mod sorts;
 mod structs;
 mod text;
 mod updates;

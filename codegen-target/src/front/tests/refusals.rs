@@ -46,7 +46,7 @@ const BODIES: &[(&str, &str)] = &[
     ("map i in 0..n { var k = 0; for _ in 0..i { k += 1; } scan(+) j in »0..k { 1 } };", "do not bound it"),
     ("map i in 0..n { ramp(»i) };", "must be the same for every element"),
     ("map i in 0..n { ramp(»twice(i)) };", "must be the same for every element"),
-    ("map i in 0..n { »sort j in 0..n { (j, j) } };", "`sort` cannot be inside a parallel body"),
+    ("map i in 0..n { »filter j in 0..n { (true, j) } };", "`filter` cannot be inside a parallel body"),
     ("scan(+) i in 0..n, »j in 0..n { 1 };", "which index it runs along"),
     ("map j in 0..n { reduce(+) i in 0..n { »x } };", "constant sizes"),
     ("reduce(+) i in 0..n { »true };", "`+` takes numbers"),
