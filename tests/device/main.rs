@@ -23,5 +23,6 @@ mod steering;
 #[path = "../support/mod.rs"]
 mod support;
 mod updates;
+mod views;
 mod watchdog;
 mod wide;

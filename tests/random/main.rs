@@ -60,7 +60,7 @@ fn programs_use_the_whole_language() {
         bool i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 abs min max clamp sqrt rsqrt cbrt exp exp2 expm1 log log2 log1p \
         pow sin cos tan asin acos atan atan2 tanh erf floor ceil round fma isnan popcount clz mul_hi to_bits from_bits \
         trunc rint isinf isfinite copysign sign hypot sinh cosh asinh log10 erfc lgamma ldexp ctz rotate minimum \
-        maximum philox bf16 sample len by along";
+        maximum philox bf16 sample len by along reshape transpose reverse broadcast concat";
     assert_eq!(language.split(' ').filter(|word| !words.contains(word)).collect::<Vec<_>>(), [""; 0]);
 }
 

@@ -86,6 +86,8 @@ impl Generator {
                 let (value, of) = self.inner_sort(depth);
                 self.declaration(&of, &value, false)
             }
+            14 if nests && let Some((value, of)) = self.view() => self.declaration(&of, &value, false),
+            15 if nests && let Some((value, of)) = self.ragged_total() => self.declaration(&of, &value, false),
             _ => {
                 let of = if nests { self.element_type() } else { self.leaf_type().into() };
                 let (value, mutable) = (self.value(&of, depth + 1), self.chance(40));

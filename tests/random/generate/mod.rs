@@ -12,6 +12,7 @@ mod sorts;
 mod steps;
 mod types;
 mod updates;
+mod views;
 
 use std::collections::BTreeSet;
 

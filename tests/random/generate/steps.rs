@@ -13,6 +13,12 @@ impl Generator {
         self.program.may_fail = self.chance(15);
         self.false_assertions = self.program.may_fail && self.chance(40);
         let count = self.pick(&[1, 1, 2, 2, 3]);
+        if self.chance(25)
+            && let Some(view) = self.view()
+        {
+            let exposed = self.chance(30);
+            self.add(view, exposed, Tolerance::Exact);
+        }
         for k in 1..=count {
             let step = self.step();
             // What is not a result can be fused away.
@@ -287,7 +293,7 @@ impl Generator {
         let body = self.body(std::slice::from_ref(&n), |generator, depth| {
             let (i, value, rare) =
                 (generator.last_index(), generator.scalar(I32, depth), generator.rng.usize(..=n.most));
-            match generator.rng.u32(..7) {
+            match generator.rng.u32(..9) {
                 _ if generator.false_assertions => generator.assertion(depth) + &value,
                 0 => format!("{value} + {x}[{i} + 1]"),
                 1 => format!("{value} + if {i} == {rare} {{ {x}[-1] }} else {{ 0 }}"),
@@ -295,6 +301,7 @@ impl Generator {
                 3 => format!("{value} + 100 / (i32({i}) - {rare})"),
                 4 => format!("{value} + reduce(+) j in 0..3 {{ tripled[{i} + j] }}"),
                 5 => format!("{value} + i32(sample(map k in 0..len({y}) % 2 {{ 1.0 }}, f32({i})))"),
+                6 | 7 => format!("{value} + {}", generator.risky_view(&x, &i, rare)),
                 _ => format!("let same: f32[{n}] = {y};\n{value} + i32(same[0])"),
             }
         });
