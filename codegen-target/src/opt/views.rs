@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::outline::Outline;
 use super::simplify::Requests;
-use crate::ir::{Function, Op, Value, View, ViewUses};
+use crate::ir::{Block, Function, Op, Type, Value, View, ViewUses};
 
 /// A view is stored if one read of it would take more statements. Views of views can double that at each level.
 const MAX_STATEMENTS_PER_READ: usize = 4096;
@@ -18,7 +18,7 @@ pub(super) fn plan_dissolving(function: &mut Function) -> Option<Requests> {
         return None;
     }
     let uses = ViewUses::of(function, true);
-    share_memory(function, &uses);
+    share_memory(&mut function.body, true, &function.types, &uses);
     // The sizes of nested arrays have yet to be found.
     let mut requests = Requests { ignore_context: true, ..Requests::default() };
     let mut statements_per_read: FxHashMap<Value, usize> = FxHashMap::default();
@@ -44,18 +44,22 @@ pub(super) fn plan_dissolving(function: &mut Function) -> Option<Requests> {
 
 /// Lets a reshaped view that is needed whole be its source's memory under another shape.
 ///
-/// Only at the top of an entry is it certain that nothing runs once the check of the new sizes has failed.
-fn share_memory(function: &mut Function, uses: &ViewUses) {
-    let mut views = FxHashSet::default();
-    for stmt in function.body.stmts.iter_mut().filter(|stmt| stmt.op.is_view()) {
-        let Op::Parallel(map) = &stmt.op else { continue };
-        let source = map.body.free_values().into_iter().find(|value| function.types[value.index()].is_array());
-        let is_stored = uses.stored.contains(&stmt.results[0]);
-        match source {
-            Some(array) if map.view == Some(View::Reshape) && is_stored && !views.contains(&array) => {
-                stmt.op = Op::Reshape { array, dims: map.ranges.iter().map(|range| range.end).collect() };
-            }
-            _ => views.extend(stmt.results.iter().copied()),
+/// Nothing may run once the check of the new sizes has failed, so the host must be the one that runs the block. That
+/// is certain at the top of an entry, and in a block that launches the operation which makes the source.
+fn share_memory(block: &mut Block, is_top: bool, types: &[Type], uses: &ViewUses) {
+    let (mut views, mut launched) = (FxHashSet::default(), FxHashSet::default());
+    for stmt in &mut block.stmts {
+        let Op::Parallel(map) = &stmt.op else {
+            stmt.op.blocks_mut().for_each(|inner| share_memory(inner, false, types, uses));
+            continue;
+        };
+        if map.view == Some(View::Reshape)
+            && uses.stored.contains(&stmt.results[0])
+            && let Some(array) = map.body.free_values().into_iter().find(|value| types[value.index()].is_array())
+            && (launched.contains(&array) || (is_top && !views.contains(&array)))
+        {
+            stmt.op = Op::Reshape { array, dims: map.ranges.iter().map(|range| range.end).collect() };
         }
+        if stmt.op.is_view() { &mut views } else { &mut launched }.extend(stmt.results.iter().copied());
     }
 }

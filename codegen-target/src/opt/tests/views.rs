@@ -37,6 +37,10 @@ fn rearranged_arrays_are_read_in_place() {
             ("let t = reshape(v, h, w); map y in 0..h { sum(t[y]) }", "sizes map1(reduce1)"),
             ("let t = wide[2..]; map i in 0..n { t[i] - wide[i] }", "map1"),
             ("reshape(map y in 0..h { scan(+) x in 0..w { m[y, x] } }, h * w)", "map1(scan1) sizes"),
+            (
+                "var x = v; for _ in 0..h { x = reshape(map i in 0..n / 2, j in 0..2 { x[i] + 1 }, n); } x",
+                "loop(dim map2(?) sizes)",
+            ),
         ],
     );
 }
