@@ -57,7 +57,8 @@ impl ViewUses {
                 uses.outliving.insert(view);
             } else {
                 // The change reaches views of this view too.
-                changes.insert(view, vec![change]);
+                let own = changes.entry(view).or_default();
+                own.insert(own.partition_point(|&other| other < change), change);
             }
         }
         uses

@@ -93,6 +93,34 @@ fn an_empty_slice_never_fails_and_another_names_what_is_out_of_bounds() {
     );
 }
 
+/// The indices that a slice of six elements names, found one by one, unless one is out of bounds.
+fn walk(start: i64, end: i64, step: i64) -> Option<Vec<i64>> {
+    let all = std::iter::successors(Some(start), |index| Some(index + step));
+    all.take_while(|&index| (end - index) * step > 0).map(|index| (0..6).contains(&index).then_some(index)).collect()
+}
+
+#[test]
+fn every_small_slice_names_what_a_walk_does() {
+    let constant_steps = [1, -1, 2, -3].map(|step: i64| (step.to_string(), vec![step]));
+    for (by, steps) in constant_steps.into_iter().chain([("s".into(), vec![1, -1, 4, -2])]) {
+        // In the second, the bounds move together.
+        for bounds in ["a..b", "a..a + d", "a..", "..b"] {
+            let params = "v: i64[n], a: i64, b: i64, d: i64, s: i64";
+            let program =
+                Program::parse(&format!("entry e({params}) -> (r: i64[_]) {{ v[{bounds} by {by}] }}")).unwrap();
+            for (start, end, &step) in (0..121).flat_map(|k| steps.iter().map(move |s| (k / 11 - 2, k % 11 - 2, s))) {
+                let mut args = vec![arguments()[0].clone()];
+                args.extend([start, end, end - start, step].map(HostValue::from));
+                let (first, beyond) = if step > 0 { (0, 6) } else { (5, -1) };
+                let start = if bounds.starts_with('a') { start } else { first };
+                let end = if bounds.ends_with('.') { beyond } else { end };
+                let found = program.evaluate(None, &args).ok().map(|r| r[0].as_array().unwrap().to_vec().unwrap());
+                assert_eq!(found, walk(start, end, step), "v[{start}..{end} by {step}] as {bounds} by {by}");
+            }
+        }
+    }
+}
+
 #[test]
 fn tuples_and_structs_have_views() {
     let points = "let p = map y in 0..2, x in 0..3 { P(m[y, x], [y, x]) };";

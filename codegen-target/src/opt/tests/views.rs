@@ -1,6 +1,6 @@
 //! Views leave the loads that one would write by hand.
 
-use super::{compare, expect};
+use super::{Random, compare, expect};
 use crate::ir::{Op, Prim};
 
 const SUM: &str = "fn sum(a: i32[n]) -> i32 { reduce(+) i in 0..n { a[i] } }";
@@ -39,7 +39,7 @@ fn rearranged_arrays_are_read_in_place() {
             ("reshape(map y in 0..h { scan(+) x in 0..w { m[y, x] } }, h * w)", "map1(scan1) sizes"),
             (
                 "var x = v; for _ in 0..h { x = reshape(map i in 0..n / 2, j in 0..2 { x[i] + 1 }, n); } x",
-                "loop(dim map2(?) sizes)",
+                "loop(map2 sizes)",
             ),
         ],
     );
@@ -85,4 +85,41 @@ fn a_view_that_outlives_its_source_is_stored_instead_of_the_source() {
             "scan1 map1 scatter1",
         )],
     );
+}
+
+/// A view of the matrix `t`, which is often out of bounds. `i` is an index, and `k` any number.
+fn random_view(random: &mut Random) -> String {
+    let mut number = || random.pick(&["0", "1", "2", "-1", "i", "i + 1", "k", "h", "w - 1", "len(t)", "i64(v[i])", "i + k"]);
+    let [a, b, c] = [number(), number(), number()];
+    let step = random.pick(&["1", "1", "-1", "2", "-2", "k", "i + 1"]);
+    random.pick(&[
+        format!("t[{a}..{b} by {step}]"),
+        format!("t[.., {a}.. by {step}]"),
+        format!("t[..{a}, .. by {step}]"),
+        format!("t[{a}..{a} + w]"),
+        format!("reshape(t[{a}], 1, -1)"),
+        format!("reshape(t, {a}, len(t, 1))"),
+        "reshape(t, len(t, 1), len(t))".into(),
+        format!("broadcast(t[.., {c}], {a}, len(t))"),
+        format!("broadcast(t, {a}, {b})"),
+        format!("concat(0, t, m[{a}..])"),
+        format!("concat(1, t[.., ..{a}], reverse(t))"),
+        "transpose(t)".into(),
+    ])
+}
+
+/// `compare` also ignores the checks that a device makes, and finds that no load then leaves its array.
+#[test]
+fn random_views_keep_their_meaning_and_stay_in_bounds_after_a_failure() {
+    let mut random = Random(7);
+    for _ in 0..600 {
+        let views: String =
+            (0..1 + random.below(3)).map(|_| format!("let t = {};", random_view(&mut random))).collect();
+        let total = format!("{{ let t = m; {views} reduce(+) y in 0..len(t) {{ i32(y + 1) * sum(t[y]) }} }}");
+        let body = random.pick(&[
+            format!("map i in 0..n {{ {total} }}"),
+            format!("var s = 0i32; for i in 0..n {{ s = 3 * s + {total}; }} [s]"),
+        ]);
+        compare(&format!("{SUM} entry e(v: i32[n], m: i32[h, w], k: i64) -> (r: i32[_]) {{ {body} }}"), true);
+    }
 }
