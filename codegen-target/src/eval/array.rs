@@ -18,7 +18,7 @@ pub(super) struct Array<'a> {
     /// The bytes in one element.
     pub width: usize,
     pub data: Rc<Cow<'a, [u8]>>,
-    /// A view has no data. Only loads and calls are given one.
+    /// A view has no data. Only loads, calls and `if`s are given one.
     pub view: Option<Rc<View<'a>>>,
 }
 

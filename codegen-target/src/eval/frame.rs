@@ -37,7 +37,7 @@ pub(super) struct Machine<'a, 'm> {
 
 impl<'a> Frame<'a> {
     pub fn new(function: &'a Function, code: &'a Code<'a>, is_entry: bool) -> Self {
-        let ViewUses { mut stored, outliving } = ViewUses::of(function, is_entry);
+        let ViewUses { mut stored, outliving, .. } = ViewUses::of(function, is_entry);
         stored.extend(outliving);
         let values = function.types.len();
         Self { function, code, scalars: vec![0; values], arrays: vec![None; values], stored }
@@ -158,6 +158,7 @@ impl<'a, 'm> Machine<'a, 'm> {
                 let side = &task.blocks[usize::from(self.bits(*condition) == 0)];
                 _ = self.run(side)?;
                 self.assign(results, &side.block.results, &side.dead);
+                self.store_views(results, task.stmt)?;
             }
             Op::Loop { range, init, .. } => self.repeat(task, *range, init)?,
             Op::Parallel(parallel) => self.parallel(task, parallel)?,

@@ -38,9 +38,9 @@ impl<'a> Machine<'a, '_> {
         }
     }
 
-    /// Stores the views that a call passes, as a run would. If memory runs out, only their shapes are known.
-    fn store_or_forget(&mut self, passed: &[Value], call: &Task, unknown: &mut FxHashSet<Value>) {
-        if self.store_views(passed, call.stmt).is_err() {
+    /// Stores the views that a call or an `if` passes, as a run would. If memory runs out, only their shapes are known.
+    fn store_or_forget(&mut self, passed: &[Value], task: &Task, unknown: &mut FxHashSet<Value>) {
+        if self.store_views(passed, task.stmt).is_err() {
             unknown.extend(passed.iter().filter(|value| self.arrays[value.index()].is_some()));
         }
     }
@@ -60,7 +60,8 @@ impl<'a> Machine<'a, '_> {
                         unknown.remove(result);
                     }
                 }
-                return self.put(results, self.get(&side.block.results));
+                self.put(results, self.get(&side.block.results));
+                return self.store_or_forget(results, task, unknown);
             }
             Op::Call { helper, args } => {
                 let held = self.get(args);

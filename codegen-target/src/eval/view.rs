@@ -114,13 +114,14 @@ impl<'a> Machine<'a, '_> {
         true
     }
 
-    /// Stores those of the views that `call` has passed to this function that it needs whole.
-    pub fn store_views(&mut self, passed: &[Value], call: &Stmt) -> Outcome {
-        for value in passed.iter().filter(|value| self.stored.contains(value)) {
+    /// Stores those of the views that a call or an `if` has passed on that are needed whole.
+    pub fn store_views(&mut self, passed: &[Value], stmt: &Stmt) -> Outcome {
+        for value in passed {
             if let Some(array) = &mut self.arrays[value.index()]
                 && array.view.is_some()
+                && self.stored.contains(value)
             {
-                *array = array.stored(&Purpose { array: "a view".into(), origin: call.origin.clone() })?;
+                *array = array.stored(&Purpose { array: "a view".into(), origin: stmt.origin.clone() })?;
             }
         }
         Ok(())

@@ -6,8 +6,12 @@ use super::{Function, Op, Sink, Stmt, Value};
 
 #[derive(Default)]
 pub(crate) struct ViewUses {
-    /// The arrays, views or not, that a statement needs whole.
+    /// The arrays, views or not, that a statement other than an `if` needs whole.
     pub stored: FxHashSet<Value>,
+    /// The arrays that a side of an `if` gives.
+    pub chosen: FxHashSet<Value>,
+    /// The arrays that may be changed in place, and the views that are read through to one.
+    pub changed: FxHashSet<Value>,
     /// The views that are read after an array under them may have been changed in place. Reading through one would
     /// force a copy of that whole array, where a copy of the view is enough.
     pub outliving: FxHashSet<Value>,
@@ -22,7 +26,8 @@ impl ViewUses {
         let mut last_reads = FxHashMap::default();
         let mut changes: FxHashMap<Value, Vec<usize>> = FxHashMap::default();
         for (position, stmt) in stmts.iter().enumerate() {
-            stmt.op.for_each_stored(|value| uses.stored.extend(function.type_of(value).is_array().then_some(value)));
+            let whole = if let Op::If { .. } = stmt.op { &mut uses.chosen } else { &mut uses.stored };
+            stmt.op.for_each_stored(|value| whole.extend(function.type_of(value).is_array().then_some(value)));
             if !matches!(stmt.op, Op::Dim { .. }) {
                 stmt.op.for_each_operand(|value| {
                     last_reads.extend(function.type_of(value).is_array().then_some((value, position)));
@@ -61,6 +66,7 @@ impl ViewUses {
                 own.insert(own.partition_point(|&other| other < change), change);
             }
         }
+        uses.changed.extend(changes.into_keys());
         uses
     }
 }

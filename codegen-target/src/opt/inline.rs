@@ -175,8 +175,9 @@ impl Inliner<'_> {
             for inner in stmt.op.blocks_mut() {
                 self.block(caller, inner, on_device, depth + 1)?;
             }
-            if stmt.op.is_view() {
-                caller.views.extend(&stmt.results);
+            let gives_a_view = |side: &Block| side.results.iter().any(|given| caller.views.contains(given));
+            if stmt.op.is_view() || (matches!(stmt.op, Op::If { .. }) && stmt.op.blocks().any(gives_a_view)) {
+                caller.views.extend(stmt.results.iter().filter(|&&result| caller.function.type_of(result).is_array()));
             }
             block.stmts.push(stmt);
         }

@@ -15,6 +15,7 @@
 
 mod accumulate;
 mod checks;
+mod choices;
 mod collapse;
 mod cost;
 mod dead;

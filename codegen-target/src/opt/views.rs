@@ -5,6 +5,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::choices::read_through_choices;
 use super::outline::Outline;
 use super::simplify::Requests;
 use crate::ir::{Block, Function, Op, Type, Value, View, ViewUses};
@@ -17,6 +18,7 @@ pub(super) fn plan_dissolving(function: &mut Function) -> Option<Requests> {
     if !function.body.any(&Op::is_view) {
         return None;
     }
+    read_through_choices(function);
     let uses = ViewUses::of(function, true);
     share_memory(&mut function.body, true, &function.types, &uses);
     // The sizes of nested arrays have yet to be found.
@@ -35,11 +37,15 @@ pub(super) fn plan_dissolving(function: &mut Function) -> Option<Requests> {
         }
         statements_per_read.insert(view, statements);
         requests.fused.insert(view);
-        if !uses.stored.contains(&view) {
+        if !is_needed_whole(view, &uses) {
             requests.removed.insert(view, Vec::new());
         }
     }
     Some(requests)
+}
+
+fn is_needed_whole(view: Value, uses: &ViewUses) -> bool {
+    uses.stored.contains(&view) || uses.chosen.contains(&view)
 }
 
 /// Lets a reshaped view that is needed whole be its source's memory under another shape.
@@ -54,7 +60,7 @@ fn share_memory(block: &mut Block, is_top: bool, types: &[Type], uses: &ViewUses
             continue;
         };
         if map.view == Some(View::Reshape)
-            && uses.stored.contains(&stmt.results[0])
+            && is_needed_whole(stmt.results[0], uses)
             && let Some(array) = map.body.free_values().into_iter().find(|value| types[value.index()].is_array())
             && (launched.contains(&array) || (is_top && !views.contains(&array)))
         {

@@ -41,7 +41,7 @@ impl Generator {
         let (size, all) = (&sizes[axis], list(sizes.iter().map(Size::to_string)));
         let along = |slice: &str| format!("[{}{slice}]", ".., ".repeat(axis));
         let join = |first: &str, second: &str| format!("concat({axis}, t{}, t{})", along(first), along(second));
-        match self.rng.u32(..10) {
+        match self.rng.u32(..11) {
             0 => format!("reverse(t, {axis})"),
             1 => format!("t{}", along(&format!("{size} - 1..-1 by -1"))),
             2 => join(&format!("{size} / 3.."), &format!("..len(t, {axis}) / 3")),
@@ -54,6 +54,7 @@ impl Generator {
             6 => format!("reshape(transpose(t), {all})"),
             7 => format!("broadcast(t{}, {all})", along(&format!("..min({size}, 1)"))),
             8 => format!("transpose(transpose(broadcast(t, 2, {all})))[1u8]"),
+            9 => format!("if {} {{ reverse(t) }} else {{ t }}", self.scalar(Bool, 1)),
             _ => format!("reshape(t, 1, {all})[0]"),
         }
     }

@@ -214,6 +214,7 @@ fn the_evaluator_reads_through_views() {
         "i64[_]",
         &[
             (&format!("{huge} map i in 0..3 {{ tail(reshape(big, -1), i)[7] }}"), "[3]: 1 2 3"),
+            (&format!("{huge} let t = if k > 0 {{ big[1..] }} else {{ big }}; t[5, ..2]"), "[2]: 0 1"),
             (&format!("{huge} concat(1, big, reverse(big, 1))[12345, 4..8]"), "[4]: 4 5 5 4"),
         ],
     );

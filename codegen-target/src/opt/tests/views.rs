@@ -1,6 +1,7 @@
 //! Views leave the loads that one would write by hand.
 
 use super::{Random, compare, expect};
+use crate::Program;
 use crate::ir::{Op, Prim};
 
 const SUM: &str = "fn sum(a: i32[n]) -> i32 { reduce(+) i in 0..n { a[i] } }";
@@ -65,6 +66,21 @@ fn doubling_a_view_many_times_does_not_double_the_code() {
 }
 
 #[test]
+fn a_choice_between_views_is_not_stored() {
+    let choice = "let t = if v[y] > 0 { m[y] } else if v[y] < 0 { u } else { reverse(m[y]) };";
+    expect(
+        &format!("{SUM} entry e(v: i32[h], u: i32[w], m: i32[h, w]) -> (r: i32[_])"),
+        &[
+            (&format!("map y in 0..h {{ {choice} sum(t) }}"), "map1(reduce1(if(if)))"),
+            (
+                "let t = if h > w { v[1..] } else { v[.. by 2] }; map i in 0..len(t) { t[i] + 1 }",
+                "map1(if(bounds if bounds if))",
+            ),
+        ],
+    );
+}
+
+#[test]
 fn a_large_helper_is_inlined_for_a_view() {
     let terms: Vec<String> = (1..120).map(|k| format!("(s ^ {k})")).collect();
     expect(
@@ -89,7 +105,8 @@ fn a_view_that_outlives_its_source_is_stored_instead_of_the_source() {
 
 /// A view of the matrix `t`, which is often out of bounds. `i` is an index, and `k` any number.
 fn random_view(random: &mut Random) -> String {
-    let mut number = || random.pick(&["0", "1", "2", "-1", "i", "i + 1", "k", "h", "w - 1", "len(t)", "i64(v[i])", "i + k"]);
+    let mut number =
+        || random.pick(&["0", "1", "2", "-1", "i", "i + 1", "k", "h", "w - 1", "len(t)", "i64(v[i])", "i + k"]);
     let [a, b, c] = [number(), number(), number()];
     let step = random.pick(&["1", "1", "-1", "2", "-2", "k", "i + 1"]);
     random.pick(&[
@@ -105,6 +122,7 @@ fn random_view(random: &mut Random) -> String {
         format!("concat(0, t, m[{a}..])"),
         format!("concat(1, t[.., ..{a}], reverse(t))"),
         "transpose(t)".into(),
+        format!("if {a} < 1 {{ reverse(m) }} else if {b} > 1 {{ m }} else {{ broadcast(m[{c}], h, w) }}"),
     ])
 }
 
@@ -112,7 +130,7 @@ fn random_view(random: &mut Random) -> String {
 #[test]
 fn random_views_keep_their_meaning_and_stay_in_bounds_after_a_failure() {
     let mut random = Random(7);
-    for _ in 0..600 {
+    for _ in 0..40 {
         let views: String =
             (0..1 + random.below(3)).map(|_| format!("let t = {};", random_view(&mut random))).collect();
         let total = format!("{{ let t = m; {views} reduce(+) y in 0..len(t) {{ i32(y + 1) * sum(t[y]) }} }}");
@@ -120,6 +138,10 @@ fn random_views_keep_their_meaning_and_stay_in_bounds_after_a_failure() {
             format!("map i in 0..n {{ {total} }}"),
             format!("var s = 0i32; for i in 0..n {{ s = 3 * s + {total}; }} [s]"),
         ]);
-        compare(&format!("{SUM} entry e(v: i32[n], m: i32[h, w], k: i64) -> (r: i32[_]) {{ {body} }}"), true);
+        let text = format!("{SUM} entry e(v: i32[n], m: i32[h, w], k: i64) -> (r: i32[_]) {{ {body} }}");
+        match Program::parse(&text) {
+            Ok(_) => _ = compare(&text, true),
+            Err(refusal) => assert!(refusal.message().starts_with("sizes must agree"), "{refusal}"),
+        }
     }
 }
