@@ -12,6 +12,9 @@ use crate::front::diagnostic::{Result, fail};
 use crate::front::syntax::Span;
 use crate::ir::{Failure, Op, Prim, Value, View};
 
+/// Checks the arguments of one built-in, and gives its value.
+type Check<C> = fn(&mut C, &[Operand], Span) -> Result<Val>;
+
 /// One of the arrays that `concat` joins.
 struct Piece {
     array: Value,
@@ -22,7 +25,7 @@ struct Piece {
 impl Checker<'_, '_> {
     /// Checks a call, if `name` is one of these built-ins.
     pub fn array_built_in(&mut self, name: &str, args: &[Operand], span: Span) -> Option<Result<Val>> {
-        let (check, counts, usage): (fn(&mut Self, &[Operand], Span) -> Result<Val>, _, _) = match name {
+        let (check, counts, usage): (Check<Self>, _, _) = match name {
             "len" => (Self::length, 1..=2, "an array, and perhaps an axis"),
             "transpose" => (Self::transpose, 1..=usize::MAX, "an array, and perhaps its axes in their new order"),
             "reverse" => (Self::reverse, 1..=2, "an array, and perhaps an axis"),
