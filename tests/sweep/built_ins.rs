@@ -50,8 +50,9 @@ const APPROXIMATE: [(&str, u32); 28] = [
 ];
 const OF_NUMBERS: &str = "abs(a); min(a, b); max(a, b); clamp(a, -b, b); a * b; a - b; sign(a); \
     minimum(a, b); maximum(a, b)";
-const OF_FLOATS: &str = "a % b; floor(a); ceil(a); round(a); fma(a, b, a); from_bits(to_bits(a) >> 1); trunc(a); rint(a); \
-    copysign(a, b); ldexp(a, i32(b)); ldexp(a, i32(b * 40.0)); ldexp(a, i32(b * 300.0)); ldexp(a, -3)";
+const OF_FLOATS: &str = "a % b; floor(a); ceil(a); round(a); fma(a, b, a); from_bits(to_bits(a) >> 1); \
+    trunc(a); rint(a); copysign(a, b); \
+    ldexp(a, i32(b)); ldexp(a, i32(b * 40.0)); ldexp(a, i32(b * 300.0)); ldexp(a, -3)";
 const OF_INTEGERS: &str = "popcount(a); clz(a); mul_hi(a, b); a / divisor; a % divisor; a / 7; a % 7; a << b; a >> b; \
     ctz(a); rotate(a, b); rotate(a, 3)";
 

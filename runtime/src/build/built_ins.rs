@@ -60,9 +60,9 @@ const ATOMIC_SWAP: &str = "$S $F(volatile $A $S *, $S, $S)";
 const FAMILIES: &[Family] = &[
     Family {
         names: &[
-            "acos", "asin", "asinh", "atan", "cbrt", "ceil", "cos", "cosh", "erf", "erfc", "exp", "exp2", "expm1", "fabs",
-            "floor", "lgamma", "log", "log10", "log1p", "log2", "rint", "round", "rsqrt", "sin", "sinh", "sqrt", "tan",
-            "tanh", "trunc",
+            "acos", "asin", "asinh", "atan", "cbrt", "ceil", "cos", "cosh", "erf", "erfc", "exp", "exp2", "expm1",
+            "fabs", "floor", "lgamma", "log", "log10", "log1p", "log2", "rint", "round", "rsqrt", "sin", "sinh",
+            "sqrt", "tan", "tanh", "trunc",
         ],
         signatures: &[UNARY],
         ..ELEMENTWISE

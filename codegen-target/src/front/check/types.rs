@@ -283,7 +283,8 @@ impl<'p> Items<'p> {
         let Some(item @ Item { kind: ItemKind::Struct, .. }) = self.by_name.get(&name.text) else {
             fail!(
                 name.span,
-                "unknown type `{name}`; the scalar types are `bool`, `i8` to `i64`, `u8` to `u64`, `f16`, `bf16`, `f32` and `f64`"
+                "unknown type `{name}`; the scalar types are `bool`, `i8` to `i64`, `u8` to `u64`, \
+                 `f16`, `bf16`, `f32` and `f64`"
             );
         };
         let laid_out = Rc::new(self.enter(item, name.span, |items| items.lay_out(item))?);

@@ -26,12 +26,16 @@ fn exact_built_ins_follow_the_manual() {
         (bool, bool, bool) ; (isinf(-inf), isinf(nan), isinf(3e38)) ; truebool; falsebool; falsebool
         (bool, bool, bool) ; (isfinite(-inf), isfinite(nan), isfinite(1e300f64)) ; falsebool; falsebool; truebool
         (f32, f64) ; (copysign(2.0, -0.0), copysign(-inf, 1.0)) ; -2.0f32; inff64
-        (f32, f32, f64, i8, u8) ; (sign(-0.0), sign(nan), sign(-1e-320), sign(-128), sign(200)) ; -0.0f32; NaNf32; -1.0f64; -1i8; 1u8
+        (f32, f32, f64) ; (sign(-0.0), sign(nan), sign(-1e-320)) ; -0.0f32; NaNf32; -1.0f64
+        (i8, u8) ; (sign(-128), sign(200)) ; -1i8; 1u8
         (u8, i16, i64, u32) ; (ctz(0), ctz(-32768), ctz(0), ctz(40)) ; 8u8; 15i16; 64i64; 3u32
-        (u8, i8, i8, u16) ; (rotate(0x81, 1), rotate(-127, 1), rotate(-127, 8), rotate(1u16, -1)) ; 3u8; 3i8; -127i8; 32768u16
-        (f32, f32, f64) ; (ldexp(3.0, -150), ldexp(1e-45, 276), ldexp(1.0, 200u8)) ; 3e-45f32; 1.7014118e38f32; 1.6069380442589903e60f64
+        (u8, i8, i8) ; (rotate(0x81, 1), rotate(-127, 1), rotate(-127, 8)) ; 3u8; 3i8; -127i8
+        u16 ; rotate(1, -1) ; 32768u16
+        (f32, f32) ; (ldexp(3.0, -150), ldexp(1e-45, 276)) ; 3e-45f32; 1.7014118e38f32
+        f64 ; ldexp(1.0, 200u8) ; 1.6069380442589903e60f64
         (f32, f32, f32) ; (ldexp(1.0, 1 << 32), ldexp(-1.0, -1 << 40), ldexp(1.0, !0u32)) ; inff32; -0.0f32; inff32
-        (f32, f32, f64, i32) ; (maximum(nan, 1.0), minimum(1.0, nan), minimum(2.0, 1.0), maximum(-1, 1)) ; NaNf32; NaNf32; 1.0f64; 1i32
+        (f32, f32) ; (maximum(nan, 1.0), minimum(1.0, nan)) ; NaNf32; NaNf32
+        (f64, i32) ; (minimum(2.0, 1.0), maximum(-1, 1)) ; 1.0f64; 1i32
         ",
     );
     assert_refused("ldexp(1.0, 2.0)", "the exponent of `ldexp` must be an integer");
