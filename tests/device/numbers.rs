@@ -45,6 +45,16 @@ fn philox_gives_the_published_answers() {
 }
 
 #[test]
+fn a_short_is_rotated_by_a_count_from_a_byte() {
+    Subject::new(
+        "entry f(x: u8[n], y: i16[n]) -> (a: u16[n], b: i16[n]) {
+            map i in 0..n { (rotate(u16(x[i]), u16(x[i])), y[i] >> x[i]) }
+        }",
+    )
+    .check_sizes(&[("n", 333)]);
+}
+
+#[test]
 fn minimum_and_maximum_pass_nan_on_in_every_operation() {
     let subject = Subject::new(
         "entry f(x: f32[n]) -> (top: f32, least: f32[n], bins: f32[9]) {(

@@ -132,6 +132,15 @@ defects! {
         remedy: "Each kernel starts with a loop that is never entered, and has a barrier and two exits. That makes \
             PoCL compile the kernel by its other method (`cbs`), which does not repeat loads.",
     }
+    NarrowedRotation = "narrowed-rotation" {
+        devices: "PoCL",
+        affects: |it| it.driver == Driver::Pocl,
+        symptom: "its compiler aborts on a rotation of 16 bits whose count comes from 8",
+        evidence: "On PoCL 3.1 and 5, scalar code for `rotate(u16(x), u16(x))` with a `u8` ends the process with \
+            LLVM's `DestTy too big for Trunc`. PoCL 7 builds it.",
+        handling: Everywhere,
+        remedy: "A 16-bit scalar is moved to the top of a word before it is shifted right by a variable count.",
+    }
     AbsOfLeastInteger = "abs-of-least-integer" {
         devices: "PoCL",
         affects: |it| it.driver == Driver::Pocl,

@@ -1,7 +1,7 @@
 //! Integer operations that OpenCL C leaves undefined for some operands.
 
 use crate::Prim;
-use crate::ScalarType::{F64, I64, U32, U64};
+use crate::ScalarType::{F64, I32, I64, U32, U64};
 use crate::kernel::Reg;
 
 /// `Div` or `Rem`. A zero divisor, which the caller has reported, counts as 1, and the least integer over -1 wraps.
@@ -27,7 +27,12 @@ pub(crate) fn divide<'k>(prim: Prim, dividend: Reg<'k>, divisor: Reg<'k>, has_fp
 pub(crate) fn shift<'k>(prim: Prim, value: Reg<'k>, count: Reg<'k>) -> Reg<'k> {
     let bits = 8 * value.scalar().bytes() as u32;
     if !value.ty().index {
-        return value.binary(prim, count.to(value.ty()) & (bits - 1));
+        let count = count.to(value.ty()) & (bits - 1);
+        let is_promoted_short = bits == 16 && value.width().max(count.width()) == 1;
+        if prim == Prim::Shr && is_promoted_short && count.as_constant().is_none() {
+            return shift_short_right(value, count);
+        }
+        return value.binary(prim, count);
     }
     // An index stands for an `i64`, whatever its own size.
     let count = count.to(U32) & 63;
@@ -45,4 +50,10 @@ pub(crate) fn span<'k>(start: Reg<'k>, end: Reg<'k>) -> Reg<'k> {
     let has_elements = start.lt(end).may_choose();
     let length = (end - start).bits_as(U64).min(start.builder.number(U64, i64::MAX));
     has_elements.select(length.bits_as(I64), 0)
+}
+
+/// The remedy for `Defect::NarrowedRotation`. Shifted from the top of a word, the value is not seen as half a rotation.
+fn shift_short_right<'k>(value: Reg<'k>, count: Reg<'k>) -> Reg<'k> {
+    let word = if value.scalar().is_signed() { I32 } else { U32 };
+    ((value.to(word) << 16) >> (count.to(word) + 16)).to(value.ty())
 }
