@@ -75,6 +75,13 @@ impl Subject {
         Self::on(text, &both_kinds(), &Options::default())
     }
 
+    /// For a CPU and a GPU, of which one has no 64-bit integers.
+    pub fn with_and_without_int64(text: &str) -> Self {
+        let mut targets = both_kinds();
+        targets[1] = with_edits(&targets[1], ["device.int64", "device.fp64"].map(|key| (key, Some(false.into()))));
+        Self::on(text, &targets, &Options::default())
+    }
+
     pub fn on(text: &str, targets: &[Target], options: &Options) -> Self {
         let program = Program::parse(text).unwrap_or_else(|error| panic!("{error}"));
         let entries = targets.iter().map(|target| DEVICE.load_as(target, &program, None, options).unwrap()).collect();

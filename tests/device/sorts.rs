@@ -1,9 +1,6 @@
 //! Sorts inside bodies, with limits, and by tuples.
 
-use cltailor::codegen::Options;
-
-use crate::harness::{Subject, both_kinds};
-use crate::support::with_edits;
+use crate::harness::Subject;
 
 /// Each way of sorting inside a body: a network, merging, a heap, and insertion into scalars.
 const ROWS: &str = "
@@ -24,16 +21,9 @@ const FLAT: &str = "
         (sort(k) i in 0..n { ((b[i], a[i]), i32(i)) }, sort i in 0..n { ((b[i] < 2, b[i] / 3, a[i]), i32(i)) })
     }";
 
-/// For a CPU and a GPU, of which one has no 64-bit integers.
-fn subject(text: &str) -> Subject {
-    let mut targets = both_kinds();
-    targets[1] = with_edits(&targets[1], ["device.int64", "device.fp64"].map(|key| (key, Some(false.into()))));
-    Subject::on(text, &targets, &Options::default())
-}
-
 #[test]
 fn rows_are_sorted_inside_a_body() {
-    let subject = subject(ROWS);
+    let subject = Subject::with_and_without_int64(ROWS);
     for (h, w, k) in [(37, 50, 6), (37, 2, 9), (40, 129, 0), (0, 5, 2), (1, 3000, 700)] {
         subject.check_sizes(&[("h", h), ("w", w), ("k", k)]);
     }
@@ -41,7 +31,7 @@ fn rows_are_sorted_inside_a_body() {
 
 #[test]
 fn limits_and_tuples_outside_a_body() {
-    let subject = subject(FLAT);
+    let subject = Subject::with_and_without_int64(FLAT);
     for (n, k) in [(0, 3), (100, 200), (5003, 40), (5003, 0)] {
         subject.check_sizes(&[("n", n), ("k", k)]);
     }

@@ -36,6 +36,26 @@ fn a_body_assigns_to_regions_of_its_own_arrays() {
 }
 
 #[test]
+fn rows_are_binned_by_a_narrow_key_without_64_bit_integers() {
+    Subject::with_and_without_int64(
+        "entry e(x: i32[h, w]) -> (y: i32[5, w]) {
+            hist(5, max) i in 0..h { (u8(reduce(+) j in 0..w { x[i, j] }) % 7, x[i]) }
+        }",
+    )
+    .check_sizes(&[("h", 67), ("w", 14)]);
+}
+
+#[test]
+fn bins_of_two_axes_come_from_narrow_data_without_64_bit_integers() {
+    Subject::with_and_without_int64(
+        "entry e(x: i16[h, w]) -> (y: i16[h, w]) {
+            hist((h, w), ^) j in 0..w, i in 0..h { ((x[i, j] % 30, u8(x[i, j]) % 20), x[i, j]) }
+        }",
+    )
+    .check_sizes(&[("h", 27), ("w", 14)]);
+}
+
+#[test]
 fn a_scatter_combines_into_a_short_base_and_a_long_one() {
     let subject = Subject::new(
         "entry e(base: f32[h, w], x: i32[n]) -> (y: f32[h, w]) {

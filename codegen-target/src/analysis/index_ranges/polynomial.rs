@@ -51,6 +51,8 @@ impl Bound for Polynomial {
 
     fn lesser(&self, other: &Self, side: Side) -> Self {
         match side {
+            // Either will do. A size is likely to be tighter than the range of a 16-bit type.
+            Side::Upper if self.as_number().is_none() && other.as_number() >= Some(1 << 16) => self.clone(),
             Side::Upper => other.clone(),
             // The lesser of each coefficient.
             Side::Lower => {

@@ -10,7 +10,7 @@ use super::Checker;
 use super::emit::access;
 use super::sizes::Linear;
 use super::wide::Rows;
-use crate::ir::{Block, Op, Parallel, Prim, Range, Renaming, Sink, Stmt, Value, rename};
+use crate::ir::{Block, Op, Parallel, Prim, Range, Renaming, ScalarType, Sink, Stmt, Value, rename};
 
 /// The longest preamble that is repeated for each scalar of the value.
 const MOST_REPEATED_STATEMENTS: usize = 40;
@@ -24,6 +24,8 @@ pub struct Elements {
     repeated: Vec<Stmt>,
     /// Or else the array in which each of its values is stored.
     stored: FxHashMap<Value, Value>,
+    /// The `i64`s whose arrays have a narrower type.
+    widened: FxHashSet<Value>,
     /// The flag, bin, index or members of a key before the value.
     leads: Vec<Value>,
     members: Vec<Member>,
@@ -72,6 +74,7 @@ impl Checker<'_, '_> {
             indices: params.iter().zip(ranges).map(|(&index, range)| (index, range.start)).collect(),
             repeated: Vec::new(),
             stored: FxHashMap::default(),
+            widened: FxHashSet::default(),
             leads: lead.to_vec(),
             members: Vec::new(),
         };
@@ -82,13 +85,24 @@ impl Checker<'_, '_> {
             let wanted: FxHashSet<Value> = rows.iter().flat_map(Stmt::inputs).chain(results.iter().copied()).collect();
             let made = preamble.iter().flat_map(|stmt| &stmt.results);
             let kept: Vec<Value> = made.copied().filter(|value| wanted.contains(value)).collect();
-            let arrays = self.arrays_of(&kept, ranges.len());
+            // An index that was widened is stored as it was before, which a target with no 64-bit integers can do too.
+            let operands: FxHashMap<Value, Value> = preamble.iter().filter_map(|stmt| self.widening(stmt)).collect();
+            let results: Vec<Value> = kept.iter().map(|value| *operands.get(value).unwrap_or(value)).collect();
+            let arrays = self.arrays_of(&results, ranges.len());
+            elements.widened = operands.into_keys().collect();
             elements.stored = kept.iter().copied().zip(arrays.iter().copied()).collect();
-            let body = Block { params, stmts: preamble, results: kept };
+            let body = Block { params, stmts: preamble, results };
             self.push(Op::Parallel(Box::new(Parallel::new(ranges.to_vec(), body, Sink::Map))), arrays);
         }
         elements.members = group_by_shape(values, layout, rows);
         elements
+    }
+
+    /// The result and the operand of a conversion to `i64` from a narrower integer.
+    fn widening(&mut self, stmt: &Stmt) -> Option<(Value, Value)> {
+        let Op::Prim(Prim::Convert(ScalarType::I64), operands) = &stmt.op else { return None };
+        let from = self.settle(operands[0]);
+        (from.is_integer() && from.bytes() < ScalarType::I64.bytes()).then_some((stmt.results[0], operands[0]))
     }
 
     /// Whether statements are better repeated where their values are needed than run once to store those.
@@ -206,7 +220,14 @@ impl Checker<'_, '_> {
     ) -> Value {
         let name = self.name_of(value);
         match elements.stored.get(&value) {
-            Some(&array) => self.load(access(array, [at, column].concat(), &name)),
+            Some(&array) => {
+                let loaded = self.load(access(array, [at, column].concat(), &name));
+                if elements.widened.contains(&value) {
+                    self.prim(Prim::Convert(ScalarType::I64), &[loaded])
+                } else {
+                    loaded
+                }
+            }
             None if column.is_empty() => *renaming.get(&value).unwrap_or(&value),
             None => self.load(access(value, column.to_vec(), &name)),
         }
