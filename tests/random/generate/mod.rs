@@ -113,6 +113,8 @@ struct Generator {
     floats: Vec<ScalarType>,
     scope: Scope,
     names: usize,
+    /// The indices from data that are being written, one inside the other.
+    open_gathers: u32,
     /// Whether assertions may be false.
     false_assertions: bool,
     program: Generated,
@@ -126,6 +128,7 @@ pub fn generate(rng: Rng, fp64: bool, int64: bool, scale: Scale) -> Generated {
         floats: [F32, F32, F32, F64][..if fp64 { 4 } else { 3 }].into(),
         scope: Scope { turns: 1, on_host: true, ..Scope::default() },
         names: 0,
+        open_gathers: 0,
         false_assertions: false,
         program: Generated { items: BTreeSet::new(), params: vec![], steps: vec![], sizes: vec![], may_fail: false },
     };

@@ -6,6 +6,9 @@ use cltailor::codegen::ScalarType::{self, *};
 use super::Generator;
 use super::types::{Grid, Leaf, Size, Source};
 
+/// An array with several axes may need more than one gather for each of its own, and so without end.
+const MOST_NESTED_GATHERS: u32 = 4;
+
 impl Generator {
     /// An expression that needs no brackets to be an operand.
     pub fn scalar(&mut self, leaf: impl Into<Leaf>, depth: u32) -> String {
@@ -117,7 +120,10 @@ impl Generator {
 
     /// An index from data, below a size that is not zero.
     fn gathered(&mut self, size: &Size) -> String {
-        let value = if self.chance(60) { self.atom(U16.into()) } else { self.literal(U16.into()) };
+        self.open_gathers += 1;
+        let is_read = self.chance(60) && self.open_gathers <= MOST_NESTED_GATHERS;
+        let value = if is_read { self.atom(U16.into()) } else { self.literal(U16.into()) };
+        self.open_gathers -= 1;
         if self.chance(50) { format!("i64({value}) % {size}") } else { format!("min(i64({value}), {size} - 1)") }
     }
 
