@@ -19,6 +19,23 @@ fn regions_that_read_their_own_array_agree_with_the_evaluator() {
 }
 
 #[test]
+fn maps_that_change_a_part_of_a_dying_array_agree_with_the_evaluator() {
+    let subject = Subject::new(
+        "entry e(x: i32[h, w]) -> (y: i32[h, w]) {
+            var a = x;
+            for k in 0..min(h, w) / 8 {
+                let p = i64(a[k, k]) % h;
+                a = map i in 0..h, j in 0..w { if i == k { a[p & 1, j] } else if i == p { a[k, j] } else { a[i, j] } };
+                a = map i in 0..h, j in 0..w { if i != k && j >= k { a[i, j] - a[i, k] * a[k, j] } else { a[i, j] } };
+                a = map i in 0..h, j in 0..w { if i + j == 9 * k && i > 0 { a[i - 1, j] + 1 } else { a[i, j] } };
+            }
+            a
+        }",
+    );
+    subject.check_sizes(&[("h", 67), ("w", 131)]);
+}
+
+#[test]
 fn a_region_that_data_put_out_of_bounds_fails_the_run() {
     let subject =
         Subject::new("entry e(x: i32[h, w]) -> (y: i32[h, w]) { var a = x; a[i64(abs(x[0, 0]) + 1) << 40] += 1; a }");

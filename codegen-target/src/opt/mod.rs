@@ -30,6 +30,7 @@ mod merge_checks;
 mod muladd;
 mod outline;
 mod pipeline;
+mod regions;
 mod requirements;
 mod simplify;
 mod sizes;

@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::simplify::{Inputs, Requests, Shape};
 use super::{
-    Strategy, accumulate, collapse, dead, flatten, fuse, invariants, merge, merge_checks, muladd, simplify, sizes,
-    unroll, views,
+    Strategy, accumulate, collapse, dead, flatten, fuse, invariants, merge, merge_checks, muladd, regions, simplify,
+    sizes, unroll, views,
 };
 use crate::ir::{Function, Note, Op, Origin, Value, verify};
 
@@ -41,7 +41,8 @@ const ENTRY_PASSES: &[Pass] =
     &[MARK_MULTIPLY_ADDS, REDUCE_LOOPS, RESTRUCTURE, FLATTEN_LOADS, COLLAPSE_RANGES, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
 const HELPER_PASSES: &[Pass] = &[RESTRUCTURE, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
 /// Each round of [`RESTRUCTURE`] runs these up to the first that changes something.
-const RESTRUCTURING_PASSES: &[Pass] = &[MERGE_NESTS, FUSE_PRODUCERS, HOIST_REDUCES, FUSE_SIBLINGS, SPLIT_ARRAYS];
+const RESTRUCTURING_PASSES: &[Pass] =
+    &[MERGE_NESTS, NARROW_MAPS_EARLY, FUSE_PRODUCERS, NARROW_MAPS, HOIST_REDUCES, FUSE_SIBLINGS, SPLIT_ARRAYS];
 /// The passes of release 0.1.0. The `migration` of stored files runs just these, so the list never grows.
 const RELEASED_PASSES: &[Pass] = &[
     MARK_MULTIPLY_ADDS,
@@ -76,6 +77,9 @@ const MERGE_CHECKS: Pass = Pass {
     },
 };
 const MERGE_NESTS: Pass = Pass { name: "merge nests", run: |context| merge::merge_nests(context.function).into() };
+const NARROW_MAPS_EARLY: Pass =
+    Pass { name: "narrow maps early", run: |context| context.narrow_maps(regions::Candidates::BeforeFusion) };
+const NARROW_MAPS: Pass = Pass { name: "narrow maps", run: |context| context.narrow_maps(regions::Candidates::All) };
 const FUSE_PRODUCERS: Pass = Pass { name: "fuse producers", run: |context| context.fuse_producers() };
 const HOIST_REDUCES: Pass = Pass {
     name: "hoist reduces",
@@ -216,6 +220,13 @@ impl<'a> Context<'a> {
             }
         }
         Outcome::Unchanged
+    }
+
+    fn narrow_maps(&mut self, candidates: regions::Candidates) -> Outcome {
+        if self.is_helper() || self.strategy == Strategy::InlinedAndUnfused {
+            return Outcome::Unchanged;
+        }
+        regions::narrow_maps(self.function, &self.shapes, candidates, self.notes).into()
     }
 
     fn fuse_producers(&mut self) -> Outcome {

@@ -4,6 +4,7 @@
 
 mod bodies;
 mod floats;
+mod in_place;
 mod jumps;
 mod operators;
 mod ranges;

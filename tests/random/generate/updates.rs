@@ -25,10 +25,11 @@ const SLICES: [Slice; 7] = [
 
 impl Generator {
     pub fn update(&mut self, ranges: &[Size]) -> (String, Type) {
-        match self.rng.u32(..8) {
+        match self.rng.u32(..11) {
             0 | 1 => self.keyed_by_two(ranges),
             2 => self.combined_into_line(ranges),
             3 => self.of_rows(),
+            4..=6 => self.swept(),
             _ => self.updated(ranges),
         }
     }

@@ -8,6 +8,7 @@ mod names;
 mod overlap;
 mod resumable;
 mod scatters;
+mod sections;
 mod unfuse;
 
 use rustc_hash::FxHashMap;

@@ -1,11 +1,17 @@
 //! Tells whether the body of a scatter may read what the scatter writes.
 //!
-//! For a region, this is the bounds test of Banerjee, "Dependence Analysis for Supercomputing" (1988), with symbolic
-//! bounds. A load misses the region if, along some axis, the difference between its index and a store's keeps its sign
-//! when each range's index is put at its worst end.
+//! For a region, a load misses all the stores if the difference between its index and a store's is never zero, along an
+//! axis or along a combination of two in which a diagonal does not move. That is shown by the two classic tests, from
+//! Banerjee, "Dependence Analysis for Supercomputing" (1988), here with symbolic bounds:
+//!
+//! - The difference keeps its sign when each range's index is put at its worst end.
+//! - Its constant is not a multiple of the greatest power of two that divides its other coefficients.
+//!
+//! Indices wrap, and so do the forms here. A small difference that is not zero is still not zero then.
 
 use rustc_hash::FxHashMap;
 
+use crate::analysis::Side;
 use crate::ir::{Access, Affine, Block, Op, Parallel, Prim, Range, Sink, Stmt, Value};
 
 /// Indices are followed through this many operations.
@@ -27,6 +33,12 @@ enum Atom {
     Shared(Value),
     OfLoad(Value),
     OfStore(Value),
+}
+
+impl Atom {
+    fn varies(&self) -> bool {
+        !matches!(self, Self::Shared(_))
+    }
 }
 
 type Form = Affine<Atom>;
@@ -54,27 +66,33 @@ impl Definitions {
         value
     }
 
+    /// Whether a range of the host's operations has one index.
+    pub fn is_single(&self, range: &Range) -> bool {
+        matches!(self.0.get(&range.end), Some(Op::Const(end)) if end.bits() == 1)
+    }
+
     pub fn overlap(&self, scatter: &Parallel) -> Overlap {
-        let Sink::Scatter { bases, .. } = &scatter.sink else { return Overlap::None };
+        let mut overlap = Overlap::None;
+        self.for_each_overlap(scatter, &mut |_, found| overlap = overlap.max(found));
+        overlap
+    }
+
+    /// Visits the statements of a scatter's body that may read what it writes.
+    pub fn for_each_overlap<'s>(&self, scatter: &'s Parallel, visit: &mut impl FnMut(&'s Stmt, Overlap)) {
+        let Sink::Scatter { bases, .. } = &scatter.sink else { return };
         let memory: Vec<Value> = bases.iter().map(|&base| self.memory_of(base)).collect();
         let is_written = |value: Value| memory.contains(&self.memory_of(value));
-        if !scatter.body.free_values().into_iter().any(is_written) {
-            return Overlap::None;
-        }
-        if !scatter.sink.is_region() {
-            return Overlap::OtherPlaces;
-        }
-        let test = BoundsTest::new(self, scatter);
-        let mut overlap = Overlap::None;
+        let test = scatter.sink.is_region().then(|| BoundsTest::new(self, scatter));
         scatter.body.walk(&mut |stmt| {
-            let found = match &stmt.op {
-                Op::Load(access) if bases.contains(&access.array) => test.of_load(access),
+            let found = match (&stmt.op, &test) {
+                (Op::Load(access), Some(test)) if bases.contains(&access.array) => test.of_load(access),
                 _ if uses_directly(stmt, &is_written) => Overlap::OtherPlaces,
                 _ => Overlap::None,
             };
-            overlap = overlap.max(found);
+            if found != Overlap::None {
+                visit(stmt, found);
+            }
         });
-        overlap
     }
 }
 
@@ -89,6 +107,8 @@ struct BoundsTest<'a> {
     definitions: &'a Definitions,
     /// The indices of the stores.
     places: &'a [Value],
+    /// Whether the region has one element.
+    is_single: bool,
     /// The values that may differ between elements, each with its range if it is an index.
     varying: FxHashMap<Value, Option<Range>>,
 }
@@ -101,20 +121,29 @@ impl<'a> BoundsTest<'a> {
             varying.extend(stmt.results.iter().chain(params).map(|&value| (value, None)));
             varying.extend(stmt.op.indices().iter().copied().zip(stmt.op.ranges().iter().copied().map(Some)));
         });
-        Self { definitions, places: &body.results[1..sink.key_count()], varying }
+        let is_single = ranges.iter().all(|range| definitions.is_single(range));
+        Self { definitions, places: &body.results[1..sink.key_count()], is_single, varying }
     }
 
     fn of_load(&self, access: &Access) -> Overlap {
-        let axes = || access.indices.iter().zip(self.places);
-        let difference = |(&index, &place): (&Value, &Value), of_place: fn(Value) -> Atom| {
-            self.form(index, Atom::OfLoad, MAX_DEPTH).plus(-1, &self.form(place, of_place, MAX_DEPTH))
+        let forms = |values: &[Value], of_element| -> Vec<Form> {
+            values.iter().map(|&value| self.form(value, of_element, MAX_DEPTH)).collect()
         };
-        if axes().all(|axis| difference(axis, Atom::OfLoad).as_constant() == Some(0)) {
+        let loaded = forms(&access.indices, Atom::OfLoad);
+        if loaded == forms(self.places, Atom::OfLoad) {
             return Overlap::OwnPlace;
         }
-        let is_apart =
-            |difference: Form| self.is_negative(difference.clone().times(-1)) || self.is_negative(difference);
-        if axes().any(|axis| is_apart(difference(axis, Atom::OfStore))) { Overlap::None } else { Overlap::OtherPlaces }
+        let stored = forms(self.places, Atom::OfStore);
+        let differences: Vec<Form> =
+            loaded.iter().zip(&stored).map(|(load, store)| load.clone().minus(store)).collect();
+        let is_apart = differences.iter().any(|difference| self.is_never_zero(difference))
+            || loaded.iter().zip(&stored).any(|(load, store)| self.is_outside_clamps(load, store))
+            || across_diagonals(&differences).iter().any(|difference| self.is_never_zero(difference));
+        match (is_apart, self.is_single) {
+            (true, _) => Overlap::None,
+            (false, true) => Overlap::OwnPlace,
+            (false, false) => Overlap::OtherPlaces,
+        }
     }
 
     /// `of_element` makes the atom for a value that may differ between elements.
@@ -140,38 +169,89 @@ impl<'a> BoundsTest<'a> {
         followed.unwrap_or_else(|| Form::atom(atom))
     }
 
+    fn is_never_zero(&self, form: &Form) -> bool {
+        let factors_of_two = form.terms.iter().map(|(_, coefficient)| coefficient.trailing_zeros()).min();
+        factors_of_two.is_some_and(|factors| form.constant.trailing_zeros() < factors)
+            || self.is_negative(form.clone())
+            || self.is_negative(form.times(-1))
+    }
+
     /// Whether a form is negative for all indices of the ranges.
-    fn is_negative(&self, mut form: Form) -> bool {
-        for _ in 0..MAX_DEPTH {
-            let Some(&(atom, stride)) = form.terms.iter().find(|(atom, _)| !matches!(atom, Atom::Shared(_))) else {
-                break;
-            };
-            let (index, of_element): (Value, fn(Value) -> Atom) = match atom {
+    fn is_negative(&self, form: Form) -> bool {
+        let greatest = self.extreme(form, Side::Upper).and_then(|greatest| greatest.as_constant());
+        greatest.is_some_and(|greatest| (-i64::from(u32::MAX)..0).contains(&greatest))
+    }
+
+    /// Whether a load is past an operand of the `max` that the stores start at, or of the `min` that they end at.
+    fn is_outside_clamps(&self, load: &Form, store: &Form) -> bool {
+        [(Side::Lower, Prim::Max, 1), (Side::Upper, Prim::Min, -1)].into_iter().any(|(side, clamp, sign)| {
+            let Some(end) = self.extreme(store.clone(), side) else { return false };
+            // The end is inside the array, so an operand is less than 2^63 away from it.
+            let [(Atom::Shared(value), 1)] = end.terms[..] else { return false };
+            let is_near = end.constant.unsigned_abs() <= u32::MAX.into();
+            self.operands_of(clamp, value, MAX_DEPTH).into_iter().any(|operand| {
+                let limit = self.form(operand, Atom::OfStore, MAX_DEPTH).offset(end.constant);
+                is_near && self.is_negative(load.clone().minus(&limit).times(sign))
+            })
+        })
+    }
+
+    /// The values of which `value` is the least, or the greatest.
+    fn operands_of(&self, clamp: Prim, value: Value, depth: u32) -> Vec<Value> {
+        match self.definitions.0.get(&value) {
+            Some(Op::Prim(prim, args)) if *prim == clamp && depth > 0 => {
+                args.iter().flat_map(|&arg| self.operands_of(clamp, arg, depth - 1)).collect()
+            }
+            _ => vec![value],
+        }
+    }
+
+    /// A bound of a form over all indices of the ranges.
+    fn extreme(&self, form: Form, side: Side) -> Option<Form> {
+        let has_small_strides =
+            |form: &Form| form.terms.iter().all(|(atom, stride)| !atom.varies() || stride.unsigned_abs() <= MAX_STRIDE);
+        let end_of_range = |atom: &Atom, side| {
+            let (index, of_element): (Value, fn(Value) -> Atom) = match *atom {
                 Atom::OfStore(index) => (index, Atom::OfStore),
                 Atom::OfLoad(index) | Atom::Shared(index) => (index, Atom::OfLoad),
             };
-            let Some(range) = self.varying[&index].filter(|_| stride.unsigned_abs() <= MAX_STRIDE) else {
-                return false;
+            let range = self.varying[&index]?;
+            let end = match side {
+                Side::Lower => self.form(range.start, of_element, MAX_DEPTH),
+                Side::Upper => self.end_of(range, of_element).offset(-1),
             };
-            let worst = if stride > 0 {
-                self.last_index(range, of_element)
-            } else {
-                self.form(range.start, of_element, MAX_DEPTH)
-            };
-            form = form.plus(-stride, &Form::atom(atom)).plus(stride, &worst);
-        }
-        form.as_constant().is_some_and(|greatest| (-i64::from(u32::MAX)..0).contains(&greatest))
+            let has_unit_strides = end.terms.iter().all(|(atom, stride)| !atom.varies() || stride.unsigned_abs() == 1);
+            has_unit_strides.then_some(end)
+        };
+        Some(form).filter(has_small_strides)?.extreme(side, Atom::varies, end_of_range)
     }
 
-    /// The last index of a range that is not empty, where a count is the plain difference of its bounds.
-    fn last_index(&self, range: Range, of_element: fn(Value) -> Atom) -> Form {
+    /// The end of a range that is not empty. A count is then the plain difference of its bounds.
+    fn end_of(&self, range: Range, of_element: fn(Value) -> Atom) -> Form {
         let form = |value| self.form(value, of_element, MAX_DEPTH);
-        let end = match self.definitions.0.get(&range.end) {
-            Some(Op::Prim(Prim::Span, bounds)) if form(range.start).as_constant() == Some(0) => {
-                form(bounds[1]).plus(-1, &form(bounds[0]))
+        let is_zero = |value| form(value).as_constant() == Some(0);
+        match self.definitions.0.get(&range.end) {
+            Some(Op::Prim(Prim::Span, bounds)) if is_zero(range.start) && is_zero(bounds[0]) => {
+                self.end_of(Range { end: bounds[1], ..range }, of_element)
+            }
+            Some(Op::Prim(Prim::Span, bounds)) if is_zero(range.start) => form(bounds[1]).minus(&form(bounds[0])),
+            Some(Op::Prim(Prim::Select, args)) if is_zero(range.start) && is_zero(args[2]) => {
+                self.end_of(Range { end: args[1], ..range }, of_element)
             }
             _ => form(range.end),
-        };
-        end.plus(-1, &Form::constant(1))
+        }
     }
+}
+
+/// For each two axes along which one index moves the stores, the combination of their differences that it leaves alone.
+fn across_diagonals(differences: &[Form]) -> Vec<Form> {
+    let mut combinations = Vec::new();
+    for (axis, first) in differences.iter().enumerate() {
+        for &(atom, stride) in first.terms.iter().filter(|(atom, _)| matches!(atom, Atom::OfStore(_))) {
+            for second in differences[..axis].iter().filter(|second| second.coefficient(atom) != 0) {
+                combinations.push(first.times(second.coefficient(atom)).minus(&second.times(stride)));
+            }
+        }
+    }
+    combinations
 }

@@ -7,9 +7,13 @@
 //! scatter(a) i { (index(i), a[i] + 1) }    becomes    let updates = map i { (index(i), a[i] + 1) };
 //!                                                     scatter(a) i { updates[i] }
 //! ```
+//!
+//! A region needs that only if `overlap` cannot keep its loads and stores apart, and `sections` cannot copy the few
+//! elements that are in the way.
 
 use super::overlap::{Definitions, Overlap};
 use super::push;
+use super::sections::copy_sections;
 use crate::Prim;
 use crate::ScalarType::{I32, I64};
 use crate::ir::{Access, Block, Function, Op, Parallel, Renaming, Sink, Stmt, Type, Value, rename};
@@ -26,14 +30,16 @@ fn separate_in(block: &mut Block, function: &mut Function, machine: &Machine<'_>
     for mut stmt in std::mem::take(&mut block.stmts) {
         match &mut stmt.op {
             Op::Parallel(parallel) => {
-                let is_safe = match definitions.overlap(parallel) {
-                    Overlap::None => true,
-                    Overlap::OwnPlace => runs_each_element_once(parallel, machine),
-                    Overlap::OtherPlaces => false,
+                let may_read_own_place = runs_each_element_once(parallel, machine);
+                let before = match definitions.overlap(parallel) {
+                    Overlap::None => Some(Vec::new()),
+                    _ if !may_read_own_place => None,
+                    Overlap::OwnPlace => Some(Vec::new()),
+                    Overlap::OtherPlaces => copy_sections(&mut stmt, function, definitions),
                 };
-                if !is_safe {
-                    block.stmts.push(take_out_updates(&mut stmt, function, machine.int64));
-                }
+                block
+                    .stmts
+                    .extend(before.unwrap_or_else(|| vec![take_out_updates(&mut stmt, function, machine.int64)]));
             }
             op => {
                 for inner in op.blocks_mut() {

@@ -5,7 +5,7 @@ mod reads;
 mod siblings;
 
 pub(super) use producers::{Decisions, plan_producers};
-pub(super) use siblings::fuse_siblings;
+pub(super) use siblings::{fuse_siblings, reads_only_own_elements};
 
 use crate::ir::{Function, Stmt};
 
@@ -13,7 +13,7 @@ use crate::ir::{Function, Stmt};
 const MAX_INPUTS: usize = 48;
 
 /// What a note calls an operation.
-fn describe(stmt: &Stmt, function: &Function) -> String {
+pub(super) fn describe(stmt: &Stmt, function: &Function) -> String {
     let keyword = stmt.op.as_parallel().map_or("statement", |parallel| parallel.sink.name());
     match stmt.results.iter().find_map(|result| function.names.get(result)) {
         Some(name) => format!("the {keyword} `{name}`"),

@@ -175,7 +175,7 @@ impl Joiner<'_> {
 }
 
 /// Whether a body uses certain arrays only by loading them at its own indices.
-fn reads_only_own_elements(body: &Block, is_among: impl Fn(&Value) -> bool) -> bool {
+pub(in crate::opt) fn reads_only_own_elements(body: &Block, is_among: impl Fn(&Value) -> bool) -> bool {
     let mut holds = !body.results.iter().any(&is_among);
     body.walk(&mut |stmt| match &stmt.op {
         Op::Load(access) => holds &= !is_among(&access.array) || access.indices == body.params,

@@ -7,6 +7,7 @@ mod limits;
 mod merged_checks;
 mod passes;
 mod ranges;
+mod regions;
 mod rewrites;
 mod steps;
 mod views;

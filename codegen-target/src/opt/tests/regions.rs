@@ -1,0 +1,130 @@
+//! Maps that change only a part of an array.
+
+use super::{Random, compare, expect, structure};
+
+/// A loop that applies a map to a matrix. `p` is a scalar that only the device has.
+fn sweep(element: &str) -> String {
+    format!(
+        "fn inside(i: i64, size: i64) -> bool {{ i >= 1 && i < size - 1 }}
+        entry e(x: i64[h, w], r: i64) -> (y: i64[h, w]) {{
+            var a = x;
+            let p = reduce(+) i in 0..h, j in 0..w {{ x[i, j] }} % 7;
+            for k in 0..min(h, w) {{ a = map i in 0..h, j in 0..w {{ {element} }}; }}
+            a
+        }}"
+    )
+}
+
+/// The operations in the loop.
+fn operations(element: &str) -> String {
+    let structure = structure(&sweep(element));
+    let words = structure[structure.find("loop").unwrap()..].split(['(', ')', ' ']);
+    words.filter(|word| word.starts_with("map") || word.starts_with("scatter")).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn every_spelling_of_a_box_becomes_one_update() {
+    for element in [
+        "if i > k && j > k { a[i, j] - a[i, k] * a[k, j] } else { a[i, j] }",
+        "if i <= k || j <= k { a[i, j] } else { 1 }",
+        "if !(i < k) { if j != k { a[i, j] } else { 1 } } else { a[i, j] }",
+        "let old = a[i, j]; if min(i, j) > k { old * 3 } else { old }",
+        "a[i, j] + if abs(i - k) < 2 { j } else { 0 }",
+        "if j > k && j <= i { a[i, j] - a[i, k] * a[j, k] } else { a[i, j] }",
+        "if i == j { a[i, j] + 1 } else { a[i, j] }",
+        "if i + j == k && i > 0 && j > 0 { a[i - 1, j] + a[i, j - 1] } else { a[i, j] }",
+        "if i == p { a[i, j] * 2 } else { a[i, j] }",
+        "if i >= r && i < r + 2 && x[i, j] > 1 { 0 } else { a[i, j] }",
+        "if j == w - 1 { a[i, w - 2] } else { a[i, j] }",
+    ] {
+        assert_eq!(operations(element), "scatter2", "{element}");
+    }
+}
+
+#[test]
+fn thin_boxes_stay_apart_and_read_the_old_array() {
+    let border = "if inside(i, h) && inside(j, w) { a[i, j] } else { k }";
+    assert_eq!(operations(border), "scatter2 scatter2 scatter2 scatter2");
+    let swap = "if i == k { a[p, j] } else if i == p { a[k, j] } else { a[i, j] }";
+    assert_eq!(operations(swap), "map2 scatter2 scatter2");
+}
+
+#[test]
+fn a_map_stays_if_it_changes_most_elements_or_may_fail_at_any() {
+    for element in [
+        "if inside(i, h) && inside(j, w) { a[i - 1, j] + a[i, j + 1] } else { a[i, j] }",
+        "if i >= r && i < h - r { a[i - r, j] } else { a[i, j] }",
+        "if i != k { a[i, j] - a[k, j] } else { a[i, j] }",
+        "if i > p { 1 } else { a[i, j] }",
+        "assert(a[i, j] != 4, \"four\"); if i == k { 1 } else { a[i, j] }",
+        "if i == k { 1 } else { a[i, w - 1 - j] }",
+    ] {
+        assert_eq!(operations(element), "map2", "{element}");
+    }
+}
+
+#[test]
+fn only_an_array_that_dies_and_cannot_fuse_is_updated() {
+    expect(
+        "entry e(x: i64[n], k: i64) -> (y: i64[n])",
+        &[
+            ("map i in 0..n { if i == k { 1 } else { x[i] } }", "map1(if)"),
+            ("let a = map i in 0..n { x[i] + 1 }; map i in 0..n { if i == k { 1 } else { a[i] } }", "map1(if)"),
+            ("let a = scan(+) i in 0..n { x[i] }; map i in 0..n { if i == k { 1 } else { a[i] } }", "scan1 scatter1"),
+            (
+                "let a = scan(+) i in 0..n { x[i] };
+                let b = map i in 0..n { if i == k { 1 } else { a[i] } };
+                scan(+) i in 0..n { a[i] * b[i] }",
+                "scan1 scan1",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn the_members_of_a_tuple_are_updated_together() {
+    expect(
+        "entry e(x: i64[n]) -> (u: i64[n], v: i64[n])",
+        &[(
+            "var t = (x, x);
+            for k in 0..n {
+                t = map i in 0..n { if i > k { (t.1[i] + t.0[k], t.0[i]) } else { t[i] } };
+            }
+            t",
+            "loop(scatter1)",
+        )],
+    );
+}
+
+fn condition(random: &mut Random, depth: u32) -> String {
+    const INDICES: [&str; 11] =
+        ["i", "j", "i", "j", "i + j", "j - i", "i - k", "2 * j", "max(i, j)", "abs(j - r)", "i + far"];
+    const BOUNDS: [&str; 14] =
+        ["0", "1", "k", "k", "k + 1", "j", "h - 1", "w - 2", "r", "r + k", "p", "far", "-far", "far + r"];
+    if depth == 0 || random.below(4) == 0 {
+        let comparison = random.pick(&["==", "==", "==", "!=", "<", "<=", ">", ">="]);
+        return format!("{} {comparison} {}", random.pick(&INDICES), random.pick(&BOUNDS));
+    }
+    let (first, second) = (condition(random, depth - 1), condition(random, depth - 1));
+    match random.below(5) {
+        0 => format!("!({first})"),
+        1 => format!("({first} || {second})"),
+        _ => format!("({first} && {second})"),
+    }
+}
+
+#[test]
+fn random_conditions_keep_their_meaning_even_where_sums_wrap() {
+    let mut random = Random(7);
+    let mut updates = 0;
+    for _ in 0..150 {
+        let values = ["a[i, j] * 3 + i", "a[k, j] + a[i, k] + 1", "a[h - 1 - i, j] - j", "a[i, j + 1]"];
+        let [first, second] =
+            [(); 2].map(|()| format!("if {} {{ {} }}", condition(&mut random, 2), random.pick(&values)));
+        let choice = if random.below(3) == 0 { format!("{first} else {second}") } else { first };
+        let element = format!("let far = 9223372036854775805 + r; {choice} else {{ a[i, j] }}");
+        let optimized = compare(&sweep(&element), false);
+        updates += usize::from(optimized.entry.function.body.any(&|op| op.stores_region()));
+    }
+    assert!(updates >= 50, "only {updates} became updates");
+}
