@@ -174,8 +174,10 @@ impl<'a> Machine<'a> {
     }
 
     /// Up to how many elements an iteration of a host loop takes about as long as a launch, where that is known.
-    pub fn small_loop_elements(&self) -> Option<u32> {
-        (self.is_cpu && self.int64).then_some(4096)
+    ///
+    /// A GPU's work-item waits for each access to memory, so it is given only a few updates `in_place`.
+    pub fn small_loop_elements(&self, in_place: bool) -> Option<u32> {
+        (self.int64 && (self.is_cpu || in_place)).then_some(if self.is_cpu { 4096 } else { 32 })
     }
 
     /// The work-items that keep a GPU busy.

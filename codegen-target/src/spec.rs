@@ -195,9 +195,15 @@ impl Stage {
         &self.results[..self.sink.key_count()]
     }
 
-    /// Whether the body reads an array in the memory that the stage writes. Only a scatter to a region may.
+    /// Whether the body reads an array in the memory that the stage writes. The host sees to it that no element then
+    /// reads what another writes.
     pub fn works_in(&self, location: &Location) -> bool {
-        self.sink.is_region() && self.outputs.contains(location)
+        self.outputs.contains(location)
+    }
+
+    /// Whether it is one work-item's, which may then treat such an array as it does a private one.
+    pub fn owns(&self, location: &Location) -> bool {
+        self.axes.is_empty() && self.works_in(location)
     }
 
     /// The results that the sink keeps: all but the keys.

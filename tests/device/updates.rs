@@ -36,6 +36,25 @@ fn maps_that_change_a_part_of_a_dying_array_agree_with_the_evaluator() {
 }
 
 #[test]
+fn a_recurrence_is_one_kernel_that_leaves_its_argument_alone() {
+    let subject = Subject::new(
+        "entry e(x: i32[h, w], steps: i64) -> (y: i32[h, w], same: i32[h, w], count: i32) {
+            var (a, count) = (x, 0i32);
+            for i in 1..steps {
+                for j in 1..w {
+                    if a[i, j] != 0 { a[i, j] += a[i - 1, j] - a[i, j - 1] + x[i, 0]; count += 1; }
+                }
+                a[i, 0] = reduce(+) j in 0..3 { a[i - 1, j] };
+            }
+            (a, x, count)
+        }",
+    );
+    let ran = subject.check_sizes(&[("h", 23), ("w", 37), ("steps", 23)]);
+    assert_eq!(ran.len(), subject.entries.len(), "{ran:?}");
+    subject.check_fault(&arguments(&subject.program, &[("h", 5), ("w", 9), ("steps", 6)]));
+}
+
+#[test]
 fn a_region_that_data_put_out_of_bounds_fails_the_run() {
     let subject =
         Subject::new("entry e(x: i32[h, w]) -> (y: i32[h, w]) { var a = x; a[i64(abs(x[0, 0]) + 1) << 40] += 1; a }");

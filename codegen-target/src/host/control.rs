@@ -83,7 +83,7 @@ impl<'a> Host<'a> {
         let SourceLoop { init, body, .. } = source;
         let mut sizes: FixedSizes = self.shape(init[member]).into_iter().map(Some).collect();
         for state in body.exits().map(|(_, state)| state).chain([&body.results[..]]) {
-            if state[member] != source.state()[member] {
+            if body.before_updates(state[member]) != source.state()[member] {
                 sizes = common_sizes(sizes, self.sizes_ahead(state[member], body));
             }
         }

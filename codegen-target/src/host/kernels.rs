@@ -225,14 +225,16 @@ impl Host<'_> {
     fn own_bases(&mut self, scatter: &Stmt, bases: &[DeviceArray], dying: &[Value]) -> Vec<Location> {
         let references: Vec<DeviceArray> = bases.iter().map(|base| self.share(base, base.shape.clone())).collect();
         self.release(dying);
-        let mut locations = Vec::new();
-        for (array, &result) in references.into_iter().zip(&scatter.results) {
-            let bytes = self.bytes(result, &array);
-            let purpose = self.purposes.of(result, &scatter.origin);
-            self.emit(Step::Own { array: array.id, bytes, purpose });
-            locations.push(Location::Memory(DeviceArray { at_start: true, ..array }));
-        }
-        locations
+        let arrays = references.into_iter().zip(&scatter.results);
+        arrays.map(|(array, &result)| self.own(array, result, &scatter.origin)).collect()
+    }
+
+    /// Makes a reference the only one to its memory, in which the operation at `origin` then leaves `result`.
+    pub(super) fn own(&mut self, array: DeviceArray, result: Value, origin: &Origin) -> Location {
+        let bytes = self.bytes(result, &array);
+        let purpose = self.purposes.of(result, origin);
+        self.emit(Step::Own { array: array.id, bytes, purpose });
+        Location::Memory(DeviceArray { at_start: true, ..array })
     }
 }
 

@@ -318,6 +318,16 @@ mod loops {
     }
 
     #[test]
+    fn a_recurrence_runs_whole_unless_its_kernel_would_copy_an_array() {
+        let recurrence = "var r = x; for t in 1..n { r[t] += r[t - 1]; } r";
+        for target in [cpu(), gpu()] {
+            assert!(outline_on(&target, &[], Detail::Nothing, recurrence).starts_with("if-small(loop1) else("));
+        }
+        let swapping = "var (r, s) = (x, x); for t in 1..n { r[t] = s[t - 1]; (r, s) = (s, r); } r";
+        assert!(outline_on(&cpu(), &[], Detail::Nothing, swapping).starts_with("loop("));
+    }
+
+    #[test]
     fn a_sequential_loop_runs_in_stretches_under_a_watchdog() {
         assert_eq!(on_gpu(SEQUENTIAL), "loop1 map1");
         let outline = outline_on(&gpu_with_watchdog(), &[], Detail::Nothing, SEQUENTIAL);

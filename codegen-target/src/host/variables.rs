@@ -89,6 +89,7 @@ impl Host<'_> {
         if !self.is_array(array) {
             return Vec::new();
         }
+        let array = block.before_updates(array);
         let definition = |value: Value| block.stmts.iter().find(|stmt| stmt.results.contains(&value));
         let size_ahead = |size: Value| match definition(size) {
             Some(Stmt { op: Op::Const(size), .. }) => Some(Expr::Const(*size)),

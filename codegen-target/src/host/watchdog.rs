@@ -16,7 +16,7 @@ use crate::spec::{KernelSpec, Location, Stage};
 use crate::{Prim, Scalar};
 
 /// The steps of one launch of a resumable loop.
-const STRETCH_STEPS: u32 = 1 << 18;
+pub(super) const STRETCH_STEPS: u32 = 1 << 18;
 /// The fewest iterations of one such launch, if each has a loop of unknown length. Most of those are short.
 const MIN_UNBOUNDED_ITERATIONS: u32 = 64;
 

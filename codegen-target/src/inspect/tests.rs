@@ -199,12 +199,15 @@ fn a_scatter_is_a_warning_only_if_it_copies_in_every_iteration() {
 }
 
 #[test]
-fn a_map_that_changes_one_column_is_a_warning() {
+fn a_map_that_changes_one_column_is_a_warning_unless_it_works_in_place() {
     let column = "a = map i in 0..n, j in 0..n { if i > k && j == k { a[i, j] / a[k, k] } else { a[i, j] } };";
-    assert_eq!(warnings_of(column), [(WarningKind::Copy, 1)]);
-    assert_eq!(warnings_of("u = map i in 0..n { if i != k { u[i] } else { 0.0 } };"), [(WarningKind::Copy, 1)]);
-    assert_eq!(warnings_of("u = map i in 0..n { if i == k { u[i] } else { 2.0 * u[k] } };"), []);
-    assert_eq!(warnings_of("u = map i in 0..n { if i > k { 2.0 * u[k] } else { u[i] } };"), []);
+    assert_eq!(warnings_of(column), []);
+    let with_old_in_use = |element: &str| {
+        warnings_of(&format!("let v = map i in 0..n {{ {element} }};\n u = scan(+) i in 0..n {{ u[i] + v[at[i]] }};"))
+    };
+    assert_eq!(with_old_in_use("if i != k { u[i] } else { 0.0 }"), [(WarningKind::Copy, 1)]);
+    assert_eq!(with_old_in_use("if i == k { u[i] } else { 2.0 * u[k] }"), []);
+    assert_eq!(with_old_in_use("if i > k { 2.0 * u[k] } else { u[i] }"), []);
 }
 
 #[test]

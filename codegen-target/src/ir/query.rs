@@ -21,6 +21,10 @@ impl Op {
         self.blocks().flat_map(|block| &block.results).for_each(|&value| visit(value));
     }
 
+    pub fn is_scatter(&self) -> bool {
+        self.as_parallel().is_some_and(|parallel| matches!(parallel.sink, Sink::Scatter { .. }))
+    }
+
     pub fn stores_region(&self) -> bool {
         self.as_parallel().is_some_and(|parallel| parallel.sink.is_region())
     }
@@ -40,6 +44,13 @@ impl Combiner {
 }
 
 impl Stmt {
+    /// How many statements it is, with those inside it.
+    pub fn size(&self) -> usize {
+        let mut statements = 0;
+        self.walk(&mut |_| statements += 1);
+        statements
+    }
+
     /// The values that the statement and its blocks read from around it. A value may come more than once.
     pub fn inputs(&self) -> Vec<Value> {
         let mut inputs: Vec<_> = self.op.blocks().flat_map(Block::free_values).collect();
@@ -54,6 +65,32 @@ impl Block {
         self.stmts
             .iter()
             .filter_map(|stmt| if let Op::Exit { when, state } = &stmt.op { Some((*when, &state[..])) } else { None })
+    }
+
+    /// The earliest array from which the block makes `array` by updates alone, on every path. It has the same sizes.
+    pub fn before_updates(&self, mut array: Value) -> Value {
+        for stmt in self.stmts.iter().rev() {
+            let Some(member) = stmt.results.iter().position(|&result| result == array) else { continue };
+            array = match &stmt.op {
+                Op::Update(access, _) => access.array,
+                Op::Parallel(parallel) if let Sink::Scatter { bases, .. } = &parallel.sink => bases[member],
+                Op::If { then, otherwise, .. } => {
+                    match [then, otherwise].map(|side| side.before_updates(side.results[member])) {
+                        [first, second] if first == second => first,
+                        _ => break,
+                    }
+                }
+                Op::Loop { init, body, .. } => {
+                    let mut ends = body.exits().map(|(_, state)| state).chain([&body.results[..]]);
+                    if !ends.all(|end| body.before_updates(end[member]) == stmt.op.loop_state()[member]) {
+                        break;
+                    }
+                    init[member]
+                }
+                _ => break,
+            };
+        }
+        array
     }
 
     pub fn has_exit(&self) -> bool {

@@ -9,12 +9,14 @@ mod overlap;
 mod resumable;
 mod scatters;
 mod sections;
+mod sequential;
 mod unfuse;
 
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::names::name_operations;
 pub(super) use self::resumable::Resumable;
+pub(super) use self::sequential::MAX_LOOP_STATEMENTS;
 pub(super) use self::unfuse::Unfused;
 use crate::ir::{Block, Function, Label, Op, Origin, Stmt, Type, Value};
 use crate::machine::Machine;
@@ -25,6 +27,8 @@ pub(super) struct Alternatives {
     /// One line of each `scan` over several ranges.
     pub lines: FxHashMap<Label, Stmt>,
     pub resumable: FxHashMap<Label, Resumable>,
+    /// Loops of scatters, as one work-item runs them.
+    pub sequential: FxHashMap<Label, Stmt>,
     pub unfused: FxHashMap<Label, Unfused>,
 }
 
@@ -36,6 +40,7 @@ pub(super) fn run(function: &mut Function, machine: &Machine<'_>) -> Alternative
     scatters::separate_updates(&mut body, function, machine);
 
     let mut alternatives = Alternatives { lines: lines::find(&mut body, function), ..Alternatives::default() };
+    alternatives.sequential = sequential::find(&body, function);
     if machine.target.has_watchdog() {
         alternatives.resumable = resumable::find(&body, function, machine.int64);
         // A target with no 64-bit integers could not store a bin or an index between the halves.

@@ -20,7 +20,7 @@ use crate::ir::{Access, Block, Function, Op, Parallel, Renaming, Sink, Stmt, Typ
 use crate::machine::Machine;
 
 pub(super) fn separate_updates(block: &mut Block, function: &mut Function, machine: &Machine<'_>) {
-    if block.any(&|op| op.as_parallel().is_some_and(|parallel| matches!(parallel.sink, Sink::Scatter { .. }))) {
+    if block.any(&Op::is_scatter) {
         let definitions = Definitions::of(block);
         separate_in(block, function, machine, &definitions);
     }

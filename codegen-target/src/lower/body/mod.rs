@@ -111,7 +111,8 @@ impl<'k> Emitter<'k> {
     fn bind_capture_in_memory(&mut self, value: Value, location: &Location) {
         let scalar = self.source.function.type_of(value).scalar;
         let is_output = self.variant.spec.stage().works_in(location);
-        let region = self.open_location(self.name(value), location, scalar, is_output);
+        let mut region = self.open_location(self.name(value), location, scalar, is_output);
+        region.is_private = self.variant.spec.stage().owns(location);
         if self.is_array(value) {
             self.arrays.insert(value, Array::stored(region, self.dims(value)));
         } else {
@@ -181,7 +182,9 @@ impl<'k> Emitter<'k> {
     /// Emits the kernel's body, whose axes are bound.
     pub fn body(&mut self, context: &Context<'k>) {
         let stage = self.variant.spec.stage();
-        self.statements(context, &stage.body, &stage.results);
+        let owned = self.variant.spec.captures.iter().filter(|capture| stage.owns(&capture.location));
+        let owned: Vec<Value> = owned.map(|capture| capture.value).collect();
+        self.statements_owning(context, &stage.body, &stage.results, &owned);
     }
 
     /// The same for a body whose results are scalars, which it gives.
