@@ -69,6 +69,11 @@ fn make_plan(
         }
         let refusal = match lower(optimized) {
             Err(refusal @ SpecializeError::Unsupported(_)) => refusal,
+            // A pin may be for a launch that has joined another.
+            Err(refusal @ SpecializeError::Option(_)) => {
+                fallbacks = vec![Strategy::SeparateLaunches];
+                refusal
+            }
             outcome => return outcome,
         };
         // An optional rewrite must not be the reason, as it is where it hides that an `i64` fits 32 bits.

@@ -8,6 +8,7 @@ mod bodies;
 mod defined;
 mod drivers;
 mod failures;
+mod fused;
 mod harness;
 mod jumps;
 mod kernels;

@@ -11,8 +11,16 @@ const OFFERS: usize = 8;
 /// A table with more unrolled instances takes a driver long to build.
 const MOST_INSTANCES: u32 = 32;
 
-const METHODS: [Method; 7] =
-    [Method::Private, Method::Serial, Method::Compare, Method::Local, Method::Cached, Method::Passes, Method::Sweep];
+const METHODS: [Method; 8] = [
+    Method::Private,
+    Method::Serial,
+    Method::Compare,
+    Method::Local,
+    Method::Cached,
+    Method::Passes,
+    Method::Sweep,
+    Method::Registers,
+];
 
 fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
@@ -70,7 +78,7 @@ fn set_at_random(table: &mut Table, field: Field, rng: &mut Rng) {
             set_at_random(table, Field::Keys, rng);
         }
         Field::Replicas => table.binning.replicas = pick(rng, &[0, 1, 2, 3, 8, 16]),
-        Field::Slots => table.binning.slots = pick(rng, &[2, 64, 100, 1024]),
+        Field::Slots => table.binning.slots = pick(rng, &[2, 9, 64, 100, 1024]),
         Field::Keys => table.binning.keys = pick(rng, &[1, 3, 4, 7]),
     }
 }

@@ -85,7 +85,7 @@ const EXPECTED: &[(bool, &str, &str)] = &[
     (true, "scatter", "scalar"),
     (true, "scan", "one thread; one pass"),
     (true, "filter", "one thread; one pass"),
-    (true, "hist", "replicated; private"),
+    (true, "hist", "registers; replicated; private"),
     (true, "sort", "serial; buckets"),
     (false, "map", GPU_MAPS),
     (false, "scatter", "vectors; windows"),

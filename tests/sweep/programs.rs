@@ -77,6 +77,9 @@ pub const TEMPLATES: &[Template] = &[
         reduce(compose, (1, 0)) i in 0..n { (x[i] | 1, x[i]) } }"),
     template("extremes", "hw", &[I32], "(x: T[h, w]) -> (most: C) {
         reduce(max) i in 0..h, j in 0..w { max(C(x[i, j]), -C(x[i, w - 1 - j])) } }"),
+    template("stored and summed", "hw", &[F32, I16], "(x: T[h, w]) -> (y: C[h, w], sum: C) {
+        let y = map i in 0..h, j in 0..w { C(x[i, j]) - C(x[max(i - 1, 0), min(j + 1, w - 1)]) };
+        (y, reduce(+) i in 0..h, j in 0..w { y[i, j] + C(x[i, j]) }) }"),
 
     // Inner ranges along rows.
     template("row sums", "hw", &[F32, I8, U16, F64], "(x: T[h, w]) -> (y: C[h]) {

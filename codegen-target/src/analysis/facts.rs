@@ -157,7 +157,8 @@ impl<'a> Facts<'a> {
         let mut stored: FxHashSet<Value> = results.iter().copied().collect();
         for stmt in stmts.iter().rev() {
             let is_only_stored = |value: &Value| stored.contains(value) && self.uses.get(value) == Some(&1);
-            let positions: Vec<usize> = (0..stmt.results.len()).filter(|&k| is_only_stored(&stmt.results[k])).collect();
+            let mut positions: Vec<usize> =
+                (0..stmt.results.len()).filter(|&k| is_only_stored(&stmt.results[k])).collect();
             match &stmt.op {
                 _ if positions.is_empty() => continue,
                 Op::Reshape { array, .. } => {
@@ -167,6 +168,7 @@ impl<'a> Facts<'a> {
                     let elements: Vec<Value> = positions.iter().map(|&k| parallel.body.results[k]).collect();
                     self.mark_direct(&parallel.body.stmts, &elements);
                 }
+                Op::Parallel(parallel) if parallel.stores() => positions.retain(|&k| k >= parallel.operands().len()),
                 _ => continue,
             }
             self.direct.extend(positions.iter().map(|&k| stmt.results[k]));

@@ -39,6 +39,16 @@ impl Inner<'_> {
         matches!(self.parallel.sink, Sink::Reduce(_))
     }
 
+    /// Whether it gives arrays.
+    pub fn stores(&self) -> bool {
+        !self.is_reduce() || self.parallel.stores()
+    }
+
+    /// The results that its operator gives, or all those of a map.
+    pub fn totals(&self) -> &[Value] {
+        &self.stmt.results[..self.parallel.operands().len()]
+    }
+
     pub fn is_scan(&self) -> bool {
         matches!(self.parallel.sink, Sink::Scan(_))
     }

@@ -48,6 +48,7 @@ impl ShapeRule {
                     Sink::Sort => own(vec![Extent::Product(counts.collect())]),
                     Sink::Hist { bins, .. } => own(vec![Extent::Value(*bins)]),
                     Sink::Scatter { bases, .. } => like(bases[result]),
+                    Sink::Reduce(_) if result >= parallel.operands().len() => own(counts.collect()),
                     Sink::Reduce(_) | Sink::Filter => return None,
                 }
             }

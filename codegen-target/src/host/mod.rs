@@ -101,7 +101,7 @@ pub(crate) fn lower(
 ) -> HostProgram {
     let Optimized { entry, helpers, notes } = optimized;
     let Entry { signature, inputs, mut function } = entry;
-    let alternatives = passes::run(&mut function, machine);
+    let alternatives = passes::run(&mut function, machine, pinned);
     debug_assert_eq!(crate::ir::verify(&function, &helpers).map_err(|error| error.rule), Ok(()));
     let function = Arc::new(function);
     let updated_arguments = updated::arguments(&function, &signature, &inputs);

@@ -196,7 +196,13 @@ impl<'h, 'a> Iteration<'h, 'a> {
         match &stmt.op {
             Op::Parallel(parallel) => match parallel.sink {
                 // Its results need memory of one size.
-                Sink::Map if parallel.ranges.iter().all(|range| is_known(&range.end)) => over(self.count(stmt)?),
+                Sink::Map | Sink::Reduce(_) if gives_arrays || parallel.sink == Sink::Map => {
+                    if parallel.ranges.iter().all(|range| is_known(&range.end)) {
+                        over(self.count(stmt)?)
+                    } else {
+                        None
+                    }
+                }
                 Sink::Reduce(_) if self.is_in_place => {
                     let at_once = if self.host.machine.is_cpu { REDUCED_ELEMENTS_PER_COST } else { 1 };
                     over(self.count(stmt).unwrap_or(ASSUMED_REDUCE_LENGTH.into()).div_ceil(at_once))

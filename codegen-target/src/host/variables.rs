@@ -96,7 +96,7 @@ impl Host<'_> {
             _ => self.known(size),
         };
         match definition(array).map(|stmt| &stmt.op) {
-            Some(Op::Parallel(map)) if map.sink == Sink::Map => {
+            Some(Op::Parallel(map)) if map.sink == Sink::Map || map.stores() => {
                 map.ranges.iter().map(|range| size_ahead(range.end)).collect()
             }
             Some(Op::Reshape { dims, .. }) => dims.iter().map(|&size| size_ahead(size)).collect(),

@@ -181,7 +181,7 @@ fn a_wait_inside_a_loop_is_a_warning() {
     let exit = "u = scan(+) i in 0..n { u[i] };\n if u[0] > 9.0 { break; }";
     assert_eq!(warnings_of(exit), [(WarningKind::Wait, 1)]);
     let filter =
-        "let kept = filter i in 0..n { (u[i] > 0.0, u[i]) };\n u = scan(+) i in 0..n { u[i] * f32(len(kept)) };";
+        "let kept = filter i in 0..n { (u[i] > 0.0, u[i]) };\n u = scan(+) i in 0..n { u[i] * kept[i % len(kept)] };";
     assert_eq!(warnings_of(filter), [(WarningKind::Wait, 1)]);
     // The sum stays on the device, and the look for failed checks is rare.
     assert_eq!(warnings_of("let s = reduce(+) i in 0..n { u[at[i]] }; u = map i in 0..n { u[i] / s };"), []);

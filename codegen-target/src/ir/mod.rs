@@ -9,6 +9,7 @@ mod affine;
 mod apply;
 mod fault;
 mod formula;
+mod forward;
 mod label;
 mod liveness;
 mod loops;

@@ -96,25 +96,17 @@ pub(crate) enum Sink {
     /// One array for each value, with the ranges' axes before the value's own.
     Map,
     /// One 1-D `u8` array of records of `stride` bytes, with value `k` at `offsets[k]`. The values cover every byte.
-    Pack {
-        stride: usize,
-        offsets: Vec<usize>,
-    },
+    Pack { stride: usize, offsets: Vec<usize> },
+    /// The body gives the operand. It may go on to give values that are [stored](Parallel::stores).
     Reduce(Combiner),
     /// Like a map's, its results have an axis for each range.
     Scan(Combiner),
     /// The body gives a `bool` first.
     Filter,
     /// The body gives an `i64` bin first. A negative count of bins means none.
-    Hist {
-        bins: Value,
-        combiner: Combiner,
-    },
+    Hist { bins: Value, combiner: Combiner },
     /// The bases, which have one shape, with some elements replaced. The body sees them as they were.
-    Scatter {
-        bases: Vec<Value>,
-        places: Places,
-    },
+    Scatter { bases: Vec<Value>, places: Places },
     /// The body gives a key first, which is not among the results.
     Sort,
 }
@@ -180,6 +172,22 @@ pub(crate) struct Parallel {
 impl Parallel {
     pub fn new(ranges: Vec<Range>, body: Block, sink: Sink) -> Self {
         Self { ranges, body, sink, fused: Vec::new(), view: None, along: 0 }
+    }
+
+    /// What the body gives to the operator of a `reduce` or `scan`.
+    pub fn operands(&self) -> &[Value] {
+        &self.body.results[..self.body.results.len() - self.stored().len()]
+    }
+
+    /// What the body of a `reduce` gives after its operand.
+    pub fn stored(&self) -> &[Value] {
+        if let Sink::Reduce(combiner) = &self.sink { &self.body.results[combiner.neutral.len()..] } else { &[] }
+    }
+
+    /// Whether it is a `reduce` whose results after the totals are arrays, made as a map's are. Only the host's passes
+    /// make those, so the optimizer and the evaluator never meet one.
+    pub fn stores(&self) -> bool {
+        !self.stored().is_empty()
     }
 
     /// Whether it is a scan over several ranges, which has a line for each index of those that it does not run along.

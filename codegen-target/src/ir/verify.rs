@@ -231,15 +231,19 @@ impl<'a> Verifier<'a> {
         let values = self.types(values);
         let gives_array = self.types(&body.results).iter().any(|given| given.is_array());
         require(*sink == Sink::Map || !gives_array, "only a map's body may give arrays")?;
+        let members = match sink {
+            Sink::Reduce(combiner) => combiner.neutral.len().min(values.len()),
+            _ => values.len(),
+        };
         if let Some(combiner) = sink.combiner() {
-            self.combiner(combiner, &values)?;
+            self.combiner(combiner, &values[..members])?;
         }
         let with_axes = |axes: usize| -> Vec<Type> {
             values.iter().map(|value| Type { rank: value.rank + axes as u8, ..*value }).collect()
         };
         Ok(match sink {
             Sink::Map | Sink::Scan(_) => with_axes(ranges.len()),
-            Sink::Reduce(_) => with_axes(0),
+            Sink::Reduce(_) => [&values[..members], &with_axes(ranges.len())[members..]].concat(),
             Sink::Sort => with_axes(1),
             Sink::Pack { offsets, .. } => {
                 require(offsets.len() == values.len(), "each packed value has one offset")?;

@@ -99,6 +99,8 @@ pub(crate) enum Strategy {
     Inlined,
     /// No map fuses either, so its arithmetic sees only its own indices, whatever indices it is read at.
     InlinedAndUnfused,
+    /// As usual, but filters and the stages of a row keep launches of their own, for which schedules can be pinned.
+    SeparateLaunches,
 }
 
 /// Optimizes `entry`, given the values of some of its inputs by position.
@@ -133,7 +135,8 @@ fn run(
     fixed: &[(usize, Scalar)],
 ) -> Result<Optimized, TooLarge> {
     with_deep_stack(|| {
-        let (mut function, mut helpers) = inline::inline(module, entry, strategy == Strategy::Usual)?;
+        let (mut function, mut helpers) =
+            inline::inline(module, entry, matches!(strategy, Strategy::Usual | Strategy::SeparateLaunches))?;
         let too_large = |origin| TooLarge { entry: entry.signature.name.clone(), origin, refusal: Refusal::Size };
         let mut notes = Vec::new();
         let mut checks = Vec::new();

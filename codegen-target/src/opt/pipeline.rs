@@ -41,8 +41,16 @@ const ENTRY_PASSES: &[Pass] =
     &[MARK_MULTIPLY_ADDS, REDUCE_LOOPS, RESTRUCTURE, FLATTEN_LOADS, COLLAPSE_RANGES, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
 const HELPER_PASSES: &[Pass] = &[RESTRUCTURE, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
 /// Each round of [`RESTRUCTURE`] runs these up to the first that changes something.
-const RESTRUCTURING_PASSES: &[Pass] =
-    &[MERGE_NESTS, NARROW_MAPS_EARLY, FUSE_PRODUCERS, NARROW_MAPS, HOIST_REDUCES, FUSE_SIBLINGS, SPLIT_ARRAYS];
+const RESTRUCTURING_PASSES: &[Pass] = &[
+    MERGE_NESTS,
+    NARROW_MAPS_EARLY,
+    FUSE_PRODUCERS,
+    NARROW_MAPS,
+    HOIST_REDUCES,
+    FUSE_SIBLINGS,
+    FUSE_FILTERS,
+    SPLIT_ARRAYS,
+];
 /// The passes of release 0.1.0. The `migration` of stored files runs just these, so the list never grows.
 const RELEASED_PASSES: &[Pass] = &[
     MARK_MULTIPLY_ADDS,
@@ -88,6 +96,10 @@ const HOIST_REDUCES: Pass = Pass {
 const FUSE_SIBLINGS: Pass = Pass {
     name: "fuse siblings",
     run: |context| fuse::fuse_siblings(context.function, context.is_helper(), context.notes).into(),
+};
+const FUSE_FILTERS: Pass = Pass {
+    name: "fuse filters",
+    run: |context| (context.joins_launches() && fuse::fuse_filters(context.function, context.notes)).into(),
 };
 const SPLIT_ARRAYS: Pass = Pass { name: "split small arrays", run: |context| context.split_arrays() };
 
@@ -164,6 +176,11 @@ impl<'a> Context<'a> {
     /// All of a helper is device code.
     fn is_helper(&self) -> bool {
         self.inputs.is_none()
+    }
+
+    /// Whether operations that each need memory for their results may still become one launch.
+    fn joins_launches(&self) -> bool {
+        matches!(self.strategy, Strategy::Usual | Strategy::Inlined)
     }
 
     /// Tells whether the pass changed the function.

@@ -79,6 +79,8 @@ impl Problem<'_> {
                 let tables = PrivateTables::new(self, hist.traversal, replicas, UNBOUND);
                 Some(tables.parts.times(tables.part_len()))
             }
+            // A few bins for each of a few threads.
+            HistAlgorithm::Registers { .. } => None,
             HistAlgorithm::Local { .. } => Some(bins.times(LocalTables::most_groups(self))),
             HistAlgorithm::Cached { .. } => {
                 let words = self.cells()?.iter().map(|cell| cell.words()[1]).max()?;

@@ -159,7 +159,7 @@ impl Problem<'_> {
     /// The members of the widest accumulator.
     pub(super) fn accumulators(&self) -> u32 {
         let reductions = self.structure.inner.iter().filter(|inner| inner.is_reduce());
-        reductions.map(|inner| inner.stmt.results.len() as u32).fold(1, u32::max)
+        reductions.map(|inner| inner.totals().len() as u32).fold(1, u32::max)
     }
 
     /// The length of the costliest inner range, or an estimate if it comes from data.

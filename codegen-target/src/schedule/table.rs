@@ -54,6 +54,8 @@ pub enum Method {
     Passes,
     /// The same with one kernel for a pass, in which groups wait for earlier ones.
     Sweep,
+    /// A CPU's thread keeps each of a few bins of a `hist` in a vector register.
+    Registers,
 }
 
 /// The part of a schedule that only a `hist` or `sort` has.
@@ -64,7 +66,7 @@ pub struct Binning {
     pub method: Method,
     /// Copies of the bins that a work-item or group has. In local memory, 0 means as many as fit.
     pub replicas: u32,
-    /// The room for bins in a group's local memory, replicas included.
+    /// The room for bins in a group's local memory, replicas included, or in a thread's registers.
     pub slots: u32,
     /// The keys that a work-item ranks in a pass of a radix sort.
     pub keys: u32,

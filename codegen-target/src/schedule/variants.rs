@@ -138,7 +138,7 @@ impl Problem<'_> {
     fn may_lack_local_memory(&self, schedule: &Schedule) -> bool {
         let Schedule::SimtTiles(tiles) = schedule else { return !self.machine.is_cpu };
         // Lanes that share a range may exchange every member of every total through local memory.
-        let members = self.outermost().map(|inner| inner.stmt.results.len() as u64).sum::<u64>();
+        let members = self.outermost().map(|inner| inner.totals().len() as u64).sum::<u64>();
         let exchanged_bytes = members * u64::from(tiles.tile() * tiles.group) * MOST_MEMBER_BYTES;
         tiles.inner.is_staged() || (tiles.is_lockstep() && exchanged_bytes > self.machine.target.local_mem_bytes())
     }

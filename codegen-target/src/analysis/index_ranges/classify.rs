@@ -332,10 +332,12 @@ impl<'a> Classifier<'a> {
         let counts = parallel.ranges.iter().map(|range| self.distance(range.start, range.end));
         self.require(counts.reduce(|product, count| product.mul(&count)).flatten());
         self.block(&parallel.body);
+        let mut arrays = &stmt.results[..];
         if let Sink::Reduce(combiner) | Sink::Scan(combiner) = &parallel.sink {
-            return self.reduction(combiner, &parallel.body.results, &stmt.results, &stmt.origin);
+            self.reduction(combiner, parallel.operands(), &stmt.results, &stmt.origin);
+            arrays = &arrays[parallel.operands().len()..];
         }
-        for &result in &stmt.results {
+        for &result in arrays {
             self.set(result, Class::WIDE, &stmt.origin);
         }
     }

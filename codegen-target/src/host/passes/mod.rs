@@ -1,6 +1,6 @@
 //! Passes over an optimized entry that prepare it for the host. They see only the statements outside parallel bodies.
 //!
-//! The first two rewrite the function. The others leave its statements alone and give other forms of some of them,
+//! The first few rewrite the function. The others leave its statements alone and give other forms of some of them,
 //! since which form is right depends on what the host knows at that point, and on the sizes of a call.
 
 mod lines;
@@ -10,6 +10,7 @@ mod resumable;
 mod scatters;
 mod sections;
 mod sequential;
+mod totals;
 mod unfuse;
 
 use rustc_hash::FxHashMap;
@@ -32,12 +33,13 @@ pub(super) struct Alternatives {
     pub unfused: FxHashMap<Label, Unfused>,
 }
 
-pub(super) fn run(function: &mut Function, machine: &Machine<'_>) -> Alternatives {
+pub(super) fn run(function: &mut Function, machine: &Machine<'_>, pinned: &[&str]) -> Alternatives {
     // The passes make values while they walk the body, so the two are borrowed apart.
     let mut body = std::mem::take(&mut function.body);
     // Names come first, so that nothing that depends on the target can disturb them.
     name_operations(&mut body);
     scatters::separate_updates(&mut body, function, machine);
+    totals::reduce_while_storing(&mut body, function, pinned);
 
     let mut alternatives = Alternatives { lines: lines::find(&mut body, function), ..Alternatives::default() };
     alternatives.sequential = sequential::find(&body, function);

@@ -22,6 +22,7 @@ mod loops;
 mod nested;
 mod sample;
 mod storage;
+mod storing;
 
 use std::cell::RefCell;
 use std::rc::Rc;

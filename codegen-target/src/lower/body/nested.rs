@@ -30,8 +30,10 @@ impl<'k> Emitter<'k> {
             Sink::Map => self.map_as_loops(context, operation),
             Sink::Scan(_) => self.scan_as_loops(context, operation),
             Sink::Reduce(_) => {
-                let total =
-                    self.loop_nest(context, operation, 0, &mut |emitter, context| emitter.operand(context, operation));
+                let regions = self.define_stored(context, operation);
+                let total = self.loop_nest(context, operation, 0, &mut |emitter, context| {
+                    emitter.operand_and_stores(context, operation, &regions, None)
+                });
                 self.bind_all(&operation.stmt.results, total);
             }
             _ => unreachable!("the checker allows no other operation in a body"),
@@ -40,9 +42,9 @@ impl<'k> Emitter<'k> {
 
     /// Emits an element of a `reduce` or a `scan`.
     pub fn operand(&mut self, context: &Context<'k>, operation: Operation<'k>) -> Members<'k> {
-        let body = &operation.parallel.body;
-        self.block(context, body);
-        self.as_operand(operation.combiner().expect("a `map` has no operands"), self.get_all(&body.results))
+        self.block(context, &operation.parallel.body);
+        let operand = self.get_all(operation.parallel.operands());
+        self.as_operand(operation.combiner().expect("a `map` has no operands"), operand)
     }
 
     /// The same, where some values of the element are given, and the statements that would compute them are left out.
@@ -101,7 +103,7 @@ impl<'k> Emitter<'k> {
     }
 
     /// The row-major number of the element that an operation's indices name.
-    fn position(&self, parallel: &Parallel) -> Unrolled<'k> {
+    pub(super) fn position(&self, parallel: &Parallel) -> Unrolled<'k> {
         let index_type = self.builder.index_ty();
         let mut position = Unrolled::from(self.builder.index(0));
         for (&index, range) in parallel.body.params.iter().zip(&parallel.ranges) {

@@ -59,6 +59,8 @@ impl<'k> Distribution<'k> for InnerRanges<'k> {
                 return self.scan(emitter, context, operation, combiner);
             }
             (Sink::Reduce(combiner), Some(partials)) => {
+                // The kernel that took the parts has filled its arrays.
+                emitter.define_stored(context, operation);
                 self.combine_partial_results(emitter, context, combiner, partials, partials.tree.parts)
             }
             // Of a split scan, the first kernel wants only each part's total.
@@ -120,7 +122,10 @@ impl<'k> InnerRanges<'k> {
             let part = self.own_part(range_of(emitter, operation, 0), self.mapping.span());
             return staging.reduce(emitter, context, operation, part);
         }
-        self.loop_nest(emitter, context, operation, 0, &mut |emitter, context, _| emitter.operand(context, operation))
+        let regions = emitter.define_stored(context, operation);
+        self.loop_nest(emitter, context, operation, 0, &mut |emitter, context, guard| {
+            emitter.operand_and_stores(context, operation, &regions, guard)
+        })
     }
 
     fn scan(&self, emitter: &mut Emitter<'k>, context: &Context<'k>, operation: Operation<'k>, combiner: &'k Combiner) {

@@ -1,11 +1,13 @@
-//! Fusion: of a map into the loads of its results, and of operations over one range with each other.
+//! Fusion: of a map into the loads of its results, of a filter into its readers, and of operations over one range with each other.
 
+mod filters;
 mod producers;
 mod reads;
 mod siblings;
 
+pub(super) use filters::fuse_filters;
 pub(super) use producers::{Decisions, plan_producers};
-pub(super) use siblings::{fuse_siblings, reads_only_own_elements};
+pub(super) use siblings::fuse_siblings;
 
 use crate::ir::{Function, Stmt};
 

@@ -9,7 +9,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{MAX_INPUTS, describe};
-use crate::ir::{Block, Combiner, Function, Note, Op, Parallel, Range, Renaming, Sink, Stmt, Value, rename};
+use crate::ir::{Block, Function, Note, Op, Parallel, Range, Renaming, Sink, Stmt, Value, rename};
 use crate::opt::cost::constant_cost;
 use crate::opt::edit::{Constants, edit_body};
 
@@ -143,7 +143,7 @@ impl Joiner<'_> {
         let shares_array = own.inputs.iter().any(|value| self.is_array(*value) && is_shared(value));
         let pays = on_device || !(group.has_loops || own.has_loops) || shares_array;
         let is_ready = own.inputs.iter().all(|value| self.ready_at[value.index()] < group.step || is_forwarded(value));
-        has_room && pays && is_ready && reads_only_own_elements(&parallel.body, is_forwarded)
+        has_room && pays && is_ready && parallel.body.reads_only_own_elements(is_forwarded)
     }
 
     fn join(&mut self, group: &mut Group, first: &mut Stmt, own: Group, stmt: Stmt) {
@@ -159,57 +159,17 @@ impl Joiner<'_> {
         let mut renaming: Renaming = body.params.drain(..).zip(into.body.params.iter().copied()).collect();
         if sink == Sink::Map {
             let elements = first.results.iter().copied().zip(into.body.results.iter().copied()).collect();
-            forward_loads(&mut body, &elements, &mut renaming);
+            body.forward_loads(&elements, &mut renaming);
         }
         rename(&mut body, &renaming);
         into.body.stmts.extend(body.stmts);
         into.body.results.extend(body.results);
         if let (Sink::Reduce(into), Sink::Reduce(joined)) = (&mut into.sink, sink) {
-            append_members(into, joined);
+            into.append_members(joined);
         }
         group.inputs.extend(own.inputs.into_iter().filter(|value| !first.results.contains(value)));
         group.has_loops |= own.has_loops;
         self.set_ready(&stmt.results, group.step);
         first.results.extend(stmt.results);
     }
-}
-
-/// Whether a body uses certain arrays only by loading them at its own indices.
-pub(in crate::opt) fn reads_only_own_elements(body: &Block, is_among: impl Fn(&Value) -> bool) -> bool {
-    let mut holds = !body.results.iter().any(&is_among);
-    body.walk(&mut |stmt| match &stmt.op {
-        Op::Load(access) => holds &= !is_among(&access.array) || access.indices == body.params,
-        op => {
-            op.for_each_operand(|value| holds &= !is_among(&value));
-            holds &= !op.blocks().flat_map(|block| &block.results).any(&is_among);
-        }
-    });
-    holds
-}
-
-/// Removes the loads of arrays whose `elements` are at hand, and adds what they gave to `renaming`.
-fn forward_loads(block: &mut Block, elements: &Renaming, renaming: &mut Renaming) {
-    block.stmts.retain_mut(|stmt| {
-        for inner in stmt.op.blocks_mut() {
-            forward_loads(inner, elements, renaming);
-        }
-        if let Op::Load(access) = &stmt.op
-            && let Some(&element) = elements.get(&access.array)
-        {
-            renaming.insert(stmt.results[0], element);
-            return false;
-        }
-        true
-    });
-}
-
-/// Makes one operator that does the work of two side by side.
-fn append_members(into: &mut Combiner, joined: Combiner) {
-    let (left, right) = joined.block.params.split_at(joined.neutral.len());
-    let end_of_left = into.neutral.len();
-    into.block.params.splice(end_of_left..end_of_left, left.iter().copied());
-    into.block.params.extend(right);
-    into.block.stmts.extend(joined.block.stmts);
-    into.block.results.extend(joined.block.results);
-    into.neutral.extend(joined.neutral);
 }

@@ -27,7 +27,7 @@ use self::changes::{Changes, Union};
 use self::integers::{Integers, Surroundings};
 use self::region::Region;
 use super::edit::{Writer, edit_body};
-use super::fuse::{describe, reads_only_own_elements};
+use super::fuse::describe;
 use super::simplify::Shape;
 use crate::ir::{Block, Function, Note, Op, Parallel, Sink, Stmt, Value, last_uses};
 
@@ -150,7 +150,7 @@ impl<'a> Narrower<'a> {
         }
         changed = changed.or(changes.failures(&map.body));
 
-        let reads_others = !reads_only_own_elements(&map.body, |array| bases.contains(array));
+        let reads_others = !map.body.reads_only_own_elements(|array| bases.contains(array));
         let may_fuse = !reads_others && bases.iter().any(|base| made_by_maps.contains(base));
         if may_fuse && self.candidates == Candidates::BeforeFusion {
             return None;

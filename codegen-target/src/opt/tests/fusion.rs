@@ -34,6 +34,26 @@ fn maps_fuse_into_every_sink() {
 }
 
 #[test]
+fn filters_fuse_into_their_readers() {
+    let cases = [
+        ("hist(4, +) j in 0..len(f) { (f[j].0, f[j].1) }", "hist1"),
+        ("scatter(x) j in 0..len(f) { (f[j].0, f32(f[j].0)) }", "scatter1"),
+        ("filter j in 0..len(f) { (f[j].0 > 1, f[j].1) }", "filter1 dim"),
+        ("map j in 0..len(f) { x[f[j].0] }", "filter1(if(?)) dim"),
+        ("let sum = reduce(+) j in 0..len(f) { f[j].1 }; map i in 0..n { sum + f32(len(f)) }", "reduce1 map1"),
+        // These depend on where an element lands.
+        ("map j in 0..len(f) { f[j].1 + f32(j) }", "filter1 dim map1(?)"),
+        ("scan(+) j in 0..len(f) { f[j].1 }", "filter1 dim scan1(?)"),
+    ];
+    for (reader, structure) in cases {
+        expect(
+            VECTOR,
+            &[(&format!("let f = filter i in 0..n {{ (x[i] > 1.0, (at[i], x[i])) }}; {reader}"), structure)],
+        );
+    }
+}
+
+#[test]
 fn work_is_not_multiplied() {
     let cases = [
         ("map i in 0..n { reduce(+) j in 0..n { a[j] * x[i] } }", "map1 map1(reduce1)"),

@@ -96,7 +96,7 @@ fn resolves_sizes() {
         &[
             ("let s = scan(+) i in 1..n { x[i] }; map i in 0..len(s) { s[i] + x[i + 1] }", "scan1 map1"),
             ("let s = if k > 1 { sort i in 0..n { (x[i], i) } } else { x }; map i in 0..n { s[i] }", "if(sort1) map1"),
-            ("let s = filter i in 0..n { (x[i] > 1, i) }; map i in 0..len(s) { s[i] }", "filter1 dim map1"),
+            ("let s = filter i in 0..n { (x[i] > 1, i) }; map i in 0..len(s) { s[i] + i }", "filter1 dim map1"),
             ("var s = x; for t in 0..k { s = map i in 1..len(s) { s[i] }; } s", "loop(dim map1) dim"),
         ],
     );

@@ -25,6 +25,10 @@ const MOST_REPLICATED_BYTES: i64 = 4 * NEAR_CACHE_BYTES;
 const LEAST_ELEMENTS_PER_BIN: u32 = 8;
 /// Replicas of floats are emptied every few hundred elements, which with more bins costs more than they save. A guess.
 const MOST_FLUSHED_BINS: u32 = 2048;
+/// A total that is spilled is still updated a whole vector at a time. Timed with six sums in each of six bins.
+const MOST_TOTALS_PER_REGISTER: u32 = 2;
+/// Fewer elements do not pay for combining the lanes of every bin. A guess.
+const LEAST_ELEMENTS_FOR_REGISTERS: u32 = 256;
 
 impl Cpu<'_> {
     fn traversal(&self) -> Traversal {
@@ -67,6 +71,38 @@ impl Cpu<'_> {
             replicated = replicated.when(bins.lt(MOST_FLUSHED_BINS + 1));
         }
         let private = Candidate::new("private", hist(1), reason).also_for_huge_arrays();
-        if self.effort == Effort::Tiles { vec![replicated.also_for_huge_arrays(), private] } else { vec![private] }
+        if self.effort != Effort::Tiles {
+            return vec![private];
+        }
+        let mut candidates = self.bins_in_registers();
+        candidates.extend([replicated.also_for_huge_arrays(), private]);
+        candidates
+    }
+
+    /// Every element updates every bin, so this pays up to about as many bins as a vector of the widest member has lanes.
+    fn bins_in_registers(&self) -> Vec<Candidate> {
+        let problem = self.problem;
+        let stage = problem.spec.stage();
+        let has_primitives = stage.sink.combiner().is_some_and(|combiner| combiner.primitives().is_some());
+        if !has_primitives || problem.has_watchdog() || problem.structure.has_private || problem.structure.diverges {
+            return Vec::new();
+        }
+        // Bins are compared as 32-bit indices.
+        let is_wide = stage.values().iter().any(|&value| problem.bytes_of(value) > 4);
+        let width = problem.machine.vector(if is_wide { ScalarType::F64 } else { ScalarType::F32 });
+        let most_totals = MOST_TOTALS_PER_REGISTER * problem.machine.vector_registers();
+        let most_slots = width.elements.min(most_totals / stage.values().len().max(1) as u32);
+        let choices = match stage.bins().as_integer() {
+            Some(bins) => Vec::from_iter(u32::try_from(bins).ok().filter(|&bins| bins <= most_slots)),
+            None => vec![most_slots / 2, most_slots],
+        };
+        let traversal = Traversal::Simd(SimdFactors { vector: width.elements, unroll: 1 });
+        let reason = format!("each of a few bins is a vector of totals; {}", width.source);
+        let candidate = |slots: u32| {
+            Candidate::new("registers", Hist { traversal, algorithm: HistAlgorithm::Registers { slots } }, &reason)
+                .named(format!("{slots} bins in registers"))
+                .when(problem.elements().ge(LEAST_ELEMENTS_FOR_REGISTERS))
+        };
+        choices.into_iter().filter(|&slots| slots > 0).map(candidate).collect()
     }
 }

@@ -56,6 +56,8 @@ pub(crate) struct Hist {
 pub(crate) enum HistAlgorithm {
     /// Each work-item has `replicas` tables in global memory and uses them in turn. A further kernel merges them.
     Private { replicas: u32 },
+    /// The same with one table, of up to `slots` bins, which a CPU's thread fills from a vector of totals for each.
+    Registers { slots: u32 },
     /// Each group has tables in local memory, with room for `slots` bins in all. A further kernel merges them.
     /// With a replica for each work-item it needs no atomics.
     Local { replicas: Replicas, slots: u32 },

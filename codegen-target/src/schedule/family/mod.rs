@@ -164,6 +164,7 @@ impl Schedule {
             },
             Self::Hist(hist) => match hist.algorithm {
                 HistAlgorithm::Private { .. } => Family::HistPrivate,
+                HistAlgorithm::Registers { .. } => Family::HistRegisters,
                 HistAlgorithm::Local { .. } => Family::HistLocal,
                 HistAlgorithm::Cached { .. } => Family::HistCached,
                 HistAlgorithm::Sorted(_) => Family::HistSorted,
@@ -232,6 +233,7 @@ families! {
     SimtScanTwoPasses: "a scan or filter in two passes on a GPU",
     SimtScanLookBack: "a scan or filter in one pass on a GPU",
     HistPrivate: "a histogram with bins for each work-item",
+    HistRegisters: "a histogram of a few bins in a CPU's vector registers",
     HistLocal: "a histogram in local memory",
     HistCached: "a histogram in global memory with its frequent bins in local memory",
     HistSorted: "a histogram by sorting",

@@ -206,6 +206,7 @@ fn take_hist(table: &mut Table, is_cpu: bool) -> Result<Hist, String> {
             };
             HistAlgorithm::Local { replicas, slots: take(&mut binning.slots) }
         }
+        Method::Registers => HistAlgorithm::Registers { slots: take(&mut binning.slots) },
         Method::Cached => HistAlgorithm::Cached { slots: take(&mut binning.slots) },
         method @ (Method::Passes | Method::Sweep) => HistAlgorithm::Sorted(take_radix_sort(binning, method)),
         Method::Serial | Method::Compare => return Err("this method is for `sort`".into()),
@@ -220,7 +221,7 @@ fn take_sort(table: &mut Table, is_cpu: bool) -> Result<Sort, String> {
         Method::Serial => SortAlgorithm::Serial,
         Method::Compare => SortAlgorithm::Compare { most_keys: take(&mut binning.slots) },
         method @ (Method::Passes | Method::Sweep) => SortAlgorithm::Radix(take_radix_sort(binning, method)),
-        Method::Local | Method::Cached => return Err("this method is for `hist`".into()),
+        Method::Local | Method::Cached | Method::Registers => return Err("this method is for `hist`".into()),
     };
     let traversal = match algorithm {
         SortAlgorithm::Compare { .. } if is_cpu => Traversal::Simd(SimdFactors::ONE),

@@ -113,6 +113,7 @@ fn hist_binning(algorithm: HistAlgorithm) -> Binning {
             };
             Binning { replicas, slots, ..Method::Local.into() }
         }
+        HistAlgorithm::Registers { slots } => Binning { slots, ..Method::Registers.into() },
         HistAlgorithm::Cached { slots } => Binning { slots, ..Method::Cached.into() },
         HistAlgorithm::Sorted(radix) => radix_binning(radix),
     }

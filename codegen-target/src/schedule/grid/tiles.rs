@@ -143,7 +143,7 @@ impl Problem<'_> {
         let writes_whole_arrays = match schedule {
             _ if self.spec.stage().sink.is_region() => false,
             Schedule::SimdScan(scan) => scan.algorithm != SimdScanAlgorithm::TwoPasses,
-            _ => !schedule.splits_inner() || self.structure.mapped(false).any(|inner| !inner.is_reduce()),
+            _ => !schedule.splits_inner() || self.structure.mapped(false).any(|inner| inner.stores()),
         };
         let limit = (self.machine.target.cache_bytes() / 4 * 3).clamp(LEAST_STREAMED_BYTES, MOST_CACHED_BYTES);
         let is_large = self.spec.bytes().ge(limit as i64);

@@ -8,6 +8,8 @@ use crate::schedule::{Hist, HistAlgorithm, Problem, RadixSort, Replicas, Sort, S
 const MOST_PRIVATE_REPLICAS: u32 = 16;
 /// Every work-item of a group has private tables, however few the elements. This bounds their bins. A guess.
 const PRIVATE_BINS_IN_GROUP: u32 = 1 << 24;
+/// Every element updates every bin that is in a register, and the code for that is unrolled.
+const MOST_REGISTER_UPDATES: u64 = 256;
 /// No device has local memory for more.
 const MOST_SLOTS: u32 = 1 << 20;
 /// A count in local memory has 32 bits. Below this many elements, there are groups enough that none wraps.
@@ -33,6 +35,19 @@ impl Problem<'_> {
                     format_args!("a work-item has 1 to {MOST_PRIVATE_REPLICAS} replicas"),
                 )?;
                 Ok(if group > 1 { vec![bins.times(group).lt(PRIVATE_BINS_IN_GROUP)] } else { Vec::new() })
+            }
+            HistAlgorithm::Registers { slots } => {
+                require(self.machine.is_cpu && !self.has_watchdog(), "registers are for a CPU with no watchdog")?;
+                let stage = self.spec.stage();
+                let is_built_in = stage.sink.combiner().is_some_and(|combiner| combiner.primitives().is_some());
+                require(is_built_in, "registers need a built-in operator")?;
+                let updates =
+                    u64::from(slots) * stage.values().len() as u64 * u64::from(hist.traversal.factors().unroll);
+                require(
+                    (1..=MOST_REGISTER_UPDATES).contains(&updates),
+                    format_args!("a step updates 1 to {MOST_REGISTER_UPDATES} registers"),
+                )?;
+                Ok(vec![bins.lt(slots + 1)])
             }
             HistAlgorithm::Local { replicas, slots } => {
                 require_local_memory(hist.traversal)?;

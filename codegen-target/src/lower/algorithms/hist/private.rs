@@ -11,12 +11,14 @@
 use super::elements::bin_count;
 use super::operator::{combine, neutral};
 use super::parts::{Parts, is_plural};
+use super::registers::SmallTable;
 use super::replicas::OwnTables;
 use crate::lower::algorithms::keyed::{Walk, dispatch_for_each, work_item_number};
 use crate::lower::variant::VariantBuilder;
 use crate::schedule::{PrivateTables, Traversal};
 
-pub(super) fn lower(variant: &VariantBuilder<'_>, traversal: Traversal, replicas: u32) {
+/// With `slots`, the tables are filled through that many registers.
+pub(super) fn lower(variant: &VariantBuilder<'_>, traversal: Traversal, replicas: u32, slots: Option<u32>) {
     let problem = variant.problem();
     let tables = PrivateTables::new(&problem, traversal, replicas, &|value| variant.bind(value));
     // Tables that are flushed at fixed intervals need no count for each bin.
@@ -27,7 +29,7 @@ pub(super) fn lower(variant: &VariantBuilder<'_>, traversal: Traversal, replicas
         private.fill_in_rounds();
         private.parts.merge(1u32.into());
     } else {
-        private.fill_at_once();
+        private.fill_at_once(slots);
         private.parts.merge(is_plural(&tables.parts));
     }
 }
@@ -42,7 +44,7 @@ struct Private<'a> {
 
 impl Private<'_> {
     /// One kernel, in which a work-item clears its tables, fills them, and sums them into the first.
-    fn fill_at_once(&self) {
+    fn fill_at_once(&self, slots: Option<u32>) {
         let Self { variant, walk, tables, replicas, .. } = *self;
         walk.dispatch(variant, |emitter, share| {
             let builder = emitter.builder;
@@ -55,6 +57,9 @@ impl Private<'_> {
 
             let own = OwnTables { bins: &parts.bins, start, len, replicas };
             match walk.traversal {
+                Traversal::Simd(factors) if let Some(slots) = slots => {
+                    SmallTable { bins: &parts.bins, start, slots, factors }.fill(emitter, share.range())
+                }
                 Traversal::Simd(factors) if tables.flushes => own.fill_and_flush(emitter, factors, share.range()),
                 _ => own.fill(emitter, share),
             }

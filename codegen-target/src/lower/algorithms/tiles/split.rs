@@ -31,7 +31,7 @@ pub(crate) fn combine_parts<'a>(variant: &'a VariantBuilder<'a>, tiling: Tiling<
     let mut kernels = TiledKernels::new(variant, tiling, grid.parts().clone());
     for inner in split_operations(variant) {
         let len = variant.bind(variant.spec.stage().elements().times(&kernels.layout.slots));
-        let scalars = inner.stmt.results.iter().map(|&result| variant.spec.function.type_of(result).scalar);
+        let scalars = inner.totals().iter().map(|&result| variant.spec.function.type_of(result).scalar);
         let arrays: Vec<DeviceArray> = scalars.map(|scalar| variant.temporary(scalar, len.clone())).collect();
         let position = variant.spec.stage().body.iter().position(|stmt| inner.is(stmt)).expect("it stands in the body");
         let operation = SplitOperation { kernels: &kernels, inner, position, arrays: &arrays };
@@ -62,7 +62,7 @@ impl SplitOperation<'_> {
             tiles.for_each(emitter, &mut |emitter, elements| {
                 elements.set_destinations(emitter, &outputs);
                 emitter.statements(&elements.context, &stage.body[..=self.position], &self.inner.stmt.results);
-                self.store(emitter, elements, &members, elements.part, &emitter.get_all(&self.inner.stmt.results));
+                self.store(emitter, elements, &members, elements.part, &emitter.get_all(self.inner.totals()));
             });
         });
     }
