@@ -153,6 +153,11 @@ impl<'a> Machine<'a> {
         self.vector(F32).elements >= 8
     }
 
+    /// Whether a CPU can cheaply put so many lanes of this size in an order that is known only at run time.
+    pub fn permutes(&self, lanes: u32, lane_bytes: u32) -> bool {
+        self.is_cpu && (8..=self.vector(F32).elements).contains(&lanes) && (self.int64 || lane_bytes <= 4)
+    }
+
     /// The largest array that a work-item keeps in private memory.
     pub fn private_bytes(&self) -> i64 {
         if self.is_cpu { CPU_PRIVATE_BYTES } else { GPU_PRIVATE_BYTES }

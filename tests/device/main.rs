@@ -10,6 +10,7 @@ mod drivers;
 mod failures;
 mod fused;
 mod harness;
+mod indexing;
 mod jumps;
 mod kernels;
 mod keyed;

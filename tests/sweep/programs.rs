@@ -53,6 +53,15 @@ pub const TEMPLATES: &[Template] = &[
         } }"),
     template("warp", "hw", &[F32, U16], "(x: T[h, w]) -> (y: T[h, w]) {
         map i in 0..h, j in 0..w { x[min((i + j) / 2, h - 1), clamp(j - i / 3, 0, w - 1)] } }"),
+    template("uneven", "hw", &[F32, Bool, U8, F16, F64], "(x: T[h, w]) -> (y: T[h, w]) {
+        map i in 0..h, j in 0..w {
+            let mirrored = w - 1 - abs(w - 1 - abs(j - 3) % w);
+            T(C(x[i, (j + 1) / (h + 2)]) + C(x[i / 2, j / 2]) + C(x[i, mirrored]) + C(x[i, j % 24]))
+        } }"),
+    template("lattice", "hw", &[F32, I16], "(x: T[5, h, w]) -> (y: T[5, h, w]) {
+        map q in 0..5, i in 0..h, j in 0..w {
+            T(C(x[q, i, (j + [0, 1, -1, 2, 0][q] + w) % w]) + reduce(+) p in 0..5 { C(x[p, i, j]) })
+        } }"),
     template("resample", "hw", &[F32], "(x: f32[9, 10], h: i64, w: i64) -> (y: f32[h, w]) {
         map i in 0..h, j in 0..w { sample(x, f32((i + j) % 44) * 0.25 - 1.0, f32((j - i) % 44) * 0.25) } }"),
     template("diverging", "hw", &[I32], "(x: T[h, w]) -> (y: T[h, w]) {

@@ -12,7 +12,7 @@
 //!
 //! | Module | Answers |
 //! |---|---|
-//! | `structure`, with `strides`, `inner` and `reuse` | What does a schedule have to work with? |
+//! | `structure`, with `stride`, `strides`, `inner` and `reuse` | What does a schedule have to work with? |
 //! | `index_ranges` | Which `i64`s fit 32 bits, and for which calls? |
 //! | `footprint`, with `symbolic` | Which part of each array does a box of the axes read and write? |
 //! | `code_size`, `work` | How long is the code, and how long will it run? |
@@ -28,6 +28,7 @@ mod inner;
 mod interval;
 mod reuse;
 mod shape;
+mod stride;
 mod strides;
 mod structure;
 mod symbolic;
@@ -44,5 +45,6 @@ pub(crate) use inner::Inner;
 pub(crate) use interval::{Interval, Side};
 pub(crate) use reuse::Reused;
 pub(crate) use shape::{Extent, ShapeRule};
-pub(crate) use strides::{MemoryAccess, Stride};
+pub(crate) use stride::{Moving, SPREAD_STEPS, Stride};
+pub(crate) use strides::MemoryAccess;
 pub(crate) use structure::Structure;

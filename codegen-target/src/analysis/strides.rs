@@ -5,58 +5,12 @@
 //! proof of anything.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
-use super::Facts;
+use super::{Facts, Moving, Stride};
 use crate::host_ir::Expr;
 use crate::ir::{Access, Affine, Coefficient, Op, Prim, ScalarType, Stmt, Value};
 use crate::spec::{KernelSpec, StageAxis};
-
-/// Elements at most this far apart share cache lines and vectors, as the channels of pixels do.
-const MAX_DENSE_STRIDE: u64 = 4;
-
-/// How a value or an address moves when an index goes up by one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stride {
-    Known(i64),
-    /// The same at every step, but known only at run time.
-    Symbolic,
-    Irregular,
-}
-
-impl Coefficient for Stride {
-    const ZERO: Self = Self::Known(0);
-    const ONE: Self = Self::Known(1);
-    const MINUS_ONE: Self = Self::Known(-1);
-
-    fn plus(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Known(a), Self::Known(b)) => Self::Known(a.saturating_add(b)),
-            (Self::Irregular, _) | (_, Self::Irregular) => Self::Irregular,
-            _ => Self::Symbolic,
-        }
-    }
-
-    fn times(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Known(0), _) | (_, Self::Known(0)) => Self::Known(0),
-            (Self::Known(a), Self::Known(b)) => Self::Known(a.saturating_mul(b)),
-            (Self::Irregular, _) | (_, Self::Irregular) => Self::Irregular,
-            _ => Self::Symbolic,
-        }
-    }
-}
-
-impl Stride {
-    /// The stride of a factor that is the same throughout, and may be a constant.
-    pub(super) fn of_invariant(constant: Option<i64>) -> Self {
-        constant.map_or(Self::Symbolic, Self::Known)
-    }
-
-    /// Whether neighbouring elements are close enough to be moved together.
-    pub fn is_dense(self) -> bool {
-        matches!(self, Self::Known(stride) if (1..=MAX_DENSE_STRIDE).contains(&stride.unsigned_abs()))
-    }
-}
 
 /// The stride along each index that something depends on. The constant is always zero.
 pub(super) type Strides = Affine<Value, Stride>;
@@ -96,12 +50,15 @@ pub(super) struct StrideTable<'a> {
     facts: &'a Facts<'a>,
     /// Values that move with no index are left out.
     strides: FxHashMap<Value, Strides>,
+    /// The ends of the axes, and of the ranges so far.
+    extents: FxHashSet<Expr>,
 }
 
 impl<'a> StrideTable<'a> {
     pub fn new(spec: &'a KernelSpec, facts: &'a Facts<'a>) -> Self {
-        let mut table = Self { spec, facts, strides: FxHashMap::default() };
-        for StageAxis { index, .. } in &spec.stage().axes {
+        let mut table = Self { spec, facts, strides: FxHashMap::default(), extents: FxHashSet::default() };
+        for StageAxis { index, extent } in &spec.stage().axes {
+            table.extents.insert(extent.clone());
             table.set(*index, Affine::atom(*index));
         }
         for stmt in spec.statements() {
@@ -160,6 +117,7 @@ impl<'a> StrideTable<'a> {
         };
         for (&index, range) in stmt.op.indices().iter().zip(stmt.op.ranges()) {
             self.set(index, Affine::atom(index).plus(Stride::ONE, &self.of(range.start)));
+            self.extents.extend(self.facts.host.get(&range.end).cloned());
         }
         for &value in stmt.op.loop_state().iter().chain(&stmt.results) {
             self.set(value, strides.clone());
@@ -174,7 +132,7 @@ impl<'a> StrideTable<'a> {
         let right = args[args.len() - 1];
         let scaled = |value, factor| self.of(value).times(Stride::of_invariant(self.facts.constant(factor)));
         match prim {
-            _ if self.spec.function.type_of(left).scalar != ScalarType::I64 => self.irregular(args.iter().copied()),
+            _ if self.spec.function.type_of(left).scalar != ScalarType::I64 => self.uneven(prim, args),
             Prim::Add => self.of(left).plus(Stride::ONE, &self.of(right)),
             Prim::Sub => self.of(left).minus(&self.of(right)),
             Prim::Neg => self.of(left).times(Stride::MINUS_ONE),
@@ -183,9 +141,33 @@ impl<'a> StrideTable<'a> {
             // Away from the edges, a clamp does nothing, and neither does a wrap-around at a size.
             Prim::Min | Prim::Max if !self.moves(right) => self.of(left),
             Prim::Min | Prim::Max if !self.moves(left) => self.of(right),
-            Prim::Rem if !self.moves(right) && self.facts.constant(right).is_none() => self.of(left),
-            _ => self.irregular(args.iter().copied()),
+            Prim::Rem | Prim::And if self.wraps_at_extent(prim, right) => self.of(left),
+            _ => self.uneven(prim, args),
         }
+    }
+
+    /// The strides of a primitive that is not affine.
+    fn uneven(&self, prim: Prim, args: &[Value]) -> Strides {
+        let is_float = self.spec.function.type_of(args[0]).scalar.is_float();
+        let mut strides = self.irregular(args.iter().copied());
+        for (index, stride) in &mut strides.terms {
+            let moving = |arg: &Value| Moving {
+                stride: self.strides.get(arg).map_or(Stride::ZERO, |own| own.coefficient(*index)),
+                constant: self.facts.host.get(arg).and_then(Expr::as_constant),
+            };
+            *stride = Stride::of_prim(prim, is_float, &args.iter().map(moving).collect::<SmallVec<[_; 3]>>());
+        }
+        strides
+    }
+
+    /// Whether a remainder's divisor, or a mask, wraps an index around at the end of one of the kernel's ranges.
+    fn wraps_at_extent(&self, prim: Prim, operand: Value) -> bool {
+        let period = match (prim, self.facts.host.get(&operand)) {
+            (Prim::Rem, Some(divisor)) => divisor.clone(),
+            (Prim::And, Some(mask)) => mask.plus(1u32),
+            _ => return false,
+        };
+        self.extents.contains(&period)
     }
 }
 

@@ -93,6 +93,12 @@ impl Host<'_> {
             axes.remove(parallel.along);
             let axes_after_value = axes.len() - parallel.along;
             Stage { axes, axes_after_value, ..Stage::single_item(vec![line.clone()], line.results.clone()) }
+        } else if let Some(picks) = parallel.picks()
+            && axes[picks.axis].extent.as_integer() == Some(picks.len as i64)
+        {
+            axes.remove(picks.axis);
+            let axes_after_value = axes.len() - picks.axis;
+            Stage { axes, axes_after_value, ..Stage::single_item(picks.shared.to_vec(), picks.literals) }
         } else {
             Stage { axes, sink: sink.clone(), ..Stage::single_item(body.stmts.clone(), body.results.clone()) }
         };

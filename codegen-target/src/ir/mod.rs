@@ -15,6 +15,7 @@ mod liveness;
 mod loops;
 mod note;
 mod op;
+mod picks;
 mod prim;
 mod print;
 mod query;

@@ -86,6 +86,9 @@ impl<'k> Speculation<'k> {
             Prim::Min => self.unclamped(a, b, -1),
             Prim::Max => self.unclamped(a, b, 1),
             Prim::Rem => self.unwrapped(a, b, tile_elements),
+            Prim::And if b.as_integer().is_some_and(|mask| mask > 0 && mask & (mask + 1) == 0) => {
+                self.unwrapped(a, b + 1, tile_elements)
+            }
             _ => None,
         }
     }

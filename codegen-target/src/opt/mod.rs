@@ -32,8 +32,10 @@ mod outline;
 mod pipeline;
 mod regions;
 mod requirements;
+mod short_axes;
 mod simplify;
 mod sizes;
+mod split;
 #[cfg(test)]
 mod tests;
 mod unroll;

@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::simplify::{Inputs, Requests, Shape};
 use super::{
-    Strategy, accumulate, collapse, dead, flatten, fuse, invariants, merge, merge_checks, muladd, regions, simplify,
-    sizes, unroll, views,
+    Strategy, accumulate, collapse, dead, flatten, fuse, invariants, merge, merge_checks, muladd, regions, short_axes,
+    simplify, sizes, split, unroll, views,
 };
 use crate::ir::{Function, Note, Op, Origin, Value, verify};
 
@@ -37,8 +37,16 @@ impl From<bool> for Outcome {
 }
 
 /// Multiply-adds are marked before fusion too, which settles each sum's rounding before the sum can be copied.
-const ENTRY_PASSES: &[Pass] =
-    &[MARK_MULTIPLY_ADDS, REDUCE_LOOPS, RESTRUCTURE, FLATTEN_LOADS, COLLAPSE_RANGES, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
+const ENTRY_PASSES: &[Pass] = &[
+    MARK_MULTIPLY_ADDS,
+    REDUCE_LOOPS,
+    RESTRUCTURE,
+    FLATTEN_LOADS,
+    SPLIT_RANGES,
+    COLLAPSE_RANGES,
+    MARK_MULTIPLY_ADDS,
+    MERGE_CHECKS,
+];
 const HELPER_PASSES: &[Pass] = &[RESTRUCTURE, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
 /// Each round of [`RESTRUCTURE`] runs these up to the first that changes something.
 const RESTRUCTURING_PASSES: &[Pass] = &[
@@ -49,6 +57,7 @@ const RESTRUCTURING_PASSES: &[Pass] = &[
     HOIST_REDUCES,
     FUSE_SIBLINGS,
     FUSE_FILTERS,
+    UNROLL_SHORT_AXES,
     SPLIT_ARRAYS,
 ];
 /// The passes of release 0.1.0. The `migration` of stored files runs just these, so the list never grows.
@@ -101,6 +110,9 @@ const FUSE_FILTERS: Pass = Pass {
     name: "fuse filters",
     run: |context| (context.joins_launches() && fuse::fuse_filters(context.function, context.notes)).into(),
 };
+const UNROLL_SHORT_AXES: Pass = Pass { name: "unroll short axes", run: |context| context.unroll_short_axes() };
+const SPLIT_RANGES: Pass =
+    Pass { name: "split ranges", run: |context| split::split_ranges(context.function, context.notes).into() };
 const SPLIT_ARRAYS: Pass = Pass { name: "split small arrays", run: |context| context.split_arrays() };
 
 /// Which of the passes run.
@@ -257,6 +269,17 @@ impl<'a> Context<'a> {
         }
         self.notes.extend(fused);
         Outcome::Simplify(requests)
+    }
+
+    fn unroll_short_axes(&mut self) -> Outcome {
+        if self.is_helper() {
+            return Outcome::Unchanged;
+        }
+        if short_axes::nest_short_axes(self.function, self.notes) {
+            self.verify_after("nest short axes");
+            self.simplify(&Requests::default());
+        }
+        short_axes::plan_unrolling(self.function).map_or(Outcome::Unchanged, Outcome::Simplify)
     }
 
     /// This runs once, since the limits on how much unrolling may add hold for one run.

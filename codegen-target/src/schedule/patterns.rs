@@ -3,7 +3,7 @@
 use super::{Nesting, Problem};
 use crate::analysis::{Inner, MemoryAccess, Stride};
 use crate::host_ir::Expr;
-use crate::ir::Value;
+use crate::ir::{Op, Value};
 use crate::machine::floor_power_of_two;
 
 /// An axis of at most this constant length, such as a pixel's channels, is unrolled whole.
@@ -120,16 +120,22 @@ impl Problem<'_> {
         let before = self.long_axis_before(axis)?;
         let row = self.index(before);
         let column = self.index(axis);
-        let mut taps_by_array = rustc_hash::FxHashMap::<Value, f64>::default();
+        let mut taps_by_array = rustc_hash::FxHashMap::<(Value, Option<i64>), f64>::default();
         for access in &self.structure.accesses {
-            let Some((array, _)) = access.load else { continue };
+            let Some((array, loaded)) = access.load else { continue };
             let follows_rows = access.moves_with(row) && access.along(row) != Stride::Irregular;
             if follows_rows && access.along(column) == Stride::Known(1) {
-                *taps_by_array.entry(array).or_default() +=
+                *taps_by_array.entry((array, self.plane_of(loaded))).or_default() +=
                     if access.slides_along(column) { access.weight } else { 1.0 };
             }
         }
         taps_by_array.values().any(|&taps| taps >= LEAST_STENCIL_TAPS).then_some(before)
+    }
+
+    /// The first index of a load, if that is a constant. Loads from different planes share nothing.
+    fn plane_of(&self, loaded: Value) -> Option<i64> {
+        let Op::Load(access) = &self.facts.definitions.get(&loaded)?.op else { return None };
+        self.facts.constant(*access.indices.first()?)
     }
 
     /// Another axis whose elements all share what a loop loads along `axis`, as the rows of a matrix product do.
@@ -149,6 +155,13 @@ impl Problem<'_> {
         let before = self.long_axis_before(axis)?;
         let mut gathers = self.loads().filter(|access| access.along(self.index(axis)) == Stride::Irregular);
         gathers.any(|access| access.moves_with(self.index(before))).then_some(before)
+    }
+
+    /// The axis before `axis`, if indices along `axis` are divided, wrapped or mirrored. That work is likely to be the
+    /// same in every row.
+    pub(super) fn index_sharing_axis(&self, axis: usize) -> Option<usize> {
+        let is_uneven = self.loads().any(|access| access.along(self.index(axis)).is_near());
+        self.long_axis_before(axis).filter(|_| is_uneven && !self.structure.has_loop)
     }
 
     /// Whether an inner loop loads what all of `axis` shares.

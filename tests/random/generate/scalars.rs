@@ -100,7 +100,7 @@ impl Generator {
             return self.gathered(size);
         }
         let (i, step) = (self.pick(&fitting).0, self.rng.i32(1..4));
-        match self.rng.u32(..24) {
+        match self.rng.u32(..28) {
             0 => format!("{size} - 1 - {i}"),
             1 => format!("clamp({i} + {}, 0, {size} - 1)", self.rng.i32(-3..4)),
             2 => format!("({i} + {step}) % {size}"),
@@ -114,7 +114,26 @@ impl Generator {
                 guards.push(format!("{i} >= {step}"));
                 format!("{i} - {step}")
             }
+            7..=10 => self.uneven_index(&i, size),
             _ => i,
+        }
+    }
+
+    /// An index below `size` that is affine in `i` only in pieces.
+    fn uneven_index(&mut self, i: &str, size: &Size) -> String {
+        let divisor = match self.rng.u32(..3) {
+            0 => format!("({size} / {} + 1)", self.pick(&[1, 2, 9])),
+            1 => format!("max({size} / 2, 1)"),
+            _ => self.pick(&[2, 3, 4, 7, 24, 64]).to_string(),
+        };
+        match self.rng.u32(..7) {
+            0 => format!("{i} / {divisor}"),
+            1 => format!("{i} % {divisor}"),
+            2 => format!("min({i} / {divisor} + {i} % {divisor}, {size} - 1)"),
+            3 => format!("(({i} - {divisor}) % {size} + {size}) % {size}"),
+            4 => format!("min(abs({i} - {divisor}), {size} - 1)"),
+            5 => format!("(if {i} < {divisor} {{ {i} }} else {{ {size} - 1 - {i} }})"),
+            _ => format!("({i} + [0, 3, 1][{i} % 3]) % {size}"),
         }
     }
 

@@ -17,6 +17,8 @@ use crate::spec::{Capture, KernelSpec, Location, StageAxis};
 
 /// After this many walks all state is demoted at once, since a long chain of demotions would take quadratic time.
 const MAX_WALKS: usize = 9;
+/// Each load from a table looks at all its elements, so a longer one would take quadratic time.
+const MAX_CLASSIFIED_TABLE: usize = 128;
 
 /// An address in an array of five axes, each of them strided.
 const INDEX_GROWTH: GrowthLimit = GrowthLimit { degree: 5, coefficient: 1 << 16 };
@@ -82,6 +84,7 @@ fn index_inputs(stmts: &[&Stmt], keys: &[Value], facts: &Facts<'_>) -> FxHashSet
         });
     }
     let mut inputs = FxHashSet::default();
+    let mut summands = FxHashSet::default();
     while let Some(value) = pending.pop() {
         if inputs.insert(value)
             && let Some(Stmt { op: Op::Prim(prim, args), .. }) = facts.definitions.get(&value)
@@ -89,12 +92,30 @@ fn index_inputs(stmts: &[&Stmt], keys: &[Value], facts: &Facts<'_>) -> FxHashSet
             match prim {
                 // What is masked, shifted down or reduced modulo a size may be a hash.
                 Prim::And | Prim::Shr => {}
-                Prim::Rem | Prim::Select => pending.extend(&args[1..]),
+                Prim::Rem => {
+                    pending.push(args[1]);
+                    add_summands(args[0], facts, &mut summands);
+                }
+                Prim::Select => pending.extend(&args[1..]),
                 _ => pending.extend(args),
             }
         }
     }
+    inputs.extend(summands);
     inputs
+}
+
+/// Adds a value and all that it is a sum of. A sum that is reduced modulo a size is a roll rather than a hash.
+fn add_summands(sum: Value, facts: &Facts<'_>, summands: &mut FxHashSet<Value>) {
+    let mut pending = vec![sum];
+    while let Some(value) = pending.pop() {
+        match facts.definitions.get(&value).map(|stmt| &stmt.op) {
+            None => _ = summands.insert(value),
+            Some(Op::Prim(Prim::Add | Prim::Sub | Prim::Neg, args)) if summands.insert(value) => pending.extend(args),
+            Some(Op::Prim(Prim::Rem, args)) if summands.insert(value) => pending.push(args[0]),
+            Some(_) => {}
+        }
+    }
 }
 
 struct Classifier<'a> {
@@ -253,7 +274,11 @@ impl<'a> Classifier<'a> {
                 // The caller's guard covers the arrays that it gives to a helper.
                 None => Class::unbounded(true),
             },
-            Op::Load(access) | Op::Update(access, _) => {
+            Op::Load(access) => {
+                self.access(access);
+                self.element_of(access.array)
+            }
+            Op::Update(access, _) => {
                 self.access(access);
                 Class::WIDE
             }
@@ -276,6 +301,15 @@ impl<'a> Classifier<'a> {
         if !self.is_i64(result) {
             return Class::WIDE;
         }
+        // A quotient that is multiplied by its divisor again, as a row's number is, must not count as its square.
+        if prim == Prim::Div
+            && self.index_width != IndexWidth::Full64
+            && let Some(dividend) = self.class(args[0]).magnitude()
+            && let Some(divisor) = self.facts.host.get(&args[1]).filter(|divisor| divisor.as_constant().is_none())
+            && let Some(quotient) = self.guard.quotient(&dividend, divisor)
+        {
+            return Class::small(quotient);
+        }
         let limit = match self.index_width {
             IndexWidth::Full64 => UNGUARDED_GROWTH,
             IndexWidth::Guarded32 if !self.index_inputs.contains(&result) => DATA_GROWTH,
@@ -283,6 +317,22 @@ impl<'a> Classifier<'a> {
         };
         let operands: Vec<&Class> = args.iter().map(|&arg| self.class(arg)).collect();
         Class::of_prim(prim, self.function.type_of(args[0]).scalar, &operands, limit)
+    }
+
+    /// The class of an array's elements, which is known for a short table of constants, such as a stencil's offsets.
+    fn element_of(&self, array: Value) -> Class {
+        match self.facts.definitions.get(&array).map(|stmt| &stmt.op) {
+            Some(Op::Literal { elements, .. }) if self.is_i64_table(elements) => {
+                let classes = elements.iter().map(|&element| self.class(element).clone());
+                classes.reduce(|all, class| all.union(&class)).unwrap_or(Class::WIDE)
+            }
+            _ => Class::WIDE,
+        }
+    }
+
+    fn is_i64_table(&self, elements: &[Value]) -> bool {
+        let is_constant = |&element: &Value| self.is_i64(element) && self.facts.constant(element).is_some();
+        elements.len() <= MAX_CLASSIFIED_TABLE && elements.iter().all(is_constant)
     }
 
     /// Has the guard cover an element's address, and the comparisons that check its indices.

@@ -86,9 +86,37 @@ impl Builder {
                 let quotient = exact_quotient(&a.poly(), b.as_integer()?)?;
                 Some(if prim == Prim::Div { self.sum(quotient) } else { self.index(0) })
             }
+            (Prim::Shr | Prim::And, &[a, b]) => self.fold_low_bits(prim, a, b.as_integer()?),
             (Prim::Eq | Prim::Ne | Prim::Lt | Prim::Le | Prim::Min | Prim::Max, &[a, b]) => self.compare(prim, a, b),
             _ => None,
         }
+    }
+
+    /// A shift, or a mask of the lowest bits, of an index whose lowest bits are constant. Those are taken out:
+    ///
+    /// ```text
+    /// (4 * i + 3) >> 1  is  2 * i + 1        (4 * i + 3) & 63  is  4 * (i & 15) + 3
+    /// ```
+    ///
+    /// The adjacent elements of a tile then have indices that differ by constants.
+    fn fold_low_bits<'k>(&'k self, prim: Prim, index: Reg<'k>, operand: i64) -> Option<Reg<'k>> {
+        let bits = match prim {
+            Prim::Shr => u32::try_from(operand).ok()?,
+            _ => u64::try_from(operand).ok().filter(|mask| mask & (mask + 1) == 0)?.count_ones(),
+        };
+        let poly = index.poly();
+        let constant_bits = poly.terms.iter().map(|(_, coefficient)| coefficient.trailing_zeros()).min()?.min(bits);
+        if constant_bits == 0 || constant_bits >= i32::BITS - 1 {
+            return None;
+        }
+        let high = self.sum(poly.map(|coefficient| coefficient >> constant_bits));
+        let low = poly.constant & ((1 << constant_bits) - 1);
+        Some(match prim {
+            Prim::Shr if constant_bits == bits => high,
+            Prim::Shr => high >> (bits - constant_bits),
+            _ if constant_bits == bits => self.index(low),
+            _ => (high & (operand >> constant_bits)) * (1i64 << constant_bits) + low,
+        })
     }
 
     fn multiply(&self, a: &Poly, b: &Poly) -> Option<Poly> {

@@ -87,11 +87,11 @@ impl<'k> Emitter<'k> {
         let addresses = region.address(elements);
         // Some lane is running, so an address that all lanes share is good.
         let running = if addresses.uniform().is_some() { None } else { context.mask.as_ref() };
-        let mask = match (wanted, running) {
-            (None, None) => return memory::load_all(region.buffer, &addresses, &self.notes),
-            (None, Some(running)) => running.clone(),
-            (Some(wanted), _) => wanted.and(running),
-        };
+        let mask = wanted.map(|wanted| wanted.and(running)).or_else(|| running.cloned());
+        if let Some(loaded) = memory::load_near(region, &addresses, mask.as_ref(), &self.notes, self.variant.machine) {
+            return loaded;
+        }
+        let Some(mask) = mask else { return memory::load_all(region.buffer, &addresses, &self.notes) };
         addresses.zip(&mask, |address, mask| match memory::contiguous_start(address) {
             // In the interior, the lanes that are masked off are inside the buffer too.
             Some(first) if !region.is_private && context.speculates_in_bounds(address, region.capacity) => {

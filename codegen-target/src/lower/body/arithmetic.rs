@@ -5,10 +5,12 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::{Context, Emitter};
 use crate::Prim;
 use crate::ScalarType::{Bool, I32, I64};
-use crate::analysis::INDEX32_LIMIT;
+use crate::analysis::{INDEX32_LIMIT, Moving, Stride};
 use crate::ir::{FaultKind, Stmt, Value};
 use crate::kernel::{Reg, Ty};
 use crate::lower::math;
@@ -38,7 +40,7 @@ impl<'k> Emitter<'k> {
         let value = if math::is_library_routine(prim, result.scalar) {
             self.float_routine(prim, &args)
         } else {
-            Unrolled::across(&args, |args| self.apply(context, prim, args, result))
+            Unrolled::across(&args, |args| self.apply(context, prim, operands, args, result))
         };
         if let Some(saturated) = saturated {
             for (instance, wide) in value.iter().enumerate().filter(|(_, wide)| wide.as_constant().is_none()) {
@@ -103,7 +105,7 @@ impl<'k> Emitter<'k> {
     }
 
     /// Applies a primitive in one instance.
-    fn apply(&self, context: &Context<'k>, prim: Prim, args: &[Reg<'k>], result: Ty) -> Reg<'k> {
+    fn apply(&self, context: &Context<'k>, prim: Prim, operands: &[Value], args: &[Reg<'k>], result: Ty) -> Reg<'k> {
         use Prim::*;
         let builder = self.builder;
         let (first, last) = (args[0], args[args.len() - 1]);
@@ -115,11 +117,7 @@ impl<'k> Emitter<'k> {
             return usual;
         }
         match prim {
-            Div | Rem if !first.scalar().is_float() => {
-                let has_fp64 = self.variant.machine.target.has_fp64();
-                self.note_if_nearly_affine(math::divide(prim, first, last, has_fp64), args)
-            }
-            Min | Max if is_index => self.note_if_nearly_affine(builder.prim(prim, args).may_choose(), args),
+            Div | Rem if !first.scalar().is_float() => self.divide(prim, operands, first, last),
             Min | Max | Abs | Lt | Le => builder.prim(prim, args).may_choose(),
             Shl | Shr => math::shift(prim, first, last),
             Ldexp => math::ldexp(first, last),
@@ -134,13 +132,18 @@ impl<'k> Emitter<'k> {
         }
     }
 
-    /// A clamp or a wrap-around leaves most vectors of indices evenly spaced, which a load can test for.
-    fn note_if_nearly_affine(&self, index: Reg<'k>, operands: &[Reg<'k>]) -> Reg<'k> {
-        if index.width() > 1 && index.ty().index && operands.iter().all(|&operand| self.notes.is_nearly_affine(operand))
-        {
-            self.notes.mark_nearly_affine(index);
+    /// A clamp, a mirror, a quotient or a remainder leaves the lanes of most vectors near each other, which a load can
+    /// test for. `result` is bound.
+    pub(super) fn note_lane_strides(&self, prim: Prim, operands: &[Value], result: Value) {
+        let is_float = self.source.function.type_of(operands[0]).scalar.is_float();
+        for (instance, lanes) in self.scalars[&result].iter().enumerate().filter(|(_, lanes)| lanes.width() > 1) {
+            let moving = |operand: &Value| {
+                let operand = self.scalars[operand].at(instance);
+                Moving { stride: self.notes.lane_stride(operand), constant: operand.as_constant() }
+            };
+            let operands: SmallVec<[Moving; 3]> = operands.iter().map(moving).collect();
+            self.notes.guess_lane_stride(lanes, Stride::of_prim(prim, is_float, &operands));
         }
-        index
     }
 
     /// `a * b + c`. On one target either all of these are fused or none is, so that equal expressions round alike.

@@ -17,6 +17,7 @@ mod branch;
 mod call;
 mod context;
 mod control;
+mod division;
 mod failure;
 mod loops;
 mod nested;
@@ -259,5 +260,8 @@ impl<'k> Emitter<'k> {
             Op::Exit { .. } => unreachable!("a loop emits its own exits"),
         };
         self.bind(stmt.results[0], scalar);
+        if let Op::Prim(prim, args) = &stmt.op {
+            self.note_lane_strides(*prim, args, stmt.results[0]);
+        }
     }
 }

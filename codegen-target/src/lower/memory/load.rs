@@ -3,13 +3,14 @@
 use rustc_hash::FxHashMap;
 
 use super::transpose::transpose;
-use super::{Offset, contiguous_start, group_by_base, starts_with_run};
+use super::{Offset, group_by_base, starts_with_run};
+use crate::analysis::{SPREAD_STEPS, Stride};
 use crate::kernel::{Alignment, Buffer, Id, Reg};
 use crate::lower::values::{IndexNotes, Region, Unrolled};
 
 /// The longest stride between lanes that is loaded as whole vectors and shuffled. Past it, most of what those load
 /// would be thrown away.
-const LONGEST_SHUFFLED_STRIDE: i64 = 4;
+const LONGEST_SHUFFLED_STRIDE: u64 = 4;
 
 /// Loads in every lane of every instance.
 pub(crate) fn load_all<'k>(buffer: Buffer<'k>, addresses: &Unrolled<'k>, notes: &IndexNotes<'k>) -> Unrolled<'k> {
@@ -32,17 +33,14 @@ fn load_first<'k>(buffer: Buffer<'k>, group: &[Offset<Reg<'k>>], notes: &IndexNo
     if width == 1 {
         return vec![buffer.load(address)];
     }
-    let affine = address.affine();
-    if let Some((first, stride)) = affine
-        && let Some(stride) = stride.as_integer()
-        && stride.abs() <= LONGEST_SHUFFLED_STRIDE
-    {
+    if let Some((first, stride)) = shuffled_stride(address) {
         return vec![load_strided(buffer, first, stride, width)];
     }
     if starts_with_run(group, width) {
         return transpose(address.lanes().map(|row| buffer.load_vector(row, width, Alignment::Element)).collect());
     }
-    if affine.is_none() && notes.is_nearly_affine(address) {
+    // Where there are no windows, a clamp or a wrap-around still leaves most vectors contiguous.
+    if notes.lane_stride(address) == Stride::Near(SPREAD_STEPS) {
         let first = address.lane(0);
         let is_contiguous = address.equals(builder.iota(width) + first).all();
         let whole = || buffer.load_vector(first, width, Alignment::Element);
@@ -56,6 +54,12 @@ fn load_first<'k>(buffer: Buffer<'k>, group: &[Offset<Reg<'k>>], notes: &IndexNo
         return vec![column(0), column(1)];
     }
     vec![buffer.load(address)]
+}
+
+/// The first lane's address and the stride, if whole vectors and a shuffle can load the lanes.
+fn shuffled_stride(address: Reg<'_>) -> Option<(Reg<'_>, i64)> {
+    let (first, stride) = address.affine()?;
+    Some((first, stride.as_integer().filter(|stride| stride.unsigned_abs() <= LONGEST_SHUFFLED_STRIDE)?))
 }
 
 /// Loads evenly spaced lanes from whole vectors that reach no further than the lanes do.
@@ -85,7 +89,8 @@ pub(crate) fn gather_masked<'k>(region: &Region<'k>, address: Reg<'k>, mask: Reg
         return buffer.load(is_safe.select(address, 0));
     }
     let gather = || buffer.load(mask.select(address, 0));
-    let Some(first) = contiguous_start(address) else { return gather() };
-    let is_inside = first.is_within((region.capacity - (width - 1)).max(0));
-    address.builder.choose(is_inside, || buffer.load_vector(first, width, Alignment::Element), gather)
+    let Some((first, stride)) = shuffled_stride(address).filter(|&(_, stride)| stride != 0) else { return gather() };
+    let reach = stride * i64::from(width - 1);
+    let is_inside = (first + reach.min(0)).is_within((region.capacity - reach.abs()).max(0));
+    address.builder.choose(is_inside, || load_strided(buffer, first, stride, width), gather)
 }

@@ -8,6 +8,7 @@
 //! | 1 | | One vector. |
 //! | Small | | Whole vectors that cover the lanes, and a shuffle. |
 //! | Any | As many adjacent ones as lanes | A square of vectors, transposed in registers. |
+//! | Uneven but small | | A window that holds all the lanes, and a permutation that is found at run time. |
 //! | Any other | | One access for each lane. |
 //!
 //! Scalars are loaded and stored one by one. Where that pays, a pass over the kernel IR coalesces them.
@@ -15,11 +16,13 @@
 mod load;
 mod store;
 mod transpose;
+mod window;
 
 use rustc_hash::FxHashMap;
 
 pub(crate) use load::{gather_masked, load_all};
 pub(crate) use store::{Store, Streaming, store_all};
+pub(crate) use window::{load_near, permute};
 
 use crate::kernel::Reg;
 

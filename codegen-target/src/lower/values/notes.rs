@@ -4,6 +4,8 @@ use std::cell::RefCell;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::analysis::Stride;
+use crate::ir::Coefficient;
 use crate::kernel::{Id, Reg};
 
 /// Notes only grow, and each holds wherever its register is in scope.
@@ -11,7 +13,7 @@ use crate::kernel::{Id, Reg};
 pub(crate) struct IndexNotes<'k> {
     unbounded: RefCell<FxHashSet<Id>>,
     array_sizes: RefCell<FxHashSet<Id>>,
-    nearly_affine: RefCell<FxHashSet<Id>>,
+    lane_strides: RefCell<FxHashMap<Id, Stride>>,
     saturated: RefCell<FxHashMap<Id, Reg<'k>>>,
 }
 
@@ -34,23 +36,34 @@ impl<'k> IndexNotes<'k> {
         self.array_sizes.borrow().contains(&atom)
     }
 
-    /// Notes a vector of indices that are evenly spaced except where they are clamped or wrap around.
-    pub fn mark_nearly_affine(&self, indices: Reg<'k>) {
-        self.nearly_affine.borrow_mut().insert(indices.id);
+    /// Notes how a vector is likely to move from lane to lane, unless that is known already.
+    pub fn guess_lane_stride(&self, lanes: Reg<'k>, stride: Stride) {
+        if stride.is_near() && self.lane_stride(lanes) == Stride::Irregular {
+            let copies = [lanes].into_iter().chain(self.saturated(lanes));
+            self.lane_strides.borrow_mut().extend(copies.map(|copy| (copy.id, stride)));
+        }
     }
 
-    /// Whether a vector of indices is evenly spaced, or likely to be.
-    pub fn is_nearly_affine(&self, indices: Reg<'k>) -> bool {
-        let builder = indices.builder;
-        let marked = self.nearly_affine.borrow();
-        for &(atom, _) in &indices.poly().terms {
-            for factor in builder.factors(atom) {
-                if builder.value(factor).affine().is_none() && !marked.contains(&factor) {
-                    return false;
-                }
-            }
+    /// How a value is likely to move from lane to lane.
+    pub fn lane_stride(&self, index: Reg<'k>) -> Stride {
+        let builder = index.builder;
+        if index.width() == 1 {
+            return Stride::ZERO;
         }
-        true
+        if !index.ty().index {
+            return self.lane_strides.borrow().get(&index.id).copied().unwrap_or(Stride::Irregular);
+        }
+        let of_factor = |factor: Id| match builder.value(factor) {
+            scalar if scalar.width() == 1 => Stride::Symbolic,
+            lanes if lanes == builder.iota(lanes.width()) => Stride::ONE,
+            _ => self.lane_strides.borrow().get(&factor).copied().unwrap_or(Stride::Irregular),
+        };
+        let mut stride = Stride::ZERO;
+        for &(atom, coefficient) in index.poly().terms.iter().filter(|(atom, _)| builder.value(*atom).width() > 1) {
+            let factors = builder.factors(atom).into_iter().map(of_factor);
+            stride = stride.plus(factors.fold(Stride::Known(coefficient), Stride::times));
+        }
+        stride
     }
 
     /// Notes the 32-bit index that is nearest to an `i64`. It compares with any small index as the `i64` does.

@@ -21,6 +21,7 @@ use crate::opt::cost::constant_cost;
 use crate::opt::dead::is_check;
 use crate::opt::edit::Constants;
 use crate::opt::outline::Outline;
+use crate::opt::short_axes::most_reads;
 use crate::opt::simplify::Requests;
 use crate::opt::unroll::MAX_SPLIT_ELEMENTS;
 
@@ -150,6 +151,9 @@ impl Planner<'_> {
     }
 
     fn decide(&mut self, node: usize, map: &Parallel, is_stored: bool) -> Result<Reads, Obstacle> {
+        if map.picks().is_some() {
+            return refuse("it computes all the elements along its short axis together");
+        }
         let is_trivial = self.is_trivial(map);
         if is_stored && !is_trivial {
             return refuse("it is needed whole in memory");
@@ -258,7 +262,12 @@ impl Planner<'_> {
                 times_by_copy.insert((between.first().copied().unwrap_or(node), indices), times);
             }
         }
-        reads.times = times_by_copy.into_values().fold(0, u64::saturating_add);
+        reads.times = match outline.op(reads.reader).as_parallel().and_then(Parallel::picks) {
+            Some(_) => {
+                most_reads(times_by_copy.iter().map(|((_, indices), times)| (*indices, *times)), &self.constants)
+            }
+            None => times_by_copy.into_values().fold(0, u64::saturating_add),
+        };
         Ok(reads)
     }
 

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::ir::{Function, Op, Prim, Sink, Value};
+use crate::ir::{Function, Op, Parallel, Prim, Sink, Value};
 use crate::opt::edit::Constants;
 use crate::opt::outline::Outline;
 
@@ -78,7 +78,9 @@ pub(super) fn repetitions(indices: &[Value], between: &[usize], outline: &Outlin
         if let Op::Loop { range: None, .. } = op {
             return MANY;
         }
-        for (&index, &range) in op.indices().iter().zip(op.ranges()) {
+        // One run of the body serves all of an axis that is picked from.
+        let picked = op.as_parallel().and_then(Parallel::picks).map(|picks| op.indices()[picks.axis]);
+        for (&index, &range) in op.indices().iter().zip(op.ranges()).filter(|(index, _)| Some(**index) != picked) {
             repeating.push(Enclosing { index, trips: constants.count(&[range]).unwrap_or(MANY) });
         }
     }

@@ -122,6 +122,8 @@ impl Joiner<'_> {
 
     fn kind(&self, parallel: &Parallel) -> Option<Kind> {
         match &parallel.sink {
+            // Its picks must stay last.
+            Sink::Map if parallel.picks().is_some() => None,
             Sink::Map if !parallel.body.results.iter().any(|&value| self.is_array(value)) => Some(Kind::MapOfScalars),
             Sink::Reduce(combiner) => Some(Kind::Reduce { commutative: combiner.commutative }),
             _ => None,

@@ -33,6 +33,8 @@ const TRANSPOSED_BOX_HEIGHT: u32 = 64;
 /// The vectors and the rows of a stencil's tile. Timed with `blur` and `heat`.
 const STENCIL_VECTORS: u32 = 2;
 const STENCIL_ROWS: u32 = 4;
+/// The rows that share the work on uneven indices. Timed with an FFT.
+const INDEX_SHARING_ROWS: u32 = 4;
 /// The lanes in flight when loops differ in length. More would wait longer for the slowest. Timed with `mandelbrot`.
 const DIVERGENT_LANES: u32 = 32;
 /// Each vector in flight through a loop is given this many registers for each accumulator. Timed with `nbody`.
@@ -91,6 +93,10 @@ impl Cpu<'_> {
             && size <= MOST_STENCIL_SIZE
         {
             vec![self.stencil_tiles(axis, other)]
+        } else if let Some(rows) = problem.index_sharing_axis(axis)
+            && size <= MOST_STENCIL_SIZE
+        {
+            vec![self.index_sharing_tiles(axis, rows)]
         } else {
             self.unrolled_vectors(axis)
         };
@@ -231,6 +237,14 @@ impl Cpu<'_> {
         tiles.axes[rows].factors.unroll =
             self.problem.unroll_within(STENCIL_ROWS, self.budget_after_short_axes(axis, STENCIL_BUDGET));
         self.tiled("stencil tiles", tiles, "neighbouring rows share loads")
+    }
+
+    fn index_sharing_tiles(&self, axis: usize, rows: usize) -> Candidate {
+        let mut tiles = self.one_vector(axis);
+        tiles.axes[axis].factors.unroll = self.vectors_in_line().min(STENCIL_VECTORS);
+        let budget = self.budget_after_short_axes(axis, UNROLLED_BUDGET);
+        tiles.axes[rows].factors.unroll = self.problem.unroll_within(INDEX_SHARING_ROWS, budget);
+        self.tiled("rows that share indices", tiles, "rows share the work on uneven indices along them")
     }
 
     /// Several vectors in flight, for a body with no pattern that a tile could use.

@@ -13,6 +13,8 @@ use crate::schedule::Nesting;
 const CONTIGUOUS_PENALTY: f64 = 0.25;
 /// The penalty of an access whose lanes are put in order by a few shuffles.
 const SHUFFLED_PENALTY: f64 = 3.0;
+/// The penalty of a load whose lanes are found in a window at run time.
+const WINDOW_PENALTY: f64 = 10.0;
 /// The penalty for each lane of a gather: its address, its load, and putting it in the vector.
 const GATHERED_LANE_PENALTY: f64 = 3.0;
 /// What an operation costs in a vector beyond its scalar cost, if it has to be done lane by lane.
@@ -82,6 +84,9 @@ impl Cpu<'_> {
             Stride::Known(0) => 0.0,
             Stride::Known(1) => CONTIGUOUS_PENALTY,
             stride if stride.is_dense() => SHUFFLED_PENALTY,
+            Stride::Near(_) if access.load.is_some() && self.problem.machine.permutes(self.width, access.bytes) => {
+                WINDOW_PENALTY
+            }
             _ => GATHERED_LANE_PENALTY * f64::from(self.width),
         };
         access.weight * once

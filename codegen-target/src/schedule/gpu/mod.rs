@@ -113,7 +113,7 @@ impl<'a> Gpu<'a> {
 
     /// How many of an element's accesses waste memory traffic, if neighbouring work-items differ in `index`.
     fn uncoalesced_accesses(&self, index: Value) -> f64 {
-        let is_coalesced = |stride: Stride| stride == Stride::Known(0) || stride.is_dense();
+        let is_coalesced = |stride: Stride| stride == Stride::Known(0) || stride.is_dense() || stride.is_near();
         let accesses = self.problem.structure.accesses.iter();
         accesses.filter(|access| !is_coalesced(access.along(index))).map(|access| access.weight).sum()
     }

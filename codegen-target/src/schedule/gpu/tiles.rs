@@ -118,6 +118,8 @@ impl Gpu<'_> {
             self.stencil_tiling(axis, rows)
         } else if !structure.sampled.is_empty() {
             return Vec::from_iter(self.patch_axis(axis).map(|rows| self.columns_of_samples(axis, rows)));
+        } else if let Some(rows) = problem.index_sharing_axis(axis) {
+            self.index_sharing_tiling(axis, rows)
         } else if let Some(rows) = self.patch_axis(axis) {
             self.patch_tiling(axis, rows)
         } else {
@@ -214,6 +216,14 @@ impl Gpu<'_> {
         tiling.unaligned.axes[rows].vector = 2 * height;
         tiling.unaligned.axes[axis] = SimtFactors::ONE;
         tiling
+    }
+
+    fn index_sharing_tiling(&self, axis: usize, rows: usize) -> Tiling {
+        Tiling {
+            rule: "rows that share indices",
+            reason: "rows share the work on uneven indices along them",
+            ..self.stencil_tiling(axis, rows)
+        }
     }
 
     /// Gathers are never wide, so this needs no alignment.

@@ -6,6 +6,7 @@
 //! | `columns` | Keeps records as one array for each member. |
 //! | `loops` | Shares plain loops among work-items. |
 //! | `walk` | Runs the body on each element, with a bounded number of groups. |
+//! | `rows` | Has a CPU walk a row at a time, where the body divides its index. |
 //! | `producer` | Makes the records that are to be sorted. |
 //! | `radix` | Sorts records on a GPU. |
 
@@ -14,6 +15,7 @@ mod columns;
 mod loops;
 mod producer;
 mod radix;
+mod rows;
 mod walk;
 
 pub(super) use bits::{Key, bit_length, from_word, host_bit_length, to_word};

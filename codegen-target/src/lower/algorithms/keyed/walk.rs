@@ -18,6 +18,7 @@
 
 use super::columns::{Record, Records};
 use super::loops::even_part;
+use super::rows::{Row, for_each_row, row_divisor};
 use crate::Prim;
 use crate::host_ir::Expr;
 use crate::kernel::Reg;
@@ -44,6 +45,13 @@ impl<'k> Elements<'k> {
         emitter.bind_axes(std::slice::from_ref(&indices));
         let results = emitter.body_results(&context);
         Self { context, indices, results }
+    }
+
+    fn compute_in_row(emitter: &mut Emitter<'k>, context: Context<'k>, row: Row<'k>, columns: Unrolled<'k>) -> Self {
+        let indices = row.indices(&columns);
+        emitter.bind_axes(std::slice::from_ref(&indices));
+        row.emit_body(emitter, &context, &columns);
+        Self { context, indices, results: emitter.get_all(&emitter.variant.spec.stage().results) }
     }
 
     /// Runs the body on one element.
@@ -163,11 +171,29 @@ pub(crate) fn walk_range<'k>(
     range: Interval<'k>,
     visit: VisitElements<'_, 'k>,
 ) {
-    let builder = emitter.builder;
-    let mut run = |emitter: &mut Emitter<'k>, context: Context<'k>, indices: Unrolled<'k>| {
-        let elements = Elements::compute(emitter, context, indices);
-        visit(emitter, &elements);
+    let Some(divisor) = row_divisor(emitter) else {
+        return walk_line(emitter, factors, range, emitter.extent(0), &mut |emitter, context, indices| {
+            let elements = Elements::compute(emitter, context, indices);
+            visit(emitter, &elements);
+        });
     };
+    for_each_row(emitter, divisor, range, |emitter, row, columns| {
+        walk_line(emitter, factors, columns, row.length, &mut |emitter, context, columns| {
+            let elements = Elements::compute_in_row(emitter, context, row, columns);
+            visit(emitter, &elements);
+        });
+    });
+}
+
+/// Gives `run` the indices of a part of `0..extent`, a tile at a time where it can.
+fn walk_line<'k>(
+    emitter: &mut Emitter<'k>,
+    factors: SimdFactors,
+    range: Interval<'k>,
+    extent: Reg<'k>,
+    run: &mut dyn FnMut(&mut Emitter<'k>, Context<'k>, Unrolled<'k>),
+) {
+    let builder = emitter.builder;
     let tile = factors.tile();
     if tile == 1 {
         return builder.for_range(range.start, range.end, |at| run(emitter, Context::scalar(), at.into()));
@@ -175,7 +201,7 @@ pub(crate) fn walk_range<'k>(
 
     let SimdFactors { vector, unroll } = factors;
     let first = builder.symbol("first", builder.index_ty());
-    let axis = PeeledAxis { counter: first, scale: 1, range: Interval::up_to(emitter.extent(0)), is_tiled: true };
+    let axis = PeeledAxis { counter: first, scale: 1, range: Interval::up_to(extent), is_tiled: true };
     let Interior { bounds, code } = Interior::emit(emitter, &Context::scalar(), vec![axis], |emitter, context| {
         let indices = (0..unroll).map(|instance| first + builder.iota(vector) + instance * vector).collect();
         run(emitter, context.shaped(unroll as usize, vector), indices);

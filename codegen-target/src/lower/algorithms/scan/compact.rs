@@ -11,9 +11,10 @@
 //! ```
 
 use super::kernel::{ScanKernel, Stepping};
-use crate::ScalarType::{Bool, F32, U32};
+use crate::ScalarType::U32;
 use crate::kernel::{Buffer, Intrinsic, Reg, Storage};
 use crate::lower::body::{Context, Emitter};
+use crate::lower::memory::permute;
 use crate::lower::ranges::scan;
 use crate::lower::simd::VectorSteps;
 use crate::lower::values::{Interval, Members, Region};
@@ -163,14 +164,4 @@ fn orders() -> Vec<Scalar> {
         kept.fold(0, |later, lane| later << LANE_BITS | lane)
     };
     (0..1 << PERMUTED_LANES).map(|set| order(set).into()).collect()
-}
-
-/// The lanes of `values` in the order that `order` names. They are moved as floats, for which there is an instruction.
-fn permute<'k>(values: Reg<'k>, order: Reg<'k>) -> Reg<'k> {
-    let ty = values.ty();
-    let is_bool = ty.scalar == Bool;
-    let bits = if is_bool { values } else { values.bits_as(ty.scalar.unsigned()) };
-    let moved = bits.to(U32).splat(PERMUTED_LANES).bits_as(F32).permute(order).bits_as(U32);
-    let moved = if is_bool { moved } else { moved.to(ty.scalar.unsigned()).bits_as(ty.scalar) };
-    moved.to(ty).splat(PERMUTED_LANES)
 }
