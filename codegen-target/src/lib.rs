@@ -20,6 +20,7 @@ pub mod plan;
 mod schedule;
 mod spec;
 mod specialize;
+mod tiling;
 mod tuned;
 
 pub use bundle::{Bundle, BundleError};

@@ -35,6 +35,9 @@ const WARPS_PER_CORE: u32 = 32;
 /// Even where warps are narrower, so many work-items side by side fill 32 bytes with 4-byte elements.
 const LEAST_WARP: u32 = 8;
 
+/// The cache that a CPU's core is taken to have to itself, if the driver reports less as local memory.
+const LEAST_CORE_CACHE_BYTES: u32 = 256 << 10;
+
 /// The length of a vector, and the parameter of the target that says so.
 pub(crate) struct VectorWidth {
     pub elements: u32,
@@ -193,6 +196,21 @@ impl<'a> Machine<'a> {
     /// The work-items of a GPU that are worth putting side by side.
     pub fn warp(&self) -> u32 {
         self.lane_width.max(LEAST_WARP)
+    }
+
+    /// The memory that the windows of one tile should stay within.
+    ///
+    /// On a CPU that is half of a core's own cache, whose size PoCL reports as that of local memory. The rest is for the
+    /// inputs and the results. On a GPU it leaves room for another group on the compute unit.
+    pub fn window_bytes(&self) -> u32 {
+        if !self.is_cpu {
+            return self.local_bytes() / 4 * 3;
+        }
+        let own_cache = self.local_bytes().max(LEAST_CORE_CACHE_BYTES);
+        match u32::try_from(self.target.cache_bytes()) {
+            Ok(all_caches @ 1..) => own_cache.min(all_caches) / 2,
+            _ => own_cache / 2,
+        }
     }
 
     /// The local memory that a group may use.

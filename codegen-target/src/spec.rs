@@ -4,13 +4,17 @@
 //! stages. A stage runs a body for each point of its axes, and gives the body's values to a sink that stores, scatters,
 //! scans, bins or sorts them. A flat `reduce` has no axes, and is the one statement of its body. So a flat sum, row sums
 //! and a matrix product differ only in their axes.
+//!
+//! A spec of several stages is a [`Pipeline`]. The arrays between them are among its captures, but have no memory.
 
+mod pipeline;
 mod print;
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use self::pipeline::{Pipeline, Reach, SharedLoop, Window, WindowArray, WindowAxis};
 use crate::Origin;
 use crate::host_ir::{ArrayId, Expr};
 use crate::ir::{FaultSite, Function, LabelKind, Sink, Stmt, Value};
@@ -71,6 +75,8 @@ pub(crate) struct KernelSpec {
     pub prologue: Vec<Stmt>,
     /// Producers before their consumers. The grid covers the axes of the last.
     pub stages: Vec<Stage>,
+    /// What each stage computes for a tile of the last, if there are several.
+    pub pipeline: Option<Pipeline>,
     /// Whether an earlier kernel of the call may have failed and left garbage.
     pub follows_failure: bool,
     /// Each place where it can fail, with its number among the plan's. The numbers are consecutive.
@@ -99,6 +105,33 @@ impl KernelSpec {
 
     pub fn stage_mut(&mut self) -> &mut Stage {
         self.stages.last_mut().expect("a kernel has a stage")
+    }
+
+    /// Whether an array lies between two stages.
+    pub fn is_window(&self, array: ArrayId) -> bool {
+        let mut outputs = self.stages[..self.stages.len() - 1].iter().flat_map(|stage| &stage.outputs);
+        outputs.any(|output| matches!(output, Location::Memory(memory) if memory.id == array))
+    }
+
+    /// The spec that one of the stages would have as a launch of its own.
+    pub fn stage_alone(&self, stage: usize) -> Self {
+        let stage = self.stages[stage].clone();
+        let mut used: FxHashSet<Value> = stage.results.iter().copied().collect();
+        for stmt in self.prologue.iter().chain(&stage.body) {
+            stmt.for_each_use(&mut |value| _ = used.insert(value));
+        }
+        Self {
+            name: self.name.clone(),
+            origin: self.origin.clone(),
+            fused: Vec::new(),
+            function: self.function.clone(),
+            captures: self.captures.iter().filter(|capture| used.contains(&capture.value)).cloned().collect(),
+            prologue: self.prologue.clone(),
+            stages: vec![stage],
+            pipeline: None,
+            follows_failure: self.follows_failure,
+            fault_sites: self.fault_sites.clone(),
+        }
     }
 
     pub fn statements(&self) -> impl Iterator<Item = &Stmt> {
@@ -132,7 +165,9 @@ impl KernelSpec {
         let scalar_bytes = |value: Value| self.function.type_of(value).scalar.bytes() as i64;
         let mut sizes = Vec::new();
         for capture in &self.captures {
-            if let Location::Memory(array) = &capture.location {
+            if let Location::Memory(array) = &capture.location
+                && !self.is_window(array.id)
+            {
                 sizes.push(array.len().times(scalar_bytes(capture.value)));
             }
         }

@@ -6,10 +6,11 @@ use crate::eval::name_size_sources;
 use crate::ir::{Entry, Input, with_deep_stack};
 use crate::machine::Machine;
 use crate::migration::Format1Names;
-use crate::opt::{Needs, Optimized, Strategy};
+use crate::opt::{Needs, Optimized, Simplified, Strategy};
 use crate::plan::Plan;
 use crate::{
     Dimension, Element, EntryError, Options, Program, Scalar, ScalarType, Signature, SpecializeError, host, opt, plan,
+    tiling,
 };
 
 /// Makes the plan of an entry for a target. With no name, the program must have one entry.
@@ -53,16 +54,17 @@ fn make_plan(
     let pinned: Vec<&str> = options.schedules.keys().map(String::as_str).collect();
     let renamed =
         |old: &str| Format1Names::new(program, &entry.signature.name, target, &fixed, true).new_names(old).to_vec();
+    let machine = Machine::new(target, options.fast_math);
+    let fuse_by_tiles = |entry: Simplified<'_>| tiling::fuse_by_tiles(entry, &machine, &pinned);
     let lower = |optimized: Optimized| {
         Needs::of(&optimized.entry.function, &optimized.helpers).check(target).map_err(SpecializeError::Unsupported)?;
-        let machine = Machine::new(target, options.fast_math);
         let host_program = host::lower(optimized, &machine, &pinned, &fixed, device_scalars);
         let mut plan = plan::assemble(host_program, &machine, options, renamed)?;
         name_size_sources(program.module(), entry, &mut plan.faults);
         Ok(plan)
     };
     with_deep_stack(|| {
-        let optimized = opt::optimize(program.module(), entry, &fixed)?;
+        let optimized = opt::optimize_by(Strategy::Usual, Some(&fuse_by_tiles), program.module(), entry, &fixed)?;
         let mut fallbacks = vec![Strategy::InlinedAndUnfused];
         if !optimized.helpers.is_empty() {
             fallbacks.insert(0, Strategy::Inlined);
@@ -78,7 +80,7 @@ fn make_plan(
         };
         // An optional rewrite must not be the reason, as it is where it hides that an `i64` fits 32 bits.
         for strategy in fallbacks {
-            if let Ok(Ok(plan)) = opt::optimize_by(strategy, program.module(), entry, &fixed).map(lower) {
+            if let Ok(Ok(plan)) = opt::optimize_by(strategy, None, program.module(), entry, &fixed).map(lower) {
                 return Ok(plan);
             }
         }

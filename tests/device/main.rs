@@ -18,6 +18,7 @@ mod large;
 mod limits;
 mod numbers;
 mod odd_targets;
+mod pipelines;
 mod prefixes;
 mod ranges;
 mod sorts;

@@ -53,7 +53,7 @@ struct Trial {
 fn describe_schedules(plan: &Plan) -> String {
     let mut text = String::new();
     for launch in &plan.launches {
-        for variant in launch.variants().iter().filter(|variant| variant.kind == VariantKind::Tuned) {
+        for variant in launch.variants().iter().filter(|variant| variant.kind <= VariantKind::Tuned) {
             text += &format!("{}: {}={}\n", variant.name, launch.name, variant.table.to_toml());
         }
     }
@@ -82,6 +82,15 @@ impl Trial {
             let own = DEVICE.target().unwrap();
             let plan = specialize(&case.program, None, &self.target.on_device(own), &options)?;
             options.tuned = schedules::offers(self.seed, &plan, own.is_cpu());
+            // The sizes here are too small for a pipeline to be taken, unless it is pinned.
+            for (launch, tables) in schedules::pipeline_tiles(self.seed, &plan) {
+                let pinned = |table| {
+                    let mut pinned = options.clone();
+                    pinned.schedules.insert(launch.clone(), table);
+                    specialize(&case.program, None, &self.target.on_device(own), &pinned).is_ok().then_some(pinned)
+                };
+                options = tables.into_iter().find_map(pinned).unwrap_or(options);
+            }
         }
         Ok(options)
     }

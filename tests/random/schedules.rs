@@ -8,6 +8,8 @@ use fastrand::Rng;
 
 /// The tables offered for each launch. A call takes the first that is legal and whose guards hold.
 const OFFERS: usize = 8;
+/// The tables that are tried as the pin of a pipeline.
+const PINS: usize = 4;
 /// A table with more unrolled instances takes a driver long to build.
 const MOST_INSTANCES: u32 = 32;
 
@@ -121,4 +123,24 @@ pub fn offers(seed: u64, plan: &Plan, has_simd: bool) -> Vec<Tuned> {
         }
     }
     offers
+}
+
+/// For each pipeline of a plan, tables to pin: some with random short tiles, and then its own.
+pub fn pipeline_tiles(seed: u64, plan: &Plan) -> Vec<(String, Vec<Table>)> {
+    let mut rng = Rng::with_seed(seed);
+    let mut all = Vec::new();
+    for launch in plan.launches.iter().filter(|launch| launch.variant("fused tiles").is_some()) {
+        let own = &launch.variant("fused tiles").unwrap().table;
+        let mut tables = vec![own.clone(); PINS];
+        for axis in tables[..PINS - 1].iter_mut().flat_map(|table| &mut table.axes) {
+            if axis.serial > 0 || rng.bool() {
+                axis.serial = pick(&mut rng, &[1, 2, 3, 8, 13, 20, 48]);
+            }
+            if own.group > 1 {
+                axis.unroll = pick(&mut rng, &[1, 1, 2, 3, 4]);
+            }
+        }
+        all.push((launch.name.clone(), tables));
+    }
+    all
 }

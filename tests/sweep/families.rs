@@ -82,6 +82,8 @@ const GPU_MAPS: &str = "split; a group each; lanes each; a few lanes each; one l
 /// The lists are by whether they are for a CPU, and by operation.
 const EXPECTED: &[(bool, &str, &str)] = &[
     (true, "map", CPU_MAPS),
+    (true, "map2-tiles", "fused tiles"),
+    (false, "map2-tiles", "fused tiles"),
     (true, "scatter", "scalar"),
     (true, "scan", "one thread; one pass"),
     (true, "filter", "one thread; one pass"),

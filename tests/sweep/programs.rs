@@ -1,7 +1,7 @@
 //! The programs whose variants are swept. Each is one launch, and its results are exact.
 
-use cltailor::codegen::Program;
 use cltailor::codegen::ScalarType::{self, *};
+use cltailor::codegen::{Options, Program};
 
 use crate::targets::Machine;
 
@@ -140,6 +140,15 @@ pub const TEMPLATES: &[Template] = &[
     template("filter bank", "hwk", &[F32], "(x: T[2, w], taps: T[h, k]) -> (y: C[h, 2, w]) {
         map i in 0..h, c in 0..2, j in 0..w { reduce(+) l in 0..k { C(taps[i, l]) * C(x[c, min(j + l, w - 1)]) } } }"),
 
+    // Pipelines, which a pin makes one launch at every size.
+    template("pipeline", "hw", &[F32, U8, I64], "(x: T[h, w]) -> (y: T[h, w]) {
+        let a = map i in 0..(h + 1) / 2, j in 0..w {
+            T(reduce(max) l in 0..5 { C(x[min(2 * i + 1, h - 1), clamp(j + l - 2, 0, w - 1)]) })
+        };
+        map i in 0..h, j in 0..w {
+            T(reduce(+) l in 0..3 { C(a[min(i / 2 + l, (h - 1) / 2), max(j - l, 0)]) })
+        } }"),
+
     // The other sinks.
     template("scatter", "n", &[I64, U8, F32], "(base: T[n], permutation: i32[n], x: T[n]) -> (y: T[n]) {
         scatter(base) i in 0..n { (i64(permutation[i]), x[i]) } }"),
@@ -183,6 +192,17 @@ impl Template {
             "column sums" | "hist" => &[Gpu, WatchedGpu],
             _ => &[Gpu],
         }
+    }
+
+    pub fn options(&self, machine: Machine) -> Options {
+        if self.name != "pipeline" {
+            return Options::default();
+        }
+        let table = match machine.target().is_cpu() {
+            true => "axes = [{ serial = 5 }, { serial = 40 }]",
+            false => "group = 32\naxes = [{ serial = 8, unroll = 4 }, { serial = 24 }]",
+        };
+        Options { schedules: [("map2-tiles".into(), toml::from_str(table).unwrap())].into(), ..Options::default() }
     }
 
     pub fn program(&self, element: ScalarType, has_one_size: bool) -> Program {

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cltailor::codegen::plan::{Launch, Plan, Variant};
-use cltailor::codegen::{HostValue, Options, Program, ScalarType};
+use cltailor::codegen::{HostValue, Program, ScalarType};
 use cltailor::runtime::{Argument, Entry, Error, Value};
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
@@ -93,7 +93,7 @@ impl Subject {
     fn of(case: &Case) -> Self {
         let template = Template::named(&case.program);
         let program = template.program(case.element, case.has_one_size);
-        let plan = case.machine.plan(&program, &Options::default());
+        let plan = case.machine.plan(&program, &template.options(case.machine));
         let [launch] = &plan.launches[..] else { panic!("`{}` is not one launch", case.program) };
         let names = if case.has_one_size { "n".repeat(template.sizes.len()) } else { template.sizes.into() };
         let mut reaches = vec![Reach::default(); launch.variants().len()];

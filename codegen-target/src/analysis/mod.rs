@@ -8,6 +8,8 @@
 //! | `cost` | the one table of costs, and the walk that adds them up |
 //! | `shape` | how a result's shape follows from the operands |
 //!
+//! `windows` finds what each of a chain of maps must compute for one tile of the last.
+//!
 //! The rest apply them to a kernel spec. Each starts from its [`Facts`]:
 //!
 //! | Module | Answers |
@@ -34,6 +36,7 @@ mod structure;
 mod symbolic;
 #[cfg(test)]
 mod tests;
+mod windows;
 mod work;
 
 pub(crate) use cell::{Cell, Update};
@@ -48,3 +51,4 @@ pub(crate) use shape::{Extent, ShapeRule};
 pub(crate) use stride::{Moving, SPREAD_STEPS, Stride};
 pub(crate) use strides::MemoryAccess;
 pub(crate) use structure::Structure;
+pub(crate) use windows::{HostScalars, HostSizes, WindowFinder};

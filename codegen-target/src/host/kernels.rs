@@ -55,6 +55,7 @@ impl Host<'_> {
             captures: inputs.captures,
             prologue: inputs.stmts,
             stages: vec![stage],
+            pipeline: None,
             follows_failure: self.may_have_failed,
             fault_sites: Default::default(),
         }

@@ -30,7 +30,7 @@
 //! | `placement` | Whether the host or a work-item runs a branch or loop. |
 //! | `control`, `variables` | The host's branches and loops, and what they set. |
 //! | `scalars`, `run` | Scalar code, and waits. |
-//! | `kernels` | Specs and launches. |
+//! | `kernels`, `pipelines` | Specs and launches. |
 //! | `small_loops`, `watchdog` | Other ways to run a statement, for machines that need them. |
 //! | `registry` | What steps refer to by number. |
 
@@ -41,6 +41,7 @@ mod demand;
 mod entry;
 mod kernels;
 mod passes;
+mod pipelines;
 mod placement;
 mod registry;
 mod run;
@@ -63,7 +64,7 @@ use self::passes::Alternatives;
 pub(crate) use self::passes::name_operations;
 use self::registry::Registry;
 use crate::host_ir::{Expr, Names, Output, Place, Purposes, ScalarId, Step, Variables, WaitCause};
-use crate::ir::{Entry, FaultSite, Function, Note, Op, Stmt, Value};
+use crate::ir::{Entry, FaultSite, Function, LabelKind, Note, Op, Stmt, Value};
 use crate::machine::Machine;
 use crate::opt::Optimized;
 use crate::spec::{KernelSpec, Location};
@@ -190,6 +191,7 @@ impl<'a> Host<'a> {
                 let reshaped = self.share(&source, shape);
                 self.define(stmt.results[0], Location::Memory(reshaped));
             }
+            Op::Parallel(parallel) if stmt.label.kind == LabelKind::Pipeline => self.lower_pipeline(stmt, parallel),
             Op::Parallel(parallel) => self.lower_parallel(stmt, parallel, dying),
             Op::If { condition, then, otherwise } if self.runs_on_host(stmt) || self.has_resumable_loop(stmt) => {
                 self.lower_branch(stmt, *condition, then, otherwise, dying)

@@ -21,7 +21,7 @@ use super::watchdog::STRETCH_STEPS;
 use crate::Prim;
 use crate::analysis::Facts;
 use crate::host_ir::{Branch, BranchCause, Expr, Predictability, Step, WaitCause};
-use crate::ir::{Block, Failure, Op, Range, Sink, Stmt, Value};
+use crate::ir::{Block, Failure, LabelKind, Op, Range, Sink, Stmt, Value};
 use crate::spec::Location;
 
 /// An element of a scatter counts as this many of a map, since the kernel's loop for it has no vectors. A guess.
@@ -194,6 +194,7 @@ impl<'h, 'a> Iteration<'h, 'a> {
         let gives_arrays = stmt.results.iter().any(|&result| self.host.is_array(result));
 
         match &stmt.op {
+            Op::Parallel(_) if stmt.label.kind == LabelKind::Pipeline => None,
             Op::Parallel(parallel) => match parallel.sink {
                 // Its results need memory of one size.
                 Sink::Map | Sink::Reduce(_) if gives_arrays || parallel.sink == Sink::Map => {

@@ -96,6 +96,11 @@ impl Host<'_> {
             _ => self.known(size),
         };
         match definition(array).map(|stmt| &stmt.op) {
+            // A pipeline gives the arrays of its last stage.
+            Some(Op::Parallel(map)) if map.ranges.is_empty() && map.sink == Sink::Map => {
+                let position = definition(array).and_then(|stmt| stmt.results.iter().position(|&it| it == array));
+                position.map_or_else(Vec::new, |position| self.sizes_ahead(map.body.results[position], &map.body))
+            }
             Some(Op::Parallel(map)) if map.sink == Sink::Map || map.stores() => {
                 map.ranges.iter().map(|range| size_ahead(range.end)).collect()
             }

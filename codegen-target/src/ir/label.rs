@@ -39,6 +39,8 @@ pub(crate) enum LabelKind {
     Operation,
     /// A call, or the copying of a struct argument or result.
     Other,
+    /// A map with no ranges, whose body is maps to run [a tile at a time](crate::tiling).
+    Pipeline,
 }
 
 impl Label {
@@ -49,6 +51,10 @@ impl Label {
     /// The label of a helper's statement, once the helper is inlined at `call`.
     pub fn inlined_at(&self, call: &Arc<Label>) -> Self {
         Self { call: Some(call.clone()), ..self.clone() }
+    }
+
+    pub fn of_kind(&self, kind: LabelKind) -> Self {
+        Self { kind, ..self.clone() }
     }
 
     /// The label of something that the generator makes for this statement. No source has a `-` in its names.

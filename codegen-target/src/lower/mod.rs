@@ -41,17 +41,25 @@ mod variant;
 pub(crate) use variant::{Helpers, Request};
 
 use self::algorithms::tiles::Tiling;
-use self::algorithms::{hist, scan, scatter, sort, tiles};
+use self::algorithms::{hist, pipeline, scan, scatter, sort, tiles};
 use self::variant::VariantBuilder;
 use crate::host_ir::Code;
 use crate::ir::{Places, Sink};
-use crate::schedule::Schedule;
+use crate::schedule::{Problem, Schedule};
 
 /// The code for a legal schedule, or the limit of the device that it is past.
 pub(crate) fn lower(request: Request<'_>) -> Result<Code, String> {
+    if request.problem.spec.pipeline.is_some() {
+        return request.problem.with_stages(|stages| lower_with(request, stages));
+    }
+    lower_with(request, &[])
+}
+
+/// `stages` has each stage on its own, if there are several.
+fn lower_with<'a>(request: Request<'a>, stages: &[Problem<'a>]) -> Result<Code, String> {
     let is_simd = request.problem.machine.is_cpu;
     let conventions = if is_simd { simd::conventions(&request) } else { simt::conventions(&request) };
-    let variant = VariantBuilder::new(request, conventions);
+    let variant = VariantBuilder::new(request, conventions).with_stages(stages);
     let lower_tiles = |tiling: Tiling<'_>| match variant.spec.stage().sink {
         Sink::Scatter { places: Places::Region { .. }, .. } => scatter::lower_region(&variant, tiling),
         Sink::Scatter { .. } => scatter::lower(&variant, tiling, request.schedule.window_mib()),
@@ -64,6 +72,7 @@ pub(crate) fn lower(request: Request<'_>) -> Result<Code, String> {
         Schedule::SimtScan(schedule) => scan::lower_simt(&variant, schedule),
         Schedule::Hist(schedule) => hist::lower(&variant, schedule),
         Schedule::Sort(schedule) => sort::lower(&variant, schedule),
+        Schedule::PipelineTiles(schedule) => pipeline::lower(&variant, schedule),
     }
     variant.finish()
 }

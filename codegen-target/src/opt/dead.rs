@@ -40,7 +40,7 @@ fn for_each_call(block: &mut Block, visit: &mut impl FnMut(&mut usize)) {
 }
 
 /// Whether the operation must run even if nothing uses it.
-pub(super) fn is_check(op: &Op, checks: &[bool]) -> bool {
+pub(crate) fn is_check(op: &Op, checks: &[bool]) -> bool {
     match op {
         Op::Call { helper, .. } => checks[*helper],
         op => matches!(op, Op::Check { .. }),

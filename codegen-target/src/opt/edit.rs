@@ -40,7 +40,7 @@ impl Constants {
 }
 
 /// Makes a copy of a statement fit to stand beside the original: it defines new values, which join `renaming`.
-pub(super) fn refresh(mut stmt: Stmt, function: &mut Function, renaming: &mut Renaming) -> Stmt {
+pub(crate) fn refresh(mut stmt: Stmt, function: &mut Function, renaming: &mut Renaming) -> Stmt {
     for_each_value(&mut stmt, &mut |value, is_defined| {
         if is_defined {
             renaming.insert(*value, function.new_value(function.type_of(*value)));
@@ -51,7 +51,7 @@ pub(super) fn refresh(mut stmt: Stmt, function: &mut Function, renaming: &mut Re
 }
 
 /// Runs `edit` on a function's body, with the rest of the function at hand for making values.
-pub(super) fn edit_body<T>(function: &mut Function, edit: impl FnOnce(&mut Function, &mut Block) -> T) -> T {
+pub(crate) fn edit_body<T>(function: &mut Function, edit: impl FnOnce(&mut Function, &mut Block) -> T) -> T {
     let mut body = std::mem::take(&mut function.body);
     let result = edit(function, &mut body);
     function.body = body;
@@ -59,7 +59,7 @@ pub(super) fn edit_body<T>(function: &mut Function, edit: impl FnOnce(&mut Funct
 }
 
 /// Appends statements, unsimplified, to a list.
-pub(super) struct Writer<'a> {
+pub(crate) struct Writer<'a> {
     pub function: &'a mut Function,
     pub stmts: &'a mut Vec<Stmt>,
     pub origin: &'a Origin,

@@ -45,9 +45,13 @@ use std::fmt;
 
 use rustc_hash::FxHashSet;
 
+pub(crate) use self::dead::is_check;
+pub(crate) use self::edit::{Writer, edit_body, refresh};
 use self::pipeline::{Callees, Context, Passes};
+pub(crate) use self::pipeline::{Simplified, TargetRewrite};
 pub(crate) use self::requirements::Needs;
 use self::simplify::Inputs;
+pub(crate) use self::simplify::Shape;
 use crate::ir::{Entry, Function, Module, Note, Origin, Scalar, with_deep_stack};
 
 /// An entry that is ready for lowering.
@@ -107,17 +111,18 @@ pub(crate) enum Strategy {
 
 /// Optimizes `entry`, given the values of some of its inputs by position.
 pub(crate) fn optimize(module: &Module, entry: &Entry, fixed: &[(usize, Scalar)]) -> Result<Optimized, TooLarge> {
-    optimize_by(Strategy::Usual, module, entry, fixed)
+    optimize_by(Strategy::Usual, None, module, entry, fixed)
 }
 
-/// The same by a chosen strategy.
+/// The same by a chosen strategy, with a turn for a rewrite that knows the target.
 pub(crate) fn optimize_by(
     strategy: Strategy,
+    for_target: Option<TargetRewrite<'_>>,
     module: &Module,
     entry: &Entry,
     fixed: &[(usize, Scalar)],
 ) -> Result<Optimized, TooLarge> {
-    run(Passes::All, strategy, module, entry, fixed)
+    run(Passes::All, strategy, for_target, module, entry, fixed)
 }
 
 /// The same with only the passes of release 0.1.0, whose result the names in files of format 1 follow from.
@@ -126,12 +131,13 @@ pub(crate) fn optimize_as_released(
     entry: &Entry,
     fixed: &[(usize, Scalar)],
 ) -> Result<Optimized, TooLarge> {
-    run(Passes::Released, Strategy::Usual, module, entry, fixed)
+    run(Passes::Released, Strategy::Usual, None, module, entry, fixed)
 }
 
 fn run(
     passes: Passes,
     strategy: Strategy,
+    for_target: Option<TargetRewrite<'_>>,
     module: &Module,
     entry: &Entry,
     fixed: &[(usize, Scalar)],
@@ -151,10 +157,13 @@ fn run(
 
         let inputs = Inputs { signature: &entry.signature, inputs: &entry.inputs, fixed };
         let callees = Callees { functions: &helpers, checks: &checks };
-        match Context::new(&mut function, passes, strategy, Some(inputs), callees, &mut notes).optimize() {
+        match Context::new(&mut function, passes, strategy, Some(inputs), callees, &mut notes)
+            .for_target(for_target)
+            .optimize()
+        {
             Ok(()) => {}
             // The host can follow a size through a helper only if that is inlined.
-            Err(_) if !helpers.is_empty() => return run(passes, Strategy::Inlined, module, entry, fixed),
+            Err(_) if !helpers.is_empty() => return run(passes, Strategy::Inlined, for_target, module, entry, fixed),
             Err(origin) => return Err(too_large(origin)),
         }
         dead::remove_dead_helpers(&mut function, &mut helpers);

@@ -41,6 +41,7 @@ const ENTRY_PASSES: &[Pass] = &[
     MARK_MULTIPLY_ADDS,
     REDUCE_LOOPS,
     RESTRUCTURE,
+    REWRITE_FOR_TARGET,
     FLATTEN_LOADS,
     SPLIT_RANGES,
     COLLAPSE_RANGES,
@@ -80,6 +81,7 @@ const MARK_MULTIPLY_ADDS: Pass = Pass {
 const REDUCE_LOOPS: Pass =
     Pass { name: "reduce loops", run: |context| accumulate::reduce_loops(context.function, context.notes).into() };
 const RESTRUCTURE: Pass = Pass { name: "restructure", run: |context| context.restructure() };
+const REWRITE_FOR_TARGET: Pass = Pass { name: "rewrite for the target", run: |context| context.rewrite_for_target() };
 const FLATTEN_LOADS: Pass =
     Pass { name: "flatten loads", run: |context| flatten::flatten_loads(context.function, &context.shapes).into() };
 const COLLAPSE_RANGES: Pass = Pass {
@@ -115,6 +117,18 @@ const SPLIT_RANGES: Pass =
     Pass { name: "split ranges", run: |context| split::split_ranges(context.function, context.notes).into() };
 const SPLIT_ARRAYS: Pass = Pass { name: "split small arrays", run: |context| context.split_arrays() };
 
+/// A pass of the caller's, which runs while every operation still has its own ranges. It tells whether it changed any.
+pub(crate) type TargetRewrite<'a> = &'a dyn Fn(Simplified<'_>) -> bool;
+
+/// An entry between two passes.
+pub(crate) struct Simplified<'a> {
+    pub function: &'a mut Function,
+    pub shapes: &'a FxHashMap<Value, Shape>,
+    /// Whether each helper holds a check.
+    pub helper_checks: &'a [bool],
+    pub notes: &'a mut Vec<Note>,
+}
+
 /// Which of the passes run.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Passes {
@@ -144,6 +158,7 @@ pub(super) struct Context<'a> {
     /// Why maps stayed unfused in the latest round. Only the last round's reasons are final.
     unfused: Vec<Note>,
     has_split_arrays: bool,
+    for_target: Option<TargetRewrite<'a>>,
 }
 
 impl<'a> Context<'a> {
@@ -166,7 +181,12 @@ impl<'a> Context<'a> {
             shapes,
             unfused: Vec::new(),
             has_split_arrays: false,
+            for_target: None,
         }
+    }
+
+    pub fn for_target(self, for_target: Option<TargetRewrite<'a>>) -> Self {
+        Self { for_target, ..self }
     }
 
     /// Runs every pass. The error is the place of a nested array whose size the host cannot find.
@@ -256,6 +276,12 @@ impl<'a> Context<'a> {
             return Outcome::Unchanged;
         }
         regions::narrow_maps(self.function, &self.shapes, candidates, self.notes).into()
+    }
+
+    fn rewrite_for_target(&mut self) -> Outcome {
+        let Self { function, shapes, notes, .. } = self;
+        let entry = Simplified { function, shapes, helper_checks: self.callees.checks, notes };
+        self.for_target.is_some_and(|rewrite| rewrite(entry)).into()
     }
 
     fn fuse_producers(&mut self) -> Outcome {

@@ -333,7 +333,7 @@ impl<'a> Problem<'a> {
             Schedule::SimtScan(scan) => return last_axis(scan.factors),
             Schedule::Hist(hist) => return last_axis(hist.traversal.factors()),
             Schedule::Sort(sort) => return last_axis(sort.traversal.factors()),
-            Schedule::SimdTiles(_) | Schedule::SimdScan(_) => return Vec::new(),
+            Schedule::SimdTiles(_) | Schedule::SimdScan(_) | Schedule::PipelineTiles(_) => return Vec::new(),
         };
         let least = if tiles.inner.is_staged() { STAGED_FETCH_ELEMENTS } else { 1 };
         let mut runs = Vec::new();

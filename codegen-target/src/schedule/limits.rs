@@ -19,6 +19,9 @@ const MODEST_SCRATCH_ELEMENTS: u32 = SCRATCH_ELEMENTS / 4;
 impl Problem<'_> {
     /// The conditions under which the memory and the grid of a legal schedule can be had and indexed.
     pub fn limits(&self, schedule: &Schedule, index_width: IndexWidth) -> Vec<Guard> {
+        if let Schedule::PipelineTiles(tiles) = schedule {
+            return self.pipeline_limits(tiles, index_width);
+        }
         let elements = self.spec.stage().elements();
         let mut capacities = Vec::new();
         let mut lengths = self.indexed_lengths(schedule);
@@ -59,7 +62,7 @@ impl Problem<'_> {
             Schedule::Hist(Hist { traversal, .. }) | Schedule::Sort(Sort { traversal, .. }) => {
                 lengths.extend(traversal.simt_tiles().and_then(|tiles| self.numbered_work_items(&tiles)));
             }
-            Schedule::SimdTiles(_) | Schedule::SimdScan(_) | Schedule::SimtScan(_) => {}
+            Schedule::SimdTiles(_) | Schedule::SimdScan(_) | Schedule::SimtScan(_) | Schedule::PipelineTiles(_) => {}
         }
         if let Schedule::Hist(hist) = schedule {
             lengths.extend(self.bins_in_all_tables(hist));

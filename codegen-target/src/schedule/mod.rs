@@ -8,6 +8,7 @@
 //! | `family` | What can a schedule say? `table` has the flat form that users write. |
 //! | `patterns` | Does the body transpose, slide a stencil, or share loads among elements? |
 //! | `cpu`, `gpu` | Which schedules are likely to be fast, and at which sizes? Each is a `candidate`. |
+//! | `pipeline` | The same, with their rules and grids, for a kernel of several stages. |
 //! | `legal` | Can a schedule be lowered for this spec and device, and which sizes has it room for? |
 //! | `grid` | How many groups does it launch, and what does each cover? |
 //! | `limits`, `assumptions`, `watchdog` | Which further guards does its code rely on? |
@@ -38,6 +39,7 @@ mod legal;
 mod limits;
 mod neighbours;
 mod patterns;
+mod pipeline;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -50,6 +52,7 @@ pub(crate) use family::*;
 pub(crate) use grid::*;
 pub use guard::{Guard, GuardKind};
 pub use neighbours::Neighbour;
+pub(crate) use pipeline::{CacheGrid, LocalLayout, StageTiles, TileChoice, fitted_axis};
 pub use table::{Binning, Factors, Method, Table};
 pub use variants::{PassedOver, VariantKind};
 pub(crate) use variants::{ScheduledVariant, TunedTable, Variants};
@@ -78,7 +81,7 @@ impl<'a> Problem<'a> {
             return false;
         }
         let mut found = self.sink_rounds();
-        for stmt in &self.spec.stage().body {
+        for stmt in self.spec.stages.iter().flat_map(|stage| &stage.body) {
             stmt.walk(&mut |stmt| {
                 found |= self.rounds(stmt.op.as_parallel().and_then(|parallel| parallel.sink.combiner()));
             });

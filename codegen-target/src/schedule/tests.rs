@@ -36,7 +36,12 @@ const PRIVATE_ARRAYS: &str = "(x: i32[n, w]) -> (y: i32[n]) {
         reduce(+) j in 0..w { own[w - 1 - j] }
     } }";
 
-const ALL: [&str; 14] = [
+const TWO_STENCILS: &str = "(x: f32[h, w]) -> (y: f32[h, w]) {
+    let a = map i in 0..h, j in 0..w { sqrt(x[i, max(j - 1, 0)] + x[i, j] + x[i, min(j + 1, w - 1)]) };
+    map i in 0..h, j in 0..w { a[max(i - 1, 0), j] + a[i, j] + a[min(i + 1, h - 1), j] } }";
+
+const ALL: [&str; 15] = [
+    TWO_STENCILS,
     SAXPY,
     SUM,
     ROW_SUMS,
@@ -53,10 +58,12 @@ const ALL: [&str; 14] = [
     PRIVATE_ARRAYS,
 ];
 
-/// The last launch of an entry, which is given without its name.
+/// The pipeline or else the last launch of an entry, which is given without its name.
 fn try_launch(entry: &str, target: &Target, options: &Options) -> Result<Launch, SpecializeError> {
     let program = Program::parse(&format!("entry f{entry}")).unwrap();
-    Ok(specialize(&program, None, target, options)?.launches.pop().unwrap())
+    let mut launches = specialize(&program, None, target, options)?.launches;
+    let pipeline = launches.iter().position(|launch| launch.name.ends_with("-tiles"));
+    Ok(launches.remove(pipeline.unwrap_or(launches.len() - 1)))
 }
 
 fn catalog(name: &str) -> Target {

@@ -5,8 +5,8 @@
 
 use super::candidate::Candidate;
 use super::{
-    Generality, Guard, GuardKind, Hist, HistAlgorithm, Problem, Schedule, SimdFactors, SimdScan, SimdScanAlgorithm,
-    SimdTiles, SimtFactors, SimtScan, SimtScanAlgorithm, SimtTiles, Sort, SortAlgorithm, Table, Traversal, cpu, gpu,
+    Generality, Guard, GuardKind, Hist, HistAlgorithm, PipelineTiles, Problem, Schedule, SimdFactors, SimdScan,
+    SimdScanAlgorithm, SimtFactors, SimtScan, SimtScanAlgorithm, Sort, SortAlgorithm, Table, Traversal, cpu, gpu,
 };
 use crate::analysis::{IndexRanges, IndexWidth};
 use crate::host_ir::Expr;
@@ -114,6 +114,7 @@ impl Problem<'_> {
             Traversal::Simt { group, factors: SimtFactors::ONE, aligned: false }
         };
         let schedule = match self.spec.stage().sink {
+            _ if self.spec.pipeline.is_some() => return PipelineTiles::Apart { group }.into(),
             Sink::Scan(_) | Sink::Filter if is_cpu => {
                 SimdScan { factors: SimdFactors::ONE, algorithm: SimdScanAlgorithm::TwoPasses }.into()
             }
@@ -123,8 +124,7 @@ impl Problem<'_> {
             }
             Sink::Hist { .. } => Hist { traversal, algorithm: HistAlgorithm::Private { replicas: 1 } }.into(),
             Sink::Sort => Sort { traversal, algorithm: SortAlgorithm::Buckets }.into(),
-            _ if is_cpu => SimdTiles::plain(self.rank()).into(),
-            _ => SimtTiles::plain(self.rank(), group).into(),
+            _ => self.plain_tiles(group),
         };
         // Unless its range is split, a whole `reduce` is left to one work-item.
         let is_whole_reduce = self.rank() == 0 && self.outermost().all(|inner| inner.is_reduce());
@@ -178,7 +178,9 @@ impl List<'_> {
     }
 
     fn default_candidates(&mut self) -> Vec<Candidate> {
-        if self.problem.machine.is_cpu {
+        if self.problem.spec.pipeline.is_some() {
+            self.problem.pipeline_candidates()
+        } else if self.problem.machine.is_cpu {
             cpu::candidates(self.problem)
         } else {
             gpu::candidates(self.problem, &mut self.found.passed_over)

@@ -123,7 +123,9 @@ impl Problem<'_> {
 
     /// The schedule that splits any inner range which can be split at all, if this one can.
     fn finest_split(&self, index_ranges: &IndexRanges) -> Option<Schedule> {
-        if matches!(self.spec.stage().sink, Sink::Scan(_) | Sink::Filter | Sink::Hist { .. } | Sink::Sort) {
+        let has_tiles =
+            !matches!(self.spec.stage().sink, Sink::Scan(_) | Sink::Filter | Sink::Hist { .. } | Sink::Sort);
+        if !has_tiles || self.spec.pipeline.is_some() {
             return None;
         }
         let whole = if self.machine.is_cpu {

@@ -7,6 +7,7 @@ mod floats;
 mod in_place;
 mod jumps;
 mod operators;
+mod pipelines;
 mod ranges;
 mod scalars;
 mod sorts;

@@ -67,7 +67,8 @@ impl Footprint {
     pub(crate) fn of_kernel(spec: &KernelSpec) -> Vec<Self> {
         with_deep_stack(|| {
             let facts = Facts::of_spec(spec);
-            spec.stages.iter().flat_map(|stage| Self::of_box(spec, &facts, stage, &whole_box(stage))).collect()
+            let all = spec.stages.iter().flat_map(|stage| Self::of_box(spec, &facts, stage, &whole_box(stage)));
+            all.filter(|footprint| !spec.is_window(footprint.array)).collect()
         })
     }
 

@@ -236,7 +236,7 @@ impl<'a> Classifier<'a> {
                 self.set(*value, class, &spec.origin);
             }
         }
-        for StageAxis { index, extent } in &stage.axes {
+        for StageAxis { index, extent } in spec.stages.iter().flat_map(|stage| &stage.axes) {
             let class = Class::small(self.guard.magnitude_of(extent));
             self.set(*index, class, &spec.origin);
         }

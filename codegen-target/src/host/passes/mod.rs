@@ -6,6 +6,7 @@
 mod lines;
 mod names;
 mod overlap;
+mod pipelines;
 mod resumable;
 mod scatters;
 mod sections;
@@ -16,9 +17,11 @@ mod unfuse;
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::names::name_operations;
+pub(super) use self::pipelines::stages_of;
 pub(super) use self::resumable::Resumable;
 pub(super) use self::sequential::MAX_LOOP_STATEMENTS;
 pub(super) use self::unfuse::Unfused;
+use crate::analysis::HostScalars;
 use crate::ir::{Block, Function, Label, Op, Origin, Stmt, Type, Value};
 use crate::machine::Machine;
 
@@ -31,17 +34,21 @@ pub(super) struct Alternatives {
     /// Loops of scatters, as one work-item runs them.
     pub sequential: FxHashMap<Label, Stmt>,
     pub unfused: FxHashMap<Label, Unfused>,
+    /// What the windows of pipelines follow from.
+    pub host_scalars: HostScalars,
 }
 
 pub(super) fn run(function: &mut Function, machine: &Machine<'_>, pinned: &[&str]) -> Alternatives {
     // The passes make values while they walk the body, so the two are borrowed apart.
     let mut body = std::mem::take(&mut function.body);
-    // Names come first, so that nothing that depends on the target can disturb them.
+    let host_scalars = pipelines::settle(&mut body, function);
+    // Names come next, so that nothing else that depends on the target can disturb them.
     name_operations(&mut body);
     scatters::separate_updates(&mut body, function, machine);
     totals::reduce_while_storing(&mut body, function, pinned);
 
-    let mut alternatives = Alternatives { lines: lines::find(&mut body, function), ..Alternatives::default() };
+    let mut alternatives =
+        Alternatives { lines: lines::find(&mut body, function), host_scalars, ..Alternatives::default() };
     alternatives.sequential = sequential::find(&body, function);
     if machine.target.has_watchdog() {
         alternatives.resumable = resumable::find(&body, function, machine.int64);

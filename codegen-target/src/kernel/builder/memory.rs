@@ -17,6 +17,8 @@ pub(crate) struct Buffer<'k> {
     pub id: BufferId,
     /// The type of a loaded element.
     pub element: Ty,
+    /// Whether nothing writes to it while it is read through this handle.
+    is_settled: bool,
 }
 
 impl Builder {
@@ -33,7 +35,7 @@ impl Builder {
         let state = &mut *self.state.borrow_mut();
         // Constant memory is scarce, and a body is emitted several times.
         if let Some(&id) = state.ir.tables.iter().find(|&&table| state.ir[table].storage == storage) {
-            return Buffer { builder: self, id, element };
+            return Buffer { builder: self, id, element, is_settled: false };
         }
         let role = match storage {
             Storage::Slot(_) => "slot",
@@ -60,7 +62,7 @@ impl Builder {
         if let Some(argument) = argument {
             state.ir.add_parameter(id, argument);
         }
-        Buffer { builder: self, id, element }
+        Buffer { builder: self, id, element, is_settled: false }
     }
 
     /// Memory that the group shares.
@@ -90,6 +92,11 @@ impl<'k> Buffer<'k> {
     pub fn assume_aligned(self, bytes: u64) {
         let alignment = &mut self.builder.state.borrow_mut().ir[self.id].alignment;
         *alignment = bytes.max(*alignment);
+    }
+
+    /// The same memory, for scopes in which nothing writes to it. Equal loads in such a scope are then shared.
+    pub fn settled(self) -> Self {
+        Self { is_settled: true, ..self }
     }
 
     /// Whether its first element may lie inside its buffer.
@@ -132,7 +139,7 @@ impl<'k> Buffer<'k> {
         let node = Node::Load(self.place(index, alignment));
         let ty = stored(self.element).with_width(width);
         // Loads from memory that is never written are shared like any other value.
-        let is_writable = self.data(|data| data.writable);
+        let is_writable = self.data(|data| data.writable) && !self.is_settled;
         let loaded = if is_writable { self.builder.pinned(node, ty, Stmt::Let) } else { self.builder.pure(node, ty) };
         loaded.to(self.element)
     }

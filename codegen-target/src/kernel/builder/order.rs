@@ -8,26 +8,30 @@
 //! s0 += a0 * b; s1 += a1 * b;    becomes  a1 = x[1]; s1 += a1 * b;
 //! ```
 
-use super::{Builder, Fragment};
+use super::{Builder, Fragment, State};
 use crate::kernel::{Binding, Id, KernelIr, Node, Stmt};
 
 impl Builder {
     /// Reorders a fragment so that each value that depends only on its operands is computed when first needed.
     pub fn order_by_demand(&self, fragment: &mut Fragment) {
-        let ir = &self.state.borrow().ir;
-        let mut order = Order { ir, postponed_in: vec![None; ir.values.len()], blocks: Vec::new() };
+        let state = &*self.state.borrow();
+        let ir = &state.ir;
+        let mut order = Order { state, ir, postponed_in: vec![None; ir.values.len()], blocks: Vec::new() };
         order.reorder(&mut fragment.stmts);
     }
 }
 
-fn is_movable(ir: &KernelIr, id: Id) -> bool {
-    match &ir[id].node {
-        Node::Load(place) => !ir[place.buffer].writable,
+fn is_movable(state: &State, id: Id) -> bool {
+    let definition = &state.ir[id];
+    match &definition.node {
+        // A load is numbered only if its memory does not change in its scope.
+        load @ Node::Load(_) => state.numbered.contains_key(&(load.clone(), definition.ty)),
         node => matches!(node, Node::Prim(..) | Node::Pack(_)),
     }
 }
 
 struct Order<'a> {
+    state: &'a State,
     ir: &'a KernelIr,
     /// For each value that waits for its first use, the depth of the block that it belongs to.
     postponed_in: Vec<Option<usize>>,
@@ -42,7 +46,7 @@ impl Order<'_> {
         self.blocks.push(Vec::with_capacity(block.len()));
         for mut stmt in std::mem::take(block) {
             if let Stmt::Let(id) = stmt
-                && is_movable(ir, id)
+                && is_movable(self.state, id)
             {
                 self.postponed_in[id.position()] = Some(depth);
                 continue;

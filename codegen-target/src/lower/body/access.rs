@@ -66,7 +66,8 @@ impl<'k> Emitter<'k> {
                     element.in_bounds = Some(ok.and(element.in_bounds.as_ref()));
                 }
             }
-            element.number = element.number.zip(&index, |outer, index| outer * size + self.notes.as_index(index));
+            let pitch = self.pitches.get(&access.array).map_or(size, |pitches| pitches[axis]);
+            element.number = element.number.zip(&index, |outer, index| outer * pitch + self.notes.as_index(index));
         }
         element
     }

@@ -24,6 +24,7 @@ mod nested;
 mod sample;
 mod storage;
 mod storing;
+mod windows;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -53,6 +54,8 @@ pub(crate) struct Emitter<'k> {
     arrays: FxHashMap<Value, Array<'k>>,
     /// Where arrays that are yet to be computed should go.
     destinations: FxHashMap<Value, super::values::Region<'k>>,
+    /// For each array that is only a window, the lengths of its axes in memory.
+    pitches: FxHashMap<Value, Vec<Reg<'k>>>,
     /// The images that stand for sampled arrays.
     images: FxHashMap<Value, Buffer<'k>>,
     failure: FailureFlag<'k>,
@@ -79,8 +82,10 @@ impl<'k> Emitter<'k> {
             builder.assume_multiple(builder.size("size", value), *of);
         }
         for Capture { value, location } in captures {
-            if !matches!(location, Location::Host(_)) {
-                emitter.bind_capture_in_memory(*value, location);
+            match location {
+                Location::Host(_) => {}
+                Location::Memory(array) if variant.spec.is_window(array.id) => {}
+                _ => emitter.bind_capture_in_memory(*value, location),
             }
         }
         for stmt in &variant.spec.prologue {
@@ -104,6 +109,7 @@ impl<'k> Emitter<'k> {
             scalars: FxHashMap::default(),
             arrays: FxHashMap::default(),
             destinations: FxHashMap::default(),
+            pitches: FxHashMap::default(),
             images: FxHashMap::default(),
             failure: FailureFlag::new(builder),
             routines,

@@ -104,7 +104,7 @@ impl<'k> Emitter<'k> {
         Region { is_private: true, ..region }
     }
 
-    fn global_scratch(&self, element: Ty, len: &Expr) -> Region<'k> {
+    pub(super) fn global_scratch(&self, element: Ty, len: &Expr) -> Region<'k> {
         let builder = self.builder;
         let conventions = &self.variant.conventions;
         let scratch = self.variant.scratch(len, element.scalar);

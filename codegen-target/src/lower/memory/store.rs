@@ -19,6 +19,7 @@ pub(crate) struct Store<'k> {
 }
 
 /// When whole cache lines are written with non-temporal stores, which spare the read that fills a line.
+#[derive(Clone)]
 pub(crate) struct Streaming {
     /// Whether a call's results are so large that they would leave the cache before they are read.
     pub condition: Expr,

@@ -28,7 +28,7 @@ use crate::lower::peeling::{Interior, InteriorBounds, InteriorCode};
 use crate::lower::ranges::StagedReduction;
 use crate::lower::tile::{EmitTile, Tile};
 use crate::lower::values::{Interval, tile_offsets};
-use crate::schedule::{SimdFactors, SimdGrid, SimdTiles};
+use crate::schedule::{SimdAxis, SimdFactors, SimdGrid, SimdTiles};
 use crate::spec::StageAxis;
 
 /// From this many instances on, a tile's values do not all fit in registers at once.
@@ -47,6 +47,14 @@ impl BoxAxis<'_> {
     pub fn is_one_tile(&self) -> bool {
         self.range.start.as_integer() == Some(0) && self.range.end.as_integer() == Some(self.factors.tile().into())
     }
+}
+
+/// What one work-item covers at a time.
+struct ItemBox<'k> {
+    axes: Vec<BoxAxis<'k>>,
+    /// Its part of the inner ranges.
+    part: Reg<'k>,
+    aligns_stores: bool,
 }
 
 /// Makes the tiles of one work-item.
@@ -86,8 +94,55 @@ pub(crate) fn for_each_tile<'k>(
     work_item: Reg<'k>,
     emit_tile: EmitTile<'_, 'k>,
 ) {
+    let (axes, part) = box_of(emitter, schedule, grid, work_item);
+    let aligns_stores = aligns_stores(emitter, &axes);
+    cover_box(emitter, schedule, ItemBox { axes, part, aligns_stores }, emit_tile);
+}
+
+/// Emits the tiles that cover some ranges of the axes, in boxes as long as the schedule allows.
+///
+/// The rows of results start wherever their length has them, and those of a window where its range does.
+pub(crate) fn for_each_tile_within<'k>(
+    emitter: &mut Emitter<'k>,
+    schedule: &SimdTiles,
+    ranges: &[Interval<'k>],
+    stores_results: bool,
+    emit_tile: EmitTile<'_, 'k>,
+) {
+    let axis = |(at, (&range, own)): (usize, (&Interval<'k>, &SimdAxis))| BoxAxis {
+        range,
+        extent: emitter.extent(at),
+        factors: own.factors,
+    };
+    let axes: Vec<BoxAxis<'k>> = ranges.iter().zip(&schedule.axes).enumerate().map(axis).collect();
+    let aligns_stores = stores_results && aligns_stores(emitter, &axes);
+    cut_box(emitter, schedule, ItemBox { axes, part: emitter.builder.index(0), aligns_stores }, 0, emit_tile);
+}
+
+/// Loops over the pieces of a box along the axes from `first` on.
+fn cut_box<'k>(
+    emitter: &mut Emitter<'k>,
+    schedule: &SimdTiles,
+    mut whole: ItemBox<'k>,
+    first: usize,
+    emit_tile: EmitTile<'_, 'k>,
+) {
+    let limit = |axis: usize| Some((axis, schedule.axes[axis].most_tiles_in_box? * schedule.axes[axis].factors.tile()));
+    let Some((axis, length)) = (first..whole.axes.len()).find_map(limit) else {
+        return cover_box(emitter, schedule, whole, emit_tile);
+    };
     let builder = emitter.builder;
-    let (mut axes, part) = box_of(emitter, schedule, grid, work_item);
+    let Interval { start, end } = whole.axes[axis].range;
+    builder.for_unrolled(builder.index(0), (end - start).div_ceil(length), Some(1), |piece| {
+        let start = (start + piece * length).opaque();
+        whole.axes[axis].range = Interval { start, end: (start + length).min(end) };
+        cut_box(emitter, schedule, whole, axis + 1, emit_tile);
+    });
+}
+
+fn cover_box<'k>(emitter: &mut Emitter<'k>, schedule: &SimdTiles, whole: ItemBox<'k>, emit_tile: EmitTile<'_, 'k>) {
+    let builder = emitter.builder;
+    let ItemBox { mut axes, part, aligns_stores } = whole;
     let inner = VectorSteps::new(builder, schedule.inner.factors());
     let mut tiles = TileMaker { part, inner, emit_tile };
     if axes.iter().all(|axis| axis.is_one_tile() || axis.factors.tile() == 1) {
@@ -125,7 +180,6 @@ pub(crate) fn for_each_tile<'k>(
     if emitter.variant.spec.reads_its_outputs() {
         interior.keep_whole_tiles(&axes);
     }
-    let aligns_stores = aligns_stores(emitter, &axes);
     builder.when(interior.exists, || {
         TileLoops { axes: &axes, interior: &interior, firsts: &firsts, aligns_stores }.emit(code, Vec::new())
     });

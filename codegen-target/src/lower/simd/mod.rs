@@ -17,7 +17,7 @@ mod horizontal;
 mod packed;
 mod steps;
 
-pub(crate) use boxes::for_each_tile;
+pub(crate) use boxes::{for_each_tile, for_each_tile_within};
 pub(crate) use steps::VectorSteps;
 
 use super::memory::Streaming;

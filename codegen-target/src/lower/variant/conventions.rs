@@ -3,6 +3,7 @@
 use crate::lower::memory::Streaming;
 
 /// `simd` and `simt` each fill this in, so that no other stage asks what kind of device it writes for.
+#[derive(Clone)]
 pub(crate) struct Conventions {
     /// The work-items of a group.
     pub group: u32,

@@ -7,6 +7,7 @@ mod conventions;
 mod helpers;
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 pub(crate) use conventions::Conventions;
 pub(crate) use helpers::{Helpers, Source};
@@ -47,7 +48,9 @@ pub(crate) struct VariantBuilder<'a> {
     pub index_width: IndexWidth,
     pub is_last_resort: bool,
     pub conventions: Conventions,
-    code: RefCell<Unfinished>,
+    /// If the spec has several stages, a builder for each that sees only that stage, and adds to the same code.
+    pub stages: Vec<VariantBuilder<'a>>,
+    code: Rc<RefCell<Unfinished>>,
 }
 
 #[derive(Default)]
@@ -91,7 +94,7 @@ impl<'a> VariantBuilder<'a> {
     pub fn new(request: Request<'a>, conventions: Conventions) -> Self {
         let Request { problem, helpers, assumptions, index_ranges, index_width, is_last_resort, .. } = request;
         let Problem { spec, facts, structure, machine } = problem;
-        let code = RefCell::new(Unfinished { variables: request.variables, ..Unfinished::default() });
+        let code = Rc::new(RefCell::new(Unfinished { variables: request.variables, ..Unfinished::default() }));
         Self {
             spec,
             facts,
@@ -103,13 +106,28 @@ impl<'a> VariantBuilder<'a> {
             index_width,
             is_last_resort,
             conventions,
+            stages: Vec::new(),
             code,
         }
     }
 
+    pub fn with_stages(mut self, stages: &[Problem<'a>]) -> Self {
+        for (position, &Problem { spec, facts, structure, .. }) in stages.iter().enumerate() {
+            let mut conventions = self.conventions.clone();
+            // What a producer stores is read again at once.
+            if position + 1 < stages.len() {
+                conventions.streaming = None;
+            }
+            let stage =
+                Self { spec, facts, structure, conventions, stages: Vec::new(), code: self.code.clone(), ..self };
+            self.stages.push(stage);
+        }
+        self
+    }
+
     /// The variant's code, or the limit of the device that it is past.
     pub fn finish(self) -> Result<Code, String> {
-        let Unfinished { variables, mut steps, kernels, temporaries, excess, .. } = self.code.into_inner();
+        let Unfinished { variables, mut steps, kernels, temporaries, excess, .. } = self.code.take();
         if let Some(excess) = excess {
             return Err(excess);
         }
@@ -214,6 +232,13 @@ impl VariantBuilder<'_> {
     /// A generous estimate for one dispatch of any kernel of the variant: it runs the body on each element, and walks
     /// through all the temporaries and bins.
     pub fn work(&self) -> Work {
+        let both = |a: Work, b: Work| Work {
+            steps: a.steps.plus(b.steps),
+            predictability: a.predictability.max(b.predictability),
+        };
+        if let Some(of_all_stages) = self.stages.iter().map(Self::work).reduce(both) {
+            return of_all_stages;
+        }
         let code = self.code.borrow();
         let stage = self.spec.stage();
         let Work { steps, mut predictability } = self.facts.element_work(self.spec);
@@ -252,6 +277,12 @@ impl VariantBuilder<'_> {
         self.allocate(id, element, &len);
         self.code.borrow_mut().temporary_lens.push(len.clone());
         DeviceArray { id, shape: vec![len], at_start: true }
+    }
+
+    /// Gives an array of the spec that has none memory, until the variant ends.
+    pub fn temporary_named(&self, id: ArrayId, element: ScalarType, len: &Expr) {
+        self.code.borrow_mut().temporaries.push(id);
+        self.allocate(id, element, len);
     }
 
     /// A second reference to an array, which later steps may point at another.

@@ -42,7 +42,7 @@ use crate::ir::{
 type Values = SmallVec<[Value; 4]>;
 
 /// The size of each axis of an array, where it is known.
-pub(super) type Shape = SmallVec<[Option<Value>; 3]>;
+pub(crate) type Shape = SmallVec<[Option<Value>; 3]>;
 
 /// What an entry's parameters are.
 #[derive(Clone, Copy)]

@@ -10,6 +10,7 @@
 
 mod keyed;
 mod parse;
+mod pipeline;
 mod print;
 mod scan;
 mod simd;
@@ -18,6 +19,7 @@ mod simt;
 use std::fmt;
 
 pub(crate) use keyed::{Hist, HistAlgorithm, RadixSort, Replicas, Sort, SortAlgorithm, Traversal};
+pub(crate) use pipeline::PipelineTiles;
 pub(crate) use scan::{SimdScan, SimdScanAlgorithm, SimtScan, SimtScanAlgorithm};
 pub(crate) use simd::{Nesting, SimdAxis, SimdFactors, SimdInner, SimdTiles};
 pub(crate) use simt::{LaneOrder, SimtFactors, SimtInner, SimtTiles};
@@ -35,6 +37,8 @@ pub(crate) enum Schedule {
     SimtScan(SimtScan),
     Hist(Hist),
     Sort(Sort),
+    /// Several maps, on either kind of device.
+    PipelineTiles(PipelineTiles),
 }
 
 impl Schedule {
@@ -43,6 +47,7 @@ impl Schedule {
         match self {
             Self::SimdTiles(_) | Self::SimdScan(_) => 1,
             Self::SimtTiles(tiles) => tiles.group,
+            Self::PipelineTiles(tiles) => tiles.group(),
             Self::SimtScan(scan) => scan.factors.lanes,
             Self::Hist(Hist { traversal, .. }) | Self::Sort(Sort { traversal, .. }) => traversal.group(),
         }
@@ -53,7 +58,7 @@ impl Schedule {
         match self {
             Self::SimtTiles(tiles) => tiles.block(),
             Self::Hist(Hist { traversal, .. }) | Self::Sort(Sort { traversal, .. }) => traversal.factors().lanes,
-            Self::SimdTiles(_) | Self::SimdScan(_) | Self::SimtScan(_) => self.group(),
+            Self::SimdTiles(_) | Self::SimdScan(_) | Self::SimtScan(_) | Self::PipelineTiles(_) => self.group(),
         }
     }
 
@@ -73,7 +78,7 @@ impl Schedule {
     /// Whether it takes only calls whose rows and views are aligned, so that adjacent accesses can be merged.
     pub fn is_aligned(&self) -> bool {
         match self {
-            Self::SimdTiles(_) | Self::SimdScan(_) => false,
+            Self::SimdTiles(_) | Self::SimdScan(_) | Self::PipelineTiles(_) => false,
             Self::SimtTiles(tiles) => tiles.aligned,
             Self::SimtScan(scan) => scan.aligned,
             Self::Hist(Hist { traversal, .. }) | Self::Sort(Sort { traversal, .. }) => traversal.is_aligned(),
@@ -100,6 +105,8 @@ impl Schedule {
             Self::SimdScan(scan) => vec![scan.factors.into()],
             Self::SimtScan(scan) => vec![scan.factors],
             Self::Hist(Hist { traversal, .. }) | Self::Sort(Sort { traversal, .. }) => vec![traversal.factors()],
+            // Each stage has factors of its own.
+            Self::PipelineTiles(_) => Vec::new(),
         }
     }
 
@@ -169,6 +176,11 @@ impl Schedule {
                 HistAlgorithm::Cached { .. } => Family::HistCached,
                 HistAlgorithm::Sorted(_) => Family::HistSorted,
             },
+            Self::PipelineTiles(tiles) => match tiles {
+                PipelineTiles::InCache { .. } => Family::PipelineInCache,
+                PipelineTiles::InLocalMemory { .. } => Family::PipelineInLocalMemory,
+                PipelineTiles::Apart { .. } => Family::PipelineApart,
+            },
             Self::Sort(sort) => match sort.algorithm {
                 SortAlgorithm::Serial => Family::SortSerial,
                 SortAlgorithm::Compare { .. } => Family::SortCompare,
@@ -190,7 +202,7 @@ macro_rules! schedule_from {
     )*};
 }
 
-schedule_from!(SimdTiles, SimtTiles, SimdScan, SimtScan, Hist, Sort);
+schedule_from!(SimdTiles, SimtTiles, SimdScan, SimtScan, Hist, Sort, PipelineTiles);
 
 /// Declares [`Family`] from one list, so that no case can be missing from [`Family::ALL`].
 macro_rules! families {
@@ -242,4 +254,7 @@ families! {
     SortBuckets: "a sort by buckets",
     SortRadixPasses: "a radix sort that counts before each pass",
     SortRadixSweep: "a radix sort with one kernel for each pass",
+    PipelineInCache: "CPU tiles of several stages, with windows in the cache",
+    PipelineInLocalMemory: "GPU tiles of several stages, with windows in local memory",
+    PipelineApart: "several stages with a kernel each",
 }

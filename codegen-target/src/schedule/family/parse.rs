@@ -10,9 +10,9 @@
 use std::mem::{replace, take};
 
 use super::{
-    Hist, HistAlgorithm, LaneOrder, Nesting, RadixSort, Replicas, Schedule, SimdAxis, SimdFactors, SimdInner, SimdScan,
-    SimdScanAlgorithm, SimdTiles, SimtFactors, SimtInner, SimtScan, SimtScanAlgorithm, SimtTiles, Sort, SortAlgorithm,
-    Traversal,
+    Hist, HistAlgorithm, LaneOrder, Nesting, PipelineTiles, RadixSort, Replicas, Schedule, SimdAxis, SimdFactors,
+    SimdInner, SimdScan, SimdScanAlgorithm, SimdTiles, SimtFactors, SimtInner, SimtScan, SimtScanAlgorithm, SimtTiles,
+    Sort, SortAlgorithm, Traversal,
 };
 use crate::ir::{Places, Sink};
 use crate::schedule::legal::require;
@@ -45,6 +45,7 @@ impl Problem<'_> {
         let is_cpu = self.machine.is_cpu;
         require(!is_cpu || table.group == 1, "a CPU has groups of one")?;
         Ok(match stage.sink {
+            _ if self.spec.pipeline.is_some() => take_pipeline_tiles(table, is_cpu).into(),
             Sink::Scan(_) | Sink::Filter if is_cpu => Schedule::SimdScan(take_simd_scan(table)?),
             Sink::Scan(_) | Sink::Filter => Schedule::SimtScan(take_simt_scan(table, stage.sink == Sink::Filter)?),
             Sink::Hist { .. } => Schedule::Hist(take_hist(table, is_cpu)?),
@@ -136,6 +137,19 @@ fn take_simt_inner(table: &mut Table) -> SimtInner {
         return SimtInner::InRegisters { factors, order };
     }
     SimtInner::Shared { factors, order, split, most_steps }
+}
+
+fn take_pipeline_tiles(table: &mut Table, is_cpu: bool) -> PipelineTiles {
+    let group = take_factor(&mut table.group);
+    if take(&mut table.split) {
+        return PipelineTiles::Apart { group };
+    }
+    let lengths = table.axes.iter_mut().map(|axis| take_limit(&mut axis.serial)).collect();
+    if is_cpu {
+        return PipelineTiles::InCache { limits: lengths };
+    }
+    let unrolls = table.axes.iter_mut().map(|axis| take_factor(&mut axis.unroll)).collect();
+    PipelineTiles::InLocalMemory { group, lengths, unrolls }
 }
 
 /// How a scan's range is shared among groups.

@@ -1,8 +1,9 @@
 //! Writes a schedule as the table that users see and the tuner stores.
 
 use super::{
-    HistAlgorithm, LaneOrder, Nesting, RadixSort, Replicas, Schedule, SimdFactors, SimdScan, SimdScanAlgorithm,
-    SimdTiles, SimtFactors, SimtInner, SimtScan, SimtScanAlgorithm, SimtTiles, SortAlgorithm, Traversal,
+    HistAlgorithm, LaneOrder, Nesting, PipelineTiles, RadixSort, Replicas, Schedule, SimdFactors, SimdScan,
+    SimdScanAlgorithm, SimdTiles, SimtFactors, SimtInner, SimtScan, SimtScanAlgorithm, SimtTiles, SortAlgorithm,
+    Traversal,
 };
 use crate::schedule::{Binning, Factors, Method, Table};
 
@@ -16,6 +17,7 @@ impl Schedule {
             Self::SimtScan(scan) => simt_scan(scan, axes),
             Self::Hist(hist) => keyed(hist.traversal, hist_binning(hist.algorithm)),
             Self::Sort(sort) => keyed(sort.traversal, sort_binning(sort.algorithm)),
+            Self::PipelineTiles(tiles) => pipeline_tiles(tiles, axes),
         }
     }
 }
@@ -59,6 +61,18 @@ fn simt_tiles(tiles: &SimtTiles) -> Table {
         window: tiles.window_mib.unwrap_or(0),
         ..Table::default()
     }
+}
+
+fn pipeline_tiles(tiles: &PipelineTiles, axes: usize) -> Table {
+    let factors = |length: &Option<u32>, unroll: u32| Factors { unroll, serial: length.unwrap_or(0), ..Factors::ONE };
+    let axes = match tiles {
+        PipelineTiles::InCache { limits } => limits.iter().map(|limit| factors(limit, 1)).collect(),
+        PipelineTiles::InLocalMemory { lengths, unrolls, .. } => {
+            lengths.iter().zip(unrolls).map(|(length, &unroll)| factors(length, unroll)).collect()
+        }
+        PipelineTiles::Apart { .. } => vec![Factors::ONE; axes],
+    };
+    Table { group: tiles.group(), axes, split: matches!(tiles, PipelineTiles::Apart { .. }), ..Table::default() }
 }
 
 /// The factors of a scan's one range stand at its last axis.

@@ -15,7 +15,7 @@ use crate::machine::MOST_VECTOR;
 /// The largest group, whatever the driver reports. It bounds the arrays that hold a value for each work-item.
 const MOST_GROUP: u32 = 1024;
 /// These three keep a schedule from making a kernel that a driver takes minutes to build. They are guesses.
-const MOST_UNROLL: u32 = 64;
+pub(super) const MOST_UNROLL: u32 = 64;
 const MOST_INSTANCES: u64 = 256;
 const MOST_UNROLLED_OPERATIONS: u64 = 40_000;
 
@@ -38,6 +38,7 @@ impl Problem<'_> {
             Schedule::SimtScan(scan) => self.check_simt_scan(scan).map(|()| Vec::new())?,
             Schedule::Hist(hist) => self.check_hist(hist)?,
             Schedule::Sort(sort) => self.check_sort(sort)?,
+            Schedule::PipelineTiles(tiles) => self.check_pipeline(tiles)?,
         };
         Ok(capacities.into_iter().map(|fits| Guard::new(GuardKind::Capacity, fits)).collect())
     }

@@ -141,30 +141,47 @@ impl<'k> Tiles<'_, 'k> {
     }
 
     fn enter(&self, emitter: &mut Emitter<'k>, tile: Tile<'k>) -> Elements<'k> {
-        let Tile { context, indices, guard, part, mapping, staging } = tile;
         let builder = emitter.builder;
         let tiling = self.kernels.tiling;
-        let position = emitter.bind_axes(&indices);
-
         let mut split = None;
         if tiling.is_split() {
+            let position = emitter.bind_axes(&tile.indices);
             let mut finished = Vec::new();
             for (inner, members) in &self.finished {
                 let regions = self.kernels.slots_of(emitter, members, &position);
                 finished.push((*inner, PartialResults { regions, tree: self.kernels.layout.open(builder) }));
             }
-            split = Some(Split { part, parts: builder.size("parts", self.grid.parts()), finished });
+            split = Some(Split { part: tile.part, parts: builder.size("parts", self.grid.parts()), finished });
         }
+        Elements::of_tile(emitter, tiling, tile, split)
+    }
+}
+
+impl<'k> Elements<'k> {
+    /// Binds the indices of a tile.
+    pub fn of_tile(emitter: &mut Emitter<'k>, tiling: Tiling<'_>, tile: Tile<'k>, split: Option<Split<'k>>) -> Self {
+        let Tile { context, indices, guard, part, mapping, staging } = tile;
+        let position = emitter.bind_axes(&indices);
         let scheduled = match tiling.nesting() {
             Some(nesting) => emitter.variant.structure.mapped(nesting == Nesting::Innermost).collect(),
             None => Vec::new(),
         };
         let ranges = Rc::new(InnerRanges { scheduled, mapping, staging, most_steps: tiling.most_steps(), split });
-        Elements { context: context.distributed(ranges.clone()), position, guard, part, ranges }
+        Self { context: context.distributed(ranges.clone()), position, guard, part, ranges }
     }
-}
 
-impl<'k> Elements<'k> {
+    /// Emits the body, and stores its results at these elements' places in the outputs.
+    pub fn compute_and_store(&self, emitter: &mut Emitter<'k>, outputs: &[Region<'k>]) {
+        let places = self.set_destinations(emitter, outputs);
+        emitter.body(&self.context);
+        let is_leader = Unrolled::from(self.is_leader());
+        let mut writes = Vec::new();
+        for (&result, place) in emitter.variant.spec.stage().results.iter().zip(places) {
+            writes.extend(emitter.deliver(&self.context, result, &place.guarded(Some(&is_leader))));
+        }
+        emitter.write(&self.context, writes);
+    }
+
     /// Whether this is the first of all the work-items that have these elements.
     pub fn is_leader(&self) -> Reg<'k> {
         self.ranges.is_leader()

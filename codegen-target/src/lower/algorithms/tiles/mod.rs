@@ -20,22 +20,12 @@ pub(crate) use grid::{Grid, Tiling};
 pub(crate) use kernels::{Elements, TiledKernels};
 pub(crate) use split::combine_parts;
 
-use crate::lower::values::Unrolled;
 use crate::lower::variant::VariantBuilder;
 
 pub(crate) fn lower(variant: &VariantBuilder<'_>, tiling: Tiling<'_>) {
     let kernels = combine_parts(variant, tiling);
     kernels.add(&kernels.last_grid(), |emitter, tiles| {
         let outputs = emitter.open_outputs();
-        tiles.for_each(emitter, &mut |emitter, elements| {
-            let places = elements.set_destinations(emitter, &outputs);
-            emitter.body(&elements.context);
-            let is_leader = Unrolled::from(elements.is_leader());
-            let mut writes = Vec::new();
-            for (&result, place) in variant.spec.stage().results.iter().zip(places) {
-                writes.extend(emitter.deliver(&elements.context, result, &place.guarded(Some(&is_leader))));
-            }
-            emitter.write(&elements.context, writes);
-        });
+        tiles.for_each(emitter, &mut |emitter, elements| elements.compute_and_store(emitter, &outputs));
     });
 }

@@ -1,0 +1,144 @@
+//! Fusion by tiles: decides which temporaries exist only a tile at a time.
+//!
+//! A map has three fates. The optimizer has *inlined* it if computing it again at each load is cheap. Of the others, this
+//! makes one a *window* of a [pipeline](crate::spec::Pipeline) if the model of `schedule/pipeline/` says that this saves
+//! time on the target. The rest stay in *memory*.
+//!
+//! It is the one rewrite of the IR that goes by the target, and runs before the optimizer collapses any ranges. Whether
+//! it pays depends on the sizes of a call too, so the program keeps both forms:
+//!
+//! ```text
+//! let a = map y, x { … };                   let b = if the sizes are worth it {
+//! let b = map y, x { … a[y + 1, x] … };         map { let a = map y, x { … }; map y, x { … a[y + 1, x] … } }
+//!                                           } else { the two maps as they were };
+//! ```
+//!
+//! The outer map has no ranges, so it means just what its body does. Its [label](LabelKind::Pipeline) tells the host to
+//! launch it as a pipeline.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `chains` | Finds the maps that feed one another, and how many of them to take. |
+//! | `sizes` | Says at which sizes a chain is worth its tiles. |
+//! | `steps` | Makes a chain of several iterations of a loop. |
+//! | `writing` | Copies statements, and spells the host's expressions in the IR. |
+
+mod chains;
+mod sizes;
+mod steps;
+mod writing;
+
+use rustc_hash::FxHashMap;
+
+use self::chains::{Chain, Chains};
+use self::writing::{Sizes, write_expr, write_pipeline, write_unfused};
+use crate::analysis::HostScalars;
+use crate::host_ir::Expr;
+use crate::ir::{Block, Function, Label, LabelKind, Note, Op, Stmt, Value};
+use crate::machine::Machine;
+use crate::opt::{Shape, Simplified, Writer, edit_body};
+
+/// Tells whether it changed the entry. `pinned` has the names of the launches whose schedules are pinned.
+pub(crate) fn fuse_by_tiles(entry: Simplified<'_>, machine: &Machine<'_>, pinned: &[&str]) -> bool {
+    // Sizes are weighed in 64 bits, and a CPU's thread takes a whole tile however long that is.
+    if !machine.int64 || (machine.is_cpu && machine.target.has_watchdog()) {
+        return false;
+    }
+    let Simplified { function, shapes, helper_checks, notes } = entry;
+    let earlier_notes = notes.len();
+    let host = HostScalars::of(function);
+    let mut tiler = Tiler { machine, pinned, shapes, helper_checks, host, notes };
+    edit_body(function, |function, body| tiler.block(function, body));
+    notes.len() > earlier_notes
+}
+
+struct Tiler<'a> {
+    machine: &'a Machine<'a>,
+    pinned: &'a [&'a str],
+    shapes: &'a FxHashMap<Value, Shape>,
+    helper_checks: &'a [bool],
+    host: HostScalars,
+    notes: &'a mut Vec<Note>,
+}
+
+impl Tiler<'_> {
+    fn block(&mut self, function: &mut Function, block: &mut Block) {
+        let chains = Chains::new(self, function, block).find_all();
+        let mut stmts: Vec<Option<Stmt>> = std::mem::take(&mut block.stmts).into_iter().map(Some).collect();
+        let mut fused: FxHashMap<usize, Vec<Stmt>> = FxHashMap::default();
+        for chain in chains {
+            let members: Vec<Stmt> = chain.members.iter().filter_map(|&position| stmts[position].clone()).collect();
+            if let Some(replacement) = self.fuse(function, &members, &chain) {
+                chain.members.iter().for_each(|&position| stmts[position] = None);
+                fused.insert(chain.last(), replacement);
+            }
+        }
+        for (position, stmt) in stmts.into_iter().enumerate() {
+            block.stmts.extend(fused.remove(&position).unwrap_or_default());
+            let Some(mut stmt) = stmt else { continue };
+            match &mut stmt.op {
+                Op::If { then, otherwise, .. } => {
+                    self.block(function, then);
+                    self.block(function, otherwise);
+                }
+                Op::Loop { .. } => self.tile_steps(function, &mut stmt, &mut block.stmts),
+                _ => {}
+            }
+            block.stmts.push(stmt);
+        }
+    }
+
+    /// The statements that stand for a chain's, unless a pin keeps it apart.
+    fn fuse(&mut self, function: &mut Function, members: &[Stmt], chain: &Chain) -> Option<Vec<Stmt>> {
+        let last = members.last()?;
+        let label = last.label.of_kind(LabelKind::Pipeline).derived("tiles");
+        let is_worthwhile = self.unless_pinned(sizes::is_worthwhile(chain, self.machine, 1), &label, members)?;
+        let text = format!(
+            "at large sizes, {} computed a tile at a time by `{label}`: {}",
+            describe(&members[..members.len() - 1], function),
+            chain.choice.reason(self.machine)
+        );
+        self.notes.push(Note { origin: last.origin.clone(), text });
+
+        let mut stmts = Vec::new();
+        let condition = write_expr(&mut Writer::new(function, &mut stmts, &last.origin), &is_worthwhile);
+        let then = write_pipeline(function, members, &chain.results, label);
+        let otherwise = write_unfused(function, members, &chain.results);
+        stmts.push(Stmt::new(chain.results.clone(), Op::If { condition, then, otherwise }, &last.origin));
+        Some(stmts)
+    }
+
+    /// A schedule that is pinned for one form must take effect at every size. There is no condition if that is the
+    /// unfused form.
+    fn unless_pinned(&self, condition: Expr, fused: &Label, members: &[Stmt]) -> Option<Expr> {
+        let is_pinned = |label: &Label| {
+            // An operation that was unrolled has launches such as `map1-2`.
+            let name = label.to_string();
+            let numbers =
+                |rest: &str| rest.is_empty() || rest.strip_prefix('-').is_some_and(|it| it.parse::<u32>().is_ok());
+            self.pinned.iter().any(|pinned| pinned.strip_prefix(&name).is_some_and(numbers))
+        };
+        match (is_pinned(fused), members.iter().any(|member| is_pinned(&member.label))) {
+            (true, false) => Some(Expr::Const(true.into())),
+            (false, true) => None,
+            _ => Some(condition).filter(|condition| condition.as_integer() != Some(0)),
+        }
+    }
+
+    fn sizes(&self) -> Sizes<'_> {
+        Sizes { host: &self.host, shapes: self.shapes }
+    }
+}
+
+/// Such as "`a` and `b` are".
+fn describe(producers: &[Stmt], function: &Function) -> String {
+    let name = |stmt: &Stmt| match stmt.results.iter().find_map(|result| function.names.get(result)) {
+        Some(name) => format!("`{name}`"),
+        None => format!("the result of `{}`", stmt.label),
+    };
+    let mut names: Vec<String> = producers.iter().map(name).collect();
+    match names.pop() {
+        Some(last) if !names.is_empty() => format!("{} and {last} are", names.join(", ")),
+        last => format!("{} is", last.unwrap_or_default()),
+    }
+}

@@ -1,0 +1,96 @@
+//! Chains of maps that run a tile at a time, on targets so small that modest sizes are worth tiles.
+
+use cltailor::clinfo::Target;
+use cltailor::codegen::{HostArray, Options};
+
+use crate::harness::{Subject, arguments, assert_ran, edited};
+
+fn small_cpu() -> Target {
+    edited("pocl-avx2", &[("device.compute_units", 1), ("device.cache_bytes", 128 << 10)])
+}
+
+fn small_gpu() -> Target {
+    edited("nvidia-h100", &[("device.compute_units", 1)])
+}
+
+/// Checks each target at each list of sizes, all of which must be worth tiles.
+fn check_fused(text: &str, targets: &[Target], all_sizes: &[&[(&str, usize)]]) {
+    for target in targets {
+        let subject = Subject::on(text, std::slice::from_ref(target), &Options::default());
+        for sizes in all_sizes {
+            assert_ran(&subject.check_sizes(sizes), &["fused tiles"]);
+        }
+    }
+}
+
+#[test]
+fn a_stage_that_is_a_result_too_is_copied_from_its_window() {
+    let text = "entry f(x: i32[h, w]) -> (slopes: i32[h, w], peaks: i32[h, w]) {
+        let slopes = map i in 0..h, j in 0..w { x[i, min(j + 1, w - 1)] - x[i, max(j - 1, 0)] };
+        let squares = map i in 0..h + 2, j in 0..w { reduce(+) t in 0..3 { slopes[clamp(i - t, 0, h - 1), j] * i32(t) } };
+        (slopes, map i in 0..h, j in 0..w { reduce(max) t in 0..3 { squares[i + t, j] } })
+    }";
+    check_fused(text, &[small_cpu(), small_gpu()], &[&[("h", 111), ("w", 157)]]);
+}
+
+#[test]
+fn stages_share_a_loop_over_an_axis_that_the_last_one_sums() {
+    let text = "entry f(x: i32[h, w]) -> (y: i32[h, w]) {
+        let d = map v in 0..5, i in 0..h + 6, j in 0..w {
+            reduce(+) t in 0..3 { abs(x[min(i, h - 1), j] - x[min(i + t, h - 1), min(j + v, w - 1)]) }
+        };
+        let e = map v in 0..5, i in 0..h, j in 0..w { reduce(+) t in 0..7 { d[v, i + t, j] } };
+        map i in 0..h, j in 0..w { reduce(+) v in 0..5 { e[v, i, j] * e[4 - v, i, max(j - 1, 0)] } }
+    }";
+    check_fused(text, &[small_cpu()], &[&[("h", 47), ("w", 75)]]);
+}
+
+#[test]
+fn products_run_on_windows_of_whole_rows() {
+    let text = "entry f(q: f32[b, n, d], k: f32[b, n, d]) -> (y: f32[b, n, d]) {
+        let s = map h in 0..b, i in 0..n, j in 0..n { reduce(+) c in 0..d { q[h, i, c] * k[h, j, c] } };
+        let top = map h in 0..b, i in 0..n { reduce(max) j in 0..n { s[h, i, j] } };
+        let p = map h in 0..b, i in 0..n, j in 0..n { s[h, i, j] - top[h, i] };
+        map h in 0..b, i in 0..n, c in 0..d { reduce(+) j in 0..n { p[h, i, j] * k[h, j, c] } }
+    }";
+    check_fused(text, &[small_cpu()], &[&[("b", 2), ("n", 99), ("d", 35)]]);
+}
+
+#[test]
+fn several_time_steps_run_at_once_and_the_loop_takes_the_rest() {
+    let text = "entry f(start: i32[h, w], steps: i64) -> (now: i32[h, w], before: i32[h, w]) {
+        var (now, before) = (start, start);
+        for t in 1..steps {
+            let next = map i in 0..h, j in 0..w {
+                if i > 0 && i < h - 1 && j > 0 && j < w - 1 {
+                    now[i - 1, j] + now[i + 1, j] + now[i, j - 1] + now[i, j + 1] - before[i, j] + i32(t)
+                } else {
+                    0
+                }
+            };
+            before = now;
+            now = next;
+        }
+        (now, before)
+    }";
+    check_fused(text, &[small_cpu(), small_gpu()], &[&[("h", 122), ("w", 271), ("steps", 6)]]);
+}
+
+#[test]
+fn a_load_out_of_bounds_of_a_window_fails_as_it_would_of_the_array() {
+    let text = "entry f(x: i32[h, w], shift: u8[h, w]) -> (y: i32[h, w]) {
+        let a = map i in 0..h, j in 0..w { reduce(+) t in 0..9 { x[i, min(j + t, w - 1)] } };
+        map i in 0..h, j in 0..w { a[max(i - 1, 0), j] + a[i + (i64(shift[i, j]) & 1), j] }
+    }";
+    let subject = Subject::on(text, &[small_cpu(), small_gpu()], &Options::default());
+    let (h, w) = (100, 330);
+    let mut args = arguments(&subject.program, &[("h", h), ("w", w)]);
+    let with_shift_at = |at: usize| {
+        let shifts = (0..h * w).map(|position| u8::from(position == at).into());
+        HostArray::from_scalars(cltailor::codegen::ScalarType::U8, &[h, w], shifts.collect::<Vec<_>>()).unwrap().into()
+    };
+    args[1] = with_shift_at(w + 7);
+    assert_eq!(subject.check(&args), ["fused tiles"; 2]);
+    args[1] = with_shift_at(h * w - 7);
+    assert!(subject.check_fault(&args).contains("100"));
+}
