@@ -9,11 +9,11 @@ use rustc_hash::FxHashMap;
 
 use super::names::Search;
 use super::types::Val;
-use super::{Checker, Items};
+use super::{Checker, Items, formulas};
 use crate::front::diagnostic::{Result, fail};
 use crate::front::limits::with_stack;
 use crate::front::syntax::{Block, Constant, ElementType, ExprKind, Item, ItemKind, Name, Number, Size, Span, Type};
-use crate::ir::{Formula, Op, Prim, Scalar, ScalarType, Stmt, Value};
+use crate::ir::{Formula, Op, Prim, Scalar, ScalarType, SizeOperator, Stmt, Value};
 
 /// What the checker knows of a constant's value.
 #[derive(Clone)]
@@ -83,18 +83,21 @@ fn substitute(of: &Type, size_of: &mut SizeOf) -> Result<Type> {
         ),
         single => single.clone(),
     };
-    let sizes = of.sizes.iter().map(|size| substitute_size(size, size_of)).collect::<Result<_>>()?;
+    let sizes = of.sizes.iter().map(|size| substitute_size(size, of.span, size_of)).collect::<Result<_>>()?;
     Ok(Type { element, sizes, span: of.span })
 }
 
-fn substitute_size(size: &Size, size_of: &mut SizeOf) -> Result<Size> {
+fn substitute_size(size: &Size, span: Span, size_of: &mut SizeOf) -> Result<Size> {
     Ok(match size {
         Size::Named(name) => size_of(name)?.map_or_else(|| size.clone(), Size::Fixed),
-        Size::Computed(formula) => Size::Computed(Arc::new(Formula {
-            operator: formula.operator,
-            left: substitute_size(&formula.left, size_of)?,
-            right: substitute_size(&formula.right, size_of)?,
-        })),
+        Size::Computed(formula) => {
+            let left = substitute_size(&formula.left, span, size_of)?;
+            let right = substitute_size(&formula.right, span, size_of)?;
+            if formula.operator == SizeOperator::Div && formulas::constant(&right) == Some(0) {
+                fail!(span, "the size `{size}` divides by zero");
+            }
+            Size::Computed(Arc::new(Formula { operator: formula.operator, left, right }))
+        }
         Size::Fixed(_) | Size::Any => size.clone(),
     })
 }

@@ -8,15 +8,17 @@ use crate::front::diagnostic::{Result, fail};
 use crate::front::syntax::{Item, Size};
 use crate::ir::Dimension;
 
-/// The size, as a literal if it is arithmetic on literals alone.
-pub fn folded(size: &Size) -> Size {
-    fn constant(size: &Size) -> Option<i64> {
-        match size {
-            Size::Fixed(size) => Some(*size),
-            Size::Computed(formula) => formula.operator.apply(constant(&formula.left)?, constant(&formula.right)?),
-            Size::Named(_) | Size::Any => None,
-        }
+/// The value of a size that is arithmetic on literals alone. It may be negative.
+pub fn constant(size: &Size) -> Option<i64> {
+    match size {
+        Size::Fixed(size) => Some(*size),
+        Size::Computed(formula) => formula.operator.apply(constant(&formula.left)?, constant(&formula.right)?),
+        Size::Named(_) | Size::Any => None,
     }
+}
+
+/// The size, as a literal if it is constant.
+pub fn folded(size: &Size) -> Size {
     constant(size).map_or_else(|| size.clone(), |size| Size::Fixed(size.max(0)))
 }
 

@@ -26,9 +26,6 @@ impl Parser<'_> {
             }
             self.advance()?;
             let right = self.size_chain(operator.precedence() + 1, operators)?;
-            if let (SizeOperator::Div, Size::Fixed(0)) = (operator, &right) {
-                fail!(self.last, "this size divides by zero");
-            }
             left = Size::Computed(Arc::new(Formula { operator, left, right }));
         }
         Ok(left)

@@ -56,6 +56,8 @@ fn bad_constants_are_refused() {
         ("const A = B; const B = »A + 1;", "depends on itself"),
         ("const A = f(); fn f() -> i64 { »A }", "depends on itself"),
         ("const A = »1 / (2 - 2);", "divides by zero"),
+        ("const Z = 0; entry e(a: f32[n], b: »f32[n / Z]) {}", "the size `n / Z` divides by zero"),
+        ("const Z = 2; struct S { a: »f32[4 / (Z - 2)] }", "the size `4 / (Z - 2)` divides by zero"),
         ("const A: u8 = »256;", "does not fit in `u8`"),
         ("const A = 256; fn f() -> u8 { »A }", "does not fit in `u8`"),
         ("const A = 1.0; fn f(a: f32[»A]) {}", "a size must be an integer"),

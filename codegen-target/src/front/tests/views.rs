@@ -225,7 +225,7 @@ fn sizes_in_types_take_arithmetic() {
     expect("i64[(n - k) / 2 + 1]", &[("v[..3]", "[3]: 0 1 2"), ("v", "is 6 and `(n - k) / 2 + 1` is 3")]);
     expect("i64[n - (h + 9)]", &[("v[..0]", "[0]: ")]);
     expect("i64[n / (k - 2)]", &[("v", "division by zero")]);
-    expect("i64[n / 0]", &[("v", "this size divides by zero")]);
+    expect("i64[n / 0]", &[("v", "the size `n / 0` divides by zero")]);
     expect("i64[_ + 1]", &[("v", "expected `,` or `]`")]);
     expect(&format!("i64[n{}]", " + 0".repeat(25)), &[("v", "the limit of 24 operators")]);
     expect(
