@@ -1,9 +1,8 @@
 //! Random numbers, extrema that pass NaN on, and `bf16`.
 
-use cltailor::codegen::{HostArray, HostValue, Options};
+use cltailor::codegen::{HostArray, HostValue};
 
-use crate::harness::{Subject, both_kinds, edited, scalars};
-use crate::support::with_edits;
+use crate::harness::{Subject, scalars};
 
 /// The `philox4x32 10` rows of Random123's `tests/kat_vectors`: the counter, the key and the result.
 const KNOWN_ANSWERS: [([u32; 4], [u32; 2], [u32; 4]); 3] = [
@@ -16,17 +15,9 @@ const KNOWN_ANSWERS: [([u32; 4], [u32; 2], [u32; 4]); 3] = [
     ),
 ];
 
-/// A program for both kinds of device, and for one with no 64-bit types.
-fn on_narrow_targets_too(text: &str) -> Subject {
-    let edits = ["device.int64", "device.fp64"].map(|key| (key, Some(false.into())));
-    let mut targets = both_kinds();
-    targets.push(with_edits(&edited("nvidia-940m", &[]), edits));
-    Subject::on(text, &targets, &Options::default())
-}
-
 #[test]
 fn philox_gives_the_published_answers() {
-    let subject = on_narrow_targets_too(
+    let subject = Subject::with_and_without_int64(
         "entry f(c: u32[n, 4], k: u32[n, 2]) -> (words: u32[n, 4], uniform: f32[n]) {
             let r = map i in 0..n { philox((c[i, 0], c[i, 1], c[i, 2], c[i, 3]), (k[i, 0], k[i, 1])) };
             (map i in 0..n { [r[i].0, r[i].1, r[i].2, r[i].3] }, map i in 0..n { ldexp(f32(r[i].0 >> 8), -24) })
@@ -47,8 +38,13 @@ fn philox_gives_the_published_answers() {
 #[test]
 fn a_short_is_rotated_by_a_count_from_a_byte() {
     Subject::new(
-        "entry f(x: u8[n], y: i16[n]) -> (a: u16[n], b: i16[n]) {
-            map i in 0..n { (rotate(u16(x[i]), u16(x[i])), y[i] >> x[i]) }
+        "entry f(x: u8[n], y: i16[n]) -> (a: u16[n], b: i16[n], widened: u16[n], twice_widened: u32[n]) {
+            map i in 0..n {
+                let (word, long, count) = (u32(x[i]), u64(x[i]), u16(x[i]));
+                let widened = u16(word << (count & 15) | word >> ((0 - count) & 15));
+                let twice_widened = u32(long << (x[i] & 31) | long >> ((0 - x[i]) & 31));
+                (rotate(count, count), y[i] >> x[i], widened, twice_widened)
+            }
         }",
     )
     .check_sizes(&[("n", 333)]);
@@ -91,7 +87,7 @@ fn bf16_is_rounded_once_from_wide_types() {
 
 #[test]
 fn bf16_needs_nothing_of_a_target() {
-    let subject = on_narrow_targets_too(
+    let subject = Subject::with_and_without_int64(
         "struct Pair { tag: u8, weight: bf16 }
         entry f(x: i32[n], scale: bf16) -> (y: (bf16, bf16, bf16, f16, f32)[n], pairs: Pair[n]) {(
             map i in 0..n {

@@ -139,7 +139,7 @@ defects! {
         evidence: "On PoCL 3.1 and 5, scalar code for `rotate(u16(x), u16(x))` with a `u8` ends the process with \
             LLVM's `DestTy too big for Trunc`. PoCL 7 builds it.",
         handling: Everywhere,
-        remedy: "A 16-bit scalar is moved to the top of a word before it is shifted right by a variable count.",
+        remedy: "A right shift of a 16-bit scalar, or by a count that is masked for a narrower type, is done in two steps.",
     }
     AbsOfLeastInteger = "abs-of-least-integer" {
         devices: "PoCL",

@@ -191,6 +191,15 @@ impl<'k> Reg<'k> {
         (from.is_integer() && from.bytes() < to.bytes()).then_some(from)
     }
 
+    /// The constant that this was masked with, perhaps before it was converted.
+    pub fn mask(self) -> Option<i64> {
+        match self.node() {
+            Node::Prim(Prim::Convert(_), inner) => self.builder.value(inner[0]).mask(),
+            Node::Prim(Prim::And, operands) => operands.iter().find_map(|&id| self.builder.value(id).as_integer()),
+            _ => None,
+        }
+    }
+
     /// The same bits as another type.
     pub fn bits_as(self, scalar: ScalarType) -> Self {
         if self.ty() == Ty::from(scalar).with_width(self.width()) {

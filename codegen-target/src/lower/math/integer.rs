@@ -1,7 +1,7 @@
 //! Integer operations that OpenCL C leaves undefined for some operands.
 
 use crate::Prim;
-use crate::ScalarType::{F64, I32, I64, U32, U64};
+use crate::ScalarType::{F64, I64, U32, U64};
 use crate::kernel::Reg;
 
 /// `Div` or `Rem`. A zero divisor, which the caller has reported, counts as 1, and the least integer over -1 wraps.
@@ -27,10 +27,11 @@ pub(crate) fn divide<'k>(prim: Prim, dividend: Reg<'k>, divisor: Reg<'k>, has_fp
 pub(crate) fn shift<'k>(prim: Prim, value: Reg<'k>, count: Reg<'k>) -> Reg<'k> {
     let bits = 8 * value.scalar().bytes() as u32;
     if !value.ty().index {
+        let may_be_narrowed = prim == Prim::Shr && may_be_half_of_narrower_rotation(value, count);
         let count = count.to(value.ty()) & (bits - 1);
-        let is_promoted_short = bits == 16 && value.width().max(count.width()) == 1;
-        if prim == Prim::Shr && is_promoted_short && count.as_constant().is_none() {
-            return shift_short_right(value, count);
+        if may_be_narrowed {
+            // The remedy for `Defect::NarrowedRotation`. Two shifts are not seen as half of a rotation.
+            return (value >> (count & 1)) >> (count & (bits - 2));
         }
         return value.binary(prim, count);
     }
@@ -52,8 +53,11 @@ pub(crate) fn span<'k>(start: Reg<'k>, end: Reg<'k>) -> Reg<'k> {
     has_elements.select(length.bits_as(I64), 0)
 }
 
-/// The remedy for `Defect::NarrowedRotation`. Shifted from the top of a word, the value is not seen as half a rotation.
-fn shift_short_right<'k>(value: Reg<'k>, count: Reg<'k>) -> Reg<'k> {
-    let word = if value.scalar().is_signed() { I32 } else { U32 };
-    ((value.to(word) << 16) >> (count.to(word) + 16)).to(value.ty())
+/// Whether a shift is done in more bits than a rotation that it may be a part of.
+fn may_be_half_of_narrower_rotation(value: Reg<'_>, count: Reg<'_>) -> bool {
+    let bytes = value.scalar().bytes();
+    // C promotes a narrow scalar to `int`, so that any rotation of one is done in more bits.
+    let is_promoted_short = bytes == 2 && value.width().max(count.width()) == 1;
+    let has_narrower_mask = matches!((count.mask(), bytes), (Some(15), 4 | 8) | (Some(31), 8));
+    count.as_constant().is_none() && (is_promoted_short || has_narrower_mask)
 }
