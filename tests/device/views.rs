@@ -46,3 +46,18 @@ fn a_helper_reduces_ragged_rows_and_a_bad_row_fails_once() {
     subject.check(&args(500));
     assert!(subject.check_fault(&args(60_000)).contains("index 59999 is out of bounds for axis 0 of `values`"));
 }
+
+#[test]
+fn chains_of_views_and_rows_need_no_64_bit_integers() {
+    let subject = Subject::with_and_without_int64(
+        "entry e(a: i32[h, w], keys: u8[h]) -> (r: i32[5, w]) {
+            let t = reshape(transpose(reverse(a[.., w - 1..-1 by -1])), h, w);
+            hist(5, max) i in 1..h + 1 {
+                let y = i - 1;
+                let flip = if w > 0 { u8(t[min(i64(u16(t[y, 0])), h - 1), 0]) } else { 0 };
+                (flip ^ keys[y], map x in 0..w { t[y, x / 4] + t[min(i64(u16(a[y, x])), h - 1), x] })
+            }
+        }",
+    );
+    subject.check_sizes(&[("h", 23), ("w", 9)]);
+}

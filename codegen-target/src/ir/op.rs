@@ -85,8 +85,8 @@ impl Combiner {
 pub(crate) enum Places {
     /// The body gives an `i64` index of 1-D bases first. It may be out of bounds, or that of another element.
     Any,
-    /// The body first gives a `bool`, the same for all elements, and an `i64` index for each of the bases' `rank` axes.
-    /// If the `bool` holds, each element has a place of its own, in bounds. Otherwise nothing is stored.
+    /// The body first gives a `bool`, and an `i64` index for each of the bases' `rank` axes, with no control flow.
+    /// Each element whose `bool` holds has a place of its own, in bounds. The others are not stored.
     Region { rank: usize },
 }
 

@@ -16,9 +16,7 @@ impl Generator {
         let arrays: Vec<Source> = self.whole_arrays().into_iter().filter(is_affordable).collect();
         let source = self.rng.choice(arrays)?;
         let mut text = format!("let t = {};", source.whole()?);
-        // With no 64-bit integers, an index must provably fit 32 bits. The proof gives up on long chains.
-        let longest_chain = if self.integers.contains(&I64) { 3 } else { 1 };
-        for _ in 0..self.rng.u32(1..=longest_chain) {
+        for _ in 0..self.rng.u32(1..=3) {
             text += &format!(" let t = {};", self.rearranged(&source.sizes));
         }
         Some((format!("({{ {text} t }})"), Type::from(source.leaf).array(&source.sizes)))

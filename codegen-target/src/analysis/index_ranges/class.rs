@@ -101,7 +101,13 @@ impl Class {
                 ScalarType::I64 => first.clone(),
                 ScalarType::I32 => Self::unbounded(true),
                 narrow if !narrow.is_float() && narrow.bytes() <= 2 => {
-                    Self::small(Polynomial::from_number(1 << (8 * narrow.bytes())))
+                    let greatest = Some(Polynomial::from_number(1 << (8 * narrow.bytes())));
+                    let least = Some(Polynomial::default());
+                    Self::bounded(if narrow.is_signed() {
+                        Interval::symmetric(greatest)
+                    } else {
+                        Interval { least, greatest }
+                    })
                 }
                 _ => Self::WIDE,
             },

@@ -22,6 +22,8 @@ const MAX_CLASSIFIED_TABLE: usize = 128;
 
 /// An address in an array of five axes, each of them strided.
 const INDEX_GROWTH: GrowthLimit = GrowthLimit { degree: 5, coefficient: 1 << 16 };
+/// On a target with no 64-bit integers, a guard that some calls fail is better than a program that is refused.
+const ONLY_32_GROWTH: GrowthLimit = GrowthLimit { degree: 8, coefficient: 1 << 22 };
 /// Data that are computed from indices may be meant to be large, and gain little from 32 bits.
 const DATA_GROWTH: GrowthLimit = GrowthLimit { degree: 1, coefficient: 4 };
 /// With no guard, only the limit on sizes keeps a value from wrapping in 64 bits.
@@ -313,7 +315,9 @@ impl<'a> Classifier<'a> {
         let limit = match self.index_width {
             IndexWidth::Full64 => UNGUARDED_GROWTH,
             IndexWidth::Guarded32 if !self.index_inputs.contains(&result) => DATA_GROWTH,
-            IndexWidth::Guarded32 | IndexWidth::Only32 => INDEX_GROWTH,
+            IndexWidth::Guarded32 => INDEX_GROWTH,
+            IndexWidth::Only32 if self.index_inputs.contains(&result) => ONLY_32_GROWTH,
+            IndexWidth::Only32 => INDEX_GROWTH,
         };
         let operands: Vec<&Class> = args.iter().map(|&arg| self.class(arg)).collect();
         Class::of_prim(prim, self.function.type_of(args[0]).scalar, &operands, limit)

@@ -20,9 +20,9 @@ pub struct Elements {
     pub counts: Vec<Value>,
     /// The original body's indices, each with the start of its range.
     indices: Vec<(Value, Value)>,
-    /// The preamble, if it is repeated.
+    /// The preamble if it is short, or else its arithmetic on indices.
     repeated: Vec<Stmt>,
-    /// Or else the array in which each of its values is stored.
+    /// The array in which each of its other values is stored.
     stored: FxHashMap<Value, Value>,
     /// The `i64`s whose arrays have a narrower type.
     widened: FxHashSet<Value>,
@@ -83,7 +83,9 @@ impl Checker<'_, '_> {
             elements.repeated = preamble;
         } else {
             let wanted: FxHashSet<Value> = rows.iter().flat_map(Stmt::inputs).chain(results.iter().copied()).collect();
-            let made = preamble.iter().flat_map(|stmt| &stmt.results);
+            elements.repeated = index_arithmetic(&preamble);
+            let repeated: FxHashSet<Value> = elements.repeated.iter().map(|stmt| stmt.results[0]).collect();
+            let made = preamble.iter().flat_map(|stmt| &stmt.results).filter(|value| !repeated.contains(value));
             let kept: Vec<Value> = made.copied().filter(|value| wanted.contains(value)).collect();
             // An index that was widened is stored as it was before, which a target with no 64-bit integers can do too.
             let operands: FxHashMap<Value, Value> = preamble.iter().filter_map(|stmt| self.widening(stmt)).collect();
@@ -199,7 +201,7 @@ impl Checker<'_, '_> {
         member.values.iter().map(scalar).collect()
     }
 
-    /// Defines the original indices, and repeats the preamble if it is short.
+    /// Defines the original indices, and repeats what is not stored of the preamble.
     fn enter_element(&mut self, elements: &Elements, at: &[Value]) -> Renaming {
         let mut renaming = Renaming::default();
         for (&(index, start), &offset) in elements.indices.iter().zip(at) {
@@ -232,6 +234,26 @@ impl Checker<'_, '_> {
             None => self.load(access(value, column.to_vec(), &name)),
         }
     }
+}
+
+/// The first statements of a preamble that only do arithmetic on what it is given. An index that is stored would
+/// need 64 bits, and would hide the pattern of the loads that it is for.
+fn index_arithmetic(preamble: &[Stmt]) -> Vec<Stmt> {
+    use Prim::{Add, Div, Max, Min, Mul, Neg, Rem, Sub};
+    let mut others = FxHashSet::default();
+    let mut arithmetic = Vec::new();
+    for stmt in preamble {
+        match &stmt.op {
+            Op::Prim(Add | Sub | Mul | Div | Rem | Neg | Min | Max, operands)
+                if arithmetic.len() < MOST_REPEATED_STATEMENTS
+                    && !operands.iter().any(|value| others.contains(value)) =>
+            {
+                arithmetic.push(stmt.clone())
+            }
+            _ => others.extend(stmt.results.iter().copied()),
+        }
+    }
+    arithmetic
 }
 
 fn group_by_shape(values: &[Value], layout: &Rows, rows: Vec<Stmt>) -> Vec<Member> {

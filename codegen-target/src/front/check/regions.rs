@@ -142,7 +142,7 @@ impl Checker<'_, '_> {
         if self.bodies > 0 {
             return self.load(access(array, indices.to_vec(), target.name));
         }
-        self.or_zero(region.is_valid, target.span, |checker| checker.load_unchecked(array, indices.to_vec()))[0]
+        self.or_zero(region.is_valid, target.span, |checker| vec![checker.load_unchecked(array, indices.to_vec())])[0]
     }
 
     /// Arrays of one shape, with a region's elements replaced by what `scalars` gives, one for each array.

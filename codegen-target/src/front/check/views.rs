@@ -63,7 +63,7 @@ impl Checker<'_, '_> {
         }
         let ends: Vec<Value> = counts.iter().map(|count| count.value).collect();
         let view = self.over(&ends, Sink::Map, |checker, at| match is_valid {
-            Some(is_valid) => checker.or_zero(is_valid, span, |checker| element(checker, at)),
+            Some(is_valid) => checker.or_zero(is_valid, span, |checker| vec![element(checker, at)]),
             None => vec![element(checker, at)],
         })[0];
         let Some(Op::Parallel(map)) = self.stmts.last_mut().map(|stmt| &mut stmt.op) else {
@@ -75,13 +75,19 @@ impl Checker<'_, '_> {
         view
     }
 
-    pub fn or_zero(&mut self, condition: Value, span: Span, scalar: impl FnOnce(&mut Self) -> Value) -> Vec<Value> {
-        let given = OnceCell::new();
-        let zero = |checker: &mut Self| {
-            let class = checker.class(*given.get().expect("the first side is made first"));
-            vec![checker.deferred_constant(class, Pending::Neutral(Prim::Add), span)]
+    pub fn or_zero(
+        &mut self,
+        condition: Value,
+        span: Span,
+        scalars: impl FnOnce(&mut Self) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let given: OnceCell<Vec<Value>> = OnceCell::new();
+        let zeros = |checker: &mut Self| {
+            let zero =
+                |&model: &Value| checker.deferred_constant(checker.class(model), Pending::Neutral(Prim::Add), span);
+            given.get().expect("the first side is made first").iter().map(zero).collect()
         };
-        self.choose(condition, |checker| vec![*given.get_or_init(|| scalar(checker))], zero)
+        self.choose(condition, |checker| given.get_or_init(|| scalars(checker)).clone(), zeros)
     }
 
     /// The view of an array that subscripts select, which leave it at least one axis.

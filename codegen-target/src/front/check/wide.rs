@@ -12,7 +12,7 @@
 //! | `hist(bins, op) i` | `hist(bins * width, op) i, c { (bin(i) * width + c, v(i)[c]) }`, reshaped |
 //! | `scatter(base, op) i` | the same as a `hist`, into the reshaped base |
 //! | `filter i`, `sort i` | the same on the indices alone, and then `map k, c { v(index[k])[c] }` |
-//! | `scatter(base) i` | the same on the indices alone, and then a `map` that takes `v(index[k])[c]` or `base[k, c]` |
+//! | `scatter(base) i` | the same on the indices alone, and then `base[index(i), c] = v(i)[c]` for each `i` that won |
 //!
 //! The first five need an operator that works member by member, as the built-in ones do.
 
@@ -89,7 +89,7 @@ impl Checker<'_, '_> {
         let most = match operation {
             Operation::Reduce(_) => MOST_REDUCED_SCALARS,
             // An array for each scalar would be a copy of the base.
-            Operation::Scatter(_, Some(_)) => 0,
+            Operation::Scatter(..) => 0,
             _ => MOST_SCALARS,
         };
         self.is_long(scalars, most) && arrays.clone().all(|sizes| ranges + sizes.len() <= limits::RANK)
@@ -127,7 +127,7 @@ impl Checker<'_, '_> {
                     let operators = self.copies_of_operator(|checker| sink(checker, symbol))?;
                     self.wide_combination(&elements, member, operands, operators, label, span)?
                 }
-                Operation::Scatter(..) => self.wide_scatter(&elements, member, &sources, operands),
+                Operation::Scatter(..) => self.wide_scatter(&elements, member, &sources, operands, span),
                 _ => self.gather(&elements, member, &sources),
             };
             results.extend(leaves.into_iter().zip(arrays));
@@ -291,9 +291,10 @@ impl Checker<'_, '_> {
         leads.into_iter().chain(at.iter().map(|&index| self.prim(Prim::Convert(ScalarType::I32), &[index]))).collect()
     }
 
-    /// For each place of a scatter's base, the indices of an element that goes there, or −1.
+    /// For each place of a scatter's base, the indices of an element that goes there, or −1. Place 0 always exists.
     fn scatter_indices(&mut self, elements: &Elements, base: Value) -> Vec<Value> {
-        let length = self.extent(Extent::Axis(base, 0));
+        let lengths = [self.extent(Extent::Axis(base, 0)), self.index_constant(1)];
+        let length = self.prim(Prim::Max, &lengths);
         let none = self.constant(-1i32);
         let bases = self.over(&[length], Sink::Map, |_, _| vec![none; elements.counts.len()]);
         self.select_indices(elements, Sink::Scatter { bases, places: Places::Any })
@@ -316,18 +317,28 @@ impl Checker<'_, '_> {
         })
     }
 
-    fn wide_scatter(&mut self, elements: &Elements, member: Member, sources: &[Value], bases: &[Value]) -> Vec<Value> {
+    fn wide_scatter(
+        &mut self,
+        elements: &Elements,
+        member: Member,
+        winners: &[Value],
+        bases: &[Value],
+        span: Span,
+    ) -> Vec<Value> {
         let bases: Vec<Value> = member.leaves.iter().map(|&leaf| bases[leaf]).collect();
-        let (length, zero) = (self.extent(Extent::Axis(sources[0], 0)), self.index_constant(0));
-        let shape = self.with_sizes(&[length], &member);
-        self.over(&shape, Sink::Map, |checker, indices| {
-            let at = checker.source_of(sources, indices[0]);
-            let is_written = checker.prim(Prim::Le, &[zero, at[0]]);
-            checker.choose(
-                is_written,
-                |checker| checker.element_of(elements, member, &at, &indices[1..]),
-                |checker| bases.iter().map(|&base| checker.load_at(base, indices)).collect(),
-            )
+        let (length, rank) = (self.extent(Extent::Axis(bases[0], 0)), self.rank(bases[0]));
+        let counts = self.with_sizes(&elements.counts, &member);
+        self.over(&counts, Sink::Scatter { bases, places: Places::Region { rank } }, |checker, indices| {
+            let (at, column) = indices.split_at(elements.counts.len());
+            let (place, zero) = (checker.leads_of(elements, at)[0], checker.index_constant(0));
+            let mut has_won = checker.is_inside(place, length);
+            let place = checker.prim(Prim::Select, &[has_won, place, zero]);
+            for (&winner, &own) in checker.source_of(winners, place).iter().zip(at) {
+                let is_own = checker.prim(Prim::Eq, &[winner, own]);
+                has_won = checker.prim(Prim::And, &[has_won, is_own]);
+            }
+            let scalars = checker.or_zero(has_won, span, |checker| checker.element_of(elements, member, at, column));
+            [&[has_won, place], column, &scalars].concat()
         })
     }
 }
