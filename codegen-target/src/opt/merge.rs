@@ -27,29 +27,36 @@ fn merge_in(block: &mut Block, constants: &Constants) -> bool {
         for inner in stmt.op.blocks_mut() {
             changed |= merge_in(inner, constants);
         }
-        if let Op::Parallel(outer) = &mut stmt.op
-            && let Some(members) = inner_members(outer, constants)
-            && let Some(Stmt { op: Op::Parallel(inner), label, .. }) = outer.body.stmts.pop()
-        {
-            let Parallel { ranges, body, sink, fused, along, .. } = *inner;
-            if let Sink::Scan(_) = sink {
-                outer.sink = sink;
-                outer.along = outer.ranges.len() + along;
-            }
-            outer.fused.push(label);
-            outer.fused.extend(fused);
-            outer.ranges.extend(ranges);
-            outer.body.params.extend(body.params);
-            outer.body.stmts.extend(body.stmts);
-            outer.body.results = members.iter().map(|&member| body.results[member]).collect();
-            changed = true;
+        if let Op::Parallel(outer) = &mut stmt.op {
+            changed |= merge_last(outer, constants, Parallel::scans_lines);
         }
     }
     changed
 }
 
+/// Merges the operation that ends a body into the one around it, if it can, and says whether it did. A scan is merged
+/// only if it passes `takes_scan`.
+pub(super) fn merge_last(outer: &mut Parallel, constants: &Constants, takes_scan: fn(&Parallel) -> bool) -> bool {
+    let Some(members) = inner_members(outer, constants, takes_scan) else { return false };
+    let Some(Stmt { op: Op::Parallel(inner), label, .. }) = outer.body.stmts.pop() else {
+        unreachable!("the body ends with the operation that has those members")
+    };
+    let Parallel { ranges, body, sink, fused, along, .. } = *inner;
+    if let Sink::Scan(_) = sink {
+        outer.sink = sink;
+        outer.along = outer.ranges.len() + along;
+    }
+    outer.fused.push(label);
+    outer.fused.extend(fused);
+    outer.ranges.extend(ranges);
+    outer.body.params.extend(body.params);
+    outer.body.stmts.extend(body.stmts);
+    outer.body.results = members.iter().map(|&member| body.results[member]).collect();
+    true
+}
+
 /// If the operation that ends the body can be merged: which of its members each of the outer one's is.
-fn inner_members(outer: &Parallel, constants: &Constants) -> Option<Vec<usize>> {
+fn inner_members(outer: &Parallel, constants: &Constants, takes_scan: fn(&Parallel) -> bool) -> Option<Vec<usize>> {
     let (last, before) = outer.body.stmts.split_last()?;
     let inner = last.op.as_parallel()?;
     let position_in_last = |given: &Value| last.results.iter().position(|result| result == given);
@@ -57,12 +64,12 @@ fn inner_members(outer: &Parallel, constants: &Constants) -> Option<Vec<usize>> 
     let is_inside =
         |value| outer.body.params.contains(&value) || before.iter().any(|stmt| stmt.results.contains(&value));
     // A scan's operator moves out of the body.
-    let takes_scan = || {
-        let operator = inner.sink.combiner().filter(|_| outer.sink == Sink::Map && inner.scans_lines())?;
+    let can_take_scan = || {
+        let operator = inner.sink.combiner().filter(|_| outer.sink == Sink::Map && takes_scan(inner))?;
         let mut inputs = operator.neutral.iter().copied().chain(operator.block.free_values());
         Some(outer.body.results == last.results && !inputs.any(is_inside))
     };
-    let can_merge = takes_scan().unwrap_or_else(|| are_alike(outer, inner, &members, constants))
+    let can_merge = can_take_scan().unwrap_or_else(|| are_alike(outer, inner, &members, constants))
         && before.iter().all(|stmt| matches!(stmt.op, Op::Prim(..) | Op::Load(_)))
         && constant_cost(before, constants)? <= MAX_REPEATED_COST
         && !inner.ranges.iter().any(|range| is_inside(range.start) || is_inside(range.end))

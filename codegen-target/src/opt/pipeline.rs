@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::simplify::{Inputs, Requests, Shape};
 use super::{
-    Strategy, accumulate, collapse, dead, flatten, fuse, invariants, merge, merge_checks, muladd, regions, short_axes,
-    simplify, sizes, split, unroll, views,
+    Strategy, accumulate, collapse, columns, dead, flatten, fuse, invariants, merge, merge_checks, muladd, networks,
+    regions, short_axes, simplify, sizes, split, unroll, views,
 };
 use crate::ir::{Function, Note, Op, Origin, Value, verify};
 
@@ -44,11 +44,13 @@ const ENTRY_PASSES: &[Pass] = &[
     REWRITE_FOR_TARGET,
     FLATTEN_LOADS,
     SPLIT_RANGES,
+    STORE_COLUMNS,
+    SHRINK_NETWORKS,
     COLLAPSE_RANGES,
     MARK_MULTIPLY_ADDS,
     MERGE_CHECKS,
 ];
-const HELPER_PASSES: &[Pass] = &[RESTRUCTURE, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
+const HELPER_PASSES: &[Pass] = &[RESTRUCTURE, SHRINK_NETWORKS, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
 /// Each round of [`RESTRUCTURE`] runs these up to the first that changes something.
 const RESTRUCTURING_PASSES: &[Pass] = &[
     MERGE_NESTS,
@@ -82,6 +84,12 @@ const REDUCE_LOOPS: Pass =
     Pass { name: "reduce loops", run: |context| accumulate::reduce_loops(context.function, context.notes).into() };
 const RESTRUCTURE: Pass = Pass { name: "restructure", run: |context| context.restructure() };
 const REWRITE_FOR_TARGET: Pass = Pass { name: "rewrite for the target", run: |context| context.rewrite_for_target() };
+const STORE_COLUMNS: Pass = Pass {
+    name: "store scans as columns",
+    run: |context| columns::store_scans_as_columns(context.function).map_or(Outcome::Unchanged, Outcome::Simplify),
+};
+const SHRINK_NETWORKS: Pass =
+    Pass { name: "shrink networks", run: |context| networks::shrink_networks(context.function, context.notes).into() };
 const FLATTEN_LOADS: Pass =
     Pass { name: "flatten loads", run: |context| flatten::flatten_loads(context.function, &context.shapes).into() };
 const COLLAPSE_RANGES: Pass = Pass {
