@@ -70,6 +70,7 @@ impl Target {
             sub_groups: both(|has| has.sub_groups),
             amd_permute: both(|has| has.amd_permute),
             forward_progress: both(|has| has.forward_progress),
+            standard_vectors: self.derived.standard_vectors || other.derived.standard_vectors,
             inherited_defects: Default::default(),
         };
         // The lane operations that remain are known to work at this width, whichever query told of it.

@@ -25,6 +25,8 @@ const LEAST_LINE_BYTES: u32 = 32;
 const MOST_LINE_BYTES: u32 = 128;
 /// The longest vector of OpenCL C.
 pub(crate) const MOST_VECTOR: u32 = 16;
+/// The longest vector where the target has [longer ones](Target::has_long_vectors): a register of AVX-512, in bytes.
+pub(crate) const MOST_LONG_VECTOR: u32 = 64;
 /// The vector where the driver prefers none. On an H100, it made a map of bytes 2.6 times as fast as scalars did.
 const DEFAULT_VECTOR_BYTES: u32 = 16;
 /// The largest array in private memory: on a CPU's stack, and in a GPU's registers or spills. They are guesses.
@@ -132,6 +134,11 @@ impl<'a> Machine<'a> {
         }
         let source = format!("{DEFAULT_VECTOR_BYTES} bytes, the default where preferred_vector_width.{name} = 1");
         width(DEFAULT_VECTOR_BYTES / scalar.bytes() as u32, source)
+    }
+
+    /// The size of one of a CPU's vector registers.
+    pub fn register_bytes(&self) -> u32 {
+        self.vector(F32).elements * F32.bytes() as u32
     }
 
     /// How many vectors a CPU's registers hold. AVX-512 and 64-bit Arm have 32; SSE, AVX and 32-bit Arm have 16.

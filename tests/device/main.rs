@@ -21,10 +21,12 @@ mod odd_targets;
 mod pipelines;
 mod prefixes;
 mod ranges;
+mod ranks;
 mod sorts;
 mod steering;
 #[path = "../support/mod.rs"]
 mod support;
+mod sweeps;
 mod updates;
 mod views;
 mod watchdog;

@@ -37,6 +37,7 @@ enum Field {
     Lanes,
     Group,
     Stage,
+    Strip,
     Window,
     Method,
     Replicas,
@@ -56,7 +57,7 @@ fn fields_of(launch: &Launch) -> Vec<Field> {
         Family::SortBuckets => &[Field::Method, Field::Method, Field::Slots, Field::Keys],
         Family::SimdScanTwoPasses => &[Field::Serial],
         Family::SimtScanTwoPasses => &[Field::Stage],
-        _ => &[Field::Serial, Field::Serial, Field::Stage, Field::Window],
+        _ => &[Field::Serial, Field::Serial, Field::Stage, Field::Strip, Field::Window],
     });
     fields
 }
@@ -66,12 +67,13 @@ fn set_at_random(table: &mut Table, field: Field, rng: &mut Rng) {
     let axis = rng.usize(..=table.axes.len());
     let factors = table.axes.get_mut(axis).unwrap_or(&mut table.inner);
     match field {
-        Field::Vector => factors.vector = pick(rng, &[1, 2, 4, 8, 16]),
+        Field::Vector => factors.vector = pick(rng, &[1, 2, 4, 8, 16, 16, 32, 64]),
         Field::Unroll => factors.unroll = pick(rng, &[1, 2, 3, 5, 7, 8]),
         Field::Serial => factors.serial = pick(rng, &[0, 1, 2, 3, 10, 100, 1000]),
         Field::Lanes => factors.lanes = pick(rng, &[1, 2, 8, 32, 64]),
         Field::Group => table.group = pick(rng, &[1, 2, 12, 24, 32, 96, 128]),
         Field::Stage => table.stage = pick(rng, &[0, 1, 3, 4, 32]),
+        Field::Strip => table.strip = pick(rng, &[1, 2, 4, 16]),
         Field::Window => table.window = pick(rng, &[0, 1]),
         Field::Method => {
             table.binning.method = pick(rng, &METHODS);

@@ -72,11 +72,11 @@ pub struct Coverage {
 }
 
 /// Rules that only some kinds of program have. Naming them makes sure that the sweep keeps such programs.
-const CPU_MAPS: &str = "split; long ranges; short ranges; vectors; vectors along another axis; unrolled vectors; \
+const CPU_MAPS: &str = "split; long ranges; short ranges; long vectors; vectors; vectors along another axis; unrolled vectors; \
     transposed rows; packed tiles; register tiles; transposed tiles; stencil tiles; blocks of rows; narrow columns; scalar";
 const GPU_MAPS: &str = "split; a group each; lanes each; a few lanes each; one large group; rows in registers; \
     runs of short ranges; split columns; split narrow columns; columns; staged tiles; split tiles; single; \
-    one element each; few elements; vectors; transposed tiles; register tiles; stencil tiles; squares; \
+    one element each; few elements; few private rows; private rows; vectors; transposed tiles; register tiles; stencil tiles; squares; \
     columns of samples; images; long ranges in parts; small groups; portable";
 
 /// The lists are by whether they are for a CPU, and by operation.

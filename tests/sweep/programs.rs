@@ -51,6 +51,11 @@ pub const TEMPLATES: &[Template] = &[
             let (above, below) = (max(i - 1, 0), min(i + 1, h - 1));
             T(C(x[above, j]) + C(x[below, j]) - C(x[i, j]) + C(x[i, clamp(j - 2, 0, w - 1)]) + C(x[i, (j + 1) % w]))
         } }"),
+    template("narrow stencil", "hw", &[U8, I8, I16], "(x: T[h, w]) -> (y: T[h, w]) {
+        map i in 0..h, j in 0..w {
+            let (left, right) = (x[max(i - 1, 0), max(j - 1, 0)], x[i, min(j + 1, w - 1)]);
+            if left < right { max(left, x[i, j]) } else { right ^ x[i, j] }
+        } }"),
     template("warp", "hw", &[F32, U16], "(x: T[h, w]) -> (y: T[h, w]) {
         map i in 0..h, j in 0..w { x[min((i + j) / 2, h - 1), clamp(j - i / 3, 0, w - 1)] } }"),
     template("uneven", "hw", &[F32, Bool, U8, F16, F64], "(x: T[h, w]) -> (y: T[h, w]) {
@@ -75,6 +80,13 @@ pub const TEMPLATES: &[Template] = &[
             var own = map j in 0..w { C(x[i, j]) };
             if w > 0 { own[i % w] = C(1); }
             T(reduce(+) j in 0..w { own[w - 1 - j] })
+        } }"),
+    template("swept rows", "nw", &[I32, U8, F64], "(x: T[n, w]) -> (y: C[n, w]) {
+        map i in 0..n {
+            var own = map j in 0..w { C(x[i, j]) };
+            for j in 2..w { own[j] = max(own[j], own[j - 2] - C(1)); }
+            for j in w - 2..-1 by -1 { own[j] = min(own[j], own[j + 1] + C(x[i, j])); }
+            own
         } }"),
 
     // Reductions of everything.

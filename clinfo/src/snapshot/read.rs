@@ -36,6 +36,8 @@ struct Written {
     amd_permute: Option<bool>,
     forward_progress: Option<bool>,
     #[serde(default)]
+    standard_vectors: bool,
+    #[serde(default)]
     inherited_defects: BTreeSet<Defect>,
 }
 
@@ -50,6 +52,7 @@ impl Written {
             sub_groups: self.sub_groups.unwrap_or(concluded.sub_groups),
             amd_permute: self.amd_permute.unwrap_or(concluded.amd_permute),
             forward_progress: self.forward_progress.unwrap_or(concluded.forward_progress),
+            standard_vectors: self.standard_vectors,
             inherited_defects: self.inherited_defects,
         }
     }

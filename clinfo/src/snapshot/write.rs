@@ -21,8 +21,10 @@ impl Target {
         for (key, grounds) in self.grounds() {
             let _ = writeln!(text, "{:<29} # {grounds}", format!("{key} = {}", literal(&values[key])));
         }
-        if let Some(defects) = values.get("inherited_defects") {
-            write_value(&mut text, "inherited_defects", defects);
+        for key in ["standard_vectors", "inherited_defects"] {
+            if let Some(value) = values.get(key) {
+                write_value(&mut text, key, value);
+            }
         }
         text
     }

@@ -29,6 +29,9 @@ pub struct Derived {
     pub amd_permute: bool,
     /// Whether a started group keeps running while others spin.
     pub forward_progress: bool,
+    /// Whether its code must also run on a device that has only the vectors of OpenCL C.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub standard_vectors: bool,
     /// The defects of other devices on which its code must run. Its own follow from its driver, and are not listed.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub inherited_defects: BTreeSet<Defect>,
@@ -59,6 +62,7 @@ impl Derived {
             sub_groups: flag("sub_groups", sub_groups(device)),
             amd_permute: flag("amd_permute", amd_permute(device, driver)),
             forward_progress: flag("forward_progress", forward_progress(device, driver)),
+            standard_vectors: false,
             inherited_defects: BTreeSet::new(),
         };
         (derived, std::array::from_fn(|index| grounds[index]))

@@ -232,6 +232,11 @@ impl Target {
         }
     }
 
+    /// Whether kernels may use clang's vectors of more than 16 elements, which its compiler puts in a CPU's registers.
+    pub fn has_long_vectors(&self) -> bool {
+        self.is_cpu() && self.derived.driver == Driver::Pocl && !self.derived.standard_vectors
+    }
+
     /// The target for running this one's code on another device.
     ///
     /// Shapes (kind, widths, limits, byte order) stay. Capabilities, extensions, fused multiply-add, exact division
@@ -243,6 +248,7 @@ impl Target {
         target.derived.sub_groups &= !ours.sub_groups || theirs.sub_groups;
         target.derived.amd_permute &= !ours.amd_permute || theirs.amd_permute;
         target.derived.forward_progress &= !ours.forward_progress || theirs.forward_progress;
+        target.derived.standard_vectors |= self.has_long_vectors() && !device.has_long_vectors();
         target.derived.fma &= device.has_fma();
         if self.has_exact_divide_sqrt() && !device.has_exact_divide_sqrt() {
             target.device.float_behavior.get_or_insert_default().retain(|&flag| flag != FloatFlag::ExactDivideSqrt);

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::code_size::CodeSize;
 use super::cost::Meter;
 use super::shape::{Extent, ShapeRule};
+use super::sweeps::Sweeps;
 use crate::host_ir::Expr;
 use crate::ir::{Function, LoopId, Op, Prim, Range, Sink, Stmt, Value};
 use crate::spec::{Capture, KernelSpec, Location};
@@ -19,10 +20,13 @@ pub(crate) struct Facts<'a> {
     pub host: FxHashMap<Value, Expr>,
     /// The sizes of arrays, except those that a helper is given.
     pub shapes: FxHashMap<Value, Vec<Expr>>,
+    /// The values that a kernel reads from the host program's memory.
+    pub captured: FxHashSet<Value>,
     /// How often each value is used, if at all.
     pub uses: FxHashMap<Value, u32>,
     /// Arrays that are only ever a map's value, and so are built where that goes, with no copy.
     pub direct: FxHashSet<Value>,
+    pub sweeps: Sweeps,
     /// The operations that the body has once its short loops are unrolled.
     pub size: usize,
     unrolled: FxHashMap<LoopId, usize>,
@@ -35,6 +39,7 @@ impl<'a> Facts<'a> {
         for Capture { value, location } in &spec.captures {
             if let Location::Memory(array) = location {
                 facts.shapes.insert(*value, array.shape.clone());
+                facts.captured.insert(*value);
             }
         }
         let mut stmts: Vec<&Stmt> = spec.statements().collect();
@@ -43,6 +48,7 @@ impl<'a> Facts<'a> {
             facts.note_uses(&combiner.block.results);
         }
         facts.gather(&spec.function, &stmts, &stage.results);
+        facts.sweeps = Sweeps::find(&spec.function, &facts, &stage.body);
         if stage.sink == Sink::Map {
             facts.mark_direct(&stage.body, &stage.results);
         }
@@ -169,6 +175,9 @@ impl<'a> Facts<'a> {
                     self.mark_direct(&parallel.body.stmts, &elements);
                 }
                 Op::Parallel(parallel) if parallel.stores() => positions.retain(|&k| k >= parallel.operands().len()),
+                Op::Loop { .. } if let Some(sweep) = self.sweeps.of(stmt) => {
+                    positions.retain(|&position| sweep.rows.iter().any(|row| row.member == position));
+                }
                 _ => continue,
             }
             self.direct.extend(positions.iter().map(|&k| stmt.results[k]));

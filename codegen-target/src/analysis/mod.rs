@@ -17,6 +17,7 @@
 //! | `structure`, with `stride`, `strides`, `inner` and `reuse` | What does a schedule have to work with? |
 //! | `index_ranges` | Which `i64`s fit 32 bits, and for which calls? |
 //! | `footprint`, with `symbolic` | Which part of each array does a box of the axes read and write? |
+//! | `sweeps` | Which loops replace a private row element by element? |
 //! | `code_size`, `work` | How long is the code, and how long will it run? |
 //! | `cell` | Which atomics can update a histogram's bins? |
 
@@ -33,6 +34,7 @@ mod shape;
 mod stride;
 mod strides;
 mod structure;
+mod sweeps;
 mod symbolic;
 #[cfg(test)]
 mod tests;
@@ -51,4 +53,5 @@ pub(crate) use shape::{Extent, ShapeRule};
 pub(crate) use stride::{Moving, SPREAD_STEPS, Stride};
 pub(crate) use strides::MemoryAccess;
 pub(crate) use structure::Structure;
+pub(crate) use sweeps::{Sweep, SweptRow, is_plain_map};
 pub(crate) use windows::{HostScalars, HostSizes, WindowFinder};

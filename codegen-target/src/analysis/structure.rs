@@ -242,7 +242,10 @@ impl<'a> Walk<'a> {
         if let Some(combiner) = parallel.sink.combiner() {
             self.block(&combiner.block, inside);
         }
-        if parallel.scans_lines() || (holds_array && !(self.splits_all && context.is_top)) {
+        if parallel.scans_lines() || self.facts.sweeps.absorbs(stmt) {
+            return;
+        }
+        if holds_array && !(self.splits_all && context.is_top) {
             return;
         }
         let is_long = |range: &Range| self.facts.trips(*range).is_none_or(|trips| trips >= MIN_SPREAD_TRIPS);

@@ -17,7 +17,7 @@ use std::rc::Rc;
 
 use super::body::{Accumulator, Context, Emitter};
 use super::interior::{PeeledAxis, Speculation};
-use super::values::Interval;
+use super::values::{Interval, for_both_edges};
 use crate::kernel::{Builder, Fragment, Poly, Reg};
 
 /// Code that is right in the interior of some axes, and the conditions that bound that interior.
@@ -146,21 +146,6 @@ impl<'k> InteriorCode<'k> {
             code.take().expect("a loop's body is emitted once").run_at(&[(symbol, first_index(at))]);
         });
     }
-}
-
-/// Emits `emit_edge` once, in a loop that runs it for what `range` has before `inside` and then for what it has after.
-/// It is also told whether this is the first of the two.
-pub(crate) fn for_both_edges<'k>(
-    range: Interval<'k>,
-    inside: Interval<'k>,
-    emit_edge: impl FnOnce(Interval<'k>, Reg<'k>),
-) {
-    let builder = range.start.builder;
-    builder.for_unrolled(builder.index(0), builder.index(2), Some(1), |side| {
-        let is_first = side.equals(0);
-        let start = is_first.select(range.start, inside.end);
-        emit_edge(Interval { start, end: is_first.select(inside.start, range.end) }, is_first);
-    });
 }
 
 /// A range that one work-item steps through, a tile at a time.

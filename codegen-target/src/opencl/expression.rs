@@ -3,6 +3,8 @@
 //! An inline value is written out at each use, and any other is the name that its statement declared. The printer does
 //! not rely on the precedence among C's binary operators: such an expression is in parentheses wherever it is an operand.
 
+use std::fmt::Display;
+
 use super::literal::Literal;
 use super::{Printer, Snippet};
 use crate::kernel::{Alignment, Atomic, BufferId, Id, Intrinsic, Node, Place, Poly, Ty};
@@ -30,6 +32,11 @@ impl Printer<'_> {
         self.at_least(Precedence::Prefix, id);
     }
 
+    /// Prints a vector that a selector follows.
+    pub(super) fn selected_from(&mut self, id: Id) {
+        self.at_least(Precedence::Postfix, id);
+    }
+
     fn at_least(&mut self, needed: Precedence, id: Id) {
         if self.precedence(id) >= needed {
             return self.value(id);
@@ -54,6 +61,13 @@ impl Printer<'_> {
 
     /// Prints how a value is computed.
     pub(super) fn definition(&mut self, id: Id) {
+        if self.long_definition(id) {
+            return;
+        }
+        if let Some((name, operands)) = self.built_in_call(&self.ir[id].node) {
+            self.text(&name);
+            return self.arguments(operands);
+        }
         let ty = self.ir[id].ty;
         match self.ir[id].node {
             Node::Const(value) if ty.width == 1 => self.show(Literal(value)),
@@ -63,7 +77,7 @@ impl Printer<'_> {
             Node::Splat(scalar) => self.vector(ty, [scalar], Self::value),
             Node::Pack(ref lanes) => self.vector(ty, lanes.iter().copied(), Self::value),
             Node::Lane(vector, lane) => {
-                self.at_least(Precedence::Postfix, vector);
+                self.selected_from(vector);
                 self.text(".s");
                 self.out.extend(char::from_digit(lane, 16));
             }
@@ -87,7 +101,7 @@ impl Printer<'_> {
         self.text(")");
     }
 
-    fn vector<T>(&mut self, ty: Ty, lanes: impl IntoIterator<Item = T>, print: impl FnMut(&mut Self, T)) {
+    pub(super) fn vector<T>(&mut self, ty: Ty, lanes: impl IntoIterator<Item = T>, print: impl FnMut(&mut Self, T)) {
         self.cast(ty);
         self.text("(");
         self.list(lanes, print);
@@ -100,12 +114,29 @@ impl Printer<'_> {
         self.text(")");
     }
 
-    fn call_built_in(&mut self, name: &str, operands: &[Id]) {
-        self.text(name);
-        self.arguments(operands);
+    /// The name and the arguments of the built-in function that computes a value, if one does.
+    pub(super) fn built_in_call<'n>(&self, node: &'n Node) -> Option<(String, &'n [Id])> {
+        let (name, operands) = match node {
+            Node::Intrinsic(Intrinsic::Native(Prim::Div), operands) => ("native_divide".into(), operands),
+            Node::Intrinsic(Intrinsic::Native(prim), operands) => {
+                (format!("native_{}", built_in_name(*prim)), operands)
+            }
+            Node::Prim(prim, operands) => (function_for(*prim, self.ir[operands[0]].ty.scalar)?, operands),
+            _ => return None,
+        };
+        Some((name, operands))
     }
 
-    fn call_snippet(&mut self, snippet: Snippet, operands: &[Id]) {
+    /// Prints a call of a macro or a compiler's built-in whose second argument is a type.
+    pub(super) fn call_with_type(&mut self, name: impl Display, operand: Id, ty: Ty) {
+        self.show(format_args!("{name}("));
+        self.value(operand);
+        self.text(", ");
+        self.type_name(ty);
+        self.text(")");
+    }
+
+    pub(super) fn call_snippet(&mut self, snippet: Snippet, operands: &[Id]) {
         self.snippet(snippet);
         self.arguments(operands);
     }
@@ -167,27 +198,15 @@ impl Printer<'_> {
                 self.operand(first);
             }
             Prim::Convert(_) => {
-                self.snippet(Snippet::Convert);
-                self.text("(");
-                self.value(first);
-                self.text(", ");
-                self.type_name(result);
-                self.text(")");
+                self.snippets.insert(Snippet::Convert);
+                self.call_with_type(Snippet::Convert, first, result);
             }
             Prim::Reinterpret(_) => {
                 self.text("as_");
                 self.type_name(result);
                 self.arguments(operands);
             }
-            Prim::Rem if scalar.is_float() => self.call_built_in("fmod", operands),
-            Prim::Min if scalar.is_float() => self.call_built_in("fmin", operands),
-            Prim::Max if scalar.is_float() => self.call_built_in("fmax", operands),
-            Prim::Abs => self.call_built_in("fabs", operands),
-            Prim::MulHi => self.call_built_in("mul_hi", operands),
-            _ => match prim.operator() {
-                Some(operator) => self.infix(operator, operands),
-                None => self.call_built_in(&built_in_name(prim), operands),
-            },
+            _ => self.infix(prim.operator().expect("any other is a built-in function"), operands),
         }
     }
 
@@ -196,11 +215,7 @@ impl Printer<'_> {
             Intrinsic::LocalId => return self.text("get_local_id(0)"),
             Intrinsic::GroupId => return self.text("get_group_id(0)"),
             Intrinsic::GlobalId => return self.text("get_global_id(0)"),
-            Intrinsic::Native(Prim::Div) => return self.call_built_in("native_divide", operands),
-            Intrinsic::Native(prim) => {
-                self.text("native_");
-                return self.call_built_in(&built_in_name(prim), operands);
-            }
+            Intrinsic::Native(_) => unreachable!("it is a built-in function"),
             Intrinsic::MaskBits => {
                 self.snippets.insert(Snippet::MaskBits8);
                 if self.ir[operands[0]].ty.width == 8 { Snippet::MaskBits8 } else { Snippet::MaskBits16 }
@@ -325,6 +340,21 @@ fn sign(coefficient: i64, is_first: bool) -> &'static str {
         (false, false) => " + ",
         (false, true) => " - ",
     }
+}
+
+/// The built-in function for a primitive on operands of this type, unless C spells it in another way.
+fn function_for(prim: Prim, operands: ScalarType) -> Option<String> {
+    use Prim::*;
+    Some(match prim {
+        Neg | Not | IsNan | Select | Convert(_) | Reinterpret(_) => return None,
+        Rem if operands.is_float() => "fmod".into(),
+        Min if operands.is_float() => "fmin".into(),
+        Max if operands.is_float() => "fmax".into(),
+        Abs => "fabs".into(),
+        MulHi => "mul_hi".into(),
+        _ if prim.operator().is_some() => return None,
+        _ => built_in_name(prim),
+    })
 }
 
 /// The IR names these operations as OpenCL C does.

@@ -10,6 +10,7 @@
 mod expression;
 mod function;
 mod literal;
+mod long;
 mod prelude;
 mod statement;
 #[cfg(test)]
@@ -23,6 +24,7 @@ use prelude::Snippet;
 use crate::ScalarType;
 use crate::host_ir::{Argument, Kernel, Listing, ParameterName, ParameterType};
 use crate::kernel::{AddressSpace, Binding, BufferId, FloatMode, Identifier, KernelIr, Numbering, Storage, Ty};
+use crate::machine::MOST_VECTOR;
 
 /// Stands for the kernel's name until the text has been hashed. It is not a character of C.
 const OWN_NAME: char = '@';
@@ -157,6 +159,7 @@ impl Printer<'_> {
     /// Prints the name of a definition, which the kernel now gets.
     fn snippet(&mut self, snippet: Snippet) {
         self.snippets.insert(snippet);
+        self.snippets.extend(snippet.long_types());
         self.show(snippet);
     }
 
@@ -179,6 +182,9 @@ impl Printer<'_> {
             self.snippets.insert(Snippet::Doubles);
         }
         self.text(scalar_name(ty.scalar));
+        if ty.width > MOST_VECTOR {
+            self.snippets.insert(Snippet::LongVector(ty.scalar, ty.width));
+        }
         if ty.width > 1 {
             self.number(ty.width.into());
         }

@@ -5,9 +5,10 @@
 
 use std::fmt::{self, Display};
 
-use crate::ScalarType::{self, F32, F64, I64, U16};
+use crate::ScalarType::{self, F32, F64, I32, I64, U16};
 use crate::host_ir::status;
 use crate::kernel::Rounding;
+use crate::machine::{MOST_LONG_VECTOR, MOST_VECTOR};
 
 /// Only a clang that compiles straight to a CPU is sure to know its own vector built-ins.
 const NATIVE: &str = "defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))";
@@ -22,6 +23,12 @@ pub(super) enum Snippet {
     NoContraction,
     Doubles,
     WideAtomics,
+    /// The type of a [long](super::long) vector.
+    LongVector(ScalarType, u32),
+    /// The `min` or `max` of two long vectors of integers.
+    LongExtremum {
+        is_least: bool,
+    },
     Convert,
     Any,
     MaskBits8,
@@ -63,6 +70,9 @@ impl Display for Snippet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match *self {
             Self::NoContraction | Self::Doubles | Self::WideAtomics => "a pragma",
+            Self::LongVector(scalar, width) => return f.write_str(&vector(scalar, width)),
+            Self::LongExtremum { is_least: true } => "LONG_MINIMUM",
+            Self::LongExtremum { is_least: false } => "LONG_MAXIMUM",
             Self::Convert => "CONVERT",
             Self::Any => "ANY",
             Self::MaskBits8 => "MASK_BITS8",
@@ -103,12 +113,32 @@ fn suffix(width: u32) -> String {
 }
 
 impl Snippet {
+    /// The types of long vectors that its definition names.
+    pub(super) fn long_types(self) -> impl Iterator<Item = Self> {
+        let (scalars, width) = match self {
+            Self::Load(scalar, width) | Self::Store(scalar, width) => (vec![scalar], width),
+            Self::FailInLanes { detail, width } => (vec![I32, detail], width),
+            _ => (Vec::new(), 1),
+        };
+        scalars.into_iter().filter(move |_| width > MOST_VECTOR).map(move |scalar| Self::LongVector(scalar, width))
+    }
+
     pub(super) fn definition(self) -> String {
         let recent = || format!("{NATIVE} && __clang_major__ >= 14");
         match self {
             Self::NoContraction => "#pragma OPENCL FP_CONTRACT OFF\n".into(),
             Self::Doubles => "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n".into(),
             Self::WideAtomics => "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n".into(),
+            Self::LongVector(scalar, width) => {
+                let alignment = (scalar.bytes() as u32 * width).min(MOST_LONG_VECTOR);
+                let attributes = format!("ext_vector_type({width}), aligned({alignment})");
+                format!("typedef {} {self} __attribute__(({attributes}));\n", scalar.opencl_name())
+            }
+            Self::LongExtremum { is_least } => {
+                let (name, order) = if is_least { ("min", '<') } else { ("max", '>') };
+                let native = format!("__builtin_elementwise_{name}(a, b)");
+                self.either(&recent(), "a, b", &native, &format!("((a) {order} (b) ? (a) : (b))"))
+            }
             Self::Convert => self.either(NATIVE, "x, type", "__builtin_convertvector(x, type)", "convert_##type(x)"),
             Self::Any => self.either(&recent(), "mask", "(__builtin_reduce_or(mask) < 0)", "any(mask)"),
             Self::MaskBits8 => {
@@ -188,8 +218,11 @@ impl Snippet {
     /// The same with a type of vector that needs no more alignment than its elements.
     fn unaligned(self, scalar: ScalarType, width: u32, parameters: &str, native: &str, standard: &str) -> String {
         let ty = vector(scalar, width);
-        let condition = format!("{NATIVE}\ntypedef {ty} __attribute__((aligned({}))) {self}_type;", scalar.bytes());
-        self.either(&condition, parameters, native, standard)
+        let typedef = format!("typedef {ty} __attribute__((aligned({}))) {self}_type;", scalar.bytes());
+        if width > MOST_VECTOR {
+            return format!("{typedef}\n#define {self}({parameters}) {native}\n");
+        }
+        self.either(&format!("{NATIVE}\n{typedef}"), parameters, native, standard)
     }
 
     fn shuffle(self, body: &str) -> String {

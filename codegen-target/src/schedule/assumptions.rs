@@ -277,6 +277,9 @@ impl<'a> Problem<'a> {
             let mut is_repeated = operand.captured_as.is_some_and(|array| self.facts.uses.get(&array) > Some(&1));
             for access in self.structure.accesses.iter().filter(|access| operand.may_be_target_of(access)) {
                 is_repeated |= access.weight > 1.0;
+                if self.walks_row(access) {
+                    merged = merged.max(schedule.strip().min(widest));
+                }
                 for run in &runs {
                     if let stride @ Stride::Known(step) = access.along(run.index)
                         && stride.is_dense()

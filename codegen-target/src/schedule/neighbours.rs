@@ -23,6 +23,7 @@ pub struct Neighbour {
 enum Number {
     Group,
     Stage,
+    Strip,
     Window,
     Replicas,
     Slots,
@@ -42,6 +43,7 @@ impl Number {
         match self {
             Self::Group => &mut table.group,
             Self::Stage => &mut table.stage,
+            Self::Strip => &mut table.strip,
             Self::Window => &mut table.window,
             Self::Replicas => &mut table.binning.replicas,
             Self::Slots => &mut table.binning.slots,
@@ -109,6 +111,7 @@ fn steps(rank: usize) -> Vec<Step> {
     for lanes in of_each(Number::Lanes) {
         both_ways(vec![lanes, Number::Group], Vec::new());
     }
+    both_ways(vec![Number::Strip], Vec::new());
     let others = vec![Number::Stage, Number::Window, Number::Keys, Number::Replicas, Number::Slots, Number::Group];
     let alone =
         [of_each(Number::Unroll), others, of_each(Number::Vector), of_each(Number::Lanes), of_each(Number::Serial)];

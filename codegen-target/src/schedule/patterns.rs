@@ -164,6 +164,13 @@ impl Problem<'_> {
         self.long_axis_before(axis).filter(|_| is_uneven && !self.structure.has_loop)
     }
 
+    /// Whether an access goes along a row in a loop that can run in strips, or copies a private array to a result.
+    pub(super) fn walks_row(&self, access: &MemoryAccess) -> bool {
+        let is_contiguous = |&index: &Value| matches!(access.along(index), Stride::Known(1 | -1));
+        let stores_array = access.load.is_none() && access.weight > 1.0;
+        self.structure.has_private && (stores_array || self.facts.sweeps.indices.iter().any(is_contiguous))
+    }
+
     /// Whether an inner loop loads what all of `axis` shares.
     pub(super) fn is_shared_along(&self, axis: usize) -> bool {
         self.loads().any(|access| is_hot(access) && !access.moves_with(self.index(axis)))

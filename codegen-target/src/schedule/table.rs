@@ -113,6 +113,8 @@ pub struct Table {
     /// Steps of the inner range whose reused loads are staged at a time; 0 for none.
     /// A group stages them in local memory, and a CPU work-item packs them for its whole range.
     pub stage: u32,
+    /// The most adjacent elements of a private row that are loaded, and stored, together.
+    pub strip: u32,
     /// Assumes that rows start at multiples of the vector, which the variant's guards then check.
     pub aligned: bool,
     /// Keeps sampled arrays in images.
@@ -134,6 +136,7 @@ impl Default for Table {
             split: false,
             chained: false,
             stage: 0,
+            strip: 1,
             aligned: false,
             images: false,
             window: 0,
@@ -198,6 +201,9 @@ impl fmt::Display for Table {
         }
         if self.inner != Factors::ONE {
             write!(f, "; {} range: {}", if self.deep { "innermost" } else { "inner" }, self.inner)?;
+        }
+        if self.strip > 1 {
+            write!(f, "; private rows in strips of {}", self.strip)?;
         }
         if self.binning != Binning::default() {
             write!(f, "; {}", self.binning)?;

@@ -57,7 +57,7 @@ impl Types<'_> {
         let lane = ty.with_width(1);
         let is_right = match self.ir[id].node {
             Node::Removed => return Ok(()),
-            _ if !matches!(ty.width, 1 | 2 | 4 | 8 | 16) => false,
+            _ if !matches!(ty.width, 1 | 2 | 4 | 8 | 16 | 32 | 64) => false,
             Node::Symbol(_) => true,
             Node::Const(value) => value.scalar_type() == ty.scalar,
             Node::Iota => ty.index && ty.width > 1,

@@ -6,9 +6,10 @@
 
 use rustc_hash::FxHashMap;
 
+use super::strips::Walk;
 use super::{Context, Emitter};
 use crate::host_ir::Expr;
-use crate::ir::{self, Op, Stmt, Value};
+use crate::ir::{self, Block, Op, Stmt, Value};
 use crate::kernel::{Reg, Storage, Ty};
 use crate::lower::values::{Region, Unrolled, Write};
 
@@ -24,6 +25,14 @@ pub(super) struct Array<'k> {
 /// The private arrays that nothing after a statement uses, and that it has not yet taken over.
 #[derive(Clone, Default)]
 pub(super) struct Dying(pub Vec<Value>);
+
+impl Dying {
+    /// Keeps those that can become a loop's state. Its body, or another member, may still need one as it is.
+    pub fn keep_for_state(&mut self, init: &[Value], body: &Block) {
+        let used_inside = body.free_values();
+        self.0.retain(|value| !used_inside.contains(value) && init.iter().filter(|other| *other == value).count() == 1);
+    }
+}
 
 impl<'k> Array<'k> {
     pub fn stored(region: Region<'k>, dims: Vec<Reg<'k>>) -> Self {
@@ -156,9 +165,9 @@ impl<'k> Emitter<'k> {
         let builder = self.builder;
         match &from.region {
             Some(region) if region.shares_buffer_with(to) => {}
-            Some(region) => builder.times(from.len(), |at| {
-                let value = self.read(context, region, &at.into());
-                self.write(context, vec![Write { region: to.starting_at(&at.into()), value }]);
+            Some(region) => Walk::up_to(from.len()).in_strips(context, self.strip_len(context), &mut |strip| {
+                let value = self.read(&strip.context, region, &strip.positions);
+                self.write(&strip.context, vec![Write { region: to.starting_at(&strip.positions), value }]);
             }),
             None => {
                 let mut writes = Vec::new();

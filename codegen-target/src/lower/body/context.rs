@@ -6,7 +6,7 @@ use super::{Emitter, Operation};
 use crate::ir::Stmt;
 use crate::kernel::Reg;
 use crate::lower::interior::Speculation;
-use crate::lower::values::Unrolled;
+use crate::lower::values::{Region, Unrolled};
 
 /// All that the code for a statement depends on, besides its operands. Code for a nested block derives its own.
 #[derive(Clone)]
@@ -90,6 +90,14 @@ impl<'k> Context<'k> {
     /// For the body of a loop that has an exit.
     pub(super) fn leavable(&self) -> Self {
         Self { may_be_left: true, ..self.clone() }
+    }
+
+    /// The memory for what all the work-items of an element compute alike. If they share it, only their leader writes.
+    pub(super) fn for_leader_alone(&self, region: &Region<'k>) -> Region<'k> {
+        match &self.distribution {
+            Some(distribution) if !region.is_private => region.guarded(Some(&distribution.is_leader().into())),
+            _ => region.clone(),
+        }
     }
 
     pub fn speculation(&self) -> Option<&Speculation<'k>> {

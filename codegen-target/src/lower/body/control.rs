@@ -8,6 +8,9 @@ use crate::kernel::Reg;
 impl<'k> Emitter<'k> {
     /// Emits a statement that has blocks, or a call.
     pub(super) fn compound(&mut self, context: &Context<'k>, stmt: &'k Stmt, dying: Dying) {
+        if self.source.facts.sweeps.absorbs(stmt) {
+            return;
+        }
         let inputs = stmt.inputs();
         let makes_array = stmt.results.iter().any(|&result| self.is_array(result));
         let is_distributed = context.distribution.as_ref().is_some_and(|distribution| distribution.takes(stmt));

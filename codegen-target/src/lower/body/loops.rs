@@ -51,6 +51,9 @@ impl<'k> Emitter<'k> {
         dying: Dying,
     ) {
         let builder = self.builder;
+        if let Some(sweep) = self.source.facts.sweeps.of(stmt) {
+            return self.sweep(context, stmt, sweep, dying);
+        }
         let params = &body.params[usize::from(range.is_some())..];
         if let Some(range) = range
             && self.source.facts.unrolled(stmt) > 0
@@ -111,11 +114,7 @@ impl<'k> Emitter<'k> {
         body: &Block,
         mut dying: Dying,
     ) -> Vec<State<'k>> {
-        // An array cannot become the state if the body or another member still needs it as it is.
-        let used_inside = body.free_values();
-        dying
-            .0
-            .retain(|value| !used_inside.contains(value) && init.iter().filter(|other| *other == value).count() == 1);
+        dying.keep_for_state(init, body);
         let mut state = Vec::new();
         for (&first, &param) in init.iter().zip(params) {
             state.push(if self.is_array(first) {
@@ -211,6 +210,15 @@ impl<'k> Emitter<'k> {
         [start, end]
     }
 
+    /// The value that a range's index has so many iterations after its start.
+    pub(super) fn nth_index(&self, index: Value, start: Reg<'k>, iterations: Reg<'k>) -> Reg<'k> {
+        if self.source.index_ranges.is_small(index) {
+            return start + iterations;
+        }
+        let unsigned = start.scalar().unsigned();
+        (start.to(unsigned) + iterations.to(unsigned)).to(start.ty())
+    }
+
     /// Loops over a range that may differ between lanes. An accumulator that the iterations add to is flushed as it needs.
     pub(super) fn for_each_index(
         &mut self,
@@ -242,8 +250,7 @@ impl<'k> Emitter<'k> {
         let is_small = self.source.index_ranges.is_small(index);
         let steps = Interval::up_to(if is_small { longest.to(ty) } else { longest });
         self.counted_loop(steps, accumulator, &mut |emitter, step| {
-            let at = start.map(|start| if is_small { start + step } else { (start.to(unsigned) + step).to(ty) });
-            emitter.bind(index, at);
+            emitter.bind(index, start.map(|start| emitter.nth_index(index, start, step)));
             let in_range = lengths.map(|length| step.to(unsigned).lt(length).splat(context.width));
             emit_iteration(emitter, &context.masked(in_range.clone()).conditional(), Some(&in_range));
         });

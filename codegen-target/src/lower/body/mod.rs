@@ -24,6 +24,8 @@ mod nested;
 mod sample;
 mod storage;
 mod storing;
+mod strips;
+mod sweeps;
 mod windows;
 
 use std::cell::RefCell;

@@ -3,8 +3,10 @@
 //! A [`Distribution`](super::Distribution) that takes such an operation replaces the loops over its long ranges. It
 //! still comes here for the rest: the elements themselves, and the short ranges inside.
 
+use super::strips::Walk;
 use super::{Accumulator, Context, Emitter};
 use crate::Prim;
+use crate::analysis::is_plain_map;
 use crate::ir::{Combiner, Parallel, Sink, Stmt, Value};
 use crate::lower::values::{Members, Region, Unrolled, Write};
 
@@ -74,12 +76,7 @@ impl<'k> Emitter<'k> {
 
     /// The same for an operation that all the work-items of an element run whole. Their leader does the writing.
     fn define_redundant_results(&mut self, context: &Context<'k>, operation: Operation<'k>) -> Vec<Region<'k>> {
-        let is_leader = context.distribution.as_ref().map(|distribution| Unrolled::from(distribution.is_leader()));
-        let mut regions = self.define_results(context, operation);
-        for region in regions.iter_mut().filter(|region| !region.is_private) {
-            *region = region.guarded(is_leader.as_ref());
-        }
-        regions
+        self.define_results(context, operation).iter().map(|region| context.for_leader_alone(region)).collect()
     }
 
     /// Emits an element of a `map`, and gives the writes of its scalars. It stores only where `guard` holds.
@@ -117,6 +114,9 @@ impl<'k> Emitter<'k> {
         let regions = self.define_redundant_results(context, operation);
         // The stores of a map that is unrolled whole are made together, so that they can be merged.
         let is_unrolled = self.source.facts.unrolled(operation.stmt) == operation.parallel.ranges.len();
+        if !is_unrolled && self.strip_len(context) > 1 && is_plain_map(operation.parallel, self.source.function) {
+            return self.map_in_strips(context, operation, &regions);
+        }
         let mut held_back = Vec::new();
         self.loop_nest(context, operation, 0, &mut |emitter, context| {
             let writes = emitter.map_element(context, operation, &regions, None);
@@ -128,6 +128,18 @@ impl<'k> Emitter<'k> {
             Vec::new()
         });
         self.write(context, held_back);
+    }
+
+    fn map_in_strips(&mut self, context: &Context<'k>, operation: Operation<'k>, regions: &[Region<'k>]) {
+        let index = operation.parallel.body.params[0];
+        let count = self.uniform_range(operation.parallel.ranges[0], index).end.to(self.builder.index_ty());
+        Walk::up_to(count).in_strips(context, self.strip_len(context), &mut |strip| {
+            self.leaving_on_failure(|emitter| {
+                emitter.bind(index, strip.positions.clone());
+                let writes = emitter.map_element(&strip.context, operation, regions, None);
+                emitter.write(&strip.context, writes);
+            })
+        });
     }
 
     fn scan_as_loops(&mut self, context: &Context<'k>, operation: Operation<'k>) {

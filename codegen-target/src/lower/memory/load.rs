@@ -80,15 +80,17 @@ fn load_strided<'k>(buffer: Buffer<'k>, first: Reg<'k>, stride: i64, width: u32)
 
 /// Loads in the lanes of `mask`. The others get any value, and their addresses may be wild.
 ///
-/// OpenCL C has no masked load, so those lanes read the buffer's first element, or whatever lies beside the others'.
+/// OpenCL C has no masked load, so those lanes read an element that is sure to be there, or whatever lies beside the
+/// others'. Of a private array that is its own first one, since the buffer's may be another work-item's.
 pub(crate) fn gather_masked<'k>(region: &Region<'k>, address: Reg<'k>, mask: Reg<'k>) -> Reg<'k> {
     let buffer = region.buffer;
     let width = address.width();
+    let safe = if region.is_private { region.origin.at(0).lane(0) } else { address.builder.index(0) };
     if width == 1 {
         let is_safe = if mask.width() == 1 { mask } else { address.is_within(region.capacity) };
-        return buffer.load(is_safe.select(address, 0));
+        return buffer.load(is_safe.select(address, safe));
     }
-    let gather = || buffer.load(mask.select(address, 0));
+    let gather = || buffer.load(mask.select(address, safe));
     let Some((first, stride)) = shuffled_stride(address).filter(|&(_, stride)| stride != 0) else { return gather() };
     let reach = stride * i64::from(width - 1);
     let is_inside = (first + reach.min(0)).is_within((region.capacity - reach.abs()).max(0));

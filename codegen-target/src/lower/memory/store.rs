@@ -1,5 +1,6 @@
 //! Stores.
 
+use super::transpose::transpose;
 use super::{Offset, contiguous_start, group_by_base, starts_with_run};
 use crate::ScalarType;
 use crate::host_ir::Expr;
@@ -90,6 +91,12 @@ fn store_first<'k>(region: &Region<'k>, group: &[Offset<Store<'k>>], streaming: 
             let vectors = Vec::from_iter(elements.chunks(width as usize).map(|lanes| address.builder.pack(lanes)));
             store_vectors(region, first, &vectors, streaming);
             fields.len()
+        }
+        Some(_) if width > 1 && starts_with_run(group, width) => {
+            for (first, row) in address.lanes().zip(transpose(first_values(width as usize))) {
+                store_vectors(region, first, &[row], streaming);
+            }
+            width as usize
         }
         _ => {
             for lane in 0..width.max(value.width()) {

@@ -233,8 +233,7 @@ impl<'k> InnerRanges<'k> {
 
 /// One of an operation's ranges. A schedule spreads only those that are the same for all elements in flight.
 fn range_of<'k>(emitter: &Emitter<'k>, operation: Operation<'k>, level: usize) -> Interval<'k> {
-    let [start, end] = emitter.range_bounds(operation.parallel.ranges[level], operation.parallel.body.params[level]);
-    Interval { start: start.at(0), end: end.at(0) }
+    emitter.uniform_range(operation.parallel.ranges[level], operation.parallel.body.params[level])
 }
 
 /// Nested ranges that are taken as one, in row-major order.

@@ -13,8 +13,8 @@
 use super::boxes::{BoxAxis, InteriorBox, TileMaker};
 use crate::kernel::Reg;
 use crate::lower::body::{Context, Emitter};
-use crate::lower::peeling::for_both_edges;
-use crate::lower::values::Interval;
+use crate::lower::values::{Interval, for_both_edges};
+use crate::machine::MOST_VECTOR;
 use crate::schedule::SimdFactors;
 
 pub(super) struct Edges<'a, 'k> {
@@ -31,7 +31,8 @@ impl<'a, 'k> Edges<'a, 'k> {
     }
 
     pub fn around(axes: &'a [BoxAxis<'k>], interior: &'a InteriorBox<'k>, has_vectors: bool) -> Self {
-        Self { axes, interior: Some(interior), has_vectors }
+        let has_long_vectors = axes.iter().any(|axis| axis.factors.vector > MOST_VECTOR);
+        Self { axes, interior: Some(interior), has_vectors: has_vectors || has_long_vectors }
     }
 
     pub fn emit(&self, emitter: &mut Emitter<'k>, tiles: &mut TileMaker<'_, 'k>) {
@@ -78,7 +79,8 @@ impl<'a, 'k> Edges<'a, 'k> {
         piece: Interval<'k>,
     ) {
         let builder = emitter.builder;
-        let vector = self.axes[axis].factors.vector;
+        // The general code may gather each lane, so its length grows with theirs.
+        let vector = self.axes[axis].factors.vector.min(MOST_VECTOR);
         let mut rest = piece.start;
         if self.has_vectors && vector > 1 {
             let mut factors = self.factors_of_element();

@@ -38,6 +38,8 @@ pub(crate) fn conventions(request: &Request<'_>) -> Conventions {
         group: 1,
         group_iterations: 1,
         interleaves_scratch: false,
+        strip: request.schedule.strip(),
+        has_strips_of_scalars: false,
         inlines_elementary_functions: machine.fma && machine.rounds_to_nearest(),
         compares_for_extrema: true,
         crowded_accumulators: CROWDED_ACCUMULATORS,

@@ -35,6 +35,8 @@ pub(crate) fn conventions(request: &Request<'_>) -> Conventions {
             _ => 1,
         },
         interleaves_scratch: true,
+        strip: request.schedule.strip(),
+        has_strips_of_scalars: true,
         inlines_elementary_functions: false,
         compares_for_extrema: false,
         crowded_accumulators: CROWDED_ACCUMULATORS,

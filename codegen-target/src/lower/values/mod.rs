@@ -45,3 +45,18 @@ pub(crate) fn clamped_run<'k>(first: Reg<'k>, count: u32, end: Reg<'k>) -> Vec<R
     }
     (0..count).map(|at| (first + at).min(end - 1)).collect()
 }
+
+/// Emits `emit_edge` once, in a loop that runs it for what `range` has before `inside` and then for what it has after.
+/// It is also told whether this is the first of the two.
+pub(crate) fn for_both_edges<'k>(
+    range: Interval<'k>,
+    inside: Interval<'k>,
+    emit_edge: impl FnOnce(Interval<'k>, Reg<'k>),
+) {
+    let builder = range.start.builder;
+    builder.for_unrolled(builder.index(0), builder.index(2), Some(1), |side| {
+        let is_first = side.equals(0);
+        let start = is_first.select(range.start, inside.end);
+        emit_edge(Interval { start, end: is_first.select(inside.start, range.end) }, is_first);
+    });
+}

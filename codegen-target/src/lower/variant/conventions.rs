@@ -11,6 +11,10 @@ pub(crate) struct Conventions {
     pub group_iterations: u32,
     /// Whether work-items' scratch arrays are interleaved element by element, so that their accesses coalesce.
     pub interleaves_scratch: bool,
+    /// The most adjacent elements of a private row that are in flight together.
+    pub strip: u32,
+    /// Whether that holds for scalar code too. A CPU overlaps the loads of a scalar loop by itself.
+    pub has_strips_of_scalars: bool,
     /// Whether `exp`, `log` and their like are our own polynomials, which vectorize where the driver's may not.
     pub inlines_elementary_functions: bool,
     /// Whether a running minimum or maximum of floats is a comparison and a select.

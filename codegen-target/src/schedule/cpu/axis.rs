@@ -122,6 +122,11 @@ impl Cpu<'_> {
     pub(super) fn one_vector(&self, axis: usize) -> SimdTiles {
         let mut tiles = self.plain();
         tiles.axes[axis].factors.vector = self.width;
+        // Where each lane walks along a row of its own, a square of elements is transposed at a time.
+        let mut accesses = self.problem.structure.accesses.iter();
+        if accesses.any(|access| self.problem.walks_row(access) && self.is_strided(access, axis)) {
+            tiles.strip = self.width;
+        }
         for short in self.problem.short_axes_after(axis) {
             tiles.axes[short.axis].factors.unroll = short.length;
         }
@@ -156,7 +161,7 @@ impl Cpu<'_> {
         problem.facts.size + if instances > 1 { 0 } else { strided as usize * self.width as usize }
     }
 
-    fn is_strided(&self, access: &MemoryAccess, axis: usize) -> bool {
+    pub(super) fn is_strided(&self, access: &MemoryAccess, axis: usize) -> bool {
         !matches!(access.along(self.problem.index(axis)), Stride::Known(0 | 1))
     }
 
@@ -170,9 +175,8 @@ impl Cpu<'_> {
     /// How many vectors of the body's widest type the registers hold.
     fn vectors_in_registers(&self) -> u32 {
         let machine = self.problem.machine;
-        let register_bytes = machine.vector(ScalarType::F32).elements * ScalarType::F32.bytes() as u32;
         let vector_bytes = self.width * self.problem.structure.widest.unwrap_or(ScalarType::F32).bytes() as u32;
-        machine.vector_registers() / (vector_bytes / register_bytes).max(1)
+        machine.vector_registers() / (vector_bytes / machine.register_bytes()).max(1)
     }
 
     /// The rows of a tile whose accumulators fill the registers.

@@ -121,6 +121,8 @@ impl Cpu<'_> {
                 0.0
             } else if self.is_ordered_row(access, axis) {
                 shuffled
+            } else if problem.walks_row(access) {
+                direct.min(shuffled)
             } else if access.load.is_some() && crossing.is_some_and(|other| access.along(other) == Stride::Known(1)) {
                 direct.min(shuffled)
             } else {

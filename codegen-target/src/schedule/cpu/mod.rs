@@ -15,6 +15,7 @@ mod brief;
 mod cost;
 mod inner;
 mod keyed;
+mod long;
 mod scan;
 
 use super::candidate::Candidate;
@@ -71,6 +72,7 @@ impl Cpu<'_> {
             }
             _ => {
                 if let Some((&cheapest, others)) = axes.split_first() {
+                    candidates.extend(self.long_vectors(cheapest));
                     candidates.extend(self.first_choices_along(cheapest));
                     let others = others.iter().take(MOST_VECTOR_AXES - 1);
                     candidates.extend(others.map(|&axis| self.second_choice_along(axis)));

@@ -123,6 +123,15 @@ impl Schedule {
         self.inner_factors().vector > 1 || self.axis_factors().iter().any(|factors| factors.vector > 1)
     }
 
+    /// The most adjacent elements of a private row that are in flight together.
+    pub fn strip(&self) -> u32 {
+        match self {
+            Self::SimdTiles(tiles) => tiles.strip,
+            Self::SimtTiles(tiles) => tiles.strip,
+            _ => 1,
+        }
+    }
+
     pub fn uses_images(&self) -> bool {
         matches!(self, Self::SimtTiles(tiles) if tiles.images)
     }

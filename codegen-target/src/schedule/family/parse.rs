@@ -53,10 +53,11 @@ impl Problem<'_> {
             _ => {
                 let is_scatter = matches!(stage.sink, Sink::Scatter { places: Places::Any, .. });
                 let window_mib = if is_scatter { take_limit(&mut table.window) } else { None };
+                let strip = if self.structure.has_private { take_factor(&mut table.strip) } else { 1 };
                 if is_cpu {
-                    Schedule::SimdTiles(take_simd_tiles(table, window_mib))
+                    Schedule::SimdTiles(SimdTiles { strip, ..take_simd_tiles(table, window_mib) })
                 } else {
-                    Schedule::SimtTiles(take_simt_tiles(table, window_mib))
+                    Schedule::SimtTiles(SimtTiles { strip, ..take_simt_tiles(table, window_mib) })
                 }
             }
         })
@@ -90,7 +91,7 @@ fn take_simd_tiles(table: &mut Table, window_mib: Option<u32>) -> SimdTiles {
     for axis in &mut table.axes {
         axes.push(SimdAxis { factors: take_simd_factors(axis), most_tiles_in_box: take_limit(&mut axis.serial) });
     }
-    SimdTiles { axes, inner: take_simd_inner(table), window_mib }
+    SimdTiles { axes, inner: take_simd_inner(table), strip: 1, window_mib }
 }
 
 fn take_simd_inner(table: &mut Table) -> SimdInner {
@@ -115,6 +116,7 @@ fn take_simt_tiles(table: &mut Table, window_mib: Option<u32>) -> SimtTiles {
         group: take_factor(&mut table.group),
         axes: table.axes.iter_mut().map(take_simt_factors).collect(),
         inner: take_simt_inner(table),
+        strip: 1,
         group_iterations: group_iterations.clamp(1, MOST_GROUP_ITERATIONS),
         aligned: take(&mut table.aligned),
         images: take(&mut table.images),

@@ -37,6 +37,7 @@ fn simd_tiles(tiles: &SimdTiles) -> Table {
         deep: tiles.inner.nesting() == Some(Nesting::Innermost),
         split: tiles.inner.is_split(),
         stage: tiles.inner.is_packed().into(),
+        strip: tiles.strip,
         window: tiles.window_mib.unwrap_or(0),
         ..Table::default()
     }
@@ -58,6 +59,7 @@ fn simt_tiles(tiles: &SimtTiles) -> Table {
         stage: if let SimtInner::Staged { steps, .. } = tiles.inner { steps } else { 0 },
         aligned: tiles.aligned,
         images: tiles.images,
+        strip: tiles.strip,
         window: tiles.window_mib.unwrap_or(0),
         ..Table::default()
     }

@@ -125,6 +125,8 @@ impl SimdInner {
 pub(crate) struct SimdTiles {
     pub axes: Vec<SimdAxis>,
     pub inner: SimdInner,
+    /// The most adjacent elements of a private row that each lane has in flight.
+    pub strip: u32,
     /// For a `scatter` that makes a pass for each window of its base, the MiB of a window.
     pub window_mib: Option<u32>,
 }
@@ -132,7 +134,7 @@ pub(crate) struct SimdTiles {
 impl SimdTiles {
     /// One element at a time.
     pub fn plain(axes: usize) -> Self {
-        Self { axes: vec![SimdAxis::ONE; axes], inner: SimdInner::Loops, window_mib: None }
+        Self { axes: vec![SimdAxis::ONE; axes], inner: SimdInner::Loops, strip: 1, window_mib: None }
     }
 
     /// The elements of the axes that one tile has.

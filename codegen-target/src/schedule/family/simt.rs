@@ -155,6 +155,8 @@ pub(crate) struct SimtTiles {
     pub group: u32,
     pub axes: Vec<SimtFactors>,
     pub inner: SimtInner,
+    /// The most adjacent elements of a private row that a work-item has in flight.
+    pub strip: u32,
     /// How many successive groups' work one launched group does, so that what they share stays in its cache.
     pub group_iterations: u32,
     /// Whether it takes only calls whose rows and views are aligned, so that adjacent accesses can be merged.
@@ -172,6 +174,7 @@ impl SimtTiles {
             group,
             axes: vec![SimtFactors::ONE; axes],
             inner: SimtInner::Loops,
+            strip: 1,
             group_iterations: 1,
             aligned: false,
             images: false,

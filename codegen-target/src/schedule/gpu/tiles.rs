@@ -38,6 +38,10 @@ const PATCH_UNROLL: u32 = 2;
 const SLIDING_UNROLL: u32 = 4;
 /// The warps of a group if the elements are few and have loops. A guess.
 const FEW_ELEMENTS_WARPS: u32 = 2;
+/// The strip of a private row, if the elements are few. Timed with `iir_blur`.
+const FEW_ROWS_STRIP: u32 = 32;
+/// The same if they fill the device, so that registers are scarce. A guess.
+const MANY_ROWS_STRIP: u32 = 8;
 
 /// How much of the device a tiling must fill, since it leaves fewer work-items than one element each. A guess.
 #[derive(Clone, Copy)]
@@ -64,6 +68,9 @@ impl Gpu<'_> {
         if problem.last_long_axis().is_none() {
             return vec![self.candidate("single", tiles, "there are few elements")];
         }
+        if problem.structure.has_private && problem.structure.accesses.iter().any(is_hot) {
+            return self.private_rows(tiles);
+        }
         let mut candidates = Vec::new();
         if problem.structure.has_loop {
             let small_groups = SimtTiles { group: self.group.min(FEW_ELEMENTS_WARPS * self.warp), ..tiles.clone() };
@@ -72,6 +79,25 @@ impl Gpu<'_> {
         }
         let reason = "the elements are few, or each takes long";
         candidates.push(self.candidate("one element each", tiles, reason).also_for_huge_arrays());
+        candidates
+    }
+
+    /// Elements that each walk along rows of their own. The fewer they are, the more loads each needs in flight.
+    fn private_rows(&self, tiles: SimtTiles) -> Vec<Candidate> {
+        let problem = self.problem;
+        let few = SimtTiles { group: self.warp, strip: FEW_ROWS_STRIP, ..tiles.clone() };
+        let few =
+            (self.candidate("few private rows", few, "long strips hide the wait for memory, as few warps cannot"))
+                .when(problem.elements().lt(problem.machine.full_load() / 2));
+        let many = SimtTiles { strip: MANY_ROWS_STRIP, ..tiles };
+        let many = self.candidate("private rows", many, "each element walks along its rows a strip at a time");
+        let mut candidates = Vec::new();
+        for candidate in [few, many.also_for_huge_arrays()] {
+            if problem.structure.accesses.iter().any(|access| problem.walks_row(access)) {
+                candidates.push(candidate.aligned());
+            }
+            candidates.push(candidate);
+        }
         candidates
     }
 

@@ -10,7 +10,7 @@ mod tiles;
 use super::{Guard, GuardKind, Problem, Schedule, SimtFactors};
 use crate::analysis::IndexRanges;
 use crate::host_ir::Expr;
-use crate::machine::MOST_VECTOR;
+use crate::machine::{MOST_LONG_VECTOR, MOST_VECTOR};
 
 /// The largest group, whatever the driver reports. It bounds the arrays that hold a value for each work-item.
 const MOST_GROUP: u32 = 1024;
@@ -48,14 +48,25 @@ impl Problem<'_> {
         let axes = schedule.axis_factors();
         let inner = schedule.inner_factors();
         let all = || axes.iter().chain([&inner]);
-        for &SimtFactors { vector, lanes, unroll } in all() {
-            require(vector.is_power_of_two() && vector <= MOST_VECTOR, "a vector has 1, 2, 4, 8 or 16 elements")?;
+        let may_be_long = matches!(schedule, Schedule::SimdTiles(_)) && self.machine.target.has_long_vectors();
+        for (position, &SimtFactors { vector, lanes, unroll }) in all().enumerate() {
+            if may_be_long && position < axes.len() {
+                let rule = "a vector has 1, 2, 4, 8, 16, 32 or 64 elements";
+                require(vector.is_power_of_two() && vector <= MOST_LONG_VECTOR, rule)?;
+            } else {
+                require(vector.is_power_of_two() && vector <= MOST_VECTOR, "a vector has 1, 2, 4, 8 or 16 elements")?;
+            }
             require((1..=MOST_UNROLL).contains(&unroll), format_args!("unrolling is by 1 to {MOST_UNROLL}"))?;
             require(
                 lanes.is_power_of_two() && lanes <= MOST_GROUP,
                 format_args!("lanes are a power of two up to {MOST_GROUP}"),
             )?;
         }
+        let strip = schedule.strip();
+        require(
+            strip.is_power_of_two() && strip <= MOST_UNROLL,
+            format_args!("a strip is a power of two up to {MOST_UNROLL}"),
+        )?;
         let group = schedule.group();
         let most_group = self.machine.target.group_limit().min(MOST_GROUP);
         require((1..=most_group).contains(&group), format_args!("a group has 1 to {most_group} work-items"))?;
