@@ -1,40 +1,19 @@
 //! Runs some of this binary's tests again, on other drivers.
 
-use std::process::Command;
-
 use cltailor::clinfo::{Inventory, Requirements};
 use cltailor::runtime::OpenOptions;
 use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
 
+use crate::support::drivers::{OCLGRIND, oclgrind_faults, rerun, this_binary, under_oclgrind};
+
 #[path = "../support/disguise.rs"]
 mod disguise;
 
-/// Runs the tests whose names hold one of `filters`, with the loader limited to one driver.
-fn rerun(mut command: Command, driver: &str, filters: &[&str]) {
-    let vendors = tempfile::tempdir().unwrap();
-    std::fs::write(vendors.path().join("only.icd"), driver).unwrap();
-    command.args(filters).arg("--test-threads=1").env("OCL_ICD_VENDORS", vendors.path()).env("CLTAILOR_DEVICE", "0:0");
-    let output = command.env_remove("OCL_ICD_FILENAMES").output().unwrap();
-    let (report, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    assert!(output.status.success(), "on {driver}, which must be installed:\n{report}{errors}");
-    assert!(filters.iter().all(|filter| report.contains(filter)), "{report}");
-    // Oclgrind goes on after a fault, and says where it was.
-    assert!(!errors.contains("Kernel:") && !errors.contains("Oclgrind"), "{errors}");
-}
-
-fn this_binary() -> Command {
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command.env_remove("OPENCL_DYLIB_PATH");
-    command
-}
-
 #[test]
 fn oclgrind_finds_no_race_and_no_bad_access() {
-    let mut command = this_binary();
-    command.envs([("OCLGRIND_DATA_RACES", "1"), ("OCLGRIND_CHECK_API", "1"), ("OCLGRIND_MAX_ERRORS", "5")]);
     let filters = ["_in_groups_of_", "odd_targets::portable", "odd_targets::cpu_vectors", "a_failed_run_leaves"];
-    rerun(command, "/usr/lib/oclgrind/liboclgrind-rt-icd.so", &filters);
+    assert_eq!(oclgrind_faults(&rerun(under_oclgrind(), OCLGRIND, &filters)), [""; 0]);
 }
 
 /// An older llvmpipe is refused because it cuts long loops short. These tests have only short ones, so a disguise as a

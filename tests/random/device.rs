@@ -24,7 +24,7 @@ static DEVICE: LazyLock<Device> = LazyLock::new(open);
 
 /// How a case agreed with the evaluator.
 #[derive(Serialize, Deserialize)]
-struct Agreement {
+pub struct Agreement {
     /// The variant of each launch that ran.
     variants: Vec<String>,
     by_failing: bool,
@@ -147,10 +147,9 @@ impl Trial {
     }
 }
 
-fn check(&seed: &u64) -> Result<Agreement, String> {
+pub fn check(seed: u64, scale: Scale) -> Result<Agreement, String> {
     let mut rng = Rng::with_seed(seed);
     let odd = target::generate(&mut rng, DEVICE.target().expect("the test needs an OpenCL device"));
-    let scale = if seed % LARGE_EVERY == LARGE_EVERY - 1 { Scale::Large } else { Scale::Small };
     let generated = generate::generate(rng.fork(), odd.target.has_fp64(), odd.target.has_int64(), scale);
     let case = Case::new(seed, generated)?;
     let fixes_sizes = rng.u32(..10) == 0;
@@ -172,7 +171,8 @@ fn check(&seed: &u64) -> Result<Agreement, String> {
 
 #[test]
 fn devices_agree_with_the_evaluator() {
-    let agreements = check_each(|| seeds(16).collect(), check);
+    let scale = |seed: u64| if seed % LARGE_EVERY == LARGE_EVERY - 1 { Scale::Large } else { Scale::Small };
+    let agreements = check_each(|| seeds(16).collect(), |&seed| check(seed, scale(seed)));
     let mut launches: BTreeMap<&str, usize> = BTreeMap::new();
     for variant in agreements.iter().flat_map(|agreement| &agreement.variants) {
         *launches.entry(variant).or_default() += 1;

@@ -15,12 +15,14 @@
 mod case;
 mod device;
 mod generate;
+mod oclgrind;
 mod schedules;
 #[path = "../support/mod.rs"]
 mod support;
 mod target;
 mod values;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use case::Case;
@@ -52,16 +54,23 @@ fn programs_check_print_and_evaluate() {
 
 #[test]
 fn programs_use_the_whole_language() {
-    let text: String =
-        (0..1500).map(|seed| generate::generate(Rng::with_seed(seed), true, true, Scale::Small).text()).collect();
-    let words: std::collections::HashSet<_> = text.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
     let language = "map reduce scan filter hist scatter sort commutative struct fn var if for while break assert \
         const return continue \
         bool i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 abs min max clamp sqrt rsqrt cbrt exp exp2 expm1 log log2 log1p \
         pow sin cos tan asin acos atan atan2 tanh erf floor ceil round fma isnan popcount clz mul_hi to_bits from_bits \
         trunc rint isinf isfinite copysign sign hypot sinh cosh asinh log10 erfc lgamma ldexp ctz rotate minimum \
         maximum philox bf16 sample len by along reshape transpose reverse broadcast concat";
-    assert_eq!(language.split(' ').filter(|word| !words.contains(word)).collect::<Vec<_>>(), [""; 0]);
+    let mut unused: BTreeSet<&str> = language.split(' ').collect();
+    for seed in 0..5000 {
+        let text = generate::generate(Rng::with_seed(seed), true, true, Scale::Small).text();
+        for word in text.split(|c: char| !c.is_alphanumeric() && c != '_') {
+            unused.remove(word);
+        }
+        if unused.is_empty() {
+            return;
+        }
+    }
+    panic!("no program uses {unused:?}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What the tests that run generated code on a device share.
 #![allow(dead_code, reason = "each binary uses a part")]
 
+pub mod drivers;
 pub mod processes;
 pub mod values;
 

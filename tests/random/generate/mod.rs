@@ -6,6 +6,7 @@ mod bodies;
 mod floats;
 mod in_place;
 mod jumps;
+mod lines;
 mod operators;
 mod pipelines;
 mod ranges;
@@ -32,6 +33,8 @@ pub const WILD: &str = "wild";
 /// How large the arrays are.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scale {
+    /// Small enough for a simulator.
+    Tiny,
     Small,
     /// Large enough for split ranges, several blocks of a scan, radix sorts and the windows of a scatter.
     Large,
@@ -41,6 +44,7 @@ impl Scale {
     /// How often the innermost body may run, which keeps the evaluator quick.
     fn most_turns(self) -> usize {
         match self {
+            Self::Tiny => 4000,
             Self::Small => 150_000,
             Self::Large => 1_200_000,
         }
@@ -49,6 +53,7 @@ impl Scale {
     /// Choices for the greatest `n`.
     fn lengths(self) -> &'static [usize] {
         match self {
+            Self::Tiny => &[40, 300],
             Self::Small => &[300, 5000, 5000],
             Self::Large => &[40_000, 140_000, 600_000],
         }
@@ -57,6 +62,7 @@ impl Scale {
     /// Choices for the greatest `h` and `w`.
     fn planes(self) -> &'static [(usize, usize)] {
         match self {
+            Self::Tiny => &[(20, 20), (5, 70), (70, 5)],
             Self::Small => &[(70, 70), (70, 70), (130, 130), (20, 300), (3, 3000), (3000, 3), (300, 20)],
             Self::Large => &[(520, 520), (520, 520), (3, 140_000), (100_000, 3), (40, 9000), (9000, 40)],
         }
