@@ -13,7 +13,7 @@ fn regions_that_read_their_own_array_agree_with_the_evaluator() {
             a
         }",
     );
-    for (h, w) in [(2, 2), (7, 21), (67, 131)] {
+    for (h, w) in [(2, 2), (7, 21), (67, 131), (5, 1003)] {
         subject.check_sizes(&[("h", h), ("w", w), ("k", 2)]);
     }
 }

@@ -154,7 +154,10 @@ impl Host<'_> {
         self.fetch_sizes(stmt);
         let mut bases = Vec::new();
         if let Sink::Scatter { bases: values, .. } = &parallel.sink {
-            // The run may read a base, so it cannot be a part of the kernel that overwrites it.
+            // A run that reads a base cannot be a part of the kernel that overwrites it.
+            if !self.run_reads(values) && values.iter().all(|&base| self.memory_of(base).is_some()) {
+                self.finish_run_or_make_prologue();
+            }
             bases = self.finish_run_with(&[], values);
         } else {
             self.finish_run_or_make_prologue();
@@ -231,7 +234,10 @@ impl Host<'_> {
     /// The runtime copies a base that has another reference. Releasing the `dying` ones first lets it work in place.
     fn own_bases(&mut self, scatter: &Stmt, bases: &[DeviceArray], dying: &[Value]) -> Vec<Location> {
         let references: Vec<DeviceArray> = bases.iter().map(|base| self.share(base, base.shape.clone())).collect();
-        self.release(dying);
+        // Arrays that have died before may still be read by the prologue, and are released after the launch.
+        for array in self.references(dying) {
+            self.emit(Step::Release(array));
+        }
         let arrays = references.into_iter().zip(&scatter.results);
         arrays.map(|(array, &result)| self.own(array, result, &scatter.origin)).collect()
     }

@@ -201,6 +201,13 @@ impl Host<'_> {
         KernelSpec { name: self.registry.unique_name(name), ..spec }
     }
 
+    /// Whether the run reads the memory of one of these arrays, under any shape.
+    pub(super) fn run_reads(&self, arrays: &[Value]) -> bool {
+        let definitions = &self.alternatives.definitions;
+        let is_among = |read: Value| arrays.iter().any(|&array| definitions.share_memory(array, read));
+        self.block.run.stmts.iter().flat_map(|stmt| stmt.inputs()).any(is_among)
+    }
+
     /// Ends the run before the launch of the present statement, as a part of that launch if it can be one.
     pub(super) fn finish_run_or_make_prologue(&mut self) {
         let stmts = &self.block.run.stmts;

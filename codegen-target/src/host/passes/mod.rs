@@ -17,6 +17,7 @@ mod unfuse;
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::names::name_operations;
+use self::overlap::Definitions;
 pub(super) use self::pipelines::stages_of;
 pub(super) use self::resumable::Resumable;
 pub(super) use self::sequential::MAX_LOOP_STATEMENTS;
@@ -36,6 +37,8 @@ pub(super) struct Alternatives {
     pub unfused: FxHashMap<Label, Unfused>,
     /// What the windows of pipelines follow from.
     pub host_scalars: HostScalars,
+    /// What tells the arrays that a scatter overwrites.
+    pub definitions: Definitions,
 }
 
 pub(super) fn run(function: &mut Function, machine: &Machine<'_>, pinned: &[&str]) -> Alternatives {
@@ -44,11 +47,12 @@ pub(super) fn run(function: &mut Function, machine: &Machine<'_>, pinned: &[&str
     let host_scalars = pipelines::settle(&mut body, function);
     // Names come next, so that nothing else that depends on the target can disturb them.
     name_operations(&mut body);
-    scatters::separate_updates(&mut body, function, machine);
+    let definitions = if body.any(&Op::is_scatter) { Definitions::of(&body) } else { Definitions::default() };
+    scatters::separate_updates(&mut body, function, machine, &definitions);
     totals::reduce_while_storing(&mut body, function, pinned);
 
     let mut alternatives =
-        Alternatives { lines: lines::find(&mut body, function), host_scalars, ..Alternatives::default() };
+        Alternatives { lines: lines::find(&mut body, function), host_scalars, definitions, ..Alternatives::default() };
     alternatives.sequential = sequential::find(&body, function);
     if machine.target.has_watchdog() {
         alternatives.resumable = resumable::find(&body, function, machine.int64);

@@ -45,7 +45,7 @@ type Form = Affine<Atom>;
 
 /// The operations that define a function's indices and reshaped arrays.
 #[derive(Default)]
-pub(super) struct Definitions(FxHashMap<Value, Op>);
+pub(in crate::host) struct Definitions(FxHashMap<Value, Op>);
 
 impl Definitions {
     pub fn of(block: &Block) -> Self {
@@ -66,19 +66,24 @@ impl Definitions {
         value
     }
 
+    /// Whether two arrays are one under two shapes.
+    pub fn share_memory(&self, first: Value, second: Value) -> bool {
+        self.memory_of(first) == self.memory_of(second)
+    }
+
     /// Whether a range of the host's operations has one index.
     pub fn is_single(&self, range: &Range) -> bool {
         matches!(self.0.get(&range.end), Some(Op::Const(end)) if end.bits() == 1)
     }
 
-    pub fn overlap(&self, scatter: &Parallel) -> Overlap {
+    pub(super) fn overlap(&self, scatter: &Parallel) -> Overlap {
         let mut overlap = Overlap::None;
         self.for_each_overlap(scatter, &mut |_, found| overlap = overlap.max(found));
         overlap
     }
 
     /// Visits the statements of a scatter's body that may read what it writes.
-    pub fn for_each_overlap<'s>(&self, scatter: &'s Parallel, visit: &mut impl FnMut(&'s Stmt, Overlap)) {
+    pub(super) fn for_each_overlap<'s>(&self, scatter: &'s Parallel, visit: &mut impl FnMut(&'s Stmt, Overlap)) {
         let Sink::Scatter { bases, .. } = &scatter.sink else { return };
         let memory: Vec<Value> = bases.iter().map(|&base| self.memory_of(base)).collect();
         let is_written = |value: Value| memory.contains(&self.memory_of(value));

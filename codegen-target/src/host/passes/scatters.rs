@@ -19,14 +19,12 @@ use crate::ScalarType::{I32, I64};
 use crate::ir::{Access, Block, Function, Op, Parallel, Renaming, Sink, Stmt, Type, Value, rename};
 use crate::machine::Machine;
 
-pub(super) fn separate_updates(block: &mut Block, function: &mut Function, machine: &Machine<'_>) {
-    if block.any(&Op::is_scatter) {
-        let definitions = Definitions::of(block);
-        separate_in(block, function, machine, &definitions);
-    }
-}
-
-fn separate_in(block: &mut Block, function: &mut Function, machine: &Machine<'_>, definitions: &Definitions) {
+pub(super) fn separate_updates(
+    block: &mut Block,
+    function: &mut Function,
+    machine: &Machine<'_>,
+    definitions: &Definitions,
+) {
     for mut stmt in std::mem::take(&mut block.stmts) {
         match &mut stmt.op {
             Op::Parallel(parallel) => {
@@ -43,7 +41,7 @@ fn separate_in(block: &mut Block, function: &mut Function, machine: &Machine<'_>
             }
             op => {
                 for inner in op.blocks_mut() {
-                    separate_in(inner, function, machine, definitions);
+                    separate_updates(inner, function, machine, definitions);
                 }
             }
         }

@@ -12,13 +12,14 @@
 //! ```
 //!
 //! The last tile along an axis is shifted inwards, so that it overlaps the one before. That computes a few elements
-//! twice, and needs no code for a partial tile. Where an element overwrites what it reads, the interior ends with its
-//! last whole tile instead.
+//! twice, and needs no code for a partial tile. Where an element overwrites what it reads, the interior has only
+//! [whole tiles](super::in_place) instead.
 
 use std::rc::Rc;
 
 use super::VectorSteps;
 use super::edges::Edges;
+use super::in_place;
 use super::packed::Panels;
 use crate::ir::Sink;
 use crate::kernel::Reg;
@@ -177,11 +178,14 @@ fn cover_box<'k>(emitter: &mut Emitter<'k>, schedule: &SimdTiles, whole: ItemBox
     }
 
     let mut interior = InteriorBox::new(&axes, &firsts, &bounds);
-    if emitter.variant.spec.reads_its_outputs() {
+    let is_in_place = emitter.variant.spec.reads_its_outputs();
+    if is_in_place && in_place::can_align(emitter, &axes) {
+        interior.has_aligned_lines = true;
+    } else if is_in_place {
         interior.keep_whole_tiles(&axes);
     }
     builder.when(interior.exists, || {
-        TileLoops { axes: &axes, interior: &interior, firsts: &firsts, aligns_stores }.emit(code, Vec::new())
+        TileLoops { axes: &axes, interior: &interior, firsts: &firsts, aligns_stores }.emit(emitter, code, Vec::new())
     });
 
     // Where nothing was speculated and nothing is unrolled, the edges are narrower than a vector.
@@ -230,6 +234,8 @@ pub(super) struct InteriorBox<'k> {
     pub ranges: Vec<Interval<'k>>,
     /// Whether a tile fits it.
     pub exists: Reg<'k>,
+    /// Whether each line along the last axis leaves some of its range to the edges, so that its tiles are aligned.
+    has_aligned_lines: bool,
 }
 
 impl<'k> InteriorBox<'k> {
@@ -244,20 +250,29 @@ impl<'k> InteriorBox<'k> {
             }
             ranges.push(range);
         }
-        Self { ranges, exists }
+        Self { ranges, exists, has_aligned_lines: false }
+    }
+
+    /// What tiles cover along the axis that follows those with the indices `outer`.
+    pub fn range_at(&self, emitter: &mut Emitter<'k>, axes: &[BoxAxis<'k>], outer: &[Reg<'k>]) -> Interval<'k> {
+        let range = self.ranges[outer.len()];
+        match &axes[outer.len()..] {
+            [last] if self.has_aligned_lines => in_place::aligned_tiles(emitter, last, outer, range),
+            _ => range,
+        }
     }
 
     fn keep_whole_tiles(&mut self, axes: &[BoxAxis<'k>]) {
         for (range, axis) in self.ranges.iter_mut().zip(axes) {
             let tile = axis.factors.tile();
             if tile > 1 && !axis.is_one_tile() {
-                range.end = range.start + (range.end - range.start).max(0).div_rem(tile).0 * tile;
+                *range = in_place::whole_tiles(*range, tile);
             }
         }
     }
 
     fn is_whole_box(&self, axes: &[BoxAxis<'k>]) -> Reg<'k> {
-        let mut is_whole = self.exists;
+        let mut is_whole = self.exists & self.exists.builder.constant(!self.has_aligned_lines);
         for (range, axis) in self.ranges.iter().zip(axes) {
             if !axis.is_one_tile() {
                 is_whole = is_whole & range.start.equals(axis.range.start) & range.end.equals(axis.range.end);
@@ -278,26 +293,32 @@ struct TileLoops<'a, 'k> {
 
 impl<'k> TileLoops<'_, 'k> {
     /// Emits the loops along the remaining axes, inside those that have reached `outer`.
-    fn emit(&self, code: InteriorCode<'k>, mut outer: Vec<Reg<'k>>) {
+    fn emit(&self, emitter: &mut Emitter<'k>, code: InteriorCode<'k>, mut outer: Vec<Reg<'k>>) {
         let level = outer.len();
         let Some(axis) = self.axes.get(level) else {
             let symbols = self.firsts.iter().copied().zip(outer).filter(|(symbol, _)| symbol.as_constant().is_none());
             return code.run_at(&symbols.collect::<Vec<_>>());
         };
-        let Interval { start, end } = self.interior.ranges[level];
+        let Interval { start, end } = self.interior.range_at(emitter, self.axes, &outer);
         if axis.is_one_tile() {
             outer.push(start);
-            return self.emit(code, outer);
+            return self.emit(emitter, code, outer);
         }
         let builder = start.builder;
         let tile = axis.factors.tile();
+        if emitter.variant.spec.reads_its_outputs() {
+            return builder.times((end - start).div_rem(tile).0, |at| {
+                outer.push(start + at * tile);
+                self.emit(emitter, code, outer);
+            });
+        }
         let next = builder.var("next", start);
         builder.repeat(|| {
             let first = next.get();
             outer.push(first);
             let position =
                 outer.iter().zip(self.axes).fold(builder.index(0), |outer, (&at, axis)| outer * axis.extent + at);
-            self.emit(code, outer);
+            self.emit(emitter, code, outer);
             builder.break_if(first.ge(end - tile));
             let mut following = first + tile;
             if self.aligns_stores && level + 1 == self.axes.len() {

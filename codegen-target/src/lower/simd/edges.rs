@@ -55,7 +55,7 @@ impl<'a, 'k> Edges<'a, 'k> {
             return tiles.emit(emitter, &Context::scalar(), &self.factors_of_element(), firsts, None);
         };
         let range = self.axes[axis].range;
-        let inside = self.interior.map(|interior| interior.ranges[axis]);
+        let inside = self.interior.map(|interior| interior.range_at(emitter, self.axes, &firsts[..axis]));
         if let ([], Some(inside), Some(crosses)) = (inner_order, inside, crosses_interior) {
             let skipped =
                 Interval { start: crosses.select(inside.start, range.end), end: crosses.select(inside.end, range.end) };

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `boxes` | Gives each work-item a box of the axes, and runs whole tiles through its interior. |
 //! | `edges` | Runs what is left of the box. |
+//! | `in_place` | Keeps tiles apart, and aligned, where elements overwrite what they read. |
 //! | `steps` | Steps through a range with vectors. |
 //! | `horizontal` | Reduces and scans across the lanes of vectors. |
 //! | `packed` | Copies what a tile reuses into contiguous memory, as for a matrix product. |
@@ -14,6 +15,7 @@
 mod boxes;
 mod edges;
 mod horizontal;
+mod in_place;
 mod packed;
 mod steps;
 
