@@ -104,6 +104,21 @@ fn a_scatter_combines_into_a_short_base_and_a_long_one() {
 }
 
 #[test]
+fn a_hist_of_few_updates_is_scattered_into_the_array_that_it_is_added_to() {
+    let subject = Subject::new(
+        "entry e(base: f32[h, w], x: i32[n]) -> (y: f32[h, w]) {
+            let few = hist((h, w), +) i in 0..40 { ((i % 3, i % 7 - 1), f32(i)) };
+            let once = map i in 0..h, j in 0..w { base[i, j] - few[i, j] };
+            let more = hist((h, w), +) i in 0..n { ((x[i], i % 7 - 1), once[0, 0]) };
+            map i in 0..h, j in 0..w { once[i, j] + more[i, j] }
+        }",
+    );
+    for (h, w) in [(3, 4), (300, 300)] {
+        subject.check_sizes(&[("h", h), ("w", w), ("n", 200)]);
+    }
+}
+
+#[test]
 fn one_hist_sums_rows_of_any_length() {
     Subject::new(
         "entry e(points: f32[n, d], k: i64) -> (sums: f32[k, d], counts: i32[k]) {

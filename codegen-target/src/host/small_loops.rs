@@ -21,7 +21,7 @@ use super::watchdog::STRETCH_STEPS;
 use crate::Prim;
 use crate::analysis::Facts;
 use crate::host_ir::{Branch, BranchCause, Expr, Predictability, Step, WaitCause};
-use crate::ir::{Block, Failure, LabelKind, Op, Range, Sink, Stmt, Value};
+use crate::ir::{Block, Failure, LabelKind, Op, Parallel, Range, Sink, Stmt, Value};
 use crate::spec::Location;
 
 /// An element of a scatter counts as this many of a map, since the kernel's loop for it has no vectors. A guess.
@@ -192,11 +192,12 @@ impl<'h, 'a> Iteration<'h, 'a> {
         let over = |count: Expr| Some(count.times(inside.max(1u32)));
         let is_known = |value: &Value| self.host.known(*value).is_some();
         let gives_arrays = stmt.results.iter().any(|&result| self.host.is_array(result));
+        // The arrays that a kernel makes have one size in all iterations.
+        let has_known_size = |parallel: &Parallel| parallel.ranges.iter().all(|range| is_known(&range.end));
 
         match &stmt.op {
             Op::Parallel(_) if stmt.label.kind == LabelKind::Pipeline => None,
             Op::Parallel(parallel) => match parallel.sink {
-                // Its results need memory of one size.
                 Sink::Map | Sink::Reduce(_) if gives_arrays || parallel.sink == Sink::Map => {
                     if parallel.ranges.iter().all(|range| is_known(&range.end)) {
                         over(self.count(stmt)?)
@@ -204,11 +205,11 @@ impl<'h, 'a> Iteration<'h, 'a> {
                         None
                     }
                 }
-                Sink::Reduce(_) if self.is_in_place => {
+                Sink::Reduce(_) if self.is_in_place && !parallel.stores() => {
                     let at_once = if self.host.machine.is_cpu { REDUCED_ELEMENTS_PER_COST } else { 1 };
                     over(self.count(stmt).unwrap_or(ASSUMED_REDUCE_LENGTH.into()).div_ceil(at_once))
                 }
-                Sink::Reduce(_) => over(self.count(stmt)?),
+                Sink::Reduce(_) if has_known_size(parallel) => over(self.count(stmt)?),
                 Sink::Scatter { .. } if self.is_in_place => over(self.count(stmt)?.times(SCATTERED_ELEMENT_COST)),
                 _ => None,
             },

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ScalarType;
+use super::{Scalar, ScalarType};
 
 /// An operation on scalars, with the meaning that the IR's manual gives it.
 ///
@@ -134,6 +134,25 @@ impl Prim {
     pub(crate) fn commutes(self) -> bool {
         use Prim::*;
         matches!(self, Add | Mul | And | Or | Xor | Eq | Ne | Min | Max | MulHi)
+    }
+
+    /// The second operand with which it gives back any first one of this type.
+    pub(crate) fn right_identity(self, of: ScalarType) -> Option<Scalar> {
+        use Prim::*;
+        let sign_bit = if of.is_signed() { 1 << (8 * of.bytes() - 1) } else { 0 };
+        Some(match self {
+            Add if of.is_float() => Scalar::from_float(of, -0.0),
+            Sub if of.is_float() => Scalar::from_float(of, 0.0),
+            Mul | Div if of.is_float() => Scalar::from_float(of, 1.0),
+            _ if of.is_float() => return None,
+            Add | Sub | Or | Xor => Scalar::from_bits(of, 0),
+            Mul | Div => Scalar::from_integer(of, 1),
+            And if of == ScalarType::Bool => true.into(),
+            And => Scalar::from_bits(of, u64::MAX),
+            Max if of.is_integer() => Scalar::from_bits(of, sign_bit),
+            Min if of.is_integer() => Scalar::from_bits(of, !sign_bit),
+            _ => return None,
+        })
     }
 
     /// Whether it is a library function whose last bits differ between devices.

@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::ir::{
-    Block, Function, Op, Origin, Prim, Range, Renaming, Scalar, ScalarType, Stmt, Type, Value, for_each_value,
+    Access, Block, Function, Label, Op, Origin, Parallel, Prim, Range, Renaming, Scalar, ScalarType, Stmt, Type, Value,
+    for_each_value,
 };
 
 /// The constants of a simplified function, which are all at its start.
@@ -30,6 +31,15 @@ impl Constants {
             let length = self.integer(range.end)? - self.integer(range.start)?;
             Some(count.saturating_mul(length.max(0) as u64))
         })
+    }
+
+    /// Whether the operation itself may fail the run.
+    pub fn may_fail(&self, op: &Op, function: &Function) -> bool {
+        match op {
+            Op::Load(access) | Op::Update(access, _) => access.checked != 0,
+            Op::Check { .. } | Op::Call { .. } | Op::Sample { .. } => true,
+            op => self.may_divide_by_zero(op, function),
+        }
     }
 
     /// Whether the operation is a division of integers whose divisor may be zero.
@@ -96,6 +106,51 @@ impl<'a> Writer<'a> {
         self.op(ScalarType::I64, Op::Dim { array, axis })
     }
 
+    /// A load whose indices are known to be in bounds.
+    pub fn load(&mut self, array: Value, indices: &[Value]) -> Value {
+        let access = Access { array, indices: indices.to_vec(), checked: 0, name: "values".into() };
+        self.op(self.function.type_of(array).scalar, Op::Load(access))
+    }
+
+    /// New values with the types of these.
+    pub fn values_like(&mut self, models: &[Value]) -> Vec<Value> {
+        models.iter().map(|&model| self.function.new_value(self.function.type_of(model))).collect()
+    }
+
+    /// Adds an operation that may be launched, and so needs a label.
+    pub fn operation(&mut self, label: Label, results: Vec<Value>, operation: Parallel) {
+        self.stmts.push(Stmt { label, ..Stmt::new(results, Op::Parallel(Box::new(operation)), self.origin) });
+    }
+
+    /// A block with no parameters, whose statements `results` writes.
+    pub fn block(&mut self, results: impl FnOnce(&mut Writer) -> Vec<Value>) -> Block {
+        let mut block = Block::default();
+        block.results = results(&mut Writer::new(self.function, &mut block.stmts, self.origin));
+        block
+    }
+
+    /// Adds a copy of a block's statements with these values for its parameters, and gives its results.
+    pub fn inline(&mut self, block: &Block, args: &[Value]) -> Vec<Value> {
+        let mut renaming: Renaming = block.params.iter().copied().zip(args.iter().copied()).collect();
+        for stmt in &block.stmts {
+            self.stmts.push(refresh(stmt.clone(), self.function, &mut renaming));
+        }
+        for (&original, &copy) in renaming.iter().filter(|(original, _)| !block.params.contains(original)) {
+            self.function.name_after(copy, original);
+        }
+        block.results.iter().map(|value| *renaming.get(value).unwrap_or(value)).collect()
+    }
+
+    /// Computes some scalars only if `condition`. Otherwise they are zero.
+    pub fn when(&mut self, condition: Value, scalars: impl FnOnce(&mut Writer) -> Vec<Value>) -> Vec<Value> {
+        let then = self.block(scalars);
+        let results = self.values_like(&then.results);
+        let zero = |&value: &Value| self.constant(Scalar::from_bits(self.function.type_of(value).scalar, 0));
+        let otherwise = Block { results: results.iter().map(zero).collect(), ..Block::default() };
+        self.define(results.clone(), Op::If { condition, then, otherwise });
+        results
+    }
+
     /// Folds `values` with an operation, from `first`.
     pub fn fold(&mut self, prim: Prim, first: impl Into<Scalar>, values: &[Value]) -> Value {
         let first = self.constant(first);
@@ -104,8 +159,7 @@ impl<'a> Writer<'a> {
 
     /// Runs `stmt` only if `condition`. Otherwise its results are `fallback`.
     pub fn guard(&mut self, condition: Value, mut stmt: Stmt, fallback: Vec<Value>) {
-        let inner: Vec<_> =
-            stmt.results.iter().map(|&value| self.function.new_value(self.function.type_of(value))).collect();
+        let inner = self.values_like(&stmt.results);
         let results = std::mem::replace(&mut stmt.results, inner.clone());
         let then = Block { params: Vec::new(), stmts: vec![stmt], results: inner };
         self.define(results, Op::If { condition, then, otherwise: Block { results: fallback, ..Block::default() } });

@@ -37,6 +37,7 @@ mod requirements;
 mod short_axes;
 mod simplify;
 mod sizes;
+mod sparse;
 mod split;
 #[cfg(test)]
 mod tests;

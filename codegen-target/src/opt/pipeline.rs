@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::simplify::{Inputs, Requests, Shape};
 use super::{
     Strategy, accumulate, collapse, columns, dead, flatten, fuse, invariants, merge, merge_checks, muladd, networks,
-    regions, short_axes, simplify, sizes, split, unroll, views,
+    regions, short_axes, simplify, sizes, sparse, split, unroll, views,
 };
 use crate::ir::{Function, Note, Op, Origin, Value, verify};
 
@@ -47,6 +47,7 @@ const ENTRY_PASSES: &[Pass] = &[
     FLATTEN_LOADS,
     SPLIT_RANGES,
     COLLAPSE_RANGES,
+    SCATTER_FEW_UPDATES,
     MARK_MULTIPLY_ADDS,
     MERGE_CHECKS,
 ];
@@ -95,6 +96,13 @@ const FLATTEN_LOADS: Pass =
 const COLLAPSE_RANGES: Pass = Pass {
     name: "collapse ranges",
     run: |context| collapse::collapse_ranges(context.function, context.shapes.clone()).into(),
+};
+const SCATTER_FEW_UPDATES: Pass = Pass {
+    name: "scatter few updates",
+    run: |context| {
+        let is_wanted = context.strategy != Strategy::InlinedAndUnfused;
+        (is_wanted && sparse::scatter_few_updates(context.function, &context.shapes, context.notes)).into()
+    },
 };
 const MERGE_CHECKS: Pass = Pass {
     name: "merge checks",

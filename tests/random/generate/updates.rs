@@ -65,7 +65,17 @@ impl Generator {
         let (length, of) = ([Size::constant(self.pick(&[50, 120_000]))], self.integer_type());
         let body = self.over(ranges, |generator| format!("({}, {})", generator.loose_index(), generator.scalar(of, 2)));
         let operator = self.pick(&["+", "max", "|"]);
-        let text = format!("scatter(map k in 0..{} {{ {of}(k) }}, {operator}) {body}", length[0]);
+        let size = &length[0];
+        let text = if self.chance(50) {
+            format!("scatter(map k in 0..{size} {{ {of}(k) }}, {operator}) {body}")
+        } else {
+            let combined =
+                if operator == "max" { "max(old[k], new[k])".into() } else { format!("old[k] {operator} new[k]") };
+            format!(
+                "{{ let old = scan(+) k in 0..{size} {{ {of}(k) }}; let new = hist({size}, {operator}) {body};
+                map k in 0..{size} {{ {combined} }} }}"
+            )
+        };
         (text, Type::from(of).array(&length))
     }
 

@@ -149,25 +149,18 @@ impl<'a> Changes<'a> {
 
     /// Where a block of the body may fail.
     pub fn failures(&self, block: &Block) -> Union {
+        let may_fail = |op: &Op| self.integers.constants().may_fail(op, self.function);
         let mut failures = Union::nowhere();
         for stmt in &block.stmts {
             if let Op::If { condition, then, otherwise } = &stmt.op {
                 let sides = [then, otherwise].map(|side| self.failures(side));
                 self.steps_left.set(MAX_STEPS);
                 failures = failures.or(self.by_cases(*condition, sides));
-            } else if self.may_fail(&stmt.op) || stmt.op.blocks().any(|inner| inner.any(&|op| self.may_fail(op))) {
+            } else if may_fail(&stmt.op) || stmt.op.blocks().any(|inner| inner.any(&may_fail)) {
                 return Union::everywhere();
             }
         }
         failures
-    }
-
-    fn may_fail(&self, op: &Op) -> bool {
-        match op {
-            Op::Load(access) | Op::Update(access, _) => access.checked != 0,
-            Op::Check { .. } | Op::Call { .. } | Op::Sample { .. } => true,
-            op => self.integers.constants().may_divide_by_zero(op, self.function),
-        }
     }
 
     /// The definition of a value in the body, while there are steps left.
@@ -218,13 +211,8 @@ impl<'a> Changes<'a> {
 
     /// An operation gives its first operand where the second is its identity, as in `a[i] - if i == k { v } else { 0 }`.
     fn differences_of_operands(&self, prim: Prim, args: &[Value], expected: Expected) -> Union {
-        let of = self.function.type_of(args[0]).scalar;
-        let identity = match prim {
-            Prim::Add if of.is_float() => Scalar::from_float(of, -0.0),
-            Prim::Mul | Prim::Div if of.is_float() => Scalar::from_float(of, 1.0),
-            Prim::Add | Prim::Sub | Prim::Or | Prim::Xor => Scalar::from_bits(of, 0),
-            Prim::Mul | Prim::Div => Scalar::from_integer(of, 1),
-            _ => return Union::everywhere(),
+        let Some(identity) = prim.right_identity(self.function.type_of(args[0]).scalar) else {
+            return Union::everywhere();
         };
         let in_order = |kept, other| match self.differences(other, Expected::Constant(identity)) {
             union if union.is_everywhere() => union,

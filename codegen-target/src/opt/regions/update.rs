@@ -13,8 +13,8 @@
 
 use super::integers::{Form, Integers};
 use super::region::{Axis, HUGE, Region, huge_atom};
-use crate::ir::{Access, Block, Op, Parallel, Places, Prim, Range, Renaming, Scalar, ScalarType, Sink, Stmt, Value};
-use crate::opt::edit::{Writer, refresh};
+use crate::ir::{Block, Parallel, Places, Prim, Range, Renaming, ScalarType, Sink, Stmt, Value};
+use crate::opt::edit::Writer;
 
 /// What the host computes of a region.
 struct Placement {
@@ -31,22 +31,19 @@ pub(super) fn emit(writer: &mut Writer, integers: &Integers<'_>, stmt: &Stmt, ba
     let rank = map.ranges.len();
     let placements: Vec<Placement> = regions.iter().map(|region| place(writer, integers, region)).collect();
     let label_of = |number: usize| if number == 0 { stmt.label.clone() } else { stmt.label.derived(number + 1) };
-    let like_results = |writer: &mut Writer| -> Vec<Value> {
-        stmt.results.iter().map(|&result| writer.function.new_value(writer.function.type_of(result))).collect()
-    };
-    let push = |writer: &mut Writer, label, results: &[Value], operation| {
-        let op = Op::Parallel(Box::new(operation));
-        writer.stmts.push(Stmt { label, ..Stmt::new(results.to_vec(), op, &stmt.origin) });
+    // The body's loads were proved only for indices in the array.
+    let run_body = |writer: &mut Writer, indices: &[Value], is_valid| {
+        writer.when(is_valid, |writer| writer.inline(&map.body, indices))
     };
 
     let mut stored_values = vec![None];
     for (number, (region, placement)) in regions.iter().zip(&placements).enumerate().skip(1) {
         let body = body_over(writer, integers, region, placement, |writer, _, indices| {
-            run_body(writer, &map.body, indices, placement.is_valid)
+            run_body(writer, indices, placement.is_valid)
         });
-        let arrays = like_results(writer);
+        let arrays = writer.values_like(&stmt.results);
         let operation = Parallel::new(placement.ranges.clone(), body, Sink::Map);
-        push(writer, label_of(number).derived("values"), &arrays, operation);
+        writer.operation(label_of(number).derived("values"), arrays.clone(), operation);
         stored_values.push(Some(arrays));
     }
 
@@ -54,16 +51,16 @@ pub(super) fn emit(writer: &mut Writer, integers: &Integers<'_>, stmt: &Stmt, ba
     for (number, (region, placement)) in regions.iter().zip(&placements).enumerate() {
         let body = body_over(writer, integers, region, placement, |writer, at, indices| {
             let values = match &stored_values[number] {
-                Some(arrays) => arrays.iter().map(|&array| load(writer, array, at)).collect(),
-                None => run_body(writer, &map.body, indices, placement.is_valid),
+                Some(arrays) => arrays.iter().map(|&array| writer.load(array, at)).collect(),
+                None => run_body(writer, indices, placement.is_valid),
             };
             [&[placement.is_valid], indices, &values].concat()
         });
         let sink = Sink::Scatter { bases: arrays, places: Places::Region { rank } };
         let fused = if number == 0 { map.fused.clone() } else { Vec::new() };
-        arrays = if number + 1 == regions.len() { stmt.results.clone() } else { like_results(writer) };
+        arrays = if number + 1 == regions.len() { stmt.results.clone() } else { writer.values_like(&stmt.results) };
         let operation = Parallel { fused, ..Parallel::new(placement.ranges.clone(), body, sink) };
-        push(writer, label_of(number), &arrays, operation);
+        writer.operation(label_of(number), arrays.clone(), operation);
     }
 }
 
@@ -157,27 +154,4 @@ fn body_over(
     }
     body.results = results(writer, &body.params, &indices);
     body
-}
-
-/// Emits a copy of a map's body at these indices. Its loads were proved only for indices in the array.
-fn run_body(writer: &mut Writer, body: &Block, indices: &[Value], is_valid: Value) -> Vec<Value> {
-    let mut renaming: Renaming = body.params.iter().copied().zip(indices.iter().copied()).collect();
-    let stmts = body.stmts.iter().map(|stmt| refresh(stmt.clone(), writer.function, &mut renaming)).collect();
-    for (&original, &copy) in renaming.iter().filter(|(original, _)| !body.params.contains(original)) {
-        writer.function.name_after(copy, original);
-    }
-    let given = body.results.iter().map(|value| *renaming.get(value).unwrap_or(value)).collect();
-    let then = Block { params: Vec::new(), stmts, results: given };
-
-    let types: Vec<ScalarType> = body.results.iter().map(|&value| writer.function.type_of(value).scalar).collect();
-    let zeros = types.iter().map(|&of| writer.constant(Scalar::from_bits(of, 0))).collect();
-    let results: Vec<Value> = types.iter().map(|&of| writer.function.new_value(of)).collect();
-    let otherwise = Block { results: zeros, ..Block::default() };
-    writer.define(results.clone(), Op::If { condition: is_valid, then, otherwise });
-    results
-}
-
-fn load(writer: &mut Writer, array: Value, indices: &[Value]) -> Value {
-    let access = Access { array, indices: indices.to_vec(), checked: 0, name: "values".into() };
-    writer.op(writer.function.type_of(array).scalar, Op::Load(access))
 }
