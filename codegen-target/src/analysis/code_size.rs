@@ -15,6 +15,8 @@ const MIN_ITERATION_SIZE: usize = 2;
 
 pub(super) struct CodeSize<'a> {
     pub facts: &'a Facts<'a>,
+    /// The reductions that stay loops, however short.
+    pub contractions: Vec<LoopId>,
     /// How many of each loop's last ranges are unrolled, where any are.
     pub unrolled: FxHashMap<LoopId, usize>,
 }
@@ -27,7 +29,9 @@ impl Meter for CodeSize<'_> {
     }
 
     fn statement(&mut self, stmt: &Stmt, own: Cost, mut inside: usize) -> usize {
-        for &range in unrollable_ranges(&stmt.op).iter().rev() {
+        let is_contraction = stmt.loop_id().is_some_and(|id| self.contractions.contains(&id));
+        let ranges = if is_contraction { &[] } else { unrollable_ranges(&stmt.op) };
+        for &range in ranges.iter().rev() {
             let Some(trips @ ..=MAX_UNROLLED_TRIPS) = self.facts.trips(range) else { break };
             let unrolled_size = trips as usize * inside.max(MIN_ITERATION_SIZE);
             if unrolled_size > MAX_UNROLLED_SIZE {

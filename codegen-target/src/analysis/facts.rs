@@ -4,12 +4,13 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code_size::CodeSize;
+use super::contractions;
 use super::cost::Meter;
 use super::shape::{Extent, ShapeRule};
 use super::sweeps::Sweeps;
 use crate::host_ir::Expr;
 use crate::ir::{Function, LoopId, Op, Prim, Range, Sink, Stmt, Value};
-use crate::spec::{Capture, KernelSpec, Location};
+use crate::spec::{Capture, KernelSpec, Location, Stage};
 
 /// What is known of the values of one kernel or helper.
 #[derive(Default)]
@@ -47,7 +48,7 @@ impl<'a> Facts<'a> {
             stmts.extend(&combiner.block.stmts);
             facts.note_uses(&combiner.block.results);
         }
-        facts.gather(&spec.function, &stmts, &stage.results);
+        facts.gather(&spec.function, &stmts, &stage.results, Some(stage));
         facts.sweeps = Sweeps::find(&spec.function, &facts, &stage.body);
         if stage.sink == Sink::Map {
             facts.mark_direct(&stage.body, &stage.results);
@@ -57,7 +58,7 @@ impl<'a> Facts<'a> {
 
     pub fn of_helper(helper: &'a Function) -> Self {
         let mut facts = Self::default();
-        facts.gather(helper, &Vec::from_iter(&helper.body.stmts), &helper.body.results);
+        facts.gather(helper, &Vec::from_iter(&helper.body.stmts), &helper.body.results, None);
         facts
     }
 
@@ -86,12 +87,16 @@ impl<'a> Facts<'a> {
         self.uses.contains_key(&value)
     }
 
-    fn gather(&mut self, function: &Function, stmts: &[&'a Stmt], results: &[Value]) {
+    fn gather(&mut self, function: &Function, stmts: &[&'a Stmt], results: &[Value], stage: Option<&Stage>) {
         for stmt in stmts {
             self.statement(function, stmt);
         }
         self.note_uses(results);
-        let mut meter = CodeSize { facts: self, unrolled: FxHashMap::default() };
+        let contractions = stage.map_or_else(Vec::new, |stage| {
+            let indices = Vec::from_iter(stage.axes.iter().map(|axis| axis.index));
+            contractions(&indices, &stage.body, |range| u64::try_from(self.trips(range)?).ok())
+        });
+        let mut meter = CodeSize { facts: self, contractions, unrolled: FxHashMap::default() };
         let size = meter.measure(stmts.iter().copied());
         self.unrolled = meter.unrolled;
         self.size = size;

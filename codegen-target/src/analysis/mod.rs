@@ -19,10 +19,12 @@
 //! | `footprint`, with `symbolic` | Which part of each array does a box of the axes read and write? |
 //! | `sweeps` | Which loops replace a private row element by element? |
 //! | `code_size`, `work` | How long is the code, and how long will it run? |
+//! | `contractions` | Which reductions must stay loops, for a tile to share their loads? |
 //! | `cell` | Which atomics can update a histogram's bins? |
 
 mod cell;
 mod code_size;
+mod contractions;
 mod cost;
 mod facts;
 mod footprint;
@@ -42,6 +44,7 @@ mod windows;
 mod work;
 
 pub(crate) use cell::{Cell, Update};
+pub(crate) use contractions::contractions;
 pub(crate) use cost::{Cost, Meter};
 pub(crate) use facts::Facts;
 pub use footprint::{AxisRange, Footprint};

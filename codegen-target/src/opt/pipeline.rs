@@ -304,7 +304,8 @@ impl<'a> Context<'a> {
         if self.strategy == Strategy::InlinedAndUnfused {
             return Outcome::Unchanged;
         }
-        let fuse::Decisions { requests, fused, kept } = fuse::plan_producers(self.function, self.callees.checks);
+        let fuse::Decisions { requests, fused, kept } =
+            fuse::plan_producers(self.function, self.callees.checks, self.passes == Passes::All);
         self.unfused = kept;
         if fused.is_empty() {
             return Outcome::Unchanged;

@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 
 use super::reads::{MANY, Uses, repetitions};
 use super::{MAX_INPUTS, describe};
-use crate::analysis::{Extent, ShapeRule};
+use crate::analysis::{Extent, ShapeRule, contractions};
 use crate::ir::{Failure, Function, Note, Op, Parallel, Prim, ScalarType, Sink, Value};
 use crate::opt::cost::constant_cost;
 use crate::opt::dead::is_check;
@@ -86,6 +86,7 @@ struct Planner<'a> {
     function: &'a Function,
     /// Whether each helper holds a check.
     checks: &'a [bool],
+    keeps_contractions: bool,
     outline: &'a Outline<'a>,
     constants: Constants,
     uses: Uses,
@@ -95,11 +96,13 @@ struct Planner<'a> {
     decisions: Decisions,
 }
 
-pub(in crate::opt) fn plan_producers(function: &Function, checks: &[bool]) -> Decisions {
+/// With `keeps_contractions`, a matrix product of a constant length is treated as one of any length. Release 0.1.0 fused it.
+pub(in crate::opt) fn plan_producers(function: &Function, checks: &[bool], keeps_contractions: bool) -> Decisions {
     let outline = Outline::of(&function.body, function.types.len());
     let mut planner = Planner {
         function,
         checks,
+        keeps_contractions,
         outline: &outline,
         constants: Constants::of(function),
         uses: Uses::of(function, &outline),
@@ -204,7 +207,11 @@ impl Planner<'_> {
     /// Refuses a map whose fusion would take longer than storing it.
     fn expect_gain(&self, node: usize, map: &Parallel, reads: &Reads) -> Result<(), Obstacle> {
         let is_private = self.outline.nodes[node].is_nested;
-        let Some(cost) = constant_cost(&map.body.stmts, &self.constants) else {
+        let trips = |range| self.constants.count(&[range]);
+        let needs_tiles = || {
+            self.keeps_contractions && !is_private && !contractions(&map.body.params, &map.body.stmts, trips).is_empty()
+        };
+        let Some(cost) = constant_cost(&map.body.stmts, &self.constants).filter(|_| !needs_tiles()) else {
             let Placement { indexed_by, kernel, .. } = reads.placement;
             // Other kernels may run a body twice, or give its inner reduce too few work-items.
             let is_into_map =
