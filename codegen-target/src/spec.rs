@@ -17,7 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use self::pipeline::{Pipeline, Reach, SharedLoop, Window, WindowArray, WindowAxis};
 use crate::Origin;
 use crate::host_ir::{ArrayId, Expr};
-use crate::ir::{FaultSite, Function, LabelKind, Sink, Stmt, Value};
+use crate::ir::{FaultSite, Function, LabelKind, Prim, Sink, Stmt, Value};
 
 /// An array of the host program.
 #[derive(Clone, Debug, PartialEq)]
@@ -95,6 +95,16 @@ pub(crate) struct Stage {
     pub axes_after_value: usize,
     /// Where the sink's results go. A filter's are followed by their count.
     pub outputs: Vec<Location>,
+    pub column_totals: Option<ColumnTotals>,
+}
+
+/// Says of a map over rows that its last results, each a row, are combined element by element in blocks of rows. Their
+/// outputs have one row for each block.
+#[derive(Clone, Debug)]
+pub(crate) struct ColumnTotals {
+    pub operators: Vec<Prim>,
+    pub rows_in_block: Expr,
+    pub blocks: Expr,
 }
 
 impl KernelSpec {
@@ -200,7 +210,15 @@ impl KernelSpec {
 impl Stage {
     /// A stage with no axes, which runs its body once and stores the results. It has no outputs yet.
     pub fn single_item(body: Vec<Stmt>, results: Vec<Value>) -> Self {
-        Self { axes: Vec::new(), body, results, sink: Sink::Map, axes_after_value: 0, outputs: Vec::new() }
+        Self {
+            axes: Vec::new(),
+            body,
+            results,
+            sink: Sink::Map,
+            axes_after_value: 0,
+            outputs: Vec::new(),
+            column_totals: None,
+        }
     }
 
     pub fn axes_before_value(&self) -> usize {

@@ -41,6 +41,19 @@ fn a_filter_is_summed_counted_and_binned_without_being_stored() {
 }
 
 #[test]
+fn hists_with_the_same_keys_are_one_launch() {
+    let subject = Subject::new(
+        "entry e(x: i32[n], key: u8[n]) -> (sums: i32[40], most: i32[40], others: i32[40]) {
+            let sums = hist(40, +) i in 0..n { (key[i] * 5 - 1, x[i]) };
+            let most = hist(40, max) i in 0..n { (key[i] * 5 - 1, x[i] * x[i]) };
+            (sums, most, hist(40, +) i in 0..n { (key[i] * 5 - 2, x[i]) })
+        }",
+    );
+    assert_eq!(launches(&subject), [2, 2]);
+    subject.check_sizes(&[("n", 3000)]);
+}
+
+#[test]
 fn a_reader_of_a_filter_fails_only_for_what_is_kept() {
     let subject = Subject::new(
         "entry e(x: i32[n], table: i32[m]) -> (y: i32[_]) {

@@ -22,6 +22,7 @@ mod pipelines;
 mod prefixes;
 mod ranges;
 mod ranks;
+mod rows;
 mod sorts;
 mod steering;
 #[path = "../support/mod.rs"]

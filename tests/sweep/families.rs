@@ -75,6 +75,7 @@ pub struct Coverage {
 const CPU_MAPS: &str = "split; long ranges; short ranges; long vectors; vectors; vectors along another axis; unrolled vectors; \
     transposed rows; packed tiles; register tiles; transposed tiles; stencil tiles; blocks of rows; narrow columns; scalar";
 const GPU_MAPS: &str = "split; a group each; lanes each; a few lanes each; one large group; rows in registers; \
+    rows in local memory; \
     runs of short ranges; split columns; split narrow columns; columns; staged tiles; split tiles; single; \
     one element each; few elements; few private rows; private rows; vectors; transposed tiles; register tiles; stencil tiles; squares; \
     columns of samples; images; long ranges in parts; small groups; portable";

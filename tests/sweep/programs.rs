@@ -114,6 +114,12 @@ pub const TEMPLATES: &[Template] = &[
             let top = reduce(max) j in 0..w { C(x[i, j]) };
             map j in 0..w { T(C(x[i, j]) - top) }
         } }"),
+    template("steps of rows", "hw", &[I32, F64], "(x: T[h, w]) -> (y: C[h, w], sum: C[h]) {
+        map i in 0..h {
+            var (row, gap) = (map j in 0..w { C(x[i, j]) }, 1);
+            while gap < min(w, 9) { row = map j in 0..w { row[j] - row[(j + gap) % w] }; gap *= 2; }
+            (row, reduce(max) j in 0..w { row[j] })
+        } }"),
     template("row scans", "hw", &[I32, F32], "(x: T[h, w]) -> (y: C[h, w]) {
         map i in 0..h { scan(+) j in 0..w { C(x[i, j]) } } }"),
     template("triangle", "hw", &[F32], "(a: T[h, w], x: T[w]) -> (y: C[h]) {

@@ -42,7 +42,7 @@ const CALL: Cost = Cost { size: 32, time: 200, recompute: 200 };
 impl Cost {
     pub fn of(op: &Op) -> Self {
         match op {
-            Op::Const(_) | Op::Dim { .. } | Op::Reshape { .. } => FREE,
+            Op::Const(_) | Op::Dim { .. } | Op::Reshape { .. } | Op::Pays { .. } => FREE,
             Op::Prim(prim, _) => Self::of_prim(*prim),
             Op::Load(_) | Op::Update(..) => ACCESS,
             Op::Literal { elements, .. } => Self { recompute: elements.len() as u32, ..BASIC },

@@ -6,10 +6,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::code_size::CodeSize;
 use super::contractions;
 use super::cost::Meter;
+use super::powers::{PowerOfTwo, Powers};
 use super::shape::{Extent, ShapeRule};
 use super::sweeps::Sweeps;
 use crate::host_ir::Expr;
-use crate::ir::{Function, LoopId, Op, Prim, Range, Sink, Stmt, Value};
+use crate::ir::{Block, Function, LoopId, Op, Prim, Range, Sink, Stmt, Value};
 use crate::spec::{Capture, KernelSpec, Location, Stage};
 
 /// What is known of the values of one kernel or helper.
@@ -31,18 +32,29 @@ pub(crate) struct Facts<'a> {
     /// The operations that the body has once its short loops are unrolled.
     pub size: usize,
     unrolled: FxHashMap<LoopId, usize>,
+    /// The other scalars that follow from the host's by arithmetic that cannot fail, as the counter of a loop may.
+    uniform: FxHashSet<Value>,
+    steered_loops: FxHashSet<LoopId>,
+    /// The states of loops that a map replaces in every iteration, and the results of the maps that they start from.
+    alternating: FxHashSet<Value>,
+    /// A kernel that works in an array of the host must leave it where it is, and a helper has only short literals.
+    may_alternate: bool,
+    powers: Powers,
+    /// The indices of the axes, and of the ranges that start at zero.
+    natural_indices: FxHashSet<Value>,
 }
 
 impl<'a> Facts<'a> {
     pub fn of_spec(spec: &'a KernelSpec) -> Self {
         let stage = spec.stage();
-        let mut facts = Self { host: spec.host_values(), ..Self::default() };
+        let mut facts = Self { host: spec.host_values(), may_alternate: !spec.reads_its_outputs(), ..Self::default() };
         for Capture { value, location } in &spec.captures {
             if let Location::Memory(array) = location {
                 facts.shapes.insert(*value, array.shape.clone());
                 facts.captured.insert(*value);
             }
         }
+        facts.natural_indices.extend(stage.axes.iter().map(|axis| axis.index));
         let mut stmts: Vec<&Stmt> = spec.statements().collect();
         if let Some(combiner) = stage.sink.combiner() {
             stmts.extend(&combiner.block.stmts);
@@ -83,6 +95,50 @@ impl<'a> Facts<'a> {
         stmt.loop_id().and_then(|id| self.unrolled.get(&id)).copied().unwrap_or(0)
     }
 
+    /// Whether a scalar is the same for every element at the same point of the body, even after a failure.
+    pub fn is_uniform(&self, value: Value) -> bool {
+        self.host.contains_key(&value) || self.uniform.contains(&value)
+    }
+
+    /// Whether the range and the exits of a loop are uniform.
+    pub fn is_steered(&self, stmt: &Stmt) -> bool {
+        stmt.loop_id().is_some_and(|id| self.steered_loops.contains(&id))
+    }
+
+    fn cannot_fail(&self, stmt: &Stmt) -> bool {
+        match &stmt.op {
+            Op::Prim(Prim::Div | Prim::Rem, args) => self.constant(args[1]).is_some_and(|divisor| divisor != 0),
+            _ => true,
+        }
+    }
+
+    /// Whether a private array is given room for two, so that a loop can fill one half while it reads the other.
+    pub fn has_room_for_two(&self, array: Value) -> bool {
+        self.alternating.contains(&array)
+    }
+
+    fn note_alternating(&mut self, function: &Function, params: &[Value], init: &[Value], body: &Block) {
+        let is_array = |value: Value| function.type_of(value).is_array();
+        for (member, first) in init.iter().enumerate() {
+            if is_array(*first) && can_alternate(body, params, member, is_array) {
+                self.alternating.insert(params[member]);
+                let start = self.definitions.get(first).and_then(|stmt| stmt.op.as_parallel());
+                if start.is_some_and(|map| map.sink == Sink::Map) {
+                    self.alternating.insert(*first);
+                }
+            }
+        }
+    }
+
+    pub fn power_of_two(&self, value: Value) -> Option<PowerOfTwo> {
+        self.powers.get(value)
+    }
+
+    /// Whether a value is an index that is never negative.
+    pub fn is_natural_index(&self, value: Value) -> bool {
+        self.natural_indices.contains(&value)
+    }
+
     pub fn is_used(&self, value: Value) -> bool {
         self.uses.contains_key(&value)
     }
@@ -110,6 +166,12 @@ impl<'a> Facts<'a> {
 
     fn statement(&mut self, function: &Function, stmt: &'a Stmt) {
         stmt.op.for_each_operand(|value| self.note_uses(&[value]));
+        self.powers.note(stmt, |value| self.host.get(&value)?.as_integer());
+        for (&index, range) in stmt.op.indices().iter().zip(stmt.op.ranges()) {
+            if self.constant(range.start) == Some(0) {
+                self.natural_indices.insert(index);
+            }
+        }
         match &stmt.op {
             Op::Const(constant) => {
                 self.host.insert(stmt.results[0], Expr::Const(*constant));
@@ -117,7 +179,17 @@ impl<'a> Facts<'a> {
             Op::Dim { array, axis } if let Some(shape) = self.shapes.get(array) => {
                 self.host.insert(stmt.results[0], shape[*axis].clone());
             }
-            Op::Loop { init, .. } => {
+            Op::Prim(_, args) if args.iter().all(|&arg| self.is_uniform(arg)) && self.cannot_fail(stmt) => {
+                self.uniform.insert(stmt.results[0]);
+            }
+            Op::Loop { init, body, .. } => {
+                if self.may_alternate {
+                    self.note_alternating(function, stmt.op.loop_state(), init, body);
+                }
+                if let Some(values) = stmt.steered_values(|value| self.is_uniform(value), |it| self.cannot_fail(it)) {
+                    self.uniform.extend(values);
+                    self.steered_loops.extend(stmt.loop_id());
+                }
                 for (&param, first) in stmt.op.loop_state().iter().zip(init) {
                     if let Some(shape) = self.shapes.get(first) {
                         self.shapes.insert(param, shape.clone());
@@ -188,4 +260,15 @@ impl<'a> Facts<'a> {
             self.direct.extend(positions.iter().map(|&k| stmt.results[k]));
         }
     }
+}
+
+/// Whether a member of a loop's state is always either left as it is, or replaced by one map that stands in its body.
+fn can_alternate(body: &Block, params: &[Value], member: usize, is_array: impl Fn(Value) -> bool) -> bool {
+    let next = body.results[member];
+    let mut makers = body.stmts.iter().filter(|stmt| stmt.results.iter().any(|&result| is_array(result)));
+    // Any other statement that gives an array might take over a half, which a copy could not tell from the other.
+    makers.clone().all(|stmt| stmt.op.as_parallel().is_some_and(|map| map.sink == Sink::Map))
+        && makers.any(|stmt| stmt.results.contains(&next))
+        && body.results.iter().filter(|&&result| result == next).count() == 1
+        && body.exits().all(|(_, last)| [next, params[member]].contains(&last[member]))
 }

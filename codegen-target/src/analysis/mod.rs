@@ -20,6 +20,7 @@
 //! | `sweeps` | Which loops replace a private row element by element? |
 //! | `code_size`, `work` | How long is the code, and how long will it run? |
 //! | `contractions` | Which reductions must stay loops, for a tile to share their loads? |
+//! | `powers` | Which divisors are powers of two? |
 //! | `cell` | Which atomics can update a histogram's bins? |
 
 mod cell;
@@ -31,6 +32,7 @@ mod footprint;
 mod index_ranges;
 mod inner;
 mod interval;
+mod powers;
 mod reuse;
 mod shape;
 mod stride;
@@ -51,6 +53,7 @@ pub use footprint::{AxisRange, Footprint};
 pub(crate) use index_ranges::{INDEX32_LIMIT, IndexRanges, IndexWidth};
 pub(crate) use inner::Inner;
 pub(crate) use interval::{Interval, Side};
+pub(crate) use powers::PowerOfTwo;
 pub(crate) use reuse::Reused;
 pub(crate) use shape::{Extent, ShapeRule};
 pub(crate) use stride::{Moving, SPREAD_STEPS, Stride};

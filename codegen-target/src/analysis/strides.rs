@@ -120,7 +120,9 @@ impl<'a> StrideTable<'a> {
             self.extents.extend(self.facts.host.get(&range.end).cloned());
         }
         for &value in stmt.op.loop_state().iter().chain(&stmt.results) {
-            self.set(value, strides.clone());
+            if !(matches!(stmt.op, Op::Loop { .. }) && self.facts.is_uniform(value)) {
+                self.set(value, strides.clone());
+            }
         }
         for inner in stmt.op.blocks().flat_map(|block| &block.stmts) {
             self.statement(inner, inputs);

@@ -183,6 +183,7 @@ impl<'a> Walk<'a> {
                 self.found.has_open_loop |= range.is_none();
                 self.block(body, inside);
             }
+            Op::Exit { when, .. } if self.facts.is_uniform(*when) => {}
             Op::Exit { .. } => stmt.op.for_each_operand(|value| self.found.diverges |= self.strides.moves(value)),
             Op::Parallel(parallel) => self.parallel(stmt, parallel, context, inside),
             _ => {}

@@ -177,6 +177,8 @@ impl<'a, 'm> Machine<'a, 'm> {
                 let of = self.function.type_of(args[0]).scalar;
                 (prim.apply_bits(of, self.bits(args[0]), self.bits(args[1]), 0), None)
             }
+            // Either form is right. Going by the number of rows has the tests of the passes run both.
+            Op::Pays { operands, .. } => (self.bits(operands[0]) % 2, None),
             Op::Dim { array, axis } => (self.array(*array).shape[*axis] as u64, None),
             Op::Update(access, value) => {
                 let position = self.locate(access, stmt)?;

@@ -145,7 +145,7 @@ impl<'a> Trace<'a> {
             }
             Op::Parallel(parallel) => self.parallel(parallel, results),
             // A size that is read from an array's elements is not traced.
-            Op::Load(_) | Op::Sample { .. } => {}
+            Op::Load(_) | Op::Sample { .. } | Op::Pays { .. } => {}
             Op::Const(_) | Op::Literal { .. } | Op::Check { .. } | Op::Exit { .. } => {}
         }
     }

@@ -21,7 +21,9 @@ fn slice(block: &Block, demanded: &mut FxHashSet<Value>) {
             Op::Prim(_, args) if demanded.contains(&stmt.results[0]) => demanded.extend(args),
             Op::Reshape { dims, .. } => demanded.extend(dims),
             Op::Parallel(_) => demanded.extend(sizes(stmt)),
-            Op::Check { .. } | Op::Exit { .. } => stmt.op.for_each_operand(|operand| _ = demanded.insert(operand)),
+            Op::Check { .. } | Op::Exit { .. } | Op::Pays { .. } => {
+                stmt.op.for_each_operand(|operand| _ = demanded.insert(operand))
+            }
             // The host steers it, and keeps the scalars that it gives or carries.
             Op::If { .. } | Op::Loop { .. } if stmt.op.blocks().any(launches) => {
                 stmt.op.for_each_operand(|operand| _ = demanded.insert(operand));

@@ -31,6 +31,7 @@
 //! | `control`, `variables` | The host's branches and loops, and what they set. |
 //! | `scalars`, `run` | Scalar code, and waits. |
 //! | `kernels`, `pipelines` | Specs and launches. |
+//! | `rows` | Which form of some statements pays, and the launch that totals columns. |
 //! | `small_loops`, `watchdog` | Other ways to run a statement, for machines that need them. |
 //! | `registry` | What steps refer to by number. |
 
@@ -44,6 +45,7 @@ mod passes;
 mod pipelines;
 mod placement;
 mod registry;
+mod rows;
 mod run;
 mod scalars;
 mod small_loops;
@@ -192,6 +194,10 @@ impl<'a> Host<'a> {
                 self.define(stmt.results[0], Location::Memory(reshaped));
             }
             Op::Parallel(parallel) if stmt.label.kind == LabelKind::Pipeline => self.lower_pipeline(stmt, parallel),
+            Op::Pays { form, operands } => self.lower_pays(stmt, *form, operands),
+            Op::Parallel(map) if let Some(operators) = self.alternatives.column_operators.get(&stmt.label) => {
+                self.launch_with_column_totals(stmt, map, operators)
+            }
             Op::Parallel(parallel) => self.lower_parallel(stmt, parallel, dying),
             Op::If { condition, then, otherwise } if self.runs_on_host(stmt) || self.has_resumable_loop(stmt) => {
                 self.lower_branch(stmt, *condition, then, otherwise, dying)

@@ -218,7 +218,7 @@ impl<'h, 'a> Iteration<'h, 'a> {
             Op::Loop { range: Some(_), .. } if !gives_arrays => over(self.count(stmt)?),
             Op::Loop { body, .. } if self.is_in_place && !gives_arrays && !body.any(&Op::repeats) => Some(inside),
             Op::If { .. } if self.is_in_place || !gives_arrays => Some(inside),
-            Op::Loop { .. } | Op::If { .. } => None,
+            Op::Loop { .. } | Op::If { .. } | Op::Pays { .. } => None,
             Op::Reshape { dims, .. } if !dims.iter().all(is_known) => None,
             // Later code counts on the host stopping where sizes differ, as a work-item does not.
             Op::Check { failure, .. } if !self.is_in_place || matches!(failure, Failure::Sizes { .. }) => None,

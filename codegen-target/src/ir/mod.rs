@@ -22,6 +22,7 @@ mod query;
 mod rename;
 mod scalar;
 mod signature;
+mod steering;
 #[cfg(test)]
 mod tests;
 mod verify;
@@ -38,7 +39,7 @@ pub(crate) use label::{Label, LabelKind};
 pub(crate) use liveness::last_uses;
 pub(crate) use loops::LoopId;
 pub use note::Note;
-pub(crate) use op::{Access, Combiner, Failure, Op, Parallel, Places, Range, Sink, View};
+pub(crate) use op::{Access, Combiner, Failure, Op, Parallel, Places, Range, RowForm, Sink, View};
 pub use prim::Prim;
 pub(crate) use print::{Printer, function_name, identifier};
 pub(crate) use query::backward_slice;

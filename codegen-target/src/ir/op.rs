@@ -196,6 +196,21 @@ impl Parallel {
     }
 }
 
+/// A way to run some statements that keeps one row at a time in fast memory. Each takes `bytes` for an element of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RowForm {
+    /// A map over the rows also totals their columns.
+    ColumnTotals { bytes: u32 },
+    /// A loop runs whole for each row.
+    Loop { bytes: u32 },
+}
+
+impl RowForm {
+    pub fn is_loop(self) -> bool {
+        matches!(self, Self::Loop { .. })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Op {
     Const(Scalar),
@@ -234,6 +249,12 @@ pub(crate) enum Op {
         helper: usize,
         args: Vec<Value>,
     },
+    /// Whether a form is the faster on the target, as the condition of an `If` whose sides mean the same. The host takes
+    /// the number of rows, their length, and any integers that the form's kernel must have from it.
+    Pays {
+        form: RowForm,
+        operands: Vec<Value>,
+    },
     /// Neither block has parameters.
     If {
         condition: Value,
@@ -268,6 +289,7 @@ macro_rules! accessors {
                 Self::Prim(_, values) | Self::Literal { elements: values, .. } | Self::Call { args: values, .. } => {
                     each!(values)
                 }
+                Self::Pays { operands, .. } => each!(operands),
                 Self::Dim { array: value, .. } | Self::If { condition: value, .. } => each!([value]),
                 Self::Load(Access { array: first, indices: rest, .. })
                 | Self::Reshape { array: first, dims: rest }

@@ -188,6 +188,10 @@ impl<'a> Printer<'a> {
                 Some(callee) => format!("{}({})", identifier(&callee.name), self.list(args)),
                 None => format!("helper#{helper}({})", self.list(args)),
             },
+            Op::Pays { form, operands } => {
+                let name = if form.is_loop() { "loop_by_rows" } else { "column_totals" };
+                format!("pays({name}, {})", self.list(operands))
+            }
             Op::If { condition, .. } => format!("if {} {{", self.label(*condition)),
             Op::Loop { range, init, body } => self.loop_head(*range, init, body),
             Op::Exit { when, state } if state.is_empty() => format!("if {} break", self.label(*when)),

@@ -167,6 +167,10 @@ impl<'a> Verifier<'a> {
                 self.expect("the arguments", args, &types(&callee.body.params))?;
                 types(&callee.body.results)
             }
+            Op::Pays { operands, .. } => {
+                self.expect_all("the size of the rows", operands.get(..2).ok_or("a form has rows of a length")?, I64)?;
+                vec![Bool.into()]
+            }
             Op::If { condition, then, otherwise } => {
                 self.expect_all("the condition", &[*condition], Bool)?;
                 require(then.params.is_empty() && otherwise.params.is_empty(), "a branch takes no parameters")?;

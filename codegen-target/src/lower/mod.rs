@@ -41,7 +41,7 @@ mod variant;
 pub(crate) use variant::{Helpers, Request};
 
 use self::algorithms::tiles::Tiling;
-use self::algorithms::{hist, pipeline, scan, scatter, sort, tiles};
+use self::algorithms::{hist, pipeline, rows, scan, scatter, sort, tiles};
 use self::variant::VariantBuilder;
 use crate::host_ir::Code;
 use crate::ir::{Places, Sink};
@@ -63,10 +63,14 @@ fn lower_with<'a>(request: Request<'a>, stages: &[Problem<'a>]) -> Result<Code, 
     let lower_tiles = |tiling: Tiling<'_>| match variant.spec.stage().sink {
         Sink::Scatter { places: Places::Region { .. }, .. } => scatter::lower_region(&variant, tiling),
         Sink::Scatter { .. } => scatter::lower(&variant, tiling, request.schedule.window_mib()),
+        _ if variant.spec.stage().column_totals.is_some() => rows::lower_with_totals(&variant, tiling),
         _ => tiles::lower(&variant, tiling),
     };
     match request.schedule {
         Schedule::SimdTiles(schedule) => lower_tiles(Tiling::Simd(schedule)),
+        Schedule::SimtTiles(schedule) if schedule.inner.is_in_local_memory() => {
+            rows::lower_in_local_memory(&variant, schedule)
+        }
         Schedule::SimtTiles(schedule) => lower_tiles(Tiling::Simt(schedule)),
         Schedule::SimdScan(schedule) => scan::lower_simd(&variant, schedule),
         Schedule::SimtScan(schedule) => scan::lower_simt(&variant, schedule),

@@ -108,7 +108,7 @@ pub(crate) enum Strategy {
     Inlined,
     /// No map fuses either, so its arithmetic sees only its own indices, whatever indices it is read at.
     InlinedAndUnfused,
-    /// As usual, but filters and the stages of a row keep launches of their own, for which schedules can be pinned.
+    /// As usual, but filters, hists and the stages of a row keep launches of their own, for which schedules can be pinned.
     SeparateLaunches,
 }
 

@@ -8,6 +8,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::fuse::Goal;
 use super::simplify::{Inputs, Requests, Shape};
 use super::{
     Strategy, accumulate, collapse, columns, dead, flatten, fuse, invariants, merge, merge_checks, muladd, networks,
@@ -43,6 +44,8 @@ const ENTRY_PASSES: &[Pass] = &[
     RESTRUCTURE,
     STORE_COLUMNS,
     SHRINK_NETWORKS,
+    MOVE_LOOPS_INTO_ROWS,
+    FUSE_ROWS,
     REWRITE_FOR_TARGET,
     FLATTEN_LOADS,
     SPLIT_RANGES,
@@ -91,6 +94,8 @@ const STORE_COLUMNS: Pass = Pass {
 };
 const SHRINK_NETWORKS: Pass =
     Pass { name: "shrink networks", run: |context| networks::shrink_networks(context.function, context.notes).into() };
+const MOVE_LOOPS_INTO_ROWS: Pass = Pass { name: "move loops into rows", run: |context| context.fuse_rows(Goal::Loops) };
+const FUSE_ROWS: Pass = Pass { name: "fuse rows", run: |context| context.fuse_rows(Goal::Reductions) };
 const FLATTEN_LOADS: Pass =
     Pass { name: "flatten loads", run: |context| flatten::flatten_loads(context.function, &context.shapes).into() };
 const COLLAPSE_RANGES: Pass = Pass {
@@ -122,7 +127,9 @@ const HOIST_REDUCES: Pass = Pass {
 };
 const FUSE_SIBLINGS: Pass = Pass {
     name: "fuse siblings",
-    run: |context| fuse::fuse_siblings(context.function, context.is_helper(), context.notes).into(),
+    run: |context| {
+        fuse::fuse_siblings(context.function, context.is_helper(), context.joins_launches(), context.notes).into()
+    },
 };
 const FUSE_FILTERS: Pass = Pass {
     name: "fuse filters",
@@ -228,7 +235,7 @@ impl<'a> Context<'a> {
 
     /// Whether operations that each need memory for their results may still become one launch.
     fn joins_launches(&self) -> bool {
-        matches!(self.strategy, Strategy::Usual | Strategy::Inlined)
+        self.passes == Passes::All && matches!(self.strategy, Strategy::Usual | Strategy::Inlined)
     }
 
     /// Tells whether the pass changed the function.
@@ -323,6 +330,22 @@ impl<'a> Context<'a> {
             self.simplify(&Requests::default());
         }
         short_axes::plan_unrolling(self.function).map_or(Outcome::Unchanged, Outcome::Simplify)
+    }
+
+    /// Stages that have become neighbours in one body may then share a loop.
+    fn fuse_rows(&mut self, goal: Goal) -> Outcome {
+        if self.joins_launches()
+            && let Some(requests) = fuse::fuse_rows(self.function, goal, &self.shapes, self.notes)
+        {
+            self.verify_after("fuse rows");
+            self.simplify(&requests);
+            for _ in 0..MAX_ROUNDS {
+                if !self.run(&FUSE_SIBLINGS) {
+                    break;
+                }
+            }
+        }
+        Outcome::Unchanged
     }
 
     /// This runs once, since the limits on how much unrolling may add hold for one run.

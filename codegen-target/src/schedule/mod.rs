@@ -49,6 +49,7 @@ mod watchdog;
 pub(crate) use assumptions::{Assumptions, Generality, Multiple, STAGED_FETCH_ELEMENTS, WIDE_ACCESS_BYTES};
 pub use family::Family;
 pub(crate) use family::*;
+pub(crate) use gpu::{LEAST_LOCAL_ROW, longest_local_row};
 pub(crate) use grid::*;
 pub use guard::{Guard, GuardKind};
 pub use neighbours::Neighbour;

@@ -1,6 +1,8 @@
 //! Recognizes the patterns of memory access that the rules of thumb go by, on either kind of device.
 
-use super::{Nesting, Problem};
+use rustc_hash::FxHashMap;
+
+use super::{Nesting, Problem, Schedule, SimdInner, SimdTiles};
 use crate::analysis::{Inner, MemoryAccess, Stride};
 use crate::host_ir::Expr;
 use crate::ir::{Op, Value};
@@ -120,7 +122,7 @@ impl Problem<'_> {
         let before = self.long_axis_before(axis)?;
         let row = self.index(before);
         let column = self.index(axis);
-        let mut taps_by_array = rustc_hash::FxHashMap::<(Value, Option<i64>), f64>::default();
+        let mut taps_by_array = FxHashMap::<(Value, Option<i64>), f64>::default();
         for access in &self.structure.accesses {
             let Some((array, loaded)) = access.load else { continue };
             let follows_rows = access.moves_with(row) && access.along(row) != Stride::Irregular;
@@ -174,6 +176,27 @@ impl Problem<'_> {
     /// Whether an inner loop loads what all of `axis` shares.
     pub(super) fn is_shared_along(&self, axis: usize) -> bool {
         self.loads().any(|access| is_hot(access) && !access.moves_with(self.index(axis)))
+    }
+
+    /// On a CPU whose body takes several passes along each row: the loads that prefetch, with the rows in flight.
+    ///
+    /// Of the passes that read an array, the middle one is the least likely to wait for memory itself, or to store.
+    pub fn prefetched_rows(&self, schedule: &Schedule) -> FxHashMap<Value, u32> {
+        let Schedule::SimdTiles(SimdTiles { axes, inner: SimdInner::Vectors { factors, .. }, .. }) = schedule else {
+            return FxHashMap::default();
+        };
+        let Some(rows) = axes.last().filter(|_| factors.vector > 1 && self.outermost().count() > 1) else {
+            return FxHashMap::default();
+        };
+        let mut by_array: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
+        for access in self.loads().filter(|access| jumps_along(access, self.index(self.rank() - 1))) {
+            if let Some((array, loaded)) = access.load
+                && self.outermost().any(|inner| access.along(inner.index()) == Stride::Known(1))
+            {
+                by_array.entry(array).or_default().push(loaded);
+            }
+        }
+        by_array.values().map(|loads| (loads[loads.len() / 2], rows.factors.unroll)).collect()
     }
 
     /// The members of the widest accumulator.

@@ -102,7 +102,8 @@ pub struct Table {
     pub axes: Vec<Factors>,
     /// The factors of the range that is combined, or of the inner operations directly in a map's body.
     pub inner: Factors,
-    /// Gives `inner` to the most deeply nested operations instead.
+    /// Gives `inner` to the most deeply nested operations instead. On a GPU, a group then keeps an element's arrays in
+    /// local memory.
     pub deep: bool,
     /// Makes neighbouring work-items differ along the axes, not along the inner range.
     pub axes_first: bool,

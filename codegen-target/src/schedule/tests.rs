@@ -40,7 +40,15 @@ const TWO_STENCILS: &str = "(x: f32[h, w]) -> (y: f32[h, w]) {
     let a = map i in 0..h, j in 0..w { sqrt(x[i, max(j - 1, 0)] + x[i, j] + x[i, min(j + 1, w - 1)]) };
     map i in 0..h, j in 0..w { a[max(i - 1, 0), j] + a[i, j] + a[min(i + 1, h - 1), j] } }";
 
-const ALL: [&str; 15] = [
+const STEPS_OF_ROWS: &str = "(x: i32[n, w]) -> (y: i32[n, w]) {
+    map i in 0..n {
+        var row = map j in 0..w { x[i, j] };
+        for _ in 0..w { row = map j in 0..w { row[j] + row[w - 1 - j] * 3 }; }
+        row
+    } }";
+
+const ALL: [&str; 16] = [
+    STEPS_OF_ROWS,
     TWO_STENCILS,
     SAXPY,
     SUM,

@@ -140,7 +140,9 @@ impl Problem<'_> {
         // Lanes that share a range may exchange every member of every total through local memory.
         let members = self.outermost().map(|inner| inner.totals().len() as u64).sum::<u64>();
         let exchanged_bytes = members * u64::from(tiles.tile() * tiles.group) * MOST_MEMBER_BYTES;
-        tiles.inner.is_staged() || (tiles.is_lockstep() && exchanged_bytes > self.machine.target.local_mem_bytes())
+        tiles.inner.is_staged()
+            || tiles.inner.is_in_local_memory()
+            || (tiles.is_lockstep() && exchanged_bytes > self.machine.target.local_mem_bytes())
     }
 }
 

@@ -73,10 +73,16 @@ impl Tiler<'_> {
                 fused.insert(chain.last(), replacement);
             }
         }
+        let mut fused_by_rows: Vec<Value> = Vec::new();
         for (position, stmt) in stmts.into_iter().enumerate() {
             block.stmts.extend(fused.remove(&position).unwrap_or_default());
             let Some(mut stmt) = stmt else { continue };
             match &mut stmt.op {
+                Op::Pays { .. } => fused_by_rows.extend(&stmt.results),
+                // The host must find a form that is fused by rows as it was written.
+                Op::If { condition, otherwise, .. } if fused_by_rows.contains(condition) => {
+                    self.block(function, otherwise)
+                }
                 Op::If { then, otherwise, .. } => {
                     self.block(function, then);
                     self.block(function, otherwise);

@@ -3,6 +3,7 @@
 //! A program fails only in the one way chosen for it, and only where the IR does not let a failure be skipped.
 
 mod bodies;
+mod by_rows;
 mod floats;
 mod in_place;
 mod jumps;

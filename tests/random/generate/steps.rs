@@ -119,6 +119,9 @@ impl Generator {
         if self.chance(8) {
             return self.along_lines();
         }
+        if self.chance(8) {
+            return self.stages_of_rows();
+        }
         if ranges.len() > 1 && self.chance(35) {
             return if self.chance(50) { self.scan_along(&ranges) } else { self.over_dependent_ranges(&ranges) };
         }

@@ -156,6 +156,7 @@ impl Walk<'_> {
     fn written_region(&self, stage: &Stage, array: &DeviceArray, is_whole_box: bool) -> Region {
         let rank = array.shape.len();
         match stage.sink {
+            Sink::Map if stage.column_totals.is_some() => Region { is_exact: is_whole_box, ..Region::whole(rank) },
             Sink::Map | Sink::Scan(_) => {
                 let indices: Vec<Value> = stage.axes.iter().map(|axis| axis.index).collect();
                 Region::at(&indices, &self.bounds).with_whole_axes(stage.axes_before_value(), rank)

@@ -6,6 +6,7 @@
 use rustc_hash::FxHashSet;
 
 use super::class::{Class, GrowthLimit};
+use super::counters::counter_magnitude;
 use super::guard::Guard;
 use super::polynomial::Polynomial;
 use super::{IndexRanges, IndexWidth};
@@ -286,6 +287,7 @@ impl<'a> Classifier<'a> {
             }
             Op::Call { args, .. } if args.iter().any(|&arg| self.is_i64(arg) && !self.found.fits(arg)) => Class::WIDE,
             Op::Call { .. } => self.foreign(),
+            Op::Pays { .. } => Class::WIDE,
             Op::Literal { .. } | Op::Reshape { .. } | Op::Sample { .. } | Op::Check { .. } | Op::Exit { .. } => {
                 Class::WIDE
             }
@@ -372,12 +374,24 @@ impl<'a> Classifier<'a> {
 
     fn repeat(&mut self, stmt: &Stmt, init: &[Value], body: &Block) {
         let state = stmt.op.loop_state();
-        for (&param, &result) in state.iter().zip(&stmt.results) {
-            self.assume_state_fits(param, [result], &stmt.origin);
+        let mut assumed = Vec::new();
+        for (member, (&param, &result)) in state.iter().zip(&stmt.results).enumerate() {
+            match counter_magnitude(stmt, member, self.facts, |value| self.class(value).magnitude()) {
+                Some(magnitude) => {
+                    self.set(param, Class::small(magnitude.clone()), &stmt.origin);
+                    self.set(result, Class::small(magnitude), &stmt.origin);
+                }
+                None => {
+                    self.assume_state_fits(param, [result], &stmt.origin);
+                    assumed.push(member);
+                }
+            }
         }
         self.block(body);
         for sources in [init, &body.results].into_iter().chain(body.exits().map(|(_, last_state)| last_state)) {
-            self.confirm_state(state, sources);
+            for &member in &assumed {
+                self.confirm_state(&state[member..=member], &sources[member..=member]);
+            }
         }
     }
 

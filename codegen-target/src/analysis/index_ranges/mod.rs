@@ -19,6 +19,7 @@
 
 mod class;
 mod classify;
+mod counters;
 mod guard;
 mod polynomial;
 

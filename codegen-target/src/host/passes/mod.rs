@@ -3,6 +3,7 @@
 //! The first few rewrite the function. The others leave its statements alone and give other forms of some of them,
 //! since which form is right depends on what the host knows at that point, and on the sizes of a call.
 
+mod forms;
 mod lines;
 mod names;
 mod overlap;
@@ -31,6 +32,7 @@ use crate::machine::Machine;
 pub(super) struct Alternatives {
     /// One line of each `scan` over several ranges.
     pub lines: FxHashMap<Label, Stmt>,
+    pub column_operators: forms::ColumnOperators,
     pub resumable: FxHashMap<Label, Resumable>,
     /// Loops of scatters, as one work-item runs them.
     pub sequential: FxHashMap<Label, Stmt>,
@@ -47,12 +49,18 @@ pub(super) fn run(function: &mut Function, machine: &Machine<'_>, pinned: &[&str
     let host_scalars = pipelines::settle(&mut body, function);
     // Names come next, so that nothing else that depends on the target can disturb them.
     name_operations(&mut body);
+    let column_operators = forms::settle(&mut body, function, machine, pinned);
     let definitions = if body.any(&Op::is_scatter) { Definitions::of(&body) } else { Definitions::default() };
     scatters::separate_updates(&mut body, function, machine, &definitions);
     totals::reduce_while_storing(&mut body, function, pinned);
 
-    let mut alternatives =
-        Alternatives { lines: lines::find(&mut body, function), host_scalars, definitions, ..Alternatives::default() };
+    let mut alternatives = Alternatives {
+        lines: lines::find(&mut body, function),
+        host_scalars,
+        definitions,
+        column_operators,
+        ..Alternatives::default()
+    };
     alternatives.sequential = sequential::find(&body, function);
     if machine.target.has_watchdog() {
         alternatives.resumable = resumable::find(&body, function, machine.int64);

@@ -3,6 +3,7 @@
 pub(super) mod hist;
 mod keyed;
 pub(super) mod pipeline;
+pub(super) mod rows;
 pub(super) mod scan;
 pub(super) mod scatter;
 pub(super) mod sort;

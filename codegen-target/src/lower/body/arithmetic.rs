@@ -33,7 +33,7 @@ impl<'k> Emitter<'k> {
             return saturated.clone();
         }
         self.unify_index_operands(prim, &mut args, result);
-        if matches!(prim, Prim::Div | Prim::Rem) && !result.scalar.is_float() {
+        if matches!(prim, Prim::Div | Prim::Rem) && !result.scalar.is_float() && !self.is_never_zero(operands[1]) {
             let is_nonzero = args[1].map(|divisor| !divisor.equals(0));
             self.fail_unless(context, &is_nonzero, FaultKind::DivisionByZero, &stmt.origin, None);
         }

@@ -118,6 +118,16 @@ impl<'k> Emitter<'k> {
         }
     }
 
+    /// Asks for an array to be computed in `region`, and read from there.
+    pub fn compute_in(&mut self, array: Value, region: Region<'k>) {
+        self.destinations.insert(array, region);
+    }
+
+    /// Says that an array is in `region`, from here on.
+    pub fn bind_array(&mut self, array: Value, region: Region<'k>) {
+        self.arrays.insert(array, Array::stored(region, self.dims(array)));
+    }
+
     /// Brings a result to `region`. An array is copied, unless it was computed there. The writes of a scalar are given
     /// back, so that the caller can merge them with others.
     pub fn deliver(&mut self, context: &Context<'k>, result: Value, region: &Region<'k>) -> Vec<Write<'k>> {
@@ -140,7 +150,8 @@ impl<'k> Emitter<'k> {
     /// New memory for an array of each lane. The lanes' elements lie side by side, so that one access serves all.
     pub(super) fn allocate(&self, context: &Context<'k>, value: Value) -> Array<'k> {
         debug_assert_eq!(context.instances, 1, "a body with private arrays is not unrolled");
-        let len = Expr::product(&self.source.facts.shapes[&value]).max(1u32).times(context.width);
+        let copies = if self.source.facts.has_room_for_two(value) { 2 } else { 1 };
+        let len = Expr::product(&self.source.facts.shapes[&value]).max(1u32).times(copies * context.width);
         let region = self.scratch(self.source.function.type_of(value).scalar, &len);
         let origin = region.address(&self.builder.iota(context.width).into());
         Array::stored(Region { origin, stride: region.stride * context.width, ..region }, self.dims(value))

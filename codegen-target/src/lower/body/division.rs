@@ -8,11 +8,13 @@
 //! ```c
 //! n / d == mul_hi(2 * n, multiplier) >> shift
 //! ```
+//!
+//! A counter of the kernel's own loop is no scalar of the host, but is often a power of two, and then takes a shift.
 
 use super::Emitter;
 use crate::Prim;
 use crate::ScalarType::{I32, I64, U32};
-use crate::analysis::INDEX32_LIMIT;
+use crate::analysis::{INDEX32_LIMIT, PowerOfTwo};
 use crate::host_ir::Expr;
 use crate::ir::Value;
 use crate::kernel::Reg;
@@ -45,6 +47,16 @@ impl<'k> Emitter<'k> {
     /// `Div` or `Rem` of integers, in one instance.
     pub(super) fn divide(&self, prim: Prim, operands: &[Value], dividend: Reg<'k>, divisor: Reg<'k>) -> Reg<'k> {
         let is_small = |at: usize| self.source.index_ranges.is_small(operands[at]);
+        let is_natural = self.source.facts.is_natural_index(operands[0]);
+        match self.source.facts.power_of_two(operands[1]) {
+            // A small one has not wrapped. One that has is zero or the least integer, which is larger than any index.
+            Some(power) if is_small(1) || (power == PowerOfTwo::Doubled && is_natural) => {
+                let divisor =
+                    if self.is_never_zero(operands[1]) { divisor } else { (!divisor.equals(0)).select(divisor, 1) };
+                return divide_by_shifting(prim, dividend, is_natural, divisor);
+            }
+            _ => {}
+        }
         let in_general = || math::divide(prim, dividend, divisor, self.variant.machine.target.has_fp64());
         let index = self.builder.index_ty();
         let invariant = self.source.facts.host.get(&operands[1]).filter(|divisor| divisor.as_constant().is_none());
@@ -52,7 +64,6 @@ impl<'k> Emitter<'k> {
             return in_general();
         };
         if is_small(0) && dividend.ty().index {
-            let is_natural = self.variant.spec.stage().axes.iter().any(|axis| axis.index == operands[0]);
             return self.divide_by_reciprocal(prim, dividend, is_natural, &by);
         }
         if dividend.scalar() != I64 {
@@ -62,6 +73,12 @@ impl<'k> Emitter<'k> {
         let is_narrow = (dividend + INDEX32_LIMIT).is_within(2 * INDEX32_LIMIT).all();
         let narrowed = || self.divide_by_reciprocal(prim, dividend.to(index), false, &by).to(dividend.ty());
         self.builder.choose(is_narrow, narrowed, in_general)
+    }
+
+    /// Whether a divisor needs no check, though it is no constant.
+    pub(super) fn is_never_zero(&self, divisor: Value) -> bool {
+        self.source.facts.power_of_two(divisor) == Some(PowerOfTwo::Doubled)
+            && self.source.index_ranges.is_small(divisor)
     }
 
     fn divide_by_reciprocal(&self, prim: Prim, dividend: Reg<'k>, is_natural: bool, by: &Reciprocal) -> Reg<'k> {
@@ -81,4 +98,20 @@ impl<'k> Emitter<'k> {
         };
         result.bits_as(I32).to(dividend.ty())
     }
+}
+
+/// Divides by a power of two. The quotient of a negative dividend is rounded up.
+fn divide_by_shifting<'k>(prim: Prim, dividend: Reg<'k>, is_natural: bool, divisor: Reg<'k>) -> Reg<'k> {
+    let (ty, unsigned) = (dividend.ty(), dividend.scalar().unsigned());
+    let mask = divisor.to(unsigned) - 1;
+    let bits = dividend.to(unsigned);
+    let bias = if is_natural { bits.builder.number(unsigned, 0) } else { dividend.lt(0).select(mask, 0) };
+    let biased = if is_natural { bits } else { bits + bias };
+    let result = match prim {
+        Prim::Div if is_natural => bits >> mask.unary(Prim::Popcount),
+        Prim::Div => return (biased.bits_as(ty.scalar) >> mask.unary(Prim::Popcount).to(ty.scalar)).to(ty),
+        _ if is_natural => bits & mask,
+        _ => (biased & mask) - bias,
+    };
+    result.bits_as(ty.scalar).to(ty)
 }

@@ -14,6 +14,7 @@
 //! }
 //! ```
 
+use super::alternating::Alternating;
 use super::arrays::{Array, Dying};
 use super::{Accumulator, Context, Emitter};
 use crate::ir::{Block, Op, Range, Stmt, Value};
@@ -27,6 +28,7 @@ pub(super) type EmitIteration<'a, 'k> = &'a mut dyn FnMut(&mut Emitter<'k>, &Con
 enum State<'k> {
     Scalar(UnrolledVar<'k>),
     Array(Array<'k>),
+    Alternating(Alternating<'k>),
 }
 
 /// A loop that is being emitted.
@@ -62,9 +64,10 @@ impl<'k> Emitter<'k> {
             return self.unrolled_loop(context, range, init, body, &stmt.results);
         }
 
-        let state = self.initial_state(context, init, params, body, dying);
+        let leave_together = context.width == 1 || self.source.facts.is_steered(stmt);
+        let state = self.initial_state(context, init, params, body, dying, leave_together);
         let mut active = None;
-        if context.width > 1 && body.has_exit() {
+        if !leave_together && body.has_exit() {
             let running = context.mask.clone().unwrap_or_else(|| builder.constant(true).into());
             active = Some(UnrolledVar::new("active", &running, context.instances, context.width));
         }
@@ -113,18 +116,28 @@ impl<'k> Emitter<'k> {
         params: &[Value],
         body: &Block,
         mut dying: Dying,
+        leave_together: bool,
     ) -> Vec<State<'k>> {
         dying.keep_for_state(init, body);
         let mut state = Vec::new();
-        for (&first, &param) in init.iter().zip(params) {
-            state.push(if self.is_array(first) {
+        for (member, (&first, &param)) in init.iter().zip(params).enumerate() {
+            state.push(if leave_together && self.source.facts.has_room_for_two(param) {
+                State::Alternating(Alternating::new(self, context, first, param, body.results[member], &mut dying))
+            } else if self.is_array(first) {
                 State::Array(self.overwritable(context, first, param, &mut dying).without_literal())
             } else {
-                let first = self.get(first).to(self.type_in_kernel(param));
-                State::Scalar(UnrolledVar::new(self.name(param), &first, context.instances, context.width))
+                State::Scalar(self.state_variable(context, first, param))
             });
         }
         state
+    }
+
+    /// The variable for a scalar of a loop's state. A counter that all elements share stays one scalar.
+    pub(super) fn state_variable(&self, context: &Context<'k>, first: Value, param: Value) -> UnrolledVar<'k> {
+        let first = self.get(first).to(self.type_in_kernel(param));
+        let is_uniform = self.source.facts.is_uniform(param);
+        let (instances, width) = if is_uniform { (1, 1) } else { (context.instances, context.width) };
+        UnrolledVar::new(self.name(param), &first, instances, width)
     }
 
     fn bind_state(&mut self, values: &[Value], state: &[State<'k>]) {
@@ -132,6 +145,10 @@ impl<'k> Emitter<'k> {
             match member {
                 State::Scalar(var) => self.bind(value, var.get()),
                 State::Array(array) => _ = self.arrays.insert(value, array.clone()),
+                State::Alternating(halves) => {
+                    let array = halves.enter(self);
+                    self.arrays.insert(value, array);
+                }
             }
         }
     }
@@ -186,6 +203,7 @@ impl<'k> Emitter<'k> {
             match &this.state[at] {
                 _ if value == this.params[at] => {}
                 State::Array(array) => moves.push((value, array.clone())),
+                State::Alternating(halves) => halves.swap(),
                 State::Scalar(var) => {
                     let next = self.get(value).to(self.type_in_kernel(this.params[at]));
                     match &context.mask {

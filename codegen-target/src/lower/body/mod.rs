@@ -11,6 +11,7 @@
 
 mod access;
 mod accumulator;
+mod alternating;
 mod arithmetic;
 mod arrays;
 mod branch;
@@ -21,6 +22,7 @@ mod division;
 mod failure;
 mod loops;
 mod nested;
+mod prefetch;
 mod sample;
 mod storage;
 mod storing;
@@ -256,7 +258,10 @@ impl<'k> Emitter<'k> {
             Op::Const(value) => self.builder.constant(*value).into(),
             Op::Prim(prim, args) => self.primitive(context, *prim, args, stmt),
             Op::Dim { array, axis } => self.arrays[array].dims[*axis].into(),
-            Op::Load(access) => self.load(context, access, &stmt.origin),
+            Op::Load(access) => {
+                self.prefetch_next_rows(context, access, stmt.results[0]);
+                self.load(context, access, &stmt.origin)
+            }
             Op::Sample { array, coordinates, name } => self.sample(context, *array, coordinates, name, &stmt.origin),
             Op::Check { ok, failure } => return self.check(context, *ok, failure, &stmt.origin),
             Op::Update(access, value) => return self.update(context, access, *value, stmt, &mut dying),
@@ -265,6 +270,7 @@ impl<'k> Emitter<'k> {
             Op::Call { .. } | Op::If { .. } | Op::Loop { .. } | Op::Parallel(_) => {
                 return self.compound(context, stmt, dying);
             }
+            Op::Pays { .. } => unreachable!("only the host chooses between forms"),
             Op::Exit { .. } => unreachable!("a loop emits its own exits"),
         };
         self.bind(stmt.results[0], scalar);

@@ -22,7 +22,7 @@ use super::{Context, Emitter};
 use crate::analysis::{Sweep, SweptRow};
 use crate::ir::{Block, Op, Range, Stmt, Value};
 use crate::kernel::Reg;
-use crate::lower::values::{Interval, Members, MembersVar, Region, Unrolled, UnrolledVar, Write, for_both_edges};
+use crate::lower::values::{Interval, Members, MembersVar, Region, Unrolled, Write, for_both_edges};
 
 /// Where a row's old elements come from.
 enum Source<'k> {
@@ -71,11 +71,7 @@ impl<'k> Emitter<'k> {
         }
 
         let scalar_members = Vec::from_iter((0..init.len()).filter(|&member| !self.is_array(init[member])));
-        let variable = |&member: &usize| {
-            let param = body.params[1 + member];
-            let first = self.get(init[member]).to(self.type_in_kernel(param));
-            UnrolledVar::new(self.name(param), &first, context.instances, context.width)
-        };
+        let variable = |&member: &usize| self.state_variable(context, init[member], body.params[1 + member]);
         let scalars = scalar_members.iter().map(variable).collect();
         let this = Loop { sweep, body, start: iterations.start, rows, scalar_members, scalars };
         builder.when(count.gt(0), || self.run_strips(context, &this));

@@ -13,7 +13,7 @@ use crate::ir::{Combiner, Sink, Stmt, Value};
 use crate::kernel::Reg;
 use crate::lower::body::{Accumulator, Context, Distribution, EmitElement, Emitter, Operation};
 use crate::lower::operator::{Carry, Operator};
-use crate::lower::values::{Interval, Members, Region, Unrolled};
+use crate::lower::values::{Interval, Members, Region, Unrolled, Write};
 
 /// The distribution of one tile's inner operations.
 pub(crate) struct InnerRanges<'k> {
@@ -109,10 +109,21 @@ impl<'k> InnerRanges<'k> {
     }
 
     fn map(&self, emitter: &mut Emitter<'k>, context: &Context<'k>, operation: Operation<'k>) {
+        self.map_with(emitter, context, operation, &mut |emitter, context, writes| emitter.write(context, writes));
+    }
+
+    /// Emits a `map`, but leaves the writes of each step's values to `store`.
+    pub fn map_with(
+        &self,
+        emitter: &mut Emitter<'k>,
+        context: &Context<'k>,
+        operation: Operation<'k>,
+        store: &mut dyn FnMut(&mut Emitter<'k>, &Context<'k>, Vec<Write<'k>>),
+    ) {
         let regions = emitter.define_results(context, operation);
         self.loop_nest(emitter, context, operation, 0, &mut |emitter, context, guard| {
             let writes = emitter.map_element(context, operation, &regions, guard);
-            emitter.write(context, writes);
+            store(emitter, context, writes);
             Vec::new()
         });
     }

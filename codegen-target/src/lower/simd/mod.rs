@@ -47,5 +47,6 @@ pub(crate) fn conventions(request: &Request<'_>) -> Conventions {
         crowded_accumulators: CROWDED_ACCUMULATORS,
         prefetches_scattered_stores: true,
         streaming,
+        prefetched_rows: request.problem.prefetched_rows(request.schedule),
     }
 }

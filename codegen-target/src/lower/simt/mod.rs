@@ -42,5 +42,6 @@ pub(crate) fn conventions(request: &Request<'_>) -> Conventions {
         crowded_accumulators: CROWDED_ACCUMULATORS,
         prefetches_scattered_stores: false,
         streaming: None,
+        prefetched_rows: Default::default(),
     }
 }

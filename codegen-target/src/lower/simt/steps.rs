@@ -31,8 +31,8 @@ impl<'k> LaneSteps<'k> {
         Self { lanes, factors, span: factors.span(), is_one_step: false }
     }
 
-    pub(super) fn of_inner_ranges(lanes: CooperatingLanes<'k>, inner: SimtInner) -> Self {
-        let is_one_step = matches!(inner, SimtInner::InRegisters { .. });
+    pub fn of_inner_ranges(lanes: CooperatingLanes<'k>, inner: SimtInner) -> Self {
+        let is_one_step = matches!(inner, SimtInner::InRegisters { .. } | SimtInner::InLocalMemory { .. });
         Self { lanes, factors: inner.factors(), span: inner.span(), is_one_step }
     }
 

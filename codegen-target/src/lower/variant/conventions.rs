@@ -1,5 +1,8 @@
 //! The few habits in which code for a SIMD device differs from code for a SIMT device, outside the schedule's loops.
 
+use rustc_hash::FxHashMap;
+
+use crate::ir::Value;
 use crate::lower::memory::Streaming;
 
 /// `simd` and `simt` each fill this in, so that no other stage asks what kind of device it writes for.
@@ -25,4 +28,6 @@ pub(crate) struct Conventions {
     pub prefetches_scattered_stores: bool,
     /// When stores bypass the cache, if ever.
     pub streaming: Option<Streaming>,
+    /// The loads that also ask for the same columns, so many rows further on.
+    pub prefetched_rows: FxHashMap<Value, u32>,
 }

@@ -1,12 +1,14 @@
-//! Fusion: of a map into the loads of its results, of a filter into its readers, and of operations over one range with each other.
+//! Fusion: of a map into the loads of its results, of a filter into its readers, of the stages of a row, and of operations over one range with each other.
 
 mod filters;
 mod producers;
 mod reads;
+mod rows;
 mod siblings;
 
 pub(super) use filters::fuse_filters;
 pub(super) use producers::{Decisions, plan_producers};
+pub(super) use rows::{Goal, fuse_rows};
 pub(super) use siblings::fuse_siblings;
 
 use crate::ir::{Function, Stmt};

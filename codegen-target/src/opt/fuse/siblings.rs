@@ -1,4 +1,4 @@
-//! Horizontal fusion: joins maps, and reduces, that stand in one block and have the same ranges.
+//! Horizontal fusion: joins maps, reduces, and hists with the same keys, that stand in one block and have the same ranges.
 //!
 //! The later one moves up, with the scalar work that it needs. A map may read the earlier one at its own indices.
 //!
@@ -9,7 +9,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{MAX_INPUTS, describe};
-use crate::ir::{Block, Function, Note, Op, Parallel, Range, Renaming, Sink, Stmt, Value, rename};
+use crate::ir::{
+    Block, Function, Note, Op, Parallel, Range, Renaming, Sink, Stmt, Value, backward_slice, for_each_value_in, rename,
+};
 use crate::opt::cost::constant_cost;
 use crate::opt::edit::{Constants, edit_body};
 
@@ -18,12 +20,17 @@ const MAX_MEMBERS: usize = 16;
 /// How many of the latest operations over the same ranges are tried, which keeps the time linear.
 const MAX_CANDIDATES: usize = 4;
 
-pub(in crate::opt) fn fuse_siblings(function: &mut Function, on_device: bool, notes: &mut Vec<Note>) -> bool {
+pub(in crate::opt) fn fuse_siblings(
+    function: &mut Function,
+    on_device: bool,
+    joins_hists: bool,
+    notes: &mut Vec<Note>,
+) -> bool {
     let constants = Constants::of(function);
     let notes_before = notes.len();
     edit_body(function, |function, body| {
         let ready_at = vec![0; function.types.len()];
-        Joiner { function, constants, notes, ready_at, step: 0 }.block(body, on_device);
+        Joiner { function, constants, joins_hists, notes, ready_at, step: 0 }.block(body, on_device);
     });
     notes.len() > notes_before
 }
@@ -31,6 +38,7 @@ pub(in crate::opt) fn fuse_siblings(function: &mut Function, on_device: bool, no
 struct Joiner<'a> {
     function: &'a Function,
     constants: Constants,
+    joins_hists: bool,
     notes: &'a mut Vec<Note>,
     /// For each value, the step of the statement that gives it.
     ready_at: Vec<usize>,
@@ -42,6 +50,7 @@ struct Joiner<'a> {
 enum Kind {
     MapOfScalars,
     Reduce { commutative: bool },
+    Hist { bins: Value },
 }
 
 struct Placed {
@@ -126,6 +135,10 @@ impl Joiner<'_> {
             Sink::Map if parallel.picks().is_some() => None,
             Sink::Map if !parallel.body.results.iter().any(|&value| self.is_array(value)) => Some(Kind::MapOfScalars),
             Sink::Reduce(combiner) => Some(Kind::Reduce { commutative: combiner.commutative }),
+            // Any other operator would take the built-in ones' atomics from them.
+            Sink::Hist { bins, combiner } if self.joins_hists && combiner.primitives().is_some() => {
+                Some(Kind::Hist { bins: *bins })
+            }
             _ => None,
         }
     }
@@ -145,7 +158,8 @@ impl Joiner<'_> {
         let shares_array = own.inputs.iter().any(|value| self.is_array(*value) && is_shared(value));
         let pays = on_device || !(group.has_loops || own.has_loops) || shares_array;
         let is_ready = own.inputs.iter().all(|value| self.ready_at[value.index()] < group.step || is_forwarded(value));
-        has_room && pays && is_ready && parallel.body.reads_only_own_elements(is_forwarded)
+        let keys = |stmt: &Stmt| stmt.op.as_parallel().filter(|it| it.sink.key_count() > 0).map(key_formula);
+        has_room && keys(first) == keys(stmt) && pays && is_ready && parallel.body.reads_only_own_elements(is_forwarded)
     }
 
     fn join(&mut self, group: &mut Group, first: &mut Stmt, own: Group, stmt: Stmt) {
@@ -165,13 +179,39 @@ impl Joiner<'_> {
         }
         rename(&mut body, &renaming);
         into.body.stmts.extend(body.stmts);
-        into.body.results.extend(body.results);
-        if let (Sink::Reduce(into), Sink::Reduce(joined)) = (&mut into.sink, sink) {
+        into.body.results.extend(&body.results[sink.key_count()..]);
+        if let (Sink::Reduce(into), Sink::Reduce(joined))
+        | (Sink::Hist { combiner: into, .. }, Sink::Hist { combiner: joined, .. }) = (&mut into.sink, sink)
+        {
             into.append_members(joined);
         }
         group.inputs.extend(own.inputs.into_iter().filter(|value| !first.results.contains(value)));
         group.has_loops |= own.has_loops;
         self.set_ready(&stmt.results, group.step);
         first.results.extend(stmt.results);
+    }
+}
+
+/// How a body computes its key, in a form that is equal for two that compute it alike.
+fn key_formula(parallel: &Parallel) -> Block {
+    let Block { params, stmts, results } = &parallel.body;
+    let stmts = backward_slice(stmts, [results[0]]).into_iter().cloned().collect();
+    let mut formula = Block { params: params.clone(), stmts, results: vec![results[0]] };
+    forget_places(&mut formula);
+    // Its own values are numbered down from the top, where the function has none.
+    let mut numbers = Renaming::default();
+    for_each_value_in(&mut formula, &mut |value, is_defined| {
+        if is_defined {
+            numbers.insert(*value, Value(u32::MAX - numbers.len() as u32));
+        }
+        *value = *numbers.get(value).unwrap_or(value);
+    });
+    formula
+}
+
+fn forget_places(block: &mut Block) {
+    for stmt in &mut block.stmts {
+        (stmt.origin, stmt.label) = Default::default();
+        stmt.op.blocks_mut().for_each(forget_places);
     }
 }

@@ -306,6 +306,10 @@ impl<'a> Simplifier<'a> {
                 self.exit(self.get(*when), &self.get_all(state));
                 return Values::new();
             }
+            Op::Pays { form, operands } => {
+                let op = Op::Pays { form: *form, operands: self.get_all(operands).into_vec() };
+                self.emit(self.depth(), ScalarType::Bool, op)
+            }
             _ => return self.opaque(stmt),
         };
         smallvec![result]

@@ -59,7 +59,7 @@ fn work_is_not_multiplied() {
         ("map i in 0..n { reduce(+) j in 0..n { a[j] * x[i] } }", "map1 map1(reduce1)"),
         ("map i in 1..n - 1 { a[i - 1] + a[i] + a[i + 1] }", "map1 map1"),
         ("map i in 0..n { a[at[i]] }", "map1 map1(?)"),
-        ("var u = x; for t in 0..k { u = map i in 0..n { u[i] + a[i] }; } u", "map1 loop(map1)"),
+        ("var u = x; for t in 0..k { u = map i in 0..n { u[n - 1 - i] + a[i] }; } u", "map1 loop(map1)"),
         ("let x = scatter(x) i in 0..1 { (k, 1.0) }; map i in 0..n { a[i] + x[i] }", "map1 scatter1 map1"),
     ];
     for (reader, structure) in cases {
@@ -86,7 +86,7 @@ fn trivial_maps_always_fuse() {
             ),
             ("let a = map i in 0..n { 1.5 }; map i in 0..n { a[at[i]] }", "map1(bounds)"),
             (
-                "let a = map i in 0..n { f32(i) }; var u = x; for t in 0..k { u = map i in 0..n { u[i] + a[i] }; } u",
+                "let a = map i in 0..n { f32(i) }; var u = x; for t in 0..k { u = map i in 0..n { u[n - 1 - i] + a[i] }; } u",
                 "loop(map1)",
             ),
         ],

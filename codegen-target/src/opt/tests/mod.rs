@@ -9,6 +9,7 @@ mod passes;
 mod ranges;
 mod regions;
 mod rewrites;
+mod rows;
 mod sparse;
 mod steps;
 mod views;

@@ -128,7 +128,7 @@ fn invariant_reduces_are_hoisted() {
 #[test]
 fn siblings_join_and_take_their_scalars_along() {
     let body = "let s = reduce(+) i in 0..n { x[i] }; let c = k * k; [[s, reduce(max) i in 0..n { x[i] + c }]]";
-    let pass = |it: &mut Subject| fuse::fuse_siblings(&mut it.function, false, &mut Vec::new());
+    let pass = |it: &mut Subject| fuse::fuse_siblings(&mut it.function, false, true, &mut Vec::new());
     rewrites(body, "reduce1 reduce1 literal", "reduce1 literal", pass);
     assert!(!pass(&mut Subject::new(&body.replace("k * k", "s * s"))));
 }

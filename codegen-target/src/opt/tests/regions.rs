@@ -57,7 +57,7 @@ fn a_map_stays_if_it_changes_most_elements_or_may_fail_at_any() {
         "if i != k { a[i, j] - a[k, j] } else { a[i, j] }",
         "if i > p { 1 } else { a[i, j] }",
         "assert(a[i, j] != 4, \"four\"); if i == k { 1 } else { a[i, j] }",
-        "if i == k { 1 } else { a[i, w - 1 - j] }",
+        "if i == k { 1 } else { a[h - 1 - i, w - 1 - j] }",
     ] {
         assert_eq!(operations(element), "map2", "{element}");
     }

@@ -68,6 +68,13 @@ impl Cpu<'_> {
         SimdTiles { inner: SimdInner::Vectors { factors, nesting, most_steps: None }, ..tiles }
     }
 
+    /// For a map that totals columns, and so takes one row at a time.
+    pub(super) fn rows_with_totals(&self) -> Candidate {
+        let tiles = SimdTiles { inner: self.long_range_tiles(Nesting::Outermost).inner, ..self.plain() };
+        let reason = self.because("the totals of the columns stay in the cache from row to row");
+        Candidate::new("rows with totals", tiles, reason).also_for_huge_arrays()
+    }
+
     pub(super) fn short_ranges(&self, nesting: Nesting) -> Option<Candidate> {
         let problem = self.problem;
         let length = self.repeated_length(nesting)?;

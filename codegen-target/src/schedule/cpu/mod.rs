@@ -40,6 +40,7 @@ pub(super) fn candidates(problem: &Problem<'_>) -> Vec<Candidate> {
         Sink::Scan(_) | Sink::Filter => cpu.scans(),
         Sink::Hist { .. } => cpu.hists(),
         Sink::Sort => cpu.sorts(),
+        _ if problem.spec.stage().column_totals.is_some() => vec![cpu.rows_with_totals()],
         _ if cpu.effort == Effort::Tiles => cpu.tiles(),
         _ => cpu.brief_tiles(),
     }

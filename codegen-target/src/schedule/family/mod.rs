@@ -166,6 +166,7 @@ impl Schedule {
                 SimtInner::Loops => Family::SimtTiles,
                 SimtInner::Shared { .. } => Family::SimtShared,
                 SimtInner::InRegisters { .. } => Family::SimtInRegisters,
+                SimtInner::InLocalMemory { .. } => Family::SimtLocalRows,
                 SimtInner::Staged { .. } => Family::SimtStaged,
             },
             Self::SimdScan(scan) => match scan.algorithm {
@@ -246,6 +247,7 @@ families! {
     SimtTiles: "GPU tiles with plain inner loops",
     SimtShared: "GPU tiles whose work-items share the inner range",
     SimtInRegisters: "GPU tiles that hold the inner range in registers",
+    SimtLocalRows: "GPU groups that keep an element's arrays in local memory",
     SimtStaged: "GPU tiles that stage their reused loads in local memory",
     SimdScanOneThread: "a scan or filter by one CPU thread",
     SimdScanTwoPasses: "a scan or filter in two passes on a CPU",

@@ -131,6 +131,9 @@ fn take_simt_inner(table: &mut Table) -> SimtInner {
     }
     let factors = take_simt_factors(&mut table.inner);
     let most_steps = take_limit(&mut table.inner.serial);
+    if most_steps == Some(1) && !split && take(&mut table.deep) {
+        return SimtInner::InLocalMemory { factors };
+    }
     if factors == SimtFactors::ONE && !split && most_steps.is_none() {
         return SimtInner::Loops;
     }

@@ -54,6 +54,7 @@ fn simt_tiles(tiles: &SimtTiles) -> Table {
         group: tiles.group,
         axes,
         inner: simt_factors(tiles.inner.factors(), tiles.inner.most_steps()),
+        deep: tiles.inner.is_in_local_memory(),
         axes_first: tiles.inner.order() == LaneOrder::AxesFirst,
         split: tiles.inner.is_split(),
         stage: if let SimtInner::Staged { steps, .. } = tiles.inner { steps } else { 0 },

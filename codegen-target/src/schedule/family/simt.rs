@@ -68,6 +68,9 @@ pub(crate) enum SimtInner {
     /// The same in a single step with no loop, so that later operations over the range find its loads in registers.
     /// A guard keeps each range between 1 and `factors.span()` elements.
     InRegisters { factors: SimtFactors, order: LaneOrder },
+    /// The same for a group that has one element, and keeps that element's arrays in local memory. It also shares the
+    /// operations inside the body's loops.
+    InLocalMemory { factors: SimtFactors },
     /// The body is one reduction like a matrix product's. The group is one block, and copies the loads that its tiles
     /// reuse into local memory, for `steps` steps of the range at a time.
     Staged {
@@ -92,6 +95,7 @@ impl SimtInner {
             Self::Loops => Self::shared(factors, self.order()),
             Self::Shared { order, split, most_steps, .. } => Self::Shared { factors, order, split, most_steps },
             Self::InRegisters { order, .. } => Self::InRegisters { factors, order },
+            Self::InLocalMemory { .. } => Self::InLocalMemory { factors },
             Self::Staged { .. } => self,
         }
     }
@@ -112,19 +116,25 @@ impl SimtInner {
     pub fn factors(self) -> SimtFactors {
         match self {
             Self::Loops | Self::Staged { .. } => SimtFactors::ONE,
-            Self::Shared { factors, .. } | Self::InRegisters { factors, .. } => factors,
+            Self::Shared { factors, .. } | Self::InRegisters { factors, .. } | Self::InLocalMemory { factors } => {
+                factors
+            }
         }
     }
 
     pub fn order(self) -> LaneOrder {
         match self {
-            Self::Loops | Self::Staged { .. } => LaneOrder::InnerFirst,
+            Self::Loops | Self::Staged { .. } | Self::InLocalMemory { .. } => LaneOrder::InnerFirst,
             Self::Shared { order, .. } | Self::InRegisters { order, .. } => order,
         }
     }
 
     pub fn is_split(self) -> bool {
         matches!(self, Self::Shared { split: true, .. } | Self::Staged { split: true, .. })
+    }
+
+    pub fn is_in_local_memory(self) -> bool {
+        matches!(self, Self::InLocalMemory { .. })
     }
 
     pub fn is_staged(self) -> bool {
@@ -136,7 +146,7 @@ impl SimtInner {
         match self {
             Self::Loops | Self::Staged { .. } => None,
             Self::Shared { most_steps, .. } => most_steps,
-            Self::InRegisters { .. } => Some(1),
+            Self::InRegisters { .. } | Self::InLocalMemory { .. } => Some(1),
         }
     }
 

@@ -7,6 +7,7 @@
 //! 2. `rows` or `columns`: work-items share the inner ranges. Their lanes lie along whichever index is contiguous.
 //! 3. `tiles`: each work-item has a few whole elements, or at last a single one.
 //!
+//! `whole_rows` comes before the last two for a body that keeps arrays, and alone serves one that totals columns.
 //! `memory` adds the ways that change where the data lies: images, and a scatter's windows.
 //!
 //! In this folder, *timed* means on an H100.
@@ -18,6 +19,9 @@ mod rows;
 mod scan;
 mod staged;
 mod tiles;
+mod whole_rows;
+
+pub(crate) use whole_rows::{LEAST_LOCAL_ROW, longest_local_row};
 
 use super::candidate::Candidate;
 use super::{Nesting, PassedOver, Problem, SimtTiles};
@@ -43,6 +47,7 @@ pub(super) fn candidates(problem: &Problem<'_>, passed_over: &mut Vec<PassedOver
         Sink::Scan(_) | Sink::Filter => scan::candidates(problem),
         Sink::Hist { .. } => keyed::hists(problem),
         Sink::Sort => keyed::sorts(problem),
+        _ if problem.spec.stage().column_totals.is_some() => Gpu::new(problem).rows_with_totals(),
         _ => Gpu::new(problem).candidates(passed_over),
     }
 }
@@ -77,6 +82,7 @@ impl<'a> Gpu<'a> {
     fn candidates(&self, passed_over: &mut Vec<PassedOver>) -> Vec<Candidate> {
         let mut candidates = self.staged_tiles();
         let is_staged = !candidates.is_empty();
+        candidates.extend(self.rows_in_local_memory());
         if let Some(length) = self.shared_length() {
             match self.column_axis() {
                 Some(axis) => candidates.extend(self.columns(axis, &length)),

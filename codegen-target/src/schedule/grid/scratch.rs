@@ -41,7 +41,9 @@ impl Problem<'_> {
         }
         for result in stmt.results.iter().filter(|result| !self.facts.direct.contains(result)) {
             let Some(shape) = self.facts.shapes.get(result).filter(|shape| !shape.is_empty()) else { continue };
-            let length = Expr::product(shape).max(1u32).times(simd_width);
+            // A loop may keep its last state beside the next.
+            let copies = if matches!(stmt.op, Op::Loop { .. }) || self.facts.has_room_for_two(*result) { 2 } else { 1 };
+            let length = Expr::product(shape).max(1u32).times(copies * simd_width);
             let most_private = self.machine.private_bytes() / self.spec.function.type_of(*result).scalar.bytes() as i64;
             let is_private = length.as_integer().is_some_and(|length| length <= most_private);
             if !is_private && !lengths.contains(&length) {

@@ -4,6 +4,7 @@
 //! that the schedule breaks, in the words of the table that users write.
 
 mod keyed;
+mod rows;
 mod scan;
 mod tiles;
 
@@ -31,8 +32,14 @@ impl Problem<'_> {
     /// The guards on the sizes that a schedule has room for, or the rule that it breaks.
     pub(super) fn check(&self, schedule: &Schedule, index_ranges: &IndexRanges) -> Result<Vec<Guard>, String> {
         self.check_factors(schedule)?;
+        if self.spec.stage().column_totals.is_some() {
+            self.check_column_totals(schedule)?;
+        }
         let capacities: Vec<Expr> = match schedule {
             Schedule::SimdTiles(tiles) => self.check_simd_tiles(tiles, index_ranges)?,
+            Schedule::SimtTiles(tiles) if tiles.inner.is_in_local_memory() => {
+                self.check_local_rows(tiles, index_ranges)?
+            }
             Schedule::SimtTiles(tiles) => self.check_simt_tiles(tiles, index_ranges)?,
             Schedule::SimdScan(scan) => self.check_simd_scan(scan).map(|()| Vec::new())?,
             Schedule::SimtScan(scan) => self.check_simt_scan(scan).map(|()| Vec::new())?,

@@ -178,7 +178,7 @@ impl Problem<'_> {
 }
 
 /// Whether the host knows the length of the ranges that take the factors, and their indices fit the variant's.
-fn has_known_length(inner: &Inner<'_>, index_ranges: &IndexRanges) -> bool {
+pub(super) fn has_known_length(inner: &Inner<'_>, index_ranges: &IndexRanges) -> bool {
     let indices = &inner.parallel.body.params[..=inner.range];
     inner.count.is_some() && indices.iter().all(|&index| index_ranges.is_small(index))
 }

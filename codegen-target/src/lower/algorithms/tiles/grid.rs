@@ -46,7 +46,7 @@ impl<'a> Tiling<'a> {
         }
     }
 
-    pub(super) fn most_steps(self) -> Option<u32> {
+    pub fn most_steps(self) -> Option<u32> {
         match self {
             Self::Simd(tiles) => tiles.inner.most_steps(),
             Self::Simt(tiles) => tiles.inner.most_steps(),
@@ -54,7 +54,7 @@ impl<'a> Tiling<'a> {
     }
 
     /// The work-items that share an inner range.
-    pub(super) fn inner_lanes(self) -> u32 {
+    pub fn inner_lanes(self) -> u32 {
         match self {
             Self::Simd(_) => 1,
             Self::Simt(tiles) => tiles.inner.factors().lanes,
