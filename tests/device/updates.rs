@@ -36,6 +36,22 @@ fn maps_that_change_a_part_of_a_dying_array_agree_with_the_evaluator() {
 }
 
 #[test]
+fn maps_that_write_over_their_inputs_compute_each_element_once() {
+    let subject = Subject::new(
+        "entry e(x: i32[h, w], steps: i64) -> (u: i32[h, w], v: i32[h, w], same: i32[h, w]) {
+            var t = (x, x);
+            for k in 0..steps {
+                t = map i in 0..h, j in 0..w { (t.1[i, j] + x[k, j], if j > 0 { t.0[i, j] * 3 - x[i, j - 1] } else { 1 }) };
+            }
+            (t.0, t.1, x)
+        }",
+    );
+    for (h, w) in [(211, 23), (7, 1003)] {
+        subject.check_sizes(&[("h", h), ("w", w), ("steps", 3)]);
+    }
+}
+
+#[test]
 fn a_recurrence_is_one_kernel_that_leaves_its_argument_alone() {
     let subject = Subject::new(
         "entry e(x: i32[h, w], steps: i64) -> (y: i32[h, w], same: i32[h, w], count: i32) {

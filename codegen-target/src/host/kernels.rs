@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::bindings::{Binding, Bindings};
+use super::passes::Reused;
 use super::{Host, demand};
 use crate::analysis::Facts;
 use crate::host_ir::{Expr, SlotRead, Step, WaitCause};
@@ -40,7 +41,7 @@ impl KernelInputs<'_> {
     }
 }
 
-impl Host<'_> {
+impl<'a> Host<'a> {
     pub(super) fn kernel_inputs(&self) -> KernelInputs<'_> {
         KernelInputs { bindings: &self.bindings, captures: Vec::new(), stmts: Vec::new(), seen: FxHashSet::default() }
     }
@@ -166,6 +167,7 @@ impl Host<'_> {
         let mut spec = self.parallel_spec(stmt, parallel);
         let elements = spec.stage().elements();
         let outputs = match &parallel.sink {
+            Sink::Map if let Some(reused) = self.reusable_inputs(stmt, &spec) => self.reuse(stmt, reused, &mut spec),
             Sink::Map | Sink::Reduce(_) => self.allocate_results(&spec, &stmt.results),
             Sink::Scan(_) if parallel.scans_lines() => self.allocate_results(&spec, &stmt.results),
             Sink::Scan(_) | Sink::Sort | Sink::Filter => self.allocate_flat(stmt, elements),
@@ -203,6 +205,30 @@ impl Host<'_> {
         }
     }
 
+    /// The inputs that a map's results can go over, given their sizes and what the kernel's prologue reads.
+    fn reusable_inputs(&self, stmt: &Stmt, spec: &KernelSpec) -> Option<&'a [Reused]> {
+        let reused = self.alternatives.reused.get(&stmt.label)?;
+        let read_early: Vec<Value> = spec.prologue.iter().flat_map(Stmt::inputs).collect();
+        let extents: Vec<Expr> = spec.stage().axes.iter().map(|axis| axis.extent.clone()).collect();
+        let fits = |input: &Reused| {
+            self.shape(input.array) == extents && !input.names.iter().any(|name| read_early.contains(name))
+        };
+        reused.iter().all(fits).then_some(reused)
+    }
+
+    /// Gives a map's results the memory of its inputs, where the kernel then reads those.
+    fn reuse(&mut self, stmt: &Stmt, reused: &[Reused], spec: &mut KernelSpec) -> Vec<Location> {
+        let arrays: Vec<DeviceArray> = reused.iter().map(|input| self.array_in_memory(input.array)).collect();
+        let names: Vec<Value> = reused.iter().flat_map(|input| &input.names).copied().collect();
+        let outputs = self.own_bases(stmt, &arrays, &names);
+        for Capture { value, location } in &mut spec.captures {
+            if let Some(member) = reused.iter().position(|input| input.array == *value) {
+                *location = outputs[member].clone();
+            }
+        }
+        outputs
+    }
+
     /// Allocates an array of one length for each result of a statement.
     fn allocate_flat(&mut self, stmt: &Stmt, length: Expr) -> Vec<Location> {
         let length = self.evaluate_once(length);
@@ -229,7 +255,7 @@ impl Host<'_> {
         self.define_all(&stmt.results, outputs);
     }
 
-    /// The bases of a scatter, as memory that it may overwrite.
+    /// The bases of a scatter, or the inputs that a map reuses, as memory that it may overwrite.
     ///
     /// The runtime copies a base that has another reference. Releasing the `dying` ones first lets it work in place.
     fn own_bases(&mut self, scatter: &Stmt, bases: &[DeviceArray], dying: &[Value]) -> Vec<Location> {

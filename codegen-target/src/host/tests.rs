@@ -318,6 +318,19 @@ mod loops {
     }
 
     #[test]
+    fn a_map_writes_over_a_dying_input_whose_own_elements_it_reads() {
+        let allocations = |map: &str| {
+            let body = format!("let a = scan(+) i in 0..n {{ x[i] }}; {map}");
+            outline_on(&gpu(), &[], Detail::Memory, &body).matches("allocate").count()
+        };
+        assert_eq!(allocations("map i in 0..n { a[i] * x[n - 1 - i] }"), 1);
+        assert_eq!(allocations("map i in 0..n { a[i] * a[n - 1 - i] }"), 2);
+        assert_eq!(allocations("let last = a[n - 1]; map i in 0..n { a[i] / last }"), 2);
+        assert_eq!(allocations("map i in 0..n / 2 { a[i] + 1.0 }"), 2);
+        assert_eq!(allocations("if k > 0 { a } else { map i in 0..n { a[i] + x[i] } }"), 2);
+    }
+
+    #[test]
     fn a_recurrence_runs_whole_unless_its_kernel_would_copy_an_array() {
         let recurrence = "var r = x; for t in 1..n { r[t] += r[t - 1]; } r";
         for target in [cpu(), gpu()] {

@@ -9,6 +9,7 @@ mod names;
 mod overlap;
 mod pipelines;
 mod resumable;
+mod reuse;
 mod scatters;
 mod sections;
 mod sequential;
@@ -21,6 +22,7 @@ pub(crate) use self::names::name_operations;
 use self::overlap::Definitions;
 pub(super) use self::pipelines::stages_of;
 pub(super) use self::resumable::Resumable;
+pub(super) use self::reuse::Reused;
 pub(super) use self::sequential::MAX_LOOP_STATEMENTS;
 pub(super) use self::unfuse::Unfused;
 use crate::analysis::HostScalars;
@@ -34,6 +36,8 @@ pub(super) struct Alternatives {
     pub lines: FxHashMap<Label, Stmt>,
     pub column_operators: forms::ColumnOperators,
     pub resumable: FxHashMap<Label, Resumable>,
+    /// The inputs that maps may write over.
+    pub reused: FxHashMap<Label, Vec<Reused>>,
     /// Loops of scatters, as one work-item runs them.
     pub sequential: FxHashMap<Label, Stmt>,
     pub unfused: FxHashMap<Label, Unfused>,
@@ -68,6 +72,9 @@ pub(super) fn run(function: &mut Function, machine: &Machine<'_>, pinned: &[&str
         if machine.int64 {
             alternatives.unfused = unfuse::find(&body, function);
         }
+    } else {
+        // Under a watchdog a launch has many dispatches, and starts afresh if the driver refuses one.
+        alternatives.reused = reuse::find(&body, function);
     }
     function.body = body;
     alternatives

@@ -141,7 +141,7 @@ impl Problem<'_> {
     /// so that stores should bypass it. With none, that is never so.
     pub fn streams_results(&self, schedule: &Schedule) -> Option<Expr> {
         let writes_whole_arrays = match schedule {
-            _ if self.spec.stage().sink.is_region() => false,
+            _ if self.spec.stage().sink.is_region() || self.spec.reads_its_outputs() => false,
             Schedule::SimdScan(scan) => scan.algorithm != SimdScanAlgorithm::TwoPasses,
             _ => !schedule.splits_inner() || self.structure.mapped(false).any(|inner| inner.stores()),
         };
