@@ -196,6 +196,13 @@ impl KernelSpec {
         self.captures.iter().find(|capture| capture.value == value).map(|capture| &capture.location)
     }
 
+    /// Has the kernel find a value of the host program in another place, if it reads it.
+    pub fn relocate(&mut self, value: Value, location: &Location) {
+        for capture in self.captures.iter_mut().filter(|capture| capture.value == value) {
+            capture.location = location.clone();
+        }
+    }
+
     /// Whether computing an element a second time might give another value, as it has overwritten what it read.
     pub fn reads_its_outputs(&self) -> bool {
         self.captures.iter().any(|capture| self.stage().works_in(&capture.location))

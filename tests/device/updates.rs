@@ -43,7 +43,7 @@ fn maps_that_write_over_their_inputs_compute_each_element_once() {
             for k in 0..steps {
                 t = map i in 0..h, j in 0..w { (t.1[i, j] + x[k, j], if j > 0 { t.0[i, j] * 3 - x[i, j - 1] } else { 1 }) };
             }
-            (t.0, t.1, x)
+            (map i in 0..h, j in 0..w { t.0[i, j] * 5 + x[i, j] }, t.1, x)
         }",
     );
     for (h, w) in [(211, 23), (7, 1003)] {

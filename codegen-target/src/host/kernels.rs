@@ -155,8 +155,8 @@ impl<'a> Host<'a> {
         self.fetch_sizes(stmt);
         let mut bases = Vec::new();
         if let Sink::Scatter { bases: values, .. } = &parallel.sink {
-            // A run that reads a base cannot be a part of the kernel that overwrites it.
-            if !self.run_reads(values) && values.iter().all(|&base| self.memory_of(base).is_some()) {
+            // Every work-item runs the prologue, at any time, so that must read nothing that the kernel overwrites.
+            if self.run_misses(parallel) && values.iter().all(|&base| self.memory_of(base).is_some()) {
                 self.finish_run_or_make_prologue();
             }
             bases = self.finish_run_with(&[], values);
@@ -177,20 +177,10 @@ impl<'a> Host<'a> {
                 self.allocate_flat(stmt, bins.max(0u32))
             }
             Sink::Scatter { bases: values, .. } => {
-                let read_by_body = parallel.body.free_values();
-                // Every work-item runs the prologue, at any time, so that must see a base as it was.
-                let read_early: Vec<Value> = spec.prologue.iter().flat_map(Stmt::inputs).collect();
-                let is_given_up =
-                    |base: &Value| dying.contains(base) && !(read_by_body.contains(base) && read_early.contains(base));
-                let given_up: Vec<Value> = values.iter().copied().filter(is_given_up).collect();
+                let given_up: Vec<Value> = values.iter().copied().filter(|base| dying.contains(base)).collect();
                 let outputs = self.own_bases(stmt, &bases, &given_up);
-                for Capture { value, location } in &mut spec.captures {
-                    if let Some(member) = values.iter().position(|base| base == value)
-                        && given_up.contains(value)
-                        && read_by_body.contains(value)
-                    {
-                        *location = outputs[member].clone();
-                    }
+                for (base, output) in values.iter().zip(&outputs).filter(|(base, _)| given_up.contains(base)) {
+                    spec.relocate(*base, output);
                 }
                 outputs
             }
@@ -213,7 +203,9 @@ impl<'a> Host<'a> {
         let fits = |input: &Reused| {
             self.shape(input.array) == extents && !input.names.iter().any(|name| read_early.contains(name))
         };
-        reused.iter().all(fits).then_some(reused)
+        // In place, a CPU ends each row with scalars instead of a last vector, which short rows would not make up for.
+        let may_have_short_rows = self.machine.is_cpu && extents.len() > 1;
+        (!may_have_short_rows && reused.iter().all(fits)).then_some(reused)
     }
 
     /// Gives a map's results the memory of its inputs, where the kernel then reads those.
@@ -221,10 +213,8 @@ impl<'a> Host<'a> {
         let arrays: Vec<DeviceArray> = reused.iter().map(|input| self.array_in_memory(input.array)).collect();
         let names: Vec<Value> = reused.iter().flat_map(|input| &input.names).copied().collect();
         let outputs = self.own_bases(stmt, &arrays, &names);
-        for Capture { value, location } in &mut spec.captures {
-            if let Some(member) = reused.iter().position(|input| input.array == *value) {
-                *location = outputs[member].clone();
-            }
+        for (input, output) in reused.iter().zip(&outputs) {
+            spec.relocate(input.array, output);
         }
         outputs
     }

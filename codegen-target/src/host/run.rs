@@ -27,7 +27,7 @@ use super::bindings::Binding;
 use super::scalars::MAX_DEFERRED_COST;
 use crate::Prim;
 use crate::host_ir::{ArrayId, WaitCause};
-use crate::ir::{LabelKind, Op, Stmt, Value};
+use crate::ir::{LabelKind, Op, Parallel, Stmt, Value};
 use crate::spec::{DeviceArray, KernelSpec, Location, Stage};
 
 /// A run ends once it has this many statements, as the time that compilers take for a function grows faster than it.
@@ -201,11 +201,11 @@ impl Host<'_> {
         KernelSpec { name: self.registry.unique_name(name), ..spec }
     }
 
-    /// Whether the run reads the memory of one of these arrays, under any shape.
-    pub(super) fn run_reads(&self, arrays: &[Value]) -> bool {
-        let definitions = &self.alternatives.definitions;
-        let is_among = |read: Value| arrays.iter().any(|&array| definitions.share_memory(array, read));
-        self.block.run.stmts.iter().flat_map(|stmt| stmt.inputs()).any(is_among)
+    /// Whether the run is short, and reads nothing that a scatter writes.
+    pub(super) fn run_misses(&self, scatter: &Parallel) -> bool {
+        let stmts = &self.block.run.stmts;
+        stmts.len() <= MAX_DEFERRED_COST
+            && self.alternatives.definitions.all_miss(stmts.iter().map(Rc::as_ref), scatter)
     }
 
     /// Ends the run before the launch of the present statement, as a part of that launch if it can be one.

@@ -58,6 +58,7 @@ const HELPER_PASSES: &[Pass] = &[RESTRUCTURE, SHRINK_NETWORKS, MARK_MULTIPLY_ADD
 /// Each round of [`RESTRUCTURE`] runs these up to the first that changes something.
 const RESTRUCTURING_PASSES: &[Pass] = &[
     MERGE_NESTS,
+    CHOOSE_BY_ELEMENT,
     NARROW_MAPS_EARLY,
     FUSE_PRODUCERS,
     NARROW_MAPS,
@@ -117,6 +118,10 @@ const MERGE_CHECKS: Pass = Pass {
     },
 };
 const MERGE_NESTS: Pass = Pass { name: "merge nests", run: |context| merge::merge_nests(context.function).into() };
+const CHOOSE_BY_ELEMENT: Pass = Pass {
+    name: "choose by element",
+    run: |context| (!context.is_helper() && regions::choose_by_element(context.function, &context.shapes)).into(),
+};
 const NARROW_MAPS_EARLY: Pass =
     Pass { name: "narrow maps early", run: |context| context.narrow_maps(regions::Candidates::BeforeFusion) };
 const NARROW_MAPS: Pass = Pass { name: "narrow maps", run: |context| context.narrow_maps(regions::Candidates::All) };

@@ -66,11 +66,6 @@ impl Definitions {
         value
     }
 
-    /// Whether two arrays are one under two shapes.
-    pub fn share_memory(&self, first: Value, second: Value) -> bool {
-        self.memory_of(first) == self.memory_of(second)
-    }
-
     /// Whether a range of the host's operations has one index.
     pub fn is_single(&self, range: &Range) -> bool {
         matches!(self.0.get(&range.end), Some(Op::Const(end)) if end.bits() == 1)
@@ -84,20 +79,29 @@ impl Definitions {
 
     /// Visits the statements of a scatter's body that may read what it writes.
     pub(super) fn for_each_overlap<'s>(&self, scatter: &'s Parallel, visit: &mut impl FnMut(&'s Stmt, Overlap)) {
-        let Sink::Scatter { bases, .. } = &scatter.sink else { return };
-        let memory: Vec<Value> = bases.iter().map(|&base| self.memory_of(base)).collect();
-        let is_written = |value: Value| memory.contains(&self.memory_of(value));
-        let test = scatter.sink.is_region().then(|| BoundsTest::new(self, scatter));
-        scatter.body.walk(&mut |stmt| {
-            let found = match (&stmt.op, &test) {
-                (Op::Load(access), Some(test)) if bases.contains(&access.array) => test.of_load(access),
-                _ if uses_directly(stmt, &is_written) => Overlap::OtherPlaces,
-                _ => Overlap::None,
-            };
-            if found != Overlap::None {
-                visit(stmt, found);
-            }
+        let overlap_of = self.test(scatter);
+        scatter.body.walk(&mut |stmt| match overlap_of(stmt) {
+            Overlap::None => {}
+            found => visit(stmt, found),
         });
+    }
+
+    /// Whether some statements before a scatter read nothing that it writes.
+    pub fn all_miss<'s>(&self, mut stmts: impl Iterator<Item = &'s Stmt>, scatter: &Parallel) -> bool {
+        let overlap_of = self.test(scatter);
+        stmts.all(|stmt| stmt.op.blocks().next().is_none() && overlap_of(stmt) == Overlap::None)
+    }
+
+    /// Tells what a statement itself, without those inside it, may read of what a scatter writes.
+    fn test<'s>(&'s self, scatter: &'s Parallel) -> impl Fn(&Stmt) -> Overlap + 's {
+        let bases = if let Sink::Scatter { bases, .. } = &scatter.sink { &bases[..] } else { &[] };
+        let memory: Vec<Value> = bases.iter().map(|&base| self.memory_of(base)).collect();
+        let bounds = scatter.sink.is_region().then(|| BoundsTest::new(self, scatter));
+        move |stmt| match (&stmt.op, &bounds) {
+            (Op::Load(access), Some(bounds)) if bases.contains(&access.array) => bounds.of_load(access),
+            _ if uses_directly(stmt, &|value| memory.contains(&self.memory_of(value))) => Overlap::OtherPlaces,
+            _ => Overlap::None,
+        }
     }
 }
 

@@ -119,7 +119,7 @@ fn renewed_members(body: &Block, members: usize) -> Vec<usize> {
 /// An input for every result, if there are enough. With fewer, the other results could not be stored past the cache.
 fn choose(stmt: &Stmt, map: &Parallel, mut dying: Vec<Reused>, function: &Function) -> Option<Vec<Reused>> {
     let is_plain = |op: &Op| matches!(op, Op::Const(_) | Op::Prim(..) | Op::Load(_) | Op::If { .. } | Op::Check { .. });
-    let is_map = map.sink == Sink::Map && stmt.label.kind != LabelKind::Pipeline && !map.picks();
+    let is_map = map.sink == Sink::Map && stmt.label.kind != LabelKind::Pipeline && map.picks().is_none();
     if !is_map || dying.is_empty() || map.ranges.is_empty() || map.body.any(&|op| !is_plain(op)) {
         return None;
     }

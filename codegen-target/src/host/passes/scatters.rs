@@ -13,7 +13,7 @@
 
 use super::overlap::{Definitions, Overlap};
 use super::push;
-use super::sections::copy_sections;
+use super::sections::{Sections, copy_sections};
 use crate::Prim;
 use crate::ScalarType::{I32, I64};
 use crate::ir::{Access, Block, Function, Op, Parallel, Renaming, Sink, Stmt, Type, Value, rename};
@@ -29,15 +29,19 @@ pub(super) fn separate_updates(
         match &mut stmt.op {
             Op::Parallel(parallel) => {
                 let may_read_own_place = runs_each_element_once(parallel, machine);
-                let before = match definitions.overlap(parallel) {
-                    Overlap::None => Some(Vec::new()),
-                    _ if !may_read_own_place => None,
-                    Overlap::OwnPlace => Some(Vec::new()),
-                    Overlap::OtherPlaces => copy_sections(&mut stmt, function, definitions),
+                let sections = match definitions.overlap(parallel) {
+                    Overlap::None => Some(Sections::default()),
+                    _ if may_read_own_place => Sections::overlapped(parallel, definitions),
+                    _ => None,
                 };
-                block
-                    .stmts
-                    .extend(before.unwrap_or_else(|| vec![take_out_updates(&mut stmt, function, machine.int64)]));
+                if let Some(mut sections) = sections {
+                    if machine.is_cpu {
+                        sections.add_columns(parallel, definitions);
+                    }
+                    block.stmts.extend(copy_sections(&mut stmt, sections, function));
+                } else {
+                    block.stmts.push(take_out_updates(&mut stmt, function, machine.int64));
+                }
             }
             op => {
                 for inner in op.blocks_mut() {

@@ -8,6 +8,9 @@
 //!
 //! A *section* has one index along the axes where a load's index is the same for all elements, and is whole along the
 //! others. It is copied only if it has fewer axes than the region.
+//!
+//! A CPU also copies a column that all of a region's rows run along, as `a[j, k]` in a symmetric update. Its vectors would
+//! otherwise gather that again for each row.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -27,11 +30,73 @@ struct Section {
     indices: Vec<Option<Value>>,
 }
 
-/// If sections hold all that a scatter reads of other elements' places, gives the statements that copy them, and has
-/// the scatter read the copies.
-pub(super) fn copy_sections(stmt: &mut Stmt, function: &mut Function, definitions: &Definitions) -> Option<Vec<Stmt>> {
+/// The sections that a scatter is to read from copies.
+#[derive(Default)]
+pub(super) struct Sections {
+    list: Vec<Section>,
+    /// The position in the list for each value that is loaded from one.
+    of_load: FxHashMap<Value, usize>,
+}
+
+impl Sections {
+    /// Those that hold all that a region reads of other elements' places, if there are such.
+    pub fn overlapped(scatter: &Parallel, definitions: &Definitions) -> Option<Self> {
+        let mut sections = Self::default();
+        let shared = scatter.body.free_values().into_iter().collect();
+        let mut hold_all = scatter.sink.is_region();
+        definitions.for_each_overlap(scatter, &mut |stmt, overlap| {
+            hold_all =
+                hold_all && (overlap != Overlap::OtherPlaces || sections.add(stmt, scatter, &shared, definitions));
+        });
+        hold_all.then_some(sections)
+    }
+
+    /// Adds the columns that the rows of a region run along.
+    pub fn add_columns(&mut self, scatter: &Parallel, definitions: &Definitions) {
+        let Some(&last_index) = scatter.body.params.last().filter(|_| scatter.sink.is_region()) else { return };
+        let shared: FxHashSet<Value> = scatter.body.free_values().into_iter().collect();
+        let mut along_rows = FxHashSet::from_iter([last_index]);
+        scatter.body.walk(&mut |stmt| match &stmt.op {
+            Op::Prim(_, args) if args.iter().any(|arg| along_rows.contains(arg)) => along_rows.extend(&stmt.results),
+            Op::Load(access) if let [outer @ .., last] = &access.indices[..] => {
+                let is_column = shared.contains(last) && outer.iter().any(|index| along_rows.contains(index));
+                if is_column && shared.contains(&access.array) && !access.is_checked(outer.len()) {
+                    self.add(stmt, scatter, &shared, definitions);
+                }
+            }
+            _ => {}
+        });
+    }
+
+    /// Adds the section that a statement loads from, if it is a load and that is small. Tells whether it did.
+    fn add(&mut self, stmt: &Stmt, scatter: &Parallel, shared: &FxHashSet<Value>, definitions: &Definitions) -> bool {
+        let Op::Load(access) = &stmt.op else { return false };
+        // An index that may be out of bounds keeps its axis, against which the load checks it.
+        let only_index =
+            |(axis, index): (usize, &Value)| shared.get(index).copied().filter(|_| !access.is_checked(axis));
+        let section =
+            Section { array: access.array, indices: access.indices.iter().enumerate().map(only_index).collect() };
+        let whole_axes = section.indices.iter().filter(|index| index.is_none()).count();
+        let long_axes = scatter.ranges.iter().filter(|range| !definitions.is_single(range)).count();
+        let number = self.list.iter().position(|other| *other == section).unwrap_or(self.list.len());
+        if whole_axes >= long_axes.min(access.indices.len()) || number == MAX_SECTIONS {
+            return false;
+        }
+        if number == self.list.len() {
+            self.list.push(section);
+        }
+        self.of_load.insert(stmt.results[0], number);
+        true
+    }
+}
+
+/// Gives the statements that copy the sections, and has the scatter read the copies.
+pub(super) fn copy_sections(stmt: &mut Stmt, sections: Sections, function: &mut Function) -> Vec<Stmt> {
     let Op::Parallel(scatter) = &mut stmt.op else { unreachable!("it is a scatter") };
-    let (sections, section_of_load) = find_sections(scatter, definitions)?;
+    let Sections { list: sections, of_load: section_of_load } = sections;
+    if sections.is_empty() {
+        return Vec::new();
+    }
     let mut stmts = Vec::new();
     let zero = push(&mut stmts, function, I64, Op::Const(0i64.into()), &stmt.origin);
     let mut copies = Vec::new();
@@ -46,40 +111,7 @@ pub(super) fn copy_sections(stmt: &mut Stmt, function: &mut Function, definition
             *index = zero;
         }
     });
-    Some(stmts)
-}
-
-/// The sections, and the position among them for each value that is to be loaded from one.
-fn find_sections(scatter: &Parallel, definitions: &Definitions) -> Option<(Vec<Section>, FxHashMap<Value, usize>)> {
-    let shared: FxHashSet<Value> = scatter.body.free_values().into_iter().collect();
-    let long_axes = scatter.ranges.iter().filter(|range| !definitions.is_single(range)).count();
-    let mut overlapping = Vec::new();
-    definitions.for_each_overlap(scatter, &mut |stmt, overlap| {
-        if overlap == Overlap::OtherPlaces {
-            overlapping.push(stmt);
-        }
-    });
-
-    let mut sections = Vec::new();
-    let mut section_of_load = FxHashMap::default();
-    for stmt in overlapping {
-        let Op::Load(access) = &stmt.op else { return None };
-        // An index that may be out of bounds keeps its axis, against which the load checks it.
-        let only_index =
-            |(axis, index): (usize, &Value)| shared.get(index).copied().filter(|_| !access.is_checked(axis));
-        let section =
-            Section { array: access.array, indices: access.indices.iter().enumerate().map(only_index).collect() };
-        let whole_axes = section.indices.iter().filter(|index| index.is_none()).count();
-        if !scatter.sink.is_region() || whole_axes >= long_axes.min(access.indices.len()) {
-            return None;
-        }
-        let number = sections.iter().position(|other| *other == section).unwrap_or(sections.len());
-        if number == sections.len() {
-            sections.push(section);
-        }
-        section_of_load.insert(stmt.results[0], number);
-    }
-    (sections.len() <= MAX_SECTIONS).then_some((sections, section_of_load))
+    stmts
 }
 
 /// Adds the map that copies a section. The load that it serves may never run, and its indices then be out of bounds.

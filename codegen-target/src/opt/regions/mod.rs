@@ -11,6 +11,7 @@
 //!
 //! | File | Job |
 //! |---|---|
+//! | `rows` | An earlier pass, for a map that chooses between whole rows. |
 //! | `integers` | Affine forms and bounds of the values around a map. |
 //! | `changes` | The constraints on the indices at which a body may change an element. |
 //! | `region` | A box or a diagonal around those, and its share of the array. |
@@ -19,6 +20,7 @@
 mod changes;
 mod integers;
 mod region;
+mod rows;
 mod update;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -26,6 +28,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::changes::{Changes, Union};
 use self::integers::{Integers, Surroundings};
 use self::region::Region;
+pub(super) use self::rows::choose_by_element;
 use super::edit::{Writer, edit_body};
 use super::fuse::describe;
 use super::simplify::Shape;

@@ -82,6 +82,19 @@ fn only_an_array_that_dies_and_cannot_fuse_is_updated() {
 }
 
 #[test]
+fn a_choice_between_rows_is_one_between_their_elements() {
+    let sweep = |row: &str| format!("var a = x; for k in 0..h {{ a = map i in 0..h {{ {row} }}; }} a");
+    let scaled = "let f = i * k; map j in 0..w { a[i, j] - f * a[k, j] }";
+    expect(
+        "entry e(x: i64[h, w], v: i64[w]) -> (y: i64[h, w])",
+        &[
+            (&sweep("if i == k { v } else { a[i] }"), "loop(scatter2)"),
+            (&sweep(&format!("if i < k {{ a[i] }} else if i == k {{ v }} else {{ {scaled} }}")), "loop(scatter2(if))"),
+        ],
+    );
+}
+
+#[test]
 fn the_members_of_a_tuple_are_updated_together() {
     expect(
         "entry e(x: i64[n]) -> (u: i64[n], v: i64[n])",

@@ -134,6 +134,11 @@ impl Gpu<'_> {
         if is_heavy || problem.loads().any(|access| is_hot(access) && jumps_along(access, index)) {
             return Vec::new();
         }
+        let is_region = problem.spec.stage().sink.is_region();
+        // No access to a column or a diagonal is wide.
+        if is_region && structure.accesses.iter().any(|access| access.load.is_none() && jumps_along(access, index)) {
+            return Vec::new();
+        }
         let mut tiling = if let Some(other) = problem.crossing_axis(axis) {
             self.transposed_tiling(axis, other)
         } else if let Some(other) = problem.sharing_axis(axis) {
@@ -151,6 +156,10 @@ impl Gpu<'_> {
         } else {
             self.vector_tiling(axis)
         };
+        // A small region is a step of a loop, and takes the time of its slowest work-item: a tile, and then a remainder.
+        if is_region && matches!(tiling.least_load, LeastLoad::Any) {
+            tiling.least_load = LeastLoad::Quarter;
+        }
         // A window that a loop slides is aligned only now and then.
         if structure.has_loop && problem.loads().any(|access| is_hot(access) && access.slides_along(index)) {
             tiling.unaligned.axes[axis].unroll = SLIDING_UNROLL;
