@@ -18,6 +18,7 @@ mod opt;
 mod options;
 pub mod plan;
 mod schedule;
+mod sequencer;
 mod spec;
 mod specialize;
 mod tiling;

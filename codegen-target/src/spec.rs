@@ -79,6 +79,8 @@ pub(crate) struct KernelSpec {
     pub pipeline: Option<Pipeline>,
     /// Whether an earlier kernel of the call may have failed and left garbage.
     pub follows_failure: bool,
+    /// Whether a host loop repeats it, so that it is likely to be a phase of a [sequencer](crate::sequencer).
+    pub is_repeated: bool,
     /// Each place where it can fail, with its number among the plan's. The numbers are consecutive.
     pub fault_sites: FxHashMap<FaultSite, u32>,
 }
@@ -140,6 +142,7 @@ impl KernelSpec {
             stages: vec![stage],
             pipeline: None,
             follows_failure: self.follows_failure,
+            is_repeated: self.is_repeated,
             fault_sites: self.fault_sites.clone(),
         }
     }

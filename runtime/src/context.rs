@@ -33,6 +33,8 @@ pub(crate) struct Traits {
     pub needs_events: bool,
     /// Whether the device must be tested after each wait, to show that it was not reset.
     pub hides_resets: bool,
+    /// The fewest short dispatches that are worth building a sequencer for, if any are.
+    pub fewest_taped: Option<u64>,
 }
 
 impl Traits {
@@ -51,6 +53,7 @@ impl Traits {
             is_discrete: !(target.has_unified_memory() && options.share_host_memory),
             needs_events: target.has_defect(Defect::FinishHidesFailure),
             hides_resets: target.has_defect(Defect::ResetGoesUnreported),
+            fewest_taped: options.device_loops_from,
             launch_limit: options.launch_limit.or(target.has_watchdog().then_some(Duration::from_millis(100))),
         }
     }

@@ -28,6 +28,9 @@ pub struct OpenOptions {
     pub launch_limit: Option<Duration>,
     /// Uses host memory in place where the device can. Without it, transfers go as they would to a discrete GPU.
     pub share_host_memory: bool,
+    /// How many short launches a call's loops must repeat for them to run on the device, as the phases of one kernel.
+    /// The default is 32. With `None` each is launched on its own.
+    pub device_loops_from: Option<u64>,
 }
 
 impl Default for OpenOptions {
@@ -39,6 +42,7 @@ impl Default for OpenOptions {
             memory_limit: None,
             launch_limit: None,
             share_host_memory: true,
+            device_loops_from: Some(32),
         }
     }
 }

@@ -12,7 +12,13 @@ mod disguise;
 
 #[test]
 fn oclgrind_finds_no_race_and_no_bad_access() {
-    let filters = ["_in_groups_of_", "odd_targets::portable", "odd_targets::cpu_vectors", "a_failed_run_leaves"];
+    let filters = [
+        "_in_groups_of_",
+        "odd_targets::portable",
+        "odd_targets::cpu_vectors",
+        "a_failed_run_leaves",
+        "loops::each_kind_of_phase",
+    ];
     assert_eq!(oclgrind_faults(&rerun(under_oclgrind(), OCLGRIND, &filters)), [""; 0]);
 }
 

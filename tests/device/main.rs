@@ -16,6 +16,7 @@ mod kernels;
 mod keyed;
 mod large;
 mod limits;
+mod loops;
 mod numbers;
 mod odd_targets;
 mod pipelines;

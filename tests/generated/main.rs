@@ -2,6 +2,7 @@
 
 mod defects;
 mod growth;
+mod sequencers;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -12,9 +12,12 @@ use cltailor::runtime::{Argument, Device, Entry, Error, OpenOptions, Results};
 
 /// The device that `CLTAILOR_DEVICE` names. It keeps no builds, and an unexpected fallback is an error.
 pub fn open() -> Device {
-    OpenOptions { cache: None, tuning: None, strict: true, ..OpenOptions::default() }
-        .open(None, &Requirements::default())
-        .unwrap()
+    options().open(None, &Requirements::default()).unwrap()
+}
+
+/// Even the shortest loop runs on the device with these, so that small arguments test that too.
+pub fn options() -> OpenOptions {
+    OpenOptions { cache: None, tuning: None, strict: true, device_loops_from: Some(1), ..OpenOptions::default() }
 }
 
 /// A target with keys of its snapshot, such as `derived.cu_width`, set or removed.

@@ -216,6 +216,12 @@ impl Target {
         self.device.unified_memory.unwrap_or(self.is_cpu())
     }
 
+    /// Whether its groups are threads that can order memory among themselves with clang's atomic built-ins. That is so on
+    /// PoCL, which has clang compile straight to the CPU. OpenCL C 1.2 itself has no fence between groups.
+    pub fn has_thread_atomics(&self) -> bool {
+        self.is_cpu() && self.derived.driver == Driver::Pocl
+    }
+
     /// What generated code may use. Lane operations are off unless the hardware runs [`Self::lane_width`] lanes.
     pub fn capabilities(&self) -> Capabilities {
         self.capabilities_at(self.lane_width())

@@ -13,12 +13,11 @@
 //! }
 //! ```
 
-use rustc_hash::FxHashSet;
-
 use super::Host;
+use super::bindings::Binding;
 use super::variables::{FixedSizes, common_sizes};
-use crate::host_ir::{ArrayId, Branch, BranchCause, Counter, Expr, Loop, Step, Wait, WaitCause};
-use crate::ir::{Block, Op, Range, Stmt, Value};
+use crate::host_ir::{ArrayId, Branch, BranchCause, Counter, Expr, Loop, SlotRead, Step, Wait, WaitCause};
+use crate::ir::{Block, Range, Stmt, Value};
 use crate::spec::Location;
 use crate::{Origin, ScalarType};
 
@@ -31,6 +30,8 @@ pub(super) struct OpenLoop {
     next: Vec<Location>,
     /// The arrays that its body has defined so far, which an exit releases.
     pub locals: Vec<ArrayId>,
+    /// Whether its exits are left to the device.
+    tests_exits: bool,
 }
 
 /// The parts of an [`Op::Loop`].
@@ -44,7 +45,7 @@ pub(super) struct SourceLoop<'a> {
 
 impl<'a> SourceLoop<'a> {
     /// The parameters of its body after the index.
-    fn state(&self) -> &'a [Value] {
+    pub fn state(&self) -> &'a [Value] {
         &self.body.params[usize::from(self.range.is_some())..]
     }
 }
@@ -93,16 +94,13 @@ impl<'a> Host<'a> {
     /// Lowers a loop to one of the host program, which queues its launches in each iteration.
     pub(super) fn lower_host_loop(&mut self, source: SourceLoop<'a>, dying: &[Value]) {
         let SourceLoop { stmt, range, init, body } = source;
-        // A loop that the host has no reason to wait for keeps the scalars that the device computes in memory.
-        let on_device = if body.has_exit() { FxHashSet::default() } else { computed_on_device(body) };
+        let carried = self.carried_by(source);
         let mut current = Vec::new();
         let mut next = Vec::new();
         for (member, &param) in source.state().iter().enumerate() {
-            let fits_device = self.machine.int64 || self.function.type_of(param).scalar != ScalarType::I64;
-            let stays_on_device = fits_device && on_device.contains(&body.results[member]);
             let sizes = self.state_sizes(source, member);
             for variables in [&mut current, &mut next] {
-                variables.push(if stays_on_device {
+                variables.push(if carried.on_device.contains(&param) {
                     self.memory_variable(param, &sizes)
                 } else {
                     self.variable(param, &sizes)
@@ -121,7 +119,7 @@ impl<'a> Host<'a> {
             if let Some(counter) = &counter {
                 host.define(body.params[0], Location::Host(Expr::Scalar(counter.index)));
             }
-            host.lower_iteration(source, current, &next);
+            host.lower_iteration(source, current, &next, carried.tests_exits);
         });
         if self.registry.specs[earlier_specs..].iter().any(|spec| !spec.fault_sites.is_empty()) {
             steps.extend(self.watch_for_failures(&stmt.origin));
@@ -137,7 +135,13 @@ impl<'a> Host<'a> {
         Counter { index: self.registry.variables.new_scalar(), start, end }
     }
 
-    fn lower_iteration(&mut self, source: SourceLoop<'a>, current: Vec<Location>, next: &[Location]) {
+    fn lower_iteration(
+        &mut self,
+        source: SourceLoop<'a>,
+        current: Vec<Location>,
+        next: &[Location],
+        tests_exits: bool,
+    ) {
         for (current, next) in current.iter().zip(next) {
             self.set_variable(current, next);
             if let Location::Memory(next) = next {
@@ -146,7 +150,7 @@ impl<'a> Host<'a> {
         }
         self.define_all(source.state(), current);
         let arrays: Vec<Value> = source.state().iter().copied().filter(|&param| self.is_array(param)).collect();
-        self.loops.push(OpenLoop { next: next.to_vec(), locals: self.references(&arrays) });
+        self.loops.push(OpenLoop { next: next.to_vec(), locals: self.references(&arrays), tests_exits });
         self.lower_block_into(next, source.body, &arrays);
         self.loops.pop();
     }
@@ -161,8 +165,27 @@ impl<'a> Host<'a> {
         [count, Step::branch(is_due, vec![wait], Vec::new())]
     }
 
+    /// Has the device store an exit's condition, and reads nothing else.
+    fn test_on_device(&mut self, when: Value) -> Expr {
+        let is_stored = matches!(self.bindings.get(when), Binding::At(Location::Slot(_)));
+        self.finish_run_storing(if is_stored { &[] } else { std::slice::from_ref(&when) }, &[]);
+        // A run that holds a check ends with a wait, which reads all that it has stored.
+        let Binding::At(Location::Slot(slot)) = *self.bindings.get(when) else {
+            return self.fetch(when, WaitCause::Exit);
+        };
+        let scalar = self.registry.variables.new_scalar();
+        let slots = vec![SlotRead { scalar, slot, of: ScalarType::Bool }];
+        self.emit(Step::Read(Wait { origin: self.origin(), cause: WaitCause::ExitTest, slots }));
+        Expr::Scalar(scalar)
+    }
+
     pub(super) fn lower_exit(&mut self, when: Value, state: &[Value]) {
-        let condition = self.fetch_to_steer(&[when], WaitCause::Exit).remove(0);
+        let tests_exits = self.loops.last().is_some_and(|innermost| innermost.tests_exits);
+        let condition = if tests_exits && !self.missing(&[when]).is_empty() {
+            self.test_on_device(when)
+        } else {
+            self.fetch_to_steer(&[when], WaitCause::Exit).remove(0)
+        };
         let innermost = self.loops.last().expect("an exit stands in a loop");
         let next = innermost.next.clone();
         let releases: Vec<Step> = innermost.locals.iter().copied().map(Step::Release).collect();
@@ -172,20 +195,4 @@ impl<'a> Host<'a> {
         let origin = self.origin();
         self.emit(Step::If(Branch { origin, cause: BranchCause::Source, condition, then, otherwise: Vec::new() }));
     }
-}
-
-/// The values of a block that follow from what its kernels compute.
-fn computed_on_device(block: &Block) -> FxHashSet<Value> {
-    let mut values = FxHashSet::default();
-    for stmt in &block.stmts {
-        let is_on_device = match &stmt.op {
-            Op::Parallel(_) | Op::Load(_) | Op::Sample { .. } | Op::Call { .. } => true,
-            Op::Prim(_, args) => args.iter().any(|arg| values.contains(arg)),
-            _ => false,
-        };
-        if is_on_device {
-            values.extend(&stmt.results);
-        }
-    }
-    values
 }

@@ -9,14 +9,21 @@ use crate::ir::{Block, Function, Op, Sink, Stmt, Value};
 
 pub(super) fn of_host(function: &Function) -> FxHashSet<Value> {
     let mut demanded = FxHashSet::default();
-    slice(&function.body, &mut demanded);
+    slice(function.body.stmts.iter(), &mut demanded);
     demanded
 }
 
-/// Adds what the host needs of a block, given what it needs of the code after it.
-fn slice(block: &Block, demanded: &mut FxHashSet<Value>) {
+/// What the host needs of a loop's body for anything but the loop's own exits.
+pub(super) fn beside_exits(body: &Block) -> FxHashSet<Value> {
+    let mut demanded = FxHashSet::default();
+    slice(body.stmts.iter().filter(|stmt| !matches!(stmt.op, Op::Exit { .. })), &mut demanded);
+    demanded
+}
+
+/// Adds what the host needs of some statements, given what it needs of the code after them.
+fn slice<'a>(stmts: impl DoubleEndedIterator<Item = &'a Stmt>, demanded: &mut FxHashSet<Value>) {
     let launches = |block: &Block| block.any(&|op| matches!(op, Op::Parallel(_)));
-    for stmt in block.stmts.iter().rev() {
+    for stmt in stmts.rev() {
         match &stmt.op {
             Op::Prim(_, args) if demanded.contains(&stmt.results[0]) => demanded.extend(args),
             Op::Reshape { dims, .. } => demanded.extend(dims),
@@ -29,7 +36,7 @@ fn slice(block: &Block, demanded: &mut FxHashSet<Value>) {
                 stmt.op.for_each_operand(|operand| _ = demanded.insert(operand));
                 for inner in stmt.op.blocks() {
                     demanded.extend(&inner.results);
-                    slice(inner, demanded);
+                    slice(inner.stmts.iter(), demanded);
                 }
             }
             _ => {}

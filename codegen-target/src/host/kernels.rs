@@ -58,6 +58,7 @@ impl<'a> Host<'a> {
             stages: vec![stage],
             pipeline: None,
             follows_failure: self.may_have_failed,
+            is_repeated: !self.loops.is_empty(),
             fault_sites: Default::default(),
         }
     }

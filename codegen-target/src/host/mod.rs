@@ -29,6 +29,7 @@
 //! | `blocks` | Blocks, and the lifetimes of arrays. |
 //! | `placement` | Whether the host or a work-item runs a branch or loop. |
 //! | `control`, `variables` | The host's branches and loops, and what they set. |
+//! | `carried` | The scalars and the exits that a loop leaves to the device. |
 //! | `scalars`, `run` | Scalar code, and waits. |
 //! | `kernels`, `pipelines` | Specs and launches. |
 //! | `rows` | Which form of some statements pays, and the launch that totals columns. |
@@ -37,6 +38,7 @@
 
 mod bindings;
 mod blocks;
+mod carried;
 mod control;
 mod demand;
 mod entry;

@@ -23,20 +23,42 @@ impl From<&Expr> for Expr {
 
 impl Expr {
     /// Its value, given those of the scalar variables and the arrays' offsets.
+    ///
+    /// A host loop evaluates a hundred nodes for each launch, so leaves cost no call, and `i64`s no test of their type.
+    #[inline(always)]
     pub fn evaluate(&self, scalars: &[Scalar], offset: &impl Fn(ArrayId) -> i64) -> Scalar {
-        let integer = |expr: &Self| expr.evaluate(scalars, offset).bits() as i64;
         match self {
             Self::Const(value) => *value,
             Self::Scalar(id) => scalars[id.0 as usize],
+            _ => self.evaluate_operation(scalars, offset),
+        }
+    }
+
+    fn evaluate_operation(&self, scalars: &[Scalar], offset: &impl Fn(ArrayId) -> i64) -> Scalar {
+        match self {
+            Self::Const(_) | Self::Scalar(_) => unreachable!("a leaf is no operation"),
             Self::Offset(id) => offset(*id).into(),
-            Self::Sum(terms) => terms.iter().map(integer).fold(0, i64::saturating_add).into(),
-            Self::Product(factors) => factors.iter().map(integer).fold(1, i64::saturating_mul).into(),
+            Self::Sum(terms) => {
+                let mut sum = 0i64;
+                for term in terms {
+                    sum = sum.saturating_add(term.evaluate(scalars, offset).bits() as i64);
+                }
+                sum.into()
+            }
+            Self::Product(factors) => {
+                let mut product = 1i64;
+                for factor in factors {
+                    product = product.saturating_mul(factor.evaluate(scalars, offset).bits() as i64);
+                }
+                product.into()
+            }
             Self::Prim(prim, operands) => {
-                let mut values = [Scalar::from(false); 3];
-                for (value, operand) in values.iter_mut().zip(operands) {
+                let first = operands[0].evaluate(scalars, offset);
+                let mut rest = [Scalar::from(false); 2];
+                for (value, operand) in rest.iter_mut().zip(&operands[1..]) {
                     *value = operand.evaluate(scalars, offset);
                 }
-                prim.apply(&values)
+                prim.apply_to_sizes(first, rest[0]).unwrap_or_else(|| apply_to_any(*prim, [first, rest[0], rest[1]]))
             }
         }
     }
@@ -137,4 +159,10 @@ impl Expr {
     pub(crate) fn is_multiple_of(&self, divisor: u32) -> Self {
         self.binary(Prim::Rem, divisor).binary(Prim::Eq, 0u32)
     }
+}
+
+/// Out of line, since it would make every level of an evaluation save many registers.
+#[inline(never)]
+fn apply_to_any(prim: Prim, operands: [Scalar; 3]) -> Scalar {
+    prim.apply(&operands)
 }

@@ -90,6 +90,10 @@ pub enum WaitCause {
     Condition,
     /// Whether a loop ends.
     Exit,
+    /// The same, as one `bool` that holds if it does. The wait stands directly in the loop's body, and the loop needs
+    /// nothing else of the device. So the host may go on as if the `bool` did not hold, and leave the test to a
+    /// [tape](super::tape).
+    ExitTest,
     /// A bound of a loop.
     Bound,
     /// The size of an array or of a range, such as how many elements a `filter` kept.

@@ -1,12 +1,11 @@
 //! A kernel as OpenCL C, and programs of several kernels.
 
 use std::fmt::{self, Debug, Display};
-use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use crate::ir::ScalarType;
+use super::{KeptIr, ParameterType, Phase};
 
 /// One kernel, as an OpenCL program of its own.
 ///
@@ -51,10 +50,10 @@ pub struct Kernel {
 ///
 /// It takes no part in comparing kernels, and is empty for a kernel that was not generated.
 #[derive(Clone, Default)]
-pub struct Listing(Option<Arc<dyn Display + Send + Sync + RefUnwindSafe>>);
+pub struct Listing(Option<Arc<dyn KeptIr>>);
 
 impl Listing {
-    pub(crate) fn of(ir: impl Display + Send + Sync + RefUnwindSafe + 'static) -> Self {
+    pub(crate) fn of(ir: impl KeptIr + 'static) -> Self {
         Self(Some(Arc::new(ir)))
     }
 }
@@ -77,15 +76,6 @@ impl PartialEq for Listing {
     }
 }
 
-/// What a kernel's parameter takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ParameterType {
-    /// A pointer to global memory.
-    Buffer,
-    /// A scalar.
-    Scalar(ScalarType),
-}
-
 /// A line of a kernel's legend.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ParameterName {
@@ -99,6 +89,11 @@ impl Kernel {
     /// The value of [`Argument::FirstGroup`](super::Argument::FirstGroup) that makes a kernel that
     /// [can idle](Self::can_idle) do nothing. A driver that makes machine code only at a launch is prepared this way.
     pub const IDLE: u32 = u32::MAX;
+
+    /// The kernel as a function that another kernel can call, if it has that form.
+    pub(crate) fn phase(&self) -> Option<Phase> {
+        self.listing.0.as_ref()?.phase(&self.name)
+    }
 
     /// The pieces of the prelude, in order.
     pub fn prelude(&self) -> impl Iterator<Item = &str> {

@@ -7,18 +7,23 @@
 mod arithmetic;
 mod code;
 mod control;
+mod fold;
 mod kernel;
 mod names;
+mod phase;
 mod purpose;
 pub mod status;
 mod step;
+pub mod tape;
 mod variables;
 mod work;
 
 pub use code::Code;
 pub use control::{Branch, BranchCause, Counter, Loop, SlotRead, Wait, WaitCause};
-pub use kernel::{Kernel, Listing, ParameterName, ParameterType};
+pub use kernel::{Kernel, Listing, ParameterName};
 pub use names::Names;
+pub use phase::ParameterType;
+pub(crate) use phase::{KeptIr, Phase};
 pub use purpose::Purpose;
 pub(crate) use purpose::Purposes;
 pub use step::{Argument, Dispatch, Expr, LaunchId, Packed, PackedArray, Step};

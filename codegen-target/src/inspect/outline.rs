@@ -26,7 +26,7 @@ pub(super) fn outline(selection: &Selection<'_>, labels: &Labels, out: &mut Line
 pub(super) fn wait_in_words(wait: &Wait, labels: &Labels) -> String {
     let purpose = match wait.cause {
         WaitCause::Condition => "to choose a branch",
-        WaitCause::Exit => "to know whether the loop ends",
+        WaitCause::Exit | WaitCause::ExitTest => "to know whether the loop ends",
         WaitCause::Bound => "to know the range of a loop",
         WaitCause::Size => "to know a size",
         WaitCause::Check => "to make a check",

@@ -16,6 +16,27 @@ impl Prim {
         Scalar::from_bits(self.result_type(|k| arg(k).scalar_type()), bits)
     }
 
+    /// The same for the operations on `i64`s that sizes are mostly computed with, and for no others.
+    #[inline(always)]
+    pub(crate) fn apply_to_sizes(self, a: Scalar, b: Scalar) -> Option<Scalar> {
+        if a.scalar_type() != I64 {
+            return None;
+        }
+        let bits = |prim| integer(prim, true, 64, a.bits(), b.bits());
+        Some(match self {
+            Self::Add => (bits(Self::Add) as i64).into(),
+            Self::Sub => (bits(Self::Sub) as i64).into(),
+            Self::Div => (bits(Self::Div) as i64).into(),
+            Self::Min => (bits(Self::Min) as i64).into(),
+            Self::Max => (bits(Self::Max) as i64).into(),
+            Self::Span => (bits(Self::Span) as i64).into(),
+            Self::Lt => (bits(Self::Lt) != 0).into(),
+            Self::Le => (bits(Self::Le) != 0).into(),
+            Self::Convert(I32) => (a.bits() as i32).into(),
+            _ => return None,
+        })
+    }
+
     /// The same on representations extended with zeros, given the type of the first operand.
     #[inline(always)]
     pub(crate) fn apply_bits(self, of: ScalarType, a: u64, b: u64, c: u64) -> u64 {

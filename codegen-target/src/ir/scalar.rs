@@ -55,6 +55,7 @@ impl ScalarType {
     }
 
     /// Its size, which is also its alignment.
+    #[inline]
     pub fn bytes(self) -> usize {
         match self {
             Bool | I8 | U8 => 1,
@@ -120,6 +121,7 @@ pub struct Scalar {
 
 impl Scalar {
     /// The scalar whose representation is the low bits of `bits`.
+    #[inline]
     pub fn from_bits(of: ScalarType, bits: u64) -> Self {
         let bits = bits & (u64::MAX >> (64 - 8 * of.bytes()));
         Self { of, bits: if of == Bool { u64::from(bits != 0) } else { bits } }
@@ -152,11 +154,13 @@ impl Scalar {
     }
 
     /// Its type.
+    #[inline]
     pub fn scalar_type(self) -> ScalarType {
         self.of
     }
 
     /// Its representation, extended with zeros.
+    #[inline]
     pub fn bits(self) -> u64 {
         self.bits
     }
@@ -208,6 +212,7 @@ fn to_odd(near: f32, magnitude: Ordering) -> f32 {
 macro_rules! from_rust {
     ($($rust:ty => $of:ident, $bits:expr;)*) => {$(
         impl From<$rust> for Scalar {
+            #[inline]
             fn from(value: $rust) -> Self {
                 Self::from_bits($of, $bits(value) as u64)
             }

@@ -6,7 +6,7 @@
 use std::fmt::Display;
 
 use super::literal::Literal;
-use super::{Printer, Snippet};
+use super::{Form, Printer, Snippet};
 use crate::kernel::{Alignment, Atomic, BufferId, Id, Intrinsic, Node, Place, Poly, Ty};
 use crate::{Prim, ScalarType};
 
@@ -212,6 +212,8 @@ impl Printer<'_> {
 
     fn intrinsic(&mut self, intrinsic: Intrinsic, operands: &[Id], result: Ty) {
         let snippet = match intrinsic {
+            Intrinsic::LocalId if self.form == Form::Phase => return self.text("local_id"),
+            Intrinsic::GroupId if self.form == Form::Phase => return self.text("group_id"),
             Intrinsic::LocalId => return self.text("get_local_id(0)"),
             Intrinsic::GroupId => return self.text("get_group_id(0)"),
             Intrinsic::GlobalId => return self.text("get_global_id(0)"),

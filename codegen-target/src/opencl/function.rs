@@ -1,7 +1,7 @@
 //! Prints what stands at the file's scope: the tables, the routines and the kernel function.
 
 use super::literal::Literal;
-use super::{OWN_NAME, Printer};
+use super::{Form, OWN_NAME, Printer};
 use crate::Scalar;
 use crate::kernel::{Binding, BufferId, Routine, Storage};
 
@@ -14,7 +14,10 @@ impl Printer<'_> {
         for (position, routine) in ir.routines.iter().enumerate() {
             self.routine(position, routine);
         }
-        self.kernel();
+        match self.form {
+            Form::Kernel => self.kernel(),
+            Form::Phase => self.phase(),
+        }
     }
 
     fn table(&mut self, table: BufferId) {

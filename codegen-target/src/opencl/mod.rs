@@ -11,6 +11,7 @@ mod expression;
 mod function;
 mod literal;
 mod long;
+mod phase;
 mod prelude;
 mod statement;
 #[cfg(test)]
@@ -41,9 +42,7 @@ pub(crate) struct Printed {
 /// Prints a kernel that has been through the passes.
 pub(crate) fn print(mut ir: KernelIr) -> Printed {
     let numbering = Numbering::of(&ir);
-    let mut printer =
-        Printer { ir: &ir, numbering: &numbering, snippets: BTreeSet::new(), out: String::new(), depth: 0 };
-    printer.snippets.insert(Snippet::NoContraction);
+    let mut printer = Printer::new(&ir, &numbering, Form::Kernel);
     printer.file();
     let Printer { snippets, out: own_text, .. } = printer;
 
@@ -73,7 +72,7 @@ pub(crate) fn print(mut ir: KernelIr) -> Printed {
         can_fail: ir.properties.can_fail,
         reads_status: ir.properties.reads_status,
         can_idle: ir.properties.can_idle,
-        call_signature: call_signature(&ir),
+        call_signature: parameter_types(&ir).filter(|_| ir.properties.only_calls_body),
         listing: Listing::of(ir.shrunk()),
     };
     Printed { kernel, args, parameter_bytes }
@@ -87,10 +86,8 @@ fn build_options(float_mode: FloatMode) -> &'static str {
     }
 }
 
-fn call_signature(ir: &KernelIr) -> Option<Vec<ParameterType>> {
-    if !ir.properties.only_calls_body {
-        return None;
-    }
+/// What a kernel's parameters take, if that is nothing but scalars and global buffers.
+fn parameter_types(ir: &KernelIr) -> Option<Vec<ParameterType>> {
     let mut signature = Vec::new();
     for parameter in &ir.parameters {
         signature.push(match parameter.binding {
@@ -119,8 +116,17 @@ fn scalar_name(scalar: ScalarType) -> &'static str {
     if scalar == ScalarType::Bool { "bool" } else { scalar.opencl_name() }
 }
 
+/// What a kernel's body is printed as.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Kernel,
+    /// A function that is told which work-item it is: see [`phase`].
+    Phase,
+}
+
 struct Printer<'a> {
     ir: &'a KernelIr,
+    form: Form,
     numbering: &'a Numbering,
     /// The definitions that the text uses so far.
     snippets: BTreeSet<Snippet>,
@@ -129,7 +135,11 @@ struct Printer<'a> {
     depth: usize,
 }
 
-impl Printer<'_> {
+impl<'a> Printer<'a> {
+    fn new(ir: &'a KernelIr, numbering: &'a Numbering, form: Form) -> Self {
+        Self { ir, form, numbering, snippets: BTreeSet::from([Snippet::NoContraction]), out: String::new(), depth: 0 }
+    }
+
     fn text(&mut self, text: &str) {
         self.out.push_str(text);
     }

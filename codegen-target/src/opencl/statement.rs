@@ -1,6 +1,6 @@
 //! Prints statements.
 
-use super::{Printer, Snippet};
+use super::{Form, Printer, Snippet};
 use crate::kernel::{Alignment, Binding, BufferId, Fault, Id, Place, Stmt, Storage};
 
 /// The flag is volatile so that the optimizer keeps the loop.
@@ -63,6 +63,7 @@ impl Printer<'_> {
             Stmt::Store(place, value) => self.store(place, value),
             Stmt::Break => self.text("break"),
             Stmt::Return => self.text("return"),
+            Stmt::Barrier if self.form == Form::Phase => self.team_barrier(),
             Stmt::Barrier => self.text("barrier(CLK_LOCAL_MEM_FENCE)"),
             Stmt::Prefetch(place) => {
                 self.snippet(Snippet::Prefetch);
@@ -126,6 +127,7 @@ impl Printer<'_> {
 
     fn declare_buffer(&mut self, id: BufferId) {
         match self.ir[id].storage {
+            Storage::Local(_) if self.form == Form::Phase => self.declare_shared(id),
             Storage::Local(len) => self.declare_array("local ", id, len),
             Storage::Private(len) => self.declare_array("", id, len),
             Storage::Cold(len) => self.declare_array("volatile ", id, len),

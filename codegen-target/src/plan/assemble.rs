@@ -61,6 +61,7 @@ pub(crate) fn assemble(
         signature,
         target: target.name().into(),
         big_endian: machine.big_endian,
+        workers: crate::sequencer::Workers::of(target),
         fixed: options.fixed.iter().map(|(name, value)| (name.clone(), *value)).collect(),
         params,
         sizes,

@@ -24,11 +24,12 @@ pub use crate::analysis::{AxisRange, Footprint};
 pub use crate::host_ir::{
     Argument, ArrayId, Branch, BranchCause, Code, Counter, Dispatch, Expr, Kernel, LaunchId, Listing, Loop, Names,
     Output, Packed, PackedArray, ParameterName, ParameterType, Place, Predictability, Purpose, ScalarId, SlotRead,
-    Step, Variables, Wait, WaitCause, Work, status,
+    Step, Variables, Wait, WaitCause, Work, status, tape,
 };
 use crate::ir::Function;
 pub use crate::ir::{Fault, FaultKind, FaultSite, Note};
 pub use crate::schedule::{Guard, GuardKind, Neighbour, PassedOver, VariantKind};
+pub use crate::sequencer::{Cooperation, Sequencer, Workers};
 
 /// One entry, specialized for one target.
 #[derive(Clone, Debug)]
@@ -39,6 +40,8 @@ pub struct Plan {
     pub target: String,
     /// The byte order of the target. Only a device of that order can run the plan.
     pub big_endian: bool,
+    /// The groups of the sequencer that plays its loops, if the target can have one.
+    pub workers: Option<Workers>,
     /// Where each parameter of the signature goes before the first step.
     pub params: Vec<Place>,
     /// Where each of the signature's sizes goes, as an `i64`.
@@ -104,6 +107,15 @@ impl Plan {
             }
         });
         launches.into_iter().flatten().collect()
+    }
+
+    /// Whether kernels are likely to read the status block, which is then best kept near the device.
+    pub fn reads_status(&self) -> bool {
+        let mut tests_exits = false;
+        Step::walk(&self.steps, &mut |step| {
+            tests_exits |= matches!(step, Step::Read(Wait { cause: WaitCause::ExitTest, .. }));
+        });
+        tests_exits || self.launches.iter().any(Launch::reads_status)
     }
 
     /// The launch with this name.

@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
-use cltailor_codegen_target::plan::{Argument, Dispatch, Packed};
+use cltailor_codegen_target::plan::{Argument, Dispatch, Kernel, Packed};
 use smallvec::SmallVec;
 
+use super::kernel_slot::KernelSlot;
+use super::loaded::Generated;
 use super::packing::{Banks, KernelBuffer};
+use super::refusal::Refusal;
 use super::run::Run;
 use super::split::Load;
-use crate::build::KernelValue;
+use super::taping::Member;
+use crate::build::{BuiltKernel, KernelValue};
 use crate::memory::Buffer;
 use crate::profile::Label;
 use crate::{Error, Result};
@@ -32,7 +36,7 @@ struct Spill {
     groups: usize,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     pub(super) fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
         let groups = self.size(&dispatch.groups);
         if groups == 0 {
@@ -46,10 +50,14 @@ impl Run<'_> {
         };
         let source = &variant.code.kernels[index];
         let slot = &variant.slots[index];
-        let kernel = slot.built().expect("a variant runs only once it is built");
         self.label = Some(Label { bytes: 0, ..label });
         self.may_have_failed |= source.can_fail;
         self.sequence = self.sequence.checked_add(1).unwrap_or(1);
+        if self.record_dispatch(dispatch, Member { kernel: source, slot }, groups)? {
+            return Ok(());
+        }
+        self.flush()?;
+        let kernel = self.own_kernel(variant, slot)?;
 
         let group = source.group as usize;
         let mut extras = Extras::default();
@@ -77,17 +85,37 @@ impl Run<'_> {
             }
             Ok(())
         };
-        match (stream.context.traits.launch_limit, &dispatch.work) {
-            (Some(limit), Some(work)) if u32::try_from(groups).is_ok() => {
-                let load = Load { groups, group, steps: self.size(&work.steps), predictability: work.predictability };
-                slot.splitter.run(stream, limit, &load, launch)?;
-            }
-            _ => launch(0, groups)?,
+        if let Some(limit) = stream.context.traits.launch_limit
+            && let Some(load) = self.load_of(dispatch, source, groups)
+            && u32::try_from(groups).is_ok()
+        {
+            slot.splitter.run(stream, limit, &load, launch)?;
+        } else {
+            launch(0, groups)?;
         }
         if let Some(banks) = &extras.banks {
             banks.copy_back(stream)?;
         }
         Ok(())
+    }
+
+    /// How much work a dispatch is, if the plan says so.
+    pub(super) fn load_of(&self, dispatch: &Dispatch, kernel: &Kernel, groups: usize) -> Option<Load> {
+        let work = dispatch.work.as_ref()?;
+        let steps = self.size(&work.steps);
+        Some(Load { groups, group: kernel.group as usize, steps, predictability: work.predictability })
+    }
+
+    /// A kernel that can be launched on its own. One that only a sequencer has played so far is built now.
+    fn own_kernel(&self, variant: Generated<'a>, slot: &'a KernelSlot) -> Result<&'a BuiltKernel> {
+        if slot.is_empty() {
+            self.loaded.build(&[variant], &[], &self.stream.context)?;
+        }
+        match slot.refusal() {
+            None => Ok(slot.built().expect("a build leaves it built or refused")),
+            Some(Refusal::Failed { error, .. }) => Err(error.clone()),
+            Some(refusal) => Err(Error::Unsupported(refusal.to_string())),
+        }
     }
 
     /// The kernel's arguments, and the position of [`Argument::FirstGroup`] among them.

@@ -21,6 +21,9 @@ pub(super) struct KernelSlot {
     /// Whether it belongs to the last variant of its launch.
     is_last_resort: bool,
     pub splitter: Splitter,
+    /// Whether a sequencer could play it, and its case once the plan's does.
+    pub is_playable: OnceLock<bool>,
+    pub case: OnceLock<u32>,
     tables: OnceLock<Arc<Buffer>>,
 }
 
@@ -31,7 +34,14 @@ impl KernelSlot {
             Some(reason) => OnceLock::from(Err(Refusal::Limit(reason))),
             None => OnceLock::new(),
         };
-        Self { outcome, is_last_resort, splitter: Splitter::default(), tables: OnceLock::new() }
+        Self {
+            outcome,
+            is_last_resort,
+            splitter: Splitter::default(),
+            is_playable: OnceLock::new(),
+            case: OnceLock::new(),
+            tables: OnceLock::new(),
+        }
     }
 
     /// Whether it is neither built nor refused.

@@ -12,6 +12,7 @@ use super::refusal::Refusal;
 use super::results::Names;
 use super::status::Status;
 use super::supplied::Feeds;
+use super::taping::Sequencers;
 use crate::Result;
 use crate::build::Request;
 use crate::context::Context;
@@ -23,6 +24,7 @@ pub(super) struct Loaded {
     pub names: Arc<Names>,
     pub launches: Vec<LaunchSlot>,
     pub pace: Pace,
+    pub sequencers: Sequencers,
     /// What the plan was made from, unless it came ready.
     pub recipe: Option<Recipe>,
     feeds: OnceLock<Feeds>,
@@ -74,6 +76,7 @@ impl Loaded {
             names,
             launches,
             pace: Pace::default(),
+            sequencers: Sequencers::default(),
             recipe,
             feeds: OnceLock::new(),
             has_failed_build: false.into(),
@@ -172,6 +175,9 @@ impl Loaded {
 
     pub fn save_binaries(&self) {
         self.siblings().iter().for_each(|sibling| sibling.save_binaries());
+        if let Some(sequencer) = self.sequencers.latest() {
+            sequencer.kernel().program.save_binary();
+        }
         for variant in self.launches.iter().filter_map(|launch| launch.variants.get()).flatten() {
             let Some(Ok(slots)) = variant.get() else { continue };
             for kernel in slots.iter().filter_map(KernelSlot::built) {

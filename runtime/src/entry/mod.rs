@@ -3,7 +3,7 @@
 //! A call checks its arguments against the signature (`bound.rs`) and interprets the plan's host program (`run.rs`). At
 //! each launch it takes the first variant that can run (`variants.rs`) and queues its kernels (`dispatch.rs`). What has
 //! been generated and built stays with the entry (`loaded.rs`), and a forecast lets a call's kernels be built together
-//! (`prepare.rs`). Faults and scalar results come back through one small buffer (`status.rs`).
+//! (`prepare.rs`). In a loop, short kernels go to a tape that one launch plays (`taping/`). Faults and scalar results come back through one small buffer (`status.rs`).
 //!
 //! A caller may give arguments up (`given_up.rs`), supply arrays for results (`supplied.rs`), and pass scalars that are
 //! still on the device (`device_scalars.rs`). A device keeps the entries that it has loaded lately (`cache.rs`).
@@ -22,11 +22,13 @@ mod pending;
 mod prepare;
 mod reference;
 mod refusal;
+mod repeats;
 mod results;
 mod run;
 mod split;
 mod status;
 mod supplied;
+mod taping;
 mod tuning;
 mod variants;
 

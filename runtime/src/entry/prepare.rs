@@ -13,7 +13,7 @@ use super::argument::Given;
 use super::loaded::{Generated, Loaded, Standing};
 use super::{Argument, Bound, Code, Entry};
 use crate::Result;
-use crate::build::KernelValue;
+use crate::build::{BuiltKernel, KernelValue};
 use crate::cl::Command;
 use crate::context::Context;
 use crate::memory::{ALIGNMENT, Block, Layout};
@@ -63,7 +63,7 @@ impl Loaded {
     fn prepare(&self, call: &KnownCall, context: &Context) -> Result<()> {
         // A refusal changes the forecast. Each round builds or refuses some variants, so the rounds come to an end.
         loop {
-            let dispatches = self.forecast(call, context);
+            let dispatches = self.sequence_loops(self.forecast(call, context), context)?;
             let unbuilt = self.unbuilt_variants(&dispatches, context)?;
             if unbuilt.is_empty() {
                 return self.launch_idle(&dispatches, context).map_err(|error| context.classify(error));
@@ -115,29 +115,42 @@ impl Loaded {
             return Ok(());
         }
 
-        // On a queue of their own, they wait for no call and show in no profile.
-        let queue = context.handle.queue(context.device, false)?;
-        let unused = Block::new(context.handle.buffer(ALIGNMENT)?, Layout::Buffer(ALIGNMENT), None);
-        let enqueue_all = || {
+        launch_to_no_effect(context, |unused, launch| {
             for (expected, kernel, group) in launches {
-                let args = &idle_arguments(expected, &unused);
+                let args = idle_arguments(expected, unused);
                 for groups in [expected.groups.start(), expected.groups.end()] {
-                    let items = *groups.min(&LARGEST_IDLE_GRID) as usize * group;
-                    queue.enqueue(&Command::Kernel { kernel, args, global: &[items], local: &[group] }, false)?;
+                    launch(kernel, &args, *groups.min(&LARGEST_IDLE_GRID) as usize, group)?;
                 }
             }
             Ok(())
-        };
-        // The driver must have done with those that were queued, even if a later one was refused.
-        let enqueued = enqueue_all();
-        context.finish(&queue).and(enqueued)
+        })
     }
 }
 
+/// Enqueues a kernel with its arguments, the number of its groups and their size.
+type Launcher<'a> = &'a dyn Fn(&BuiltKernel, &[KernelValue], usize, usize) -> Result<()>;
+
+/// Waits for the launches that `launch_all` makes. They must touch no memory, and it is given a buffer for them to take.
+pub(super) fn launch_to_no_effect(
+    context: &Context,
+    launch_all: impl FnOnce(KernelValue, Launcher) -> Result<()>,
+) -> Result<()> {
+    // On a queue of their own, they wait for no call and show in no profile.
+    let queue = context.handle.queue(context.device, false)?;
+    let unused = Block::new(context.handle.buffer(ALIGNMENT)?, Layout::Buffer(ALIGNMENT), None);
+    let enqueued =
+        launch_all(KernelValue::Memory { block: &unused, written: false }, &|kernel, args, groups, group| {
+            queue
+                .enqueue(&Command::Kernel { kernel, args, global: &[groups * group], local: &[group] }, false)
+                .map(drop)
+        });
+    // The driver must have done with those that were queued, even if a later one was refused.
+    context.finish(&queue).and(enqueued)
+}
+
 /// Arguments of the right types, with which a kernel that can idle does so.
-fn idle_arguments<'a>(expected: &ExpectedDispatch, unused: &'a Block) -> Vec<KernelValue<'a>> {
+fn idle_arguments<'a>(expected: &ExpectedDispatch, buffer: KernelValue<'a>) -> Vec<KernelValue<'a>> {
     use plan::Argument::*;
-    let buffer = KernelValue::Memory { block: unused, written: false };
     let mut scalars = expected.scalars.iter();
     let mut args = Vec::new();
     for argument in &expected.dispatch.args {

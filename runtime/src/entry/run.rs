@@ -7,14 +7,18 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use cltailor_codegen_target::plan::{ArrayId, Branch, Expr, KnownCall, Loop, Output, Plan, Purpose, Step};
+use cltailor_codegen_target::plan::{
+    ArrayId, Branch, Expr, KnownCall, Loop, Output, Plan, Purpose, Step, Wait, WaitCause,
+};
 use cltailor_codegen_target::{Element, Scalar, ScalarType};
 use smallvec::{SmallVec, smallvec};
 
 use super::loaded::{Generated, Loaded};
+use super::repeats::Repeats;
 use super::results::Choice;
 use super::status::{Status, fault};
 use super::supplied::Supplied;
+use super::taping::Recorder;
 use super::{Results, Upstream, Value};
 use crate::array::{Shape, Storage};
 use crate::cl::Command;
@@ -45,6 +49,9 @@ pub(super) struct Run<'a> {
     pub variant: Option<Generated<'a>>,
     /// The last array that was allocated outside a variant.
     pub newest_result: Option<&'a Purpose>,
+    /// What the present host loop has recorded, if its dispatches may go to a tape.
+    pub recorder: Option<Box<Recorder<'a>>>,
+    pub repeats: Repeats<'a>,
     pub ran: SmallVec<[Choice; 4]>,
     pub warnings: Vec<Arc<str>>,
 }
@@ -70,6 +77,8 @@ impl<'a> Run<'a> {
             label: None,
             variant: None,
             newest_result: None,
+            recorder: None,
+            repeats: Repeats::default(),
             ran: SmallVec::new(),
             warnings: Vec::new(),
         }
@@ -81,15 +90,11 @@ impl<'a> Run<'a> {
 
     #[inline]
     pub fn value(&self, expr: &Expr) -> Scalar {
-        match expr {
-            Expr::Const(value) => *value,
-            Expr::Scalar(id) => self.scalars[id.0 as usize],
-            _ => self.compute(expr),
-        }
+        expr.evaluate(&self.scalars, &|id| self.offset_of(id) as i64)
     }
 
-    fn compute(&self, expr: &Expr) -> Scalar {
-        expr.evaluate(&self.scalars, &|id| self.arrays[id.0 as usize].as_ref().map_or(0, |view| view.offset) as i64)
+    pub fn offset_of(&self, array: ArrayId) -> usize {
+        self.arrays[array.0 as usize].as_ref().map_or(0, |view| view.offset)
     }
 
     #[inline]
@@ -127,21 +132,28 @@ impl<'a> Run<'a> {
     pub fn read_status(&mut self) -> Result<&Status> {
         let loaded = self.loaded;
         let stream = self.stream;
+        self.enqueue_tape()?;
         self.status()?.memory.fetch(stream)?;
         stream.finish_paced(&loaded.pace)?;
         self.may_have_failed = false;
-        let status = self.status()?;
-        status.check(&loaded.plan)?;
-        Ok(status)
+        self.status()?.check(&loaded.plan)?;
+        self.settle_exits()?;
+        Ok(self.status()?)
     }
 
     pub fn steps(&mut self, steps: &'a [Step]) -> Result<ControlFlow<()>> {
-        for step in steps {
+        for (position, step) in steps.iter().enumerate() {
             let flow = match step {
                 Step::If(branch) => self.branch(branch)?,
                 Step::Launch(launch) => self.launch(*launch)?,
                 Step::Break => ControlFlow::Break(()),
-                Step::Loop(repeated) => ControlFlow::Continue(self.repeat(repeated)?),
+                Step::Loop(repeated) if self.variant.is_some() => ControlFlow::Continue(self.iterate(repeated)?),
+                Step::Loop(repeated) => ControlFlow::Continue(self.host_loop(repeated)?),
+                Step::Read(wait) => ControlFlow::Continue(self.read(wait, &steps[position + 1..])?),
+                Step::Allocate { purpose, .. } if self.variant.is_none() => {
+                    self.newest_result = Some(purpose);
+                    ControlFlow::Continue(self.simple_step(step)?)
+                }
                 _ => ControlFlow::Continue(self.simple_step(step)?),
             };
             if flow.is_break() {
@@ -161,21 +173,41 @@ impl<'a> Run<'a> {
         self.steps(&branch.otherwise)
     }
 
-    fn repeat(&mut self, Loop { counter, body, .. }: &'a Loop) -> Result<()> {
+    pub fn iterate(&mut self, Loop { counter, body, .. }: &'a Loop) -> Result<()> {
         let Some(counter) = counter else {
-            while self.steps(body)?.is_continue() {}
+            while self.iteration(body)?.is_continue() {}
             return Ok(());
         };
         for index in self.integer(&counter.start)..self.integer(&counter.end) {
             self.scalars[counter.index.0 as usize] = index.into();
-            if self.steps(body)?.is_break() {
+            if self.iteration(body)?.is_break() {
                 break;
             }
         }
         Ok(())
     }
 
-    fn simple_step(&mut self, step: &'a Step) -> Result<()> {
+    fn iteration(&mut self, body: &'a [Step]) -> Result<ControlFlow<()>> {
+        self.limit_speculation()?;
+        self.steps(body)
+    }
+
+    /// Brings scalars from the device. `rest` are the steps that follow in the same list.
+    fn read(&mut self, wait: &Wait, rest: &'a [Step]) -> Result<()> {
+        if let (WaitCause::ExitTest, &[condition]) = (wait.cause, &wait.slots[..])
+            && self.pass_exit(condition, rest)?
+        {
+            return Ok(());
+        }
+        self.read_status()?;
+        for read in &wait.slots {
+            self.scalars[read.scalar.0 as usize] = self.status()?.slot(read.slot, read.of);
+        }
+        Ok(())
+    }
+
+    /// Carries out a step that has no others inside it, and that does not wait.
+    pub fn simple_step(&mut self, step: &Step) -> Result<()> {
         match step {
             Step::Let(id, expr) => self.scalars[id.0 as usize] = self.value(expr),
             Step::Allocate { array, bytes, purpose } => {
@@ -184,9 +216,6 @@ impl<'a> Run<'a> {
                 self.arrays[array.0 as usize] = None;
                 let memory = self.allocate(*array, bytes).map_err(|error| error.allocating(purpose))?;
                 self.arrays[array.0 as usize] = Some(memory);
-                if self.label.is_none() {
-                    self.newest_result = Some(purpose);
-                }
             }
             Step::Share(to, from) => self.arrays[to.0 as usize] = self.arrays[from.0 as usize].clone(),
             Step::Release(array) => self.arrays[array.0 as usize] = None,
@@ -196,35 +225,39 @@ impl<'a> Run<'a> {
                     self.arrays[array.0 as usize] = Some(copy.map_err(|error| error.allocating(purpose))?);
                 }
             }
-            Step::Clear { array, bytes } => self.stream.fill(&[0], self.memory(*array)?.start(), self.size(bytes))?,
+            Step::Clear { array, bytes } => self.clear(*array, self.size(bytes))?,
             Step::Image { image, from, extent } => {
+                self.flush()?;
                 let made = self.copy_to_image(self.memory(*from)?, extent)?;
                 self.arrays[image.0 as usize] = Some(made);
-            }
-            Step::Read(wait) => {
-                self.read_status()?;
-                for read in &wait.slots {
-                    self.scalars[read.scalar.0 as usize] = self.status()?.slot(read.slot, read.of);
-                }
             }
             Step::Check { ok, site, details } if !self.holds(ok) => {
                 return Err(fault(&self.loaded.plan, *site as usize, details.each_ref().map(|it| self.integer(it))));
             }
             Step::Dispatch(dispatch) => self.dispatch(dispatch)?,
-            Step::Check { .. } | Step::If(..) | Step::Loop(_) | Step::Break | Step::Launch(_) => {}
+            Step::Check { .. } | Step::If(..) | Step::Loop(_) | Step::Break | Step::Launch(_) | Step::Read(_) => {}
         }
         Ok(())
     }
 
     /// New memory for an array: what the caller supplied for the result that it may become, or else the pool's.
-    fn allocate(&self, array: ArrayId, bytes: usize) -> Result<View> {
+    fn allocate(&mut self, array: ArrayId, bytes: usize) -> Result<View> {
         if !self.supplied.is_empty()
             && let Some(buffer) = self.supplied.memory_for(self.loaded.feeds(), array, bytes)
             && self.references_to(buffer) == 0
         {
             return Ok(View::whole(buffer.clone()));
         }
-        self.stream.allocate(bytes).map(View::whole)
+        let buffer = if self.recorder.is_some() { self.allocate_in_loop(bytes) } else { self.stream.allocate(bytes) };
+        buffer.map(View::whole)
+    }
+
+    fn clear(&mut self, array: ArrayId, bytes: usize) -> Result<()> {
+        if self.record_clear(array, bytes)? {
+            return Ok(());
+        }
+        self.flush()?;
+        self.stream.fill(&[0], self.memory(array)?.start(), bytes)
     }
 
     fn references_to(&self, buffer: &Arc<Buffer>) -> usize {
@@ -233,11 +266,14 @@ impl<'a> Run<'a> {
 
     /// Whether one array of the plan alone has some memory that the call may write.
     fn is_only_reference(&self, buffer: &Arc<Buffer>) -> bool {
+        let is_held = self.recorder.as_ref().is_some_and(|recorder| recorder.holds(buffer));
         // There is a handle to each argument throughout the call, unless the only one was given up.
-        Arc::strong_count(buffer) == 1 || (self.supplied.has_direct(buffer) && self.references_to(buffer) == 1)
+        Arc::strong_count(buffer) == 1 + usize::from(is_held)
+            || (self.supplied.has_direct(buffer) && self.references_to(buffer) == 1)
     }
 
-    fn duplicate(&self, array: ArrayId, bytes: usize) -> Result<View> {
+    fn duplicate(&mut self, array: ArrayId, bytes: usize) -> Result<View> {
+        self.flush()?;
         let copy = self.allocate(array, bytes)?;
         self.stream.copy(self.memory(array)?.start(), copy.start(), bytes)?;
         Ok(copy)

@@ -43,6 +43,11 @@ impl Load {
         (self.steps as f64 / self.groups as f64 / self.group.min(USUAL_GROUP) as f64).max(1.0)
     }
 
+    /// The part of the limit that it surely takes no more than, on so many compute units.
+    pub fn share_of(&self, limit: Duration, units: usize) -> f64 {
+        self.groups.div_ceil(units) as f64 / self.sure_groups(limit)
+    }
+
     /// How many groups one compute unit surely runs within the limit.
     fn sure_groups(&self, limit: Duration) -> f64 {
         match self.predictability {

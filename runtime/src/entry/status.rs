@@ -1,6 +1,6 @@
 //! The block in which a call's kernels leave a fault and their scalar results.
 
-use cltailor_codegen_target::plan::{Fault, Launch, Plan, status};
+use cltailor_codegen_target::plan::{Fault, Plan, status};
 use cltailor_codegen_target::{Scalar, ScalarType};
 
 use crate::raw::Readback;
@@ -17,8 +17,7 @@ pub(super) struct Status {
 
 impl Status {
     pub fn new(stream: &Stream, plan: &Plan) -> Result<Box<Self>> {
-        let kernels_read_it = plan.launches.iter().any(Launch::reads_status);
-        let memory = Readback::new(stream, status::slot_offset(plan.slots), kernels_read_it)?;
+        let memory = Readback::new(stream, status::slot_offset(plan.slots), plan.reads_status())?;
         Ok(Box::new(Self { memory, big_endian: plan.big_endian }))
     }
 
@@ -38,6 +37,15 @@ impl Status {
 
     pub fn slot(&self, slot: u32, of: ScalarType) -> Scalar {
         Scalar::from_bits(of, self.bits(status::slot_offset(slot), of.bytes()))
+    }
+
+    /// The number of the exit test that has stopped the device, or zero. Later tapes are played again.
+    pub fn take_stop(&mut self, stream: &Stream) -> Result<usize> {
+        let number = self.word(status::STOPPED);
+        if number != 0 {
+            stream.fill(&[0], (self.memory.block(), status::STOPPED * WORD_BYTES), WORD_BYTES)?;
+        }
+        Ok(number as usize)
     }
 
     /// Fails with the fault that it holds.

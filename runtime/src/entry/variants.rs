@@ -16,6 +16,7 @@ use smallvec::SmallVec;
 
 use super::loaded::{Generated, Standing};
 use super::refusal::Refusal;
+use super::repeats::Folded;
 use super::results::Choice;
 use super::run::Run;
 use crate::profile::Label;
@@ -31,16 +32,22 @@ impl<'a> Run<'a> {
     pub(super) fn launch(&mut self, id: LaunchId) -> Result<ControlFlow<()>> {
         let launch = &self.plan().launches[id.0 as usize];
         let mut refused: SmallVec<[Refused; 2]> = SmallVec::new();
-        for (index, variant) in launch.variants().iter().enumerate() {
-            if !variant.guards.iter().all(|guard| self.holds(&guard.condition)) {
-                continue;
-            }
-            let refusal = match self.build_variant(id, index) {
-                Ok(Ok(variant)) => match self.run_variant(id, index, variant) {
+        let mut folded = self.take_folded(id);
+        let known = folded.as_ref().map(|folded| folded.variant());
+        for (index, variant) in launch.variants().iter().enumerate().skip(known.map_or(0, |(index, _)| index)) {
+            let built = match known {
+                Some((_, variant)) if folded.is_some() => Ok(Ok(variant)),
+                _ if variant.guards.iter().all(|guard| self.holds(&guard.condition)) => self.build_variant(id, index),
+                _ => continue,
+            };
+            let refusal = match built {
+                Ok(Ok(variant)) => match self.run_variant(id, index, variant, folded.take(), refused.is_empty()) {
                     Ok(flow) => return Ok(flow),
+                    Err(error) if self.is_unwinding() => return Err(error),
                     Err(error) => Cow::Owned(self.give_up(launch, variant.code, error)?),
                 },
                 Ok(Err(refusal)) => Cow::Borrowed(refusal),
+                Err(error) if self.is_unwinding() => return Err(error),
                 Err(error) => Cow::Owned(Refusal::of(error)?),
             };
             if let Refusal::Failed { warning, .. } = &*refusal
@@ -65,24 +72,63 @@ impl<'a> Run<'a> {
             match self.loaded.standing(id, index, context)? {
                 Standing::Built(variant) => return Ok(Ok(variant)),
                 Standing::Refused(refusal) => return Ok(Err(refusal)),
-                Standing::Unbuilt(variant) => {
-                    let ahead = self.variants_ahead()?;
-                    self.loaded.build(&[variant], &ahead, context)?;
-                }
+                Standing::Unbuilt(variant) if self.is_sequenced(variant) => return Ok(Ok(variant)),
+                Standing::Unbuilt(variant) => self.build_with_others(variant)?,
             }
         }
     }
 
-    /// The unbuilt variants that the call is expected to run. They are given once, since another forecast from the same
-    /// arguments would tell little more.
-    #[cold]
-    fn variants_ahead(&mut self) -> Result<Vec<Generated<'a>>> {
-        let Some(known_call) = self.known_call.take() else { return Ok(Vec::new()) };
-        let context = &self.stream.context;
-        self.loaded.unbuilt_variants(&self.loaded.forecast(&known_call(), context), context)
+    fn is_unwinding(&self) -> bool {
+        self.recorder.as_ref().is_some_and(|recorder| recorder.is_unwinding())
     }
 
-    fn run_variant(&mut self, id: LaunchId, index: usize, variant: Generated<'a>) -> Result<ControlFlow<()>> {
+    fn is_sequenced(&self, variant: Generated) -> bool {
+        self.recorder.as_ref().is_some_and(|recorder| recorder.covers(variant))
+    }
+
+    /// Builds a variant, and all that the call is expected to need after it. That is forecast once, since another
+    /// forecast from the same arguments would tell little more.
+    #[cold]
+    fn build_with_others(&mut self, variant: Generated<'a>) -> Result<()> {
+        // A loop may turn out to have ended before this launch.
+        self.flush()?;
+        let context = &self.stream.context;
+        let mut ahead = Vec::new();
+        if let Some(known_call) = self.known_call.take() {
+            let launched = self.loaded.sequence_loops(self.loaded.forecast(&known_call(), context), context)?;
+            ahead = self.loaded.unbuilt_variants(&launched, context)?;
+        }
+        self.renew_sequencer()?;
+        let needed = if self.is_sequenced(variant) { &[][..] } else { &[variant] };
+        self.loaded.build(needed, &ahead, context)
+    }
+
+    fn run_variant(
+        &mut self,
+        id: LaunchId,
+        index: usize,
+        variant: Generated<'a>,
+        folded: Option<Box<Folded<'a>>>,
+        is_first_choice: bool,
+    ) -> Result<ControlFlow<()>> {
+        if let Some(folded) = folded {
+            return self.run_folded(id, folded);
+        }
+        let flow = self.in_variant(id, index, variant, |run| run.steps(&variant.code.steps))?;
+        if is_first_choice && self.recorder.is_some() {
+            self.note_repeat(id, index, variant);
+        }
+        Ok(flow)
+    }
+
+    /// Has `run_steps` carry out a variant's steps.
+    pub(super) fn in_variant(
+        &mut self,
+        id: LaunchId,
+        index: usize,
+        variant: Generated<'a>,
+        run_steps: impl FnOnce(&mut Self) -> Result<ControlFlow<()>>,
+    ) -> Result<ControlFlow<()>> {
         let position = id.0 as usize;
         let is_profiled = self.stream.context.profiler.is_on();
         let bytes = if is_profiled { self.size(self.plan().launches[position].bytes()) as u64 } else { 0 };
@@ -92,7 +138,7 @@ impl<'a> Run<'a> {
 
         self.label = Some(Label { site: &self.loaded.launches[position].site, bytes });
         self.variant = Some(variant);
-        let flow = self.steps(&variant.code.steps);
+        let flow = run_steps(self);
         self.label = None;
         self.variant = None;
         let choice = Choice { launch: position, variant: index };

@@ -110,6 +110,18 @@ impl Buffer {
         self.requested.is_some() && !self.exposed.load(Relaxed)
     }
 
+    /// Makes it the memory of a new array that it has room for, as if it had gone through the pool. Gives whether it could.
+    pub fn reassign(&mut self, bytes: usize) -> bool {
+        if !self.is_private() || !matches!(self.layout, Layout::Buffer(_)) {
+            return false;
+        }
+        // The old array comes back if a loop turns out to have ended, so the size must suit both.
+        if self.requested != Some(bytes) {
+            self.requested = Some(self.bytes());
+        }
+        true
+    }
+
     /// Whether no array has the bytes between this offset and the next multiple of [`ALIGNMENT`].
     pub fn is_padded_at(&self, end: usize) -> bool {
         self.requested == Some(end) || end.is_multiple_of(ALIGNMENT)

@@ -51,6 +51,7 @@ impl Workshop {
         let context = &subject.device.opencl("tuning")?.context;
         // With no cache, the losers leave nothing behind.
         let opening = OpenOptions {
+            device_loops_from: context.traits.fewest_taped,
             cache: None,
             tuning: None,
             strict: false,

@@ -4,6 +4,7 @@
 
 mod control;
 mod failures;
+mod loops;
 mod quirks;
 mod races;
 mod refusals;

@@ -77,6 +77,7 @@ pub fn plan(variants: Vec<Variant>, steps: Vec<Step>) -> Plan {
     Plan {
         signature: program.signature(None).unwrap().clone(),
         target: "any".into(),
+        workers: None,
         big_endian: cfg!(target_endian = "big"),
         params: vec![Place::Array(X)],
         sizes: vec![N],

@@ -53,7 +53,16 @@ pub(super) trait Observer<'a> {
 
     fn launch(&mut self, _id: LaunchId, _reach: Reach, _selected: &[ExpectedVariant], _state: &State) {}
 
-    fn dispatch(&mut self, _launch: LaunchId, _variant: usize, _dispatch: &'a Dispatch, _state: &State) {}
+    fn dispatch(&mut self, _inside: Inside, _dispatch: &'a Dispatch, _state: &State) {}
+}
+
+/// The variant whose code is being walked.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Inside {
+    pub launch: LaunchId,
+    pub variant: usize,
+    /// How many iterations of host loops the walk stands for. It is zero outside them.
+    pub iterations: u64,
 }
 
 /// How some steps end.
@@ -93,8 +102,9 @@ pub(super) struct DryRun<'a, 'o, O> {
     /// The launches that the observer has been told of.
     reported: FxHashSet<LaunchId>,
     loops: Vec<Frame>,
-    /// The launch and the variant whose code is being walked.
-    inside: Option<(LaunchId, usize)>,
+    inside: Option<Inside>,
+    /// Whether the walk stands for the many iterations of some loop that are not walked one by one.
+    is_in_long_loop: bool,
     budget: usize,
     launches_met: usize,
     /// How often a launch, or its variant, has depended on something that was not known.
@@ -114,6 +124,7 @@ impl<'a, 'o, O: Observer<'a>> DryRun<'a, 'o, O> {
             reported: FxHashSet::default(),
             loops: Vec::new(),
             inside: None,
+            is_in_long_loop: false,
             budget: BUDGET,
             launches_met: 0,
             open_choices: 0,
@@ -166,8 +177,8 @@ impl<'a, 'o, O: Observer<'a>> DryRun<'a, 'o, O> {
             }
             Step::Launch(id) => self.launch(*id),
             Step::Dispatch(dispatch) => {
-                if let Some((launch, variant)) = self.inside {
-                    self.observer.dispatch(launch, variant, dispatch, &self.state);
+                if let Some(inside) = self.inside {
+                    self.observer.dispatch(inside, dispatch, &self.state);
                 }
             }
             Step::Release(_) | Step::Clear { .. } => {}
@@ -219,7 +230,8 @@ impl<'a, 'o, O: Observer<'a>> DryRun<'a, 'o, O> {
             && let Ok(code) = variants[index].code()
         {
             self.state.make_room(code.variables);
-            self.inside = Some((id, index));
+            let iterations = if self.is_in_long_loop { SHORT_LOOP } else { u64::from(!self.loops.is_empty()) };
+            self.inside = Some(Inside { launch: id, variant: index, iterations });
             self.steps(&code.steps);
             self.inside = None;
         }
@@ -290,7 +302,9 @@ impl<'a, 'o, O: Observer<'a>> DryRun<'a, 'o, O> {
             },
         };
         if let Some(rest) = self.first_iterations(repeated, indices) {
+            let was_in_long_loop = std::mem::replace(&mut self.is_in_long_loop, true);
             self.later_iterations(repeated, &rest, &assigned);
+            self.is_in_long_loop = was_in_long_loop;
         }
 
         if let Some(Frame { at_exits: Some(at_exits), .. }) = self.loops.pop() {

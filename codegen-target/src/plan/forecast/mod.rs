@@ -17,7 +17,7 @@ use std::ops::RangeInclusive;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::dry_run::{DryRun, Observer, Reach};
+use self::dry_run::{DryRun, Inside, Observer, Reach};
 use self::state::State;
 use super::{Argument, Dispatch, LaunchId, Plan, Step};
 use crate::{ArgumentShape, BindError, Scalar, Signature};
@@ -120,6 +120,11 @@ pub struct ExpectedDispatch<'a> {
     pub dispatch: &'a Dispatch,
     /// The fewest and the most groups that it was seen to run.
     pub groups: RangeInclusive<u64>,
+    /// The same for the [steps](super::Work::steps) of all its groups, if it says what they are.
+    pub steps: Option<RangeInclusive<u64>>,
+    /// Roughly how often host loops repeat it, with a long loop counted as some tens of iterations or more. It is zero
+    /// outside loops.
+    pub repetitions: u64,
     /// The value of each [`Argument::Scalar`] when it is first reached, in order. Some may be guesses.
     pub scalars: Vec<Scalar>,
 }
@@ -230,14 +235,18 @@ impl<'a, F: FnMut(LaunchId, usize) -> bool> Observer<'a> for Dispatches<'a, F> {
         (self.is_refused)(launch, variant) || self.plan.launches[launch.0 as usize].variants()[variant].code().is_err()
     }
 
-    fn dispatch(&mut self, launch: LaunchId, variant: usize, dispatch: &'a Dispatch, state: &State) {
-        let groups = u64::try_from(state.evaluate(&dispatch.groups).value.to_integer()).unwrap_or(0);
+    fn dispatch(&mut self, inside: Inside, dispatch: &'a Dispatch, state: &State) {
+        let count = |expr| u64::try_from(state.evaluate(expr).value.to_integer()).unwrap_or(0);
+        let groups = count(&dispatch.groups);
         if groups == 0 {
             return;
         }
+        let steps = dispatch.work.as_ref().map(|work| count(&work.steps));
         let position = *self.positions.entry(dispatch).or_insert(self.found.len());
         if let Some(seen) = self.found.get_mut(position) {
-            seen.groups = groups.min(*seen.groups.start())..=groups.max(*seen.groups.end());
+            seen.groups = including(&seen.groups, groups);
+            seen.steps = seen.steps.as_ref().zip(steps).map(|(seen, steps)| including(seen, steps));
+            seen.repetitions += inside.iterations;
             return;
         }
         let mut scalars = Vec::new();
@@ -246,6 +255,18 @@ impl<'a, F: FnMut(LaunchId, usize) -> bool> Observer<'a> for Dispatches<'a, F> {
                 scalars.push(state.evaluate(expr).value);
             }
         }
-        self.found.push(ExpectedDispatch { launch, variant, dispatch, groups: groups..=groups, scalars });
+        self.found.push(ExpectedDispatch {
+            launch: inside.launch,
+            variant: inside.variant,
+            dispatch,
+            groups: groups..=groups,
+            steps: steps.map(|steps| steps..=steps),
+            repetitions: inside.iterations,
+            scalars,
+        });
     }
+}
+
+fn including(range: &RangeInclusive<u64>, value: u64) -> RangeInclusive<u64> {
+    value.min(*range.start())..=value.max(*range.end())
 }

@@ -9,6 +9,8 @@ use crate::schedule::{Nesting, SimdFactors, SimdInner, SimdTiles};
 const FEW_ELEMENTS_PER_CORE: u32 = 2;
 /// A range is worth waking other threads for from this length on. A guess.
 const LEAST_SPLIT_LENGTH: u32 = 1 << 16;
+/// The same in a loop, whose threads are awake and have their parts of its arrays in their caches.
+const LEAST_REPEATED_SPLIT_LENGTH: u32 = 1 << 13;
 /// A range of this many vectors pays for an unrolled loop. A guess.
 const VECTORS_IN_LONG_RANGE: u32 = 16;
 /// Independent accumulators hide the latency of an addition. Timed with `dot` and `long_rows`.
@@ -42,7 +44,7 @@ impl Cpu<'_> {
         let reason = format!("few long ranges are shared among compute_units = {cores}");
         let candidate = Candidate::new("split", SimdTiles { inner: tiles.inner.split()?, ..tiles }, reason)
             .when(problem.elements().lt(FEW_ELEMENTS_PER_CORE * cores.max(2)))
-            .when(length.ge(LEAST_SPLIT_LENGTH));
+            .when(length.ge(if problem.spec.is_repeated { LEAST_REPEATED_SPLIT_LENGTH } else { LEAST_SPLIT_LENGTH }));
         Some(candidate.also_for_huge_arrays())
     }
 

@@ -8,6 +8,10 @@ use crate::schedule::{
 
 /// The scalar operations that are worth waking another thread for. A guess: some tens of microseconds of work.
 const OPERATIONS_PER_THREAD: i64 = 1 << 16;
+/// The same in a loop, whose threads are awake and meet in well under a microsecond. Timed with `lu` and `cholesky`.
+const OPERATIONS_PER_WAITING_THREAD: i64 = 1 << 14;
+/// There a core gets a second work-item only for this many, since each has edges to peel. Timed with `cavity_flow`.
+const OPERATIONS_PER_TICKET: i64 = 1 << 19;
 /// The iterations that `Structure::cost` counts for a loop of unknown length.
 const ASSUMED_TRIPS: u32 = 64;
 /// Several work-items for each core even out a slow core. A guess.
@@ -128,8 +132,15 @@ impl Problem<'_> {
         };
         let operations = elements.times(trips).times(self.structure.cost as i64 + 1);
         let per_core = if self.structure.diverges { UNEVEN_ITEMS_PER_CORE } else { ITEMS_PER_CORE };
-        let threads = operations.div(i64::from(ASSUMED_TRIPS) * OPERATIONS_PER_THREAD);
-        let threads = threads.max(1u32).min(self.machine.cores * per_core);
+        let cores = self.machine.cores;
+        let shares_of = |share: i64| operations.div(i64::from(ASSUMED_TRIPS) * share).max(1u32);
+        let threads = if self.spec.is_repeated {
+            // Each core gets as many as any other, and so the same part of an array in every kernel of the loop.
+            let of_each = shares_of(i64::from(cores) * OPERATIONS_PER_TICKET).min(per_core);
+            shares_of(OPERATIONS_PER_WAITING_THREAD).min(cores).times(of_each)
+        } else {
+            shares_of(OPERATIONS_PER_THREAD).min(cores * per_core)
+        };
         if !self.has_watchdog() {
             return threads;
         }
