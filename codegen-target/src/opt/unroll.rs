@@ -23,6 +23,8 @@ pub(super) const MAX_SPLIT_ELEMENTS: usize = 64;
 pub(super) const MAX_UNROLLED_TRIPS: u64 = MAX_SPLIT_ELEMENTS as u64;
 /// The most statements that one loop may become. The driver's time grows with them.
 const MAX_UNROLLED_STATEMENTS: u64 = 4096;
+/// A statement that lasts weighs as much as this many that unrolling folds away. Those cost only our own time.
+const LASTING_WEIGHT: u64 = 4;
 /// The most statements that all of a function's loops may add.
 const MAX_ADDED_STATEMENTS: u64 = 100_000;
 
@@ -67,15 +69,19 @@ pub(super) fn plan_unrolling(function: &Function, on_device: bool) -> Option<Req
     for node in &outline.nodes {
         finder.link_results(node.stmt);
     }
+    let webs = || finder.webs.iter().filter(|web| web.is_indexed && !web.is_stored);
+    let mut affordable: FxHashSet<LoopId> = webs().flat_map(|web| &web.loops).copied().collect();
+    finder.limit_growth(&function.body, &mut affordable);
     let mut requests = Requests::default();
-    for web in finder.webs.iter().filter(|web| web.is_indexed && !web.is_stored) {
+    // Scalars that are indexed by a loop that stays would be put in memory again at each of its steps.
+    for web in webs().filter(|web| web.loops.iter().all(|id| affordable.contains(id))) {
         requests.unrolled.extend(&web.loops);
         requests.split.extend(&web.members);
     }
     if requests.split.is_empty() {
         return None;
     }
-    let statements = finder.limit_growth(&function.body, &mut requests.unrolled);
+    let statements = finder.limit_growth(&function.body, &mut requests.unrolled) / LASTING_WEIGHT;
     (statements <= outline.nodes.len() as u64 + MAX_ADDED_STATEMENTS).then_some(requests)
 }
 
@@ -202,15 +208,27 @@ impl Finder<'_> {
         }
     }
 
-    /// How many statements a block will have. Loops that would grow too much are taken out of `unrolled`.
+    /// Whether unrolling is likely to leave nothing of a statement: it computes an index, or moves a small array.
+    fn vanishes(&self, stmt: &Stmt) -> bool {
+        match &stmt.op {
+            Op::Prim(..) => self.constant_after.contains_key(&stmt.results[0]),
+            Op::Load(access) | Op::Update(access, _) => {
+                self.web_of.get(&access.array).is_some_and(|&web| !self.webs[web].is_stored)
+            }
+            _ => false,
+        }
+    }
+
+    /// The weight of the statements that a block will have. Loops that would grow too much are taken out of `unrolled`.
     fn limit_growth(&self, block: &Block, unrolled: &mut FxHashSet<LoopId>) -> u64 {
         let mut total = 0;
         for stmt in &block.stmts {
-            let mut size = 1 + stmt.op.blocks().map(|inner| self.limit_growth(inner, unrolled)).sum::<u64>();
+            let own = if self.vanishes(stmt) { 1 } else { LASTING_WEIGHT };
+            let mut size = own + stmt.op.blocks().map(|inner| self.limit_growth(inner, unrolled)).sum::<u64>();
             if let Some(id) = stmt.loop_id()
                 && unrolled.contains(&id)
             {
-                if size * self.trips[&id] <= MAX_UNROLLED_STATEMENTS {
+                if size * self.trips[&id] <= MAX_UNROLLED_STATEMENTS * LASTING_WEIGHT {
                     size *= self.trips[&id];
                 } else {
                     unrolled.remove(&id);
