@@ -43,6 +43,7 @@ const ENTRY_PASSES: &[Pass] = &[
     REDUCE_LOOPS,
     RESTRUCTURE,
     STORE_COLUMNS,
+    EXPOSE_EXCHANGES,
     SHRINK_NETWORKS,
     MOVE_LOOPS_INTO_ROWS,
     FUSE_ROWS,
@@ -54,7 +55,7 @@ const ENTRY_PASSES: &[Pass] = &[
     MARK_MULTIPLY_ADDS,
     MERGE_CHECKS,
 ];
-const HELPER_PASSES: &[Pass] = &[RESTRUCTURE, SHRINK_NETWORKS, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
+const HELPER_PASSES: &[Pass] = &[RESTRUCTURE, EXPOSE_EXCHANGES, SHRINK_NETWORKS, MARK_MULTIPLY_ADDS, MERGE_CHECKS];
 /// Each round of [`RESTRUCTURE`] runs these up to the first that changes something.
 const RESTRUCTURING_PASSES: &[Pass] = &[
     MERGE_NESTS,
@@ -93,6 +94,8 @@ const STORE_COLUMNS: Pass = Pass {
     name: "store scans as columns",
     run: |context| columns::store_scans_as_columns(context.function).map_or(Outcome::Unchanged, Outcome::Simplify),
 };
+const EXPOSE_EXCHANGES: Pass =
+    Pass { name: "expose exchanges", run: |context| networks::expose_exchanges(context.function).into() };
 const SHRINK_NETWORKS: Pass =
     Pass { name: "shrink networks", run: |context| networks::shrink_networks(context.function, context.notes).into() };
 const MOVE_LOOPS_INTO_ROWS: Pass = Pass { name: "move loops into rows", run: |context| context.fuse_rows(Goal::Loops) };

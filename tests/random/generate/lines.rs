@@ -87,12 +87,16 @@ impl Generator {
         let ([h, w], columns) = (self.plane(), self.rng.u32(2..5));
         let count = 3 * columns;
         let (rounds, taken) = (self.rng.u32(2..count), self.rng.u32(..count));
+        let exchange = self.pick(&[
+            "(v[i], v[j]) = (min(v[i], v[j]), max(v[i], v[j]));",
+            "if v[i] >= v[j] { (v[i], v[j]) = (v[j], v[i]); }",
+        ]);
         let text = format!(
             "map y in 0..{h}, x in 0..{w} {{
                 var v = map k in 0..{count} {{
                     {image}[clamp(y + k / {columns} - 1, 0, {h} - 1), min(x + k % {columns}, {w} - 1)]
                 }};
-                for i in 0..{rounds} {{ for j in i + 1..{count} {{ (v[i], v[j]) = (min(v[i], v[j]), max(v[i], v[j])); }} }}
+                for i in 0..{rounds} {{ for j in i + 1..{count} {{ {exchange} }} }}
                 v[{taken}] + v[{rounds} - 1]
             }}"
         );

@@ -8,14 +8,17 @@
 //! The first runs are the inputs that are loaded from one row. So in a tile of a stencil, the elements above each other
 //! sort each row only once.
 //!
-//! It applies to integers alone. A float's `min` and `max` both drop a NaN, so that an exchange may lose a value.
+//! It applies to integers, and by way of those to `f32`.
 
+mod floats;
 mod proof;
+mod swaps;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(super) use self::swaps::expose_exchanges;
 use super::edit::{Writer, edit_body};
-use crate::ir::{Block, Function, Note, Op, Prim, Stmt, Value};
+use crate::ir::{Block, Function, Note, Op, Prim, ScalarType, Stmt, Value};
 
 /// A smaller network has little to gain.
 const LEAST_GATES: usize = 24;
@@ -73,6 +76,15 @@ impl Network {
         runs.concat()
     }
 
+    /// Emits all its gates, and gives the values of some wires. Dead code is removed later.
+    fn write(&self, writer: &mut Writer, inputs: Vec<Value>, wires: &[usize]) -> Vec<Value> {
+        let mut values = inputs;
+        for &Gate { prim, operands } in &self.gates {
+            values.push(writer.prim(prim, &operands.map(|wire| values[wire])));
+        }
+        wires.iter().map(|&wire| values[wire]).collect()
+    }
+
     /// How many gates some wires follow from.
     fn gates_behind(&self, wires: &[usize]) -> usize {
         let mut needed: FxHashSet<usize> = wires.iter().copied().collect();
@@ -107,6 +119,7 @@ fn shrink_in(function: &mut Function, block: &mut Block, notes: &mut Vec<Note>) 
     }
     let rows = rows_of_loads(block);
     let mut inserted: FxHashMap<usize, Vec<Stmt>> = FxHashMap::default();
+    let mut removed: FxHashSet<usize> = FxHashSet::default();
     for positions in components {
         let old = Written::of(function, block, &positions, &used_elsewhere);
         let Some((network, results)) = old.smaller(&rows) else { continue };
@@ -116,25 +129,36 @@ fn shrink_in(function: &mut Function, block: &mut Block, notes: &mut Vec<Note>) 
         let text = format!("a network of {before} `min` and `max` picks order statistics, which {after} now do");
         notes.push(Note { origin: origin.clone(), text });
 
-        // Each result follows from all the inputs, so those all come before the first. Dead code is removed later.
-        let mut writer = Writer::new(function, inserted.entry(first).or_default(), &origin);
-        let mut values = old.inputs;
-        for Gate { prim, operands } in network.gates {
-            values.push(writer.prim(prim, &operands.map(|wire| values[wire])));
-        }
-        for (&(position, _), wire) in old.results.iter().zip(results) {
-            block.stmts[position].op = Op::Prim(Prim::Min, vec![values[wire]; 2]);
+        // Each result follows from all the inputs, so those all come before the first.
+        let is_float = function.type_of(old.inputs[0]).scalar.is_float();
+        let writer = &mut Writer::new(function, inserted.entry(first).or_default(), &origin);
+        let picked = if is_float {
+            let keys = old.inputs.iter().map(|&input| floats::to_key(writer, input)).collect();
+            let picked_keys = network.write(writer, keys, &results);
+            let picked = picked_keys.into_iter().map(|key| floats::from_key(writer, key)).collect();
+            let original = |writer: &mut Writer| old.network.write(writer, old.inputs.clone(), &old.result_wires());
+            floats::unless_nan(writer, &old.inputs, picked, original)
+        } else {
+            network.write(writer, old.inputs.clone(), &results)
+        };
+        removed.extend(positions);
+        for (&(position, _), value) in old.results.iter().zip(picked) {
+            block.stmts[position].op = Op::Prim(Prim::Min, vec![value; 2]);
+            removed.remove(&position);
         }
     }
     for (position, stmt) in std::mem::take(&mut block.stmts).into_iter().enumerate() {
         block.stmts.extend(inserted.remove(&position).unwrap_or_default());
-        block.stmts.push(stmt);
+        if !removed.contains(&position) {
+            block.stmts.push(stmt);
+        }
     }
 }
 
 fn as_gate(function: &Function, stmt: &Stmt) -> Option<(Prim, [Value; 2])> {
     let Op::Prim(prim @ (Prim::Min | Prim::Max), args) = &stmt.op else { return None };
-    function.type_of(args[0]).scalar.is_integer().then(|| (*prim, [args[0], args[1]]))
+    let scalar = function.type_of(args[0]).scalar;
+    (scalar.is_integer() || scalar == ScalarType::F32).then(|| (*prim, [args[0], args[1]]))
 }
 
 /// The positions in a block of each large set of gates that feed each other, in order.
@@ -213,12 +237,16 @@ impl Written {
         Self { network, inputs, results }
     }
 
+    fn result_wires(&self) -> Vec<usize> {
+        self.results.iter().map(|&(_, wire)| wire).collect()
+    }
+
     /// A network with fewer gates, and its wire for each result, if this is known to pick order statistics.
     fn smaller(&self, rows: &FxHashMap<Value, usize>) -> Option<(Network, Vec<usize>)> {
         if self.inputs.len() > MOST_INPUTS || self.results.is_empty() {
             return None;
         }
-        let wires = Vec::from_iter(self.results.iter().map(|&(_, wire)| wire));
+        let wires = self.result_wires();
         let ranks = proof::likely_ranks(&self.network, &wires)?;
 
         let mut network = Network { inputs: self.inputs.len(), gates: Vec::new() };

@@ -38,6 +38,8 @@ const PATCH_UNROLL: u32 = 2;
 const SLIDING_UNROLL: u32 = 4;
 /// The warps of a group if the elements are few and have loops. A guess.
 const FEW_ELEMENTS_WARPS: u32 = 2;
+/// A longer vector has elements of less than a word, which take an operation each to unpack.
+const MOST_WORD_VECTOR: u32 = 4;
 /// The strip of a private row, if the elements are few. Timed with `iir_blur`.
 const FEW_ROWS_STRIP: u32 = 32;
 /// The same if they fill the device, so that registers are scarce. A guess.
@@ -250,6 +252,11 @@ impl Gpu<'_> {
         tiling.aligned.axes[rows].vector = height;
         tiling.unaligned.axes[rows].vector = 2 * height;
         tiling.unaligned.axes[axis] = SimtFactors::ONE;
+        // Arithmetic bounds a body that is too long for a second row. It is shared down a column, seldom along a row.
+        if height == 1 && self.vector > MOST_WORD_VECTOR {
+            tiling.unaligned.axes[rows].vector = tiling.aligned.axes[axis].vector.max(2);
+            tiling.aligned = tiling.unaligned.clone();
+        }
         tiling
     }
 
