@@ -14,7 +14,9 @@
 
 use super::VectorSteps;
 use super::boxes::BoxAxis;
+use crate::analysis::Reused;
 use crate::ir::Value;
+use crate::kernel::Reg;
 use crate::lower::body::{Context, Emitter, Operation};
 use crate::lower::ranges::{Part, RangeMapping, StagedReduction};
 use crate::lower::values::{Interval, Members, Region, Unrolled, Write};
@@ -53,17 +55,48 @@ impl<'k> Panels<'k> {
         let [start, end] = [range.start, range.end].map(|bound| builder.size("bound", &variant.facts.host[&bound]));
         let columns: Unrolled<'k> =
             (0..factors.unroll).map(|at| builder.iota(factors.vector) + at * factors.vector).collect();
-        let context = Context::scalar().shaped(factors.unroll as usize, factors.vector);
-        let column_index = variant.spec.stage().axes[last].index;
-        builder.for_range(start, end, |at| {
-            let indices = [(column_index, columns.map(|column| left + column)), (inner.index(), at.into())];
-            for (load, panel) in &panels {
-                let value = emitter.recompute(&context, *load, &indices);
-                let region = panel.starting_at(&columns.map(|column| (at - start) * pitch + column));
-                emitter.write(&context, vec![Write { region, value }]);
-            }
-        });
+        let packer = Packer { panels: &panels, step_index: inner.index(), first_step: start, left, pitch };
+
+        // A load that runs along the range is taken a square at a time, which is transposed in registers.
+        let mut rest = start;
+        let is_along_inner = |reused: &Reused| reused.axis == last && reused.is_along_inner;
+        if factors.vector > 1 && variant.structure.reused.iter().any(is_along_inner) {
+            let side = factors.vector;
+            let squares = (end - start).max(0).div_rem(side).0;
+            builder.for_unrolled(builder.index(0), builder.index(factors.unroll), Some(1), |vector| {
+                builder.for_unrolled(builder.index(0), squares, Some(1), |square| {
+                    let steps = (0..side).map(|step| start + square * side + step).collect();
+                    packer.copy(emitter, &steps, &(builder.iota(side) + vector * side).into());
+                });
+            });
+            rest = start + squares * side;
+        }
+        builder.for_range(rest, end, |step| packer.copy(emitter, &step.into(), &columns));
         Self { panels, pitch, columns, steps }
+    }
+}
+
+/// Fills the panels of a box.
+struct Packer<'a, 'k> {
+    panels: &'a [(Value, Region<'k>)],
+    step_index: Value,
+    first_step: Reg<'k>,
+    /// The box's first column.
+    left: Reg<'k>,
+    pitch: u32,
+}
+
+impl<'k> Packer<'_, 'k> {
+    /// Copies what is loaded in some steps of the range, for some of the box's columns.
+    fn copy(&self, emitter: &mut Emitter<'k>, steps: &Unrolled<'k>, columns: &Unrolled<'k>) {
+        let context = Context::scalar().shaped(steps.len().max(columns.len()), columns.width());
+        let column_index = emitter.variant.spec.stage().axes.last().expect("what is packed has axes").index;
+        let indices = [(column_index, columns.map(|column| self.left + column)), (self.step_index, steps.clone())];
+        let places = steps.zip(columns, |step, column| (step - self.first_step) * self.pitch + column);
+        for (load, panel) in self.panels {
+            let value = emitter.recompute(&context, *load, &indices);
+            emitter.write(&context, vec![Write { region: panel.starting_at(&places), value }]);
+        }
     }
 }
 

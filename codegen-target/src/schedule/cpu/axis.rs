@@ -10,6 +10,10 @@ use crate::{Prim, ScalarType};
 
 /// A register tile is this many vectors wide, so that each broadcast is used twice. Timed with `matmul`.
 const TILE_VECTORS: u32 = 2;
+/// Where the registers hold this many accumulators, a packed tile is this many vectors wide. With 12 rows by 2 vectors,
+/// the rows' addresses do not fit the integer registers. Timed with `matmul`, which it makes 1.7 times as fast.
+const LEAST_WIDE_TILE_ACCUMULATORS: u32 = 24;
+const WIDE_TILE_VECTORS: u32 = 4;
 /// The registers of a register tile that hold operands rather than accumulators.
 const OPERAND_REGISTERS: u32 = 4;
 /// With 16 registers a tile has 6 rows, and with 32 it has this many. Timed with `matmul`.
@@ -74,13 +78,14 @@ impl Cpu<'_> {
         let mut candidates = if problem.loads().any(|access| self.is_ordered_row(access, axis)) {
             vec![self.transposed_rows(axis)]
         } else if !problem.structure.reused.is_empty() && axis + 1 == problem.rank() && size <= MOST_PRODUCT_SIZE {
-            let packed = self.packed_tiles(axis);
+            let mut packed = Vec::from_iter(self.wide_packed_tiles(axis));
+            packed.push(self.packed_tiles(axis, self.product_tiles(axis)));
             // Only packing makes such loads worth a vector.
             if problem.loads().any(|access| self.is_strided(access, axis)) {
-                return vec![packed];
+                return packed;
             }
             let unpacked = self.tiled("register tiles", self.product_tiles(axis), "a register tile reuses loads");
-            vec![packed, Candidate { suits_huge_arrays: false, ..unpacked }]
+            [packed, vec![Candidate { suits_huge_arrays: false, ..unpacked }]].concat()
         } else if let Some(other) = problem.sharing_axis(axis)
             && size <= MOST_SHARING_SIZE
         {
@@ -202,16 +207,30 @@ impl Cpu<'_> {
 
     /// The same, after packing a panel that all tiles of a column read, as in Goto and van de Geijn, "Anatomy of
     /// High-Performance Matrix Multiplication" (2008).
-    fn packed_tiles(&self, columns: usize) -> Candidate {
+    fn packed_tiles(&self, columns: usize, mut tiles: SimdTiles) -> Candidate {
         let rows = columns - 1;
-        let mut tiles = self.product_tiles(columns);
+        let least_rows = LEAST_TILES_PER_PANEL * tiles.axes[rows].factors.unroll;
         tiles.inner = SimdInner::Packed { unroll: 1, most_steps: None };
         for (at, axis) in tiles.axes.iter_mut().enumerate() {
             axis.most_tiles_in_box = (at != rows).then_some(1);
         }
         self.tiled("packed tiles", tiles, "a register tile reuses packed loads")
-            .when(self.problem.extent(rows).ge(LEAST_TILES_PER_PANEL * self.register_tile_rows()))
+            .when(self.problem.extent(rows).ge(least_rows))
             .when(self.problem.structure.longest_range().lt(PACKED_LENGTH_LIMIT))
+    }
+
+    /// The same with fewer and longer rows, for columns that such tiles cover with little overlap.
+    fn wide_packed_tiles(&self, columns: usize) -> Option<Candidate> {
+        let accumulators = self.register_tile_rows() * TILE_VECTORS;
+        if accumulators < LEAST_WIDE_TILE_ACCUMULATORS {
+            return None;
+        }
+        let mut tiles = self.product_tiles(columns);
+        tiles.axes[columns].factors.unroll = WIDE_TILE_VECTORS;
+        tiles.axes[columns - 1].factors.unroll = accumulators / WIDE_TILE_VECTORS;
+        let (extent, width) = (self.problem.extent(columns), tiles.axes[columns].factors.tile());
+        let overlaps_little = extent.times(3u32).ge(extent.div_ceil(width).times(2 * width));
+        Some(self.packed_tiles(columns, tiles).named("wide packed tiles".into()).when(overlaps_little))
     }
 
     /// A register tile whose rows, along `other`, share what a loop loads.
