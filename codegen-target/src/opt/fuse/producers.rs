@@ -86,7 +86,7 @@ struct Planner<'a> {
     function: &'a Function,
     /// Whether each helper holds a check.
     checks: &'a [bool],
-    keeps_contractions: bool,
+    has_later_rules: bool,
     outline: &'a Outline<'a>,
     constants: Constants,
     uses: Uses,
@@ -96,13 +96,14 @@ struct Planner<'a> {
     decisions: Decisions,
 }
 
-/// With `keeps_contractions`, a matrix product of a constant length is treated as one of any length. Release 0.1.0 fused it.
-pub(in crate::opt) fn plan_producers(function: &Function, checks: &[bool], keeps_contractions: bool) -> Decisions {
+/// Release 0.1.0 lacked two rules: that a matrix product of a constant length is treated as one of any length, and that
+/// the taps of a downsampling filter overlap. They apply with `has_later_rules`.
+pub(in crate::opt) fn plan_producers(function: &Function, checks: &[bool], has_later_rules: bool) -> Decisions {
     let outline = Outline::of(&function.body, function.types.len());
     let mut planner = Planner {
         function,
         checks,
-        keeps_contractions,
+        has_later_rules,
         outline: &outline,
         constants: Constants::of(function),
         uses: Uses::of(function, &outline),
@@ -209,7 +210,7 @@ impl Planner<'_> {
         let is_private = self.outline.nodes[node].is_nested;
         let trips = |range| self.constants.count(&[range]);
         let needs_tiles = || {
-            self.keeps_contractions && !is_private && !contractions(&map.body.params, &map.body.stmts, trips).is_empty()
+            self.has_later_rules && !is_private && !contractions(&map.body.params, &map.body.stmts, trips).is_empty()
         };
         let Some(cost) = constant_cost(&map.body.stmts, &self.constants).filter(|_| !needs_tiles()) else {
             let Placement { indexed_by, kernel, .. } = reads.placement;
@@ -265,7 +266,7 @@ impl Planner<'_> {
                 // One more level is the branch that guards the body against indices out of bounds.
                 self.place(&mut reads.placement, load, &between, between.len() + 1)?;
                 reads.are_at_own_indices = false;
-                let times = repetitions(indices, &between, outline, &self.constants);
+                let times = repetitions(indices, &between, outline, &self.constants, self.has_later_rules);
                 times_by_copy.insert((between.first().copied().unwrap_or(node), indices), times);
             }
         }

@@ -70,8 +70,14 @@ struct Enclosing {
 /// How many times a load reads one element, given the nodes `between` it and the array's definition, innermost first.
 ///
 /// An index that walks with a range visits other elements, so that range does not repeat any. An index that comes
-/// from data may.
-pub(super) fn repetitions(indices: &[Value], between: &[usize], outline: &Outline, constants: &Constants) -> u64 {
+/// from data may. So does `2 * x + t` if `t` has more than two values, which release 0.1.0 did not `count_overlaps` for.
+pub(super) fn repetitions(
+    indices: &[Value],
+    between: &[usize],
+    outline: &Outline,
+    constants: &Constants,
+    count_overlaps: bool,
+) -> u64 {
     let mut repeating: SmallVec<[Enclosing; 6]> = SmallVec::new();
     for &node in between {
         let op = outline.op(node);
@@ -85,29 +91,36 @@ pub(super) fn repetitions(indices: &[Value], between: &[usize], outline: &Outlin
         }
     }
     let first_varying = between.last().copied().unwrap_or(usize::MAX);
+    let mut overlaps = 1u64;
     for &index in indices {
-        let mut parts = IndexParts { outline, first_varying, leaves: SmallVec::new(), strides: 1 };
+        let mut parts =
+            IndexParts { outline, constants, first_varying, leaves: SmallVec::new(), factors: SmallVec::new() };
         if !parts.follow(index, MAX_INDEX_DEPTH) {
             continue;
         }
-        for _ in 0..parts.strides {
+        // The longest range is taken to have the factor, and the next to fill the gaps that it leaves.
+        for gap in [MANY].into_iter().chain(parts.factors.iter().copied()) {
             let walked = (0..repeating.len()).filter(|&range| parts.leaves.contains(&repeating[range].index));
             if let Some(longest) = walked.max_by_key(|&range| repeating[range].trips) {
-                repeating.swap_remove(longest);
+                let Enclosing { trips, .. } = repeating.swap_remove(longest);
+                if count_overlaps && trips != MANY {
+                    overlaps = overlaps.saturating_mul(trips.div_ceil(gap).max(1));
+                }
             }
         }
     }
-    repeating.iter().fold(1, |product, range| product.saturating_mul(range.trips.max(1)))
+    repeating.iter().fold(overlaps, |product, range| product.saturating_mul(range.trips.max(1)))
 }
 
 /// Takes an index apart into the values that it moves with.
 struct IndexParts<'a> {
     outline: &'a Outline<'a>,
+    constants: &'a Constants,
     /// Values from before this node are the same throughout.
     first_varying: usize,
     leaves: SmallVec<[Value; 6]>,
-    /// How many ranges the index can tell apart: `i * w + j` has two strides.
-    strides: usize,
+    /// The factor of each product, by which the index can tell one more range apart. One that is no constant is [`MANY`].
+    factors: SmallVec<[u64; 2]>,
 }
 
 impl IndexParts<'_> {
@@ -120,7 +133,10 @@ impl IndexParts<'_> {
         };
         match self.outline.op(node) {
             Op::Prim(prim @ (Add | Sub | Neg | Mul | Min | Max), args) if depth > 0 => {
-                self.strides += usize::from(*prim == Mul);
+                if *prim == Mul {
+                    let factor = args.iter().find_map(|&arg| self.constants.integer(arg));
+                    self.factors.push(factor.map_or(MANY, |factor| factor.unsigned_abs().max(1) as u64));
+                }
                 args.iter().all(|&arg| self.follow(arg, depth - 1))
             }
             _ => false,
