@@ -3,7 +3,7 @@
 use cltailor::clinfo::Target;
 use cltailor::codegen::{HostArray, Options};
 
-use crate::harness::{Subject, arguments, assert_ran, edited};
+use crate::harness::{Subject, arguments, assert_ran, call, edited};
 
 fn small_cpu() -> Target {
     edited("pocl-avx2", &[("device.compute_units", 1), ("device.cache_bytes", 128 << 10)])
@@ -93,4 +93,24 @@ fn a_load_out_of_bounds_of_a_window_fails_as_it_would_of_the_array() {
     assert_eq!(subject.check(&args), ["fused tiles"; 2]);
     args[1] = with_shift_at(h * w - 7);
     assert!(subject.check_fault(&args).contains("100"));
+}
+
+#[test]
+fn a_gpu_computes_all_pairs_a_strip_at_a_time() {
+    let text = "entry f(a: i32[b, m, d], points: i32[b, n, d]) -> (nearest: i32[b, m], far: i32[b, m, 2]) {
+        let all = map h in 0..b, q in 0..m, p in 0..n { reduce(+) j in 0..d { abs(a[h, q, j] - points[h, p, j]) } };
+        map h in 0..b, q in 0..m {
+            let nearest = reduce(min) p in 0..n { all[h, q, p] };
+            (nearest, map k in 0..2 { reduce(+) p in 0..n { i32(all[h, q, p] > nearest + i32(k)) } })
+        }
+    }";
+    let target = edited("nvidia-h100", &[("device.compute_units", 1), ("device.global_mem_bytes", 256 << 10)]);
+    let subject = Subject::on(text, &[target], &Options::default());
+    // A strip is some rows of one batch, and then several batches.
+    for (b, m, n) in [(2, 131, 50), (43, 20, 15)] {
+        let args = arguments(&subject.program, &[("b", b), ("m", m), ("n", n), ("d", 3)]);
+        subject.check(&args);
+        let results = call(&subject.entries[0], &args).unwrap();
+        assert!(results.variants().any(|(launch, _)| launch == "map1-strip"));
+    }
 }

@@ -44,6 +44,8 @@ pub fn generate(rng: &mut Rng, device: &Target) -> OddTarget {
     ] {
         set(key, edited.or((own > most).then_some(most)).map(|limit: i64| limit.min(most).into()));
     }
+    // So little memory that chains of maps run in strips.
+    set("device.global_mem_bytes", maybe(15, &[1 << 12, 1 << 16]).map(Value::from));
     let together = maybe(40, &[1, 2, 4, 8, 16]);
     for kind in ["char", "short", "int", "long", "float", "double"] {
         let width = maybe(10, &[1, 2, 4, 8, 16, 64]).or(together);

@@ -156,6 +156,16 @@ impl<'k> Speculation<'k> {
             value = value.substitute(atom, if coefficient > 0 { &least } else { &greatest });
         }
 
+        // So does a short axis of offsets beside another, as in `image[y + v, x + u]`.
+        for axis in self.axes.iter().filter(|axis| !axis.is_tiled && axis.scale == 1) {
+            let coefficient = value.coefficient(axis.counter.id);
+            let has_company = self.axes.iter().filter(|other| value.coefficient(other.counter.id) != 0).count() > 1;
+            if has_company && axis.range.constant_len().is_some_and(|len| len <= WIDEST_EDGE) {
+                let worst = if coefficient > 0 { axis.range.start } else { axis.range.end - 1 };
+                value = value.substitute(axis.counter.id, &worst.poly());
+            }
+        }
+
         let is_counter = |atom: Id| self.axes.iter().any(|axis| axis.counter.id == atom);
         let is_invariant = |factor: &Id| !is_counter(*factor) && !self.notes.is_unbounded(*factor);
         let is_affine =

@@ -175,6 +175,12 @@ impl Pipeline {
         Expr::sum(self.producers().iter().map(Window::whole_bytes))
     }
 
+    /// Those of its naturals that are not the sizes of stages, and so may be anything.
+    pub fn offsets(&self) -> impl Iterator<Item = &Expr> {
+        let is_size = |scalar: &Expr| self.stages.iter().flat_map(|stage| &stage.axes).any(|axis| axis.size == *scalar);
+        self.naturals.iter().filter(move |scalar| !is_size(scalar))
+    }
+
     /// The variables that the windows' sizes and offsets follow from.
     pub fn scalars(&self) -> Vec<ScalarId> {
         let mut pending: Vec<&Expr> = self.naturals.iter().collect();
@@ -214,6 +220,12 @@ impl Pipeline {
         axis.reach.as_ref().is_none_or(|reach| {
             !is_cut(reach.axis) && reach.holds_tile() && self.tile().axes[reach.axis].size == axis.size
         })
+    }
+
+    /// Whether an axis of some stage is just one of the tile's.
+    pub fn is_tile(&self, axis: &WindowAxis) -> bool {
+        let has_no_halo = |reach: &Reach| reach.least == reach.greatest;
+        axis.reach.as_ref().is_some_and(has_no_halo) && self.needs_whole(axis, |_| false)
     }
 
     /// The loop that a stage stands in, if any.

@@ -8,12 +8,13 @@ use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Tiler;
+use super::{Tiler, strips};
 use crate::analysis::WindowFinder;
+use crate::host_ir::Expr;
 use crate::ir::{Block, Failure, Function, Op, Parallel, Sink, Stmt, Value};
 use crate::opt::is_check;
 use crate::schedule::TileChoice;
-use crate::spec::Pipeline;
+use crate::spec::{Pipeline, Window};
 
 /// A kernel of more stages takes too long to build. A guess.
 pub(super) const MOST_STAGES: usize = 8;
@@ -23,6 +24,8 @@ const MOST_TRIES: usize = 2 * MOST_STAGES;
 const MOST_INPUTS: usize = 48;
 /// A producer makes a difference if it saves this share of the chain's time, and may join if it loses less.
 const NOTICEABLE_SHARE: f64 = 0.04;
+/// An axis of this constant length counts as one whose length only a call knows.
+const LEAST_HUGE_AXIS: i64 = 1 << 10;
 
 /// Maps to run a tile at a time.
 pub(super) struct Chain {
@@ -32,7 +35,8 @@ pub(super) struct Chain {
     pub results: Vec<Value>,
     /// Its scalars are numbered as the function's values.
     pub pipeline: Pipeline,
-    pub choice: TileChoice,
+    /// With none, the host runs it in strips.
+    pub choice: Option<TileChoice>,
 }
 
 impl Chain {
@@ -51,6 +55,13 @@ pub(super) struct Chains<'a> {
     users: FxHashMap<Value, Vec<usize>>,
     /// The statements that are members of a chain.
     taken: FxHashSet<usize>,
+}
+
+/// What one more producer does to a chain.
+enum Verdict {
+    Worse,
+    AsGood,
+    Better,
 }
 
 /// A chain as it grows.
@@ -89,17 +100,21 @@ impl<'a> Chains<'a> {
         chains
     }
 
+    /// Chains that save time come first, and of the maps that are left those that save memory.
     pub fn find_all(mut self) -> Vec<Chain> {
         let mut chains = Vec::new();
-        for last in (0..self.stmts.len()).rev().filter(|_| !self.makers.is_empty()) {
-            if !self.taken.contains(&last)
-                && let Some(chain) = self.best_ending_at(last)
-            {
-                self.taken.extend(&chain.members);
-                chains.push(chain);
+        for search in [Self::tiles_ending_at, Self::strips_ending_at] {
+            for last in (0..self.stmts.len()).rev() {
+                if !self.taken.contains(&last)
+                    && self.producers_of(last).next().is_some()
+                    && let Some(chain) = search(&self, last)
+                {
+                    self.taken.extend(&chain.members);
+                    chains.push(chain);
+                }
             }
         }
-        chains.reverse();
+        chains.sort_by_key(Chain::last);
         chains
     }
 
@@ -107,36 +122,55 @@ impl<'a> Chains<'a> {
     pub fn whole(&self) -> Option<Chain> {
         let mut maps = (0..self.stmts.len()).rev().filter(|&position| self.stmts[position].op.as_parallel().is_some());
         let last = self.start(maps.next()?)?;
-        self.finish(&maps.try_fold(last, |chain, producer| self.extend(&chain, producer))?)
+        Some(self.finish(&maps.try_fold(last, |chain, producer| self.extend(&chain, producer))?))
     }
 
-    fn best_ending_at(&self, last: usize) -> Option<Chain> {
+    fn tiles_ending_at(&self, last: usize) -> Option<Chain> {
+        let (mut saving, mut best_saving) = (0.0, 0.0);
+        self.grow(last, |chain| {
+            chain.choice = TileChoice::best(&chain.pipeline, self.tiler.machine);
+            let Some(choice) = &chain.choice else { return Verdict::Worse };
+            let margin = NOTICEABLE_SHARE * choice.unfused_cost;
+            if choice.saving() < saving - margin {
+                return Verdict::Worse;
+            }
+            saving = choice.saving();
+            if saving <= best_saving + if may_be_huge(&chain.pipeline.stages[0]) { 0.0 } else { margin } {
+                return Verdict::AsGood;
+            }
+            best_saving = saving;
+            Verdict::Better
+        })
+    }
+
+    fn strips_ending_at(&self, last: usize) -> Option<Chain> {
+        self.grow(last, |chain| {
+            if chain.results != self.stmts[last].results || strips::axes_to_cut(&chain.pipeline).is_empty() {
+                Verdict::Worse
+            } else if outgrows_inputs(&chain.pipeline) {
+                Verdict::Better
+            } else {
+                Verdict::AsGood
+            }
+        })
+    }
+
+    /// Tries each producer in turn, and gives the chain as it was when it last got better.
+    fn grow(&self, last: usize, mut judge: impl FnMut(&mut Chain) -> Verdict) -> Option<Chain> {
         let mut candidates: BTreeSet<usize> = self.producers_of(last).collect();
-        if candidates.is_empty() {
-            return None;
-        }
         let mut growing = self.start(last)?;
-        let mut saving = 0.0;
-        let mut best: Option<Chain> = None;
+        let mut best = None;
         for _ in 0..MOST_TRIES {
             let Some(producer) = candidates.pop_last() else { break };
             let Some(longer) = self.extend(&growing, producer) else { continue };
-            let Some(chain) = self.finish(&longer) else { continue };
-            let margin = NOTICEABLE_SHARE * chain.choice.unfused_cost;
-            if chain.choice.saving() < saving - margin {
-                continue;
+            let mut chain = self.finish(&longer);
+            match judge(&mut chain) {
+                Verdict::Worse => continue,
+                Verdict::AsGood => {}
+                Verdict::Better => best = Some(chain),
             }
             growing = longer;
-            saving = chain.choice.saving();
             candidates.extend(self.producers_of(producer));
-
-            // An array with an axis of its own may be far larger than the program's inputs and results.
-            let mut own_axes = chain.pipeline.stages[0].axes.iter().filter(|axis| axis.reach.is_none());
-            let may_be_huge = own_axes.any(|axis| axis.size.as_integer().is_none_or(|size| size >= 1 << 10));
-            if saving > best.as_ref().map_or(0.0, |best| best.choice.saving()) + if may_be_huge { 0.0 } else { margin }
-            {
-                best = Some(chain);
-            }
         }
         best
     }
@@ -213,10 +247,28 @@ impl<'a> Chains<'a> {
         })
     }
 
-    fn finish(&self, chain: &Growing<'a>) -> Option<Chain> {
+    fn finish(&self, chain: &Growing<'a>) -> Chain {
         let pipeline = chain.finder.pipeline(&mut self.tiler.sizes());
-        let choice = TileChoice::best(&pipeline, self.tiler.machine)?;
         let members = chain.members.iter().rev().copied().collect();
-        Some(Chain { members, results: chain.results.clone(), pipeline, choice })
+        Chain { members, results: chain.results.clone(), pipeline, choice: None }
     }
+}
+
+/// Whether a stage has a long axis that the last stage lacks.
+fn may_be_huge(stage: &Window) -> bool {
+    let whole_axes = stage.axes.iter().filter(|axis| axis.reach.is_none()).map(|axis| &axis.size);
+    let mut sizes = whole_axes.chain(stage.arrays.iter().flat_map(|array| &array.element_shape));
+    sizes.any(|size| size.as_integer().is_none_or(|size| size >= LEAST_HUGE_AXIS))
+}
+
+/// Whether the first stage may be far larger than anything that a chain reads, as a table of all pairs is.
+fn outgrows_inputs(pipeline: &Pipeline) -> bool {
+    let sizes = |window: &'_ Window| -> Vec<Expr> {
+        let axes = window.axes.iter().map(|axis| &axis.size);
+        axes.chain(&window.arrays[0].element_shape).cloned().collect()
+    };
+    let first = sizes(&pipeline.stages[0]);
+    let count = |sizes: &[Expr], size: &Expr| sizes.iter().filter(|other| *other == size).count();
+    let is_as_large = |input: &Window| first.iter().all(|size| count(&sizes(input), size) >= count(&first, size));
+    may_be_huge(&pipeline.stages[0]) && !pipeline.inputs.iter().chain([pipeline.tile()]).any(is_as_large)
 }

@@ -21,11 +21,13 @@
 //! | `chains` | Finds the maps that feed one another, and how many of them to take. |
 //! | `sizes` | Says at which sizes a chain is worth its tiles. |
 //! | `steps` | Makes a chain of several iterations of a loop. |
+//! | `strips` | Has the host loop over a chain whose temporaries are huge and fit no tile. |
 //! | `writing` | Copies statements, and spells the host's expressions in the IR. |
 
 mod chains;
 mod sizes;
 mod steps;
+mod strips;
 mod writing;
 
 use rustc_hash::FxHashMap;
@@ -96,19 +98,26 @@ impl Tiler<'_> {
 
     /// The statements that stand for a chain's, unless a pin keeps it apart.
     fn fuse(&mut self, function: &mut Function, members: &[Stmt], chain: &Chain) -> Option<Vec<Stmt>> {
-        let last = members.last()?;
-        let label = last.label.of_kind(LabelKind::Pipeline).derived("tiles");
-        let is_worthwhile = self.unless_pinned(sizes::is_worthwhile(chain, self.machine, 1), &label, members)?;
-        let text = format!(
-            "at large sizes, {} computed a tile at a time by `{label}`: {}",
-            describe(&members[..members.len() - 1], function),
-            chain.choice.reason(self.machine)
-        );
+        let (last, producers) = members.split_last()?;
+        let (machine, pipeline) = (self.machine, &chain.pipeline);
+        let unfused = members.iter().map(|member| &member.label);
+        let (is_worthwhile, then, how) = if let Some(choice) = &chain.choice {
+            let label = pipeline_label(last);
+            let condition =
+                self.unless_pinned(sizes::is_worthwhile(pipeline, choice, machine, 1), [&label], unfused)?;
+            let how = format!("a tile at a time by `{label}`: {}", choice.reason(machine));
+            (condition, write_pipeline(function, members, &chain.results, label), how)
+        } else {
+            let labels: Vec<Label> = members.iter().map(|member| member.label.derived("strip")).collect();
+            let condition = self.unless_pinned(strips::is_worthwhile(pipeline, machine), &labels, unfused)?;
+            let how = format!("a strip at a time: {}", strips::reason(machine));
+            (condition, strips::write_strips(function, members, pipeline, machine), how)
+        };
+        let text = format!("at large sizes, {} computed {how}", describe(producers, function));
         self.notes.push(Note { origin: last.origin.clone(), text });
 
         let mut stmts = Vec::new();
         let condition = write_expr(&mut Writer::new(function, &mut stmts, &last.origin), &is_worthwhile);
-        let then = write_pipeline(function, members, &chain.results, label);
         let otherwise = write_unfused(function, members, &chain.results);
         stmts.push(Stmt::new(chain.results.clone(), Op::If { condition, then, otherwise }, &last.origin));
         Some(stmts)
@@ -116,15 +125,20 @@ impl Tiler<'_> {
 
     /// A schedule that is pinned for one form must take effect at every size. There is no condition if that is the
     /// unfused form.
-    fn unless_pinned(&self, condition: Expr, fused: &Label, members: &[Stmt]) -> Option<Expr> {
+    fn unless_pinned<'l>(
+        &self,
+        condition: Expr,
+        fused: impl IntoIterator<Item = &'l Label>,
+        unfused: impl IntoIterator<Item = &'l Label>,
+    ) -> Option<Expr> {
         let is_pinned = |label: &Label| {
-            // An operation that was unrolled has launches such as `map1-2`.
+            // An operation that was unrolled has launches such as `map1-2`, and one with a split range `map1-split`.
             let name = label.to_string();
-            let numbers =
-                |rest: &str| rest.is_empty() || rest.strip_prefix('-').is_some_and(|it| it.parse::<u32>().is_ok());
-            self.pinned.iter().any(|pinned| pinned.strip_prefix(&name).is_some_and(numbers))
+            let is_own_suffix = |suffix: &str| suffix == "split" || suffix.parse::<u32>().is_ok();
+            let is_own = |rest: &str| rest.is_empty() || rest.strip_prefix('-').is_some_and(is_own_suffix);
+            self.pinned.iter().any(|pinned| pinned.strip_prefix(&name).is_some_and(is_own))
         };
-        match (is_pinned(fused), members.iter().any(|member| is_pinned(&member.label))) {
+        match (fused.into_iter().any(is_pinned), unfused.into_iter().any(is_pinned)) {
             (true, false) => Some(Expr::Const(true.into())),
             (false, true) => None,
             _ => Some(condition).filter(|condition| condition.as_integer() != Some(0)),
@@ -134,6 +148,11 @@ impl Tiler<'_> {
     fn sizes(&self) -> Sizes<'_> {
         Sizes { host: &self.host, shapes: self.shapes }
     }
+}
+
+/// The label of a pipeline, from its last stage.
+fn pipeline_label(last: &Stmt) -> Label {
+    last.label.of_kind(LabelKind::Pipeline).derived("tiles")
 }
 
 /// Such as "`a` and `b` are".

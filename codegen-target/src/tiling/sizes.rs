@@ -1,14 +1,15 @@
 //! The sizes at which a chain is better run by tiles. The model of its cost knows only typical ones.
 
-use super::chains::Chain;
 use crate::Prim;
 use crate::host_ir::Expr;
 use crate::machine::Machine;
-use crate::schedule::{PipelineTiles, fitted_axis};
+use crate::schedule::{PipelineTiles, TileChoice, fitted_axis};
 use crate::spec::{Pipeline, Window};
 
 /// Temporaries of this size are worth avoiding even at some cost in time.
 const HUGE_BYTES: i64 = 1 << 29;
+/// A larger cache is shared by so many cores that it is no faster than memory. A guess.
+const MOST_SHARED_CACHE_BYTES: u64 = 32 << 20;
 /// A CPU's stages run as they do on long rows, and shorter ones than this are better collapsed. It is two vectors.
 const LEAST_ROW: u32 = 32;
 /// A halo that only a call knows may be this wide. A guess.
@@ -34,20 +35,18 @@ pub(super) fn all_of(conditions: impl IntoIterator<Item = Expr>) -> Expr {
 }
 
 /// The condition for a chain that is `steps` iterations of a loop, or 1.
-pub(super) fn is_worthwhile(chain: &Chain, machine: &Machine<'_>, steps: usize) -> Expr {
-    let pipeline = &chain.pipeline;
+pub(super) fn is_worthwhile(pipeline: &Pipeline, choice: &TileChoice, machine: &Machine<'_>, steps: usize) -> Expr {
     let mut conditions = Vec::new();
     for reach in pipeline.stages.iter().flat_map(|stage| &stage.axes).flat_map(|axis| &axis.reach) {
         if reach.halo().as_integer().is_none() {
             conditions.push(reach.halo().lt(WIDEST_HALO + 1));
         }
     }
-    let sizes: Vec<&Expr> = pipeline.stages.iter().flat_map(|stage| &stage.axes).map(|axis| &axis.size).collect();
-    conditions.extend(pipeline.naturals.iter().filter(|scalar| !sizes.contains(scalar)).map(|scalar| scalar.ge(0u32)));
+    conditions.extend(pipeline.offsets().map(|scalar| scalar.ge(0u32)));
 
-    let mut least_tile = chain.choice.lengths.clone();
-    match &chain.choice.tiles {
-        PipelineTiles::InCache { limits } => {
+    let mut least_tile = choice.lengths.clone();
+    match &choice.tiles {
+        PipelineTiles::InCache { limits, .. } => {
             let fitted = fitted_axis(pipeline, limits);
             if let Some(axis) = fitted {
                 let has_contraction = pipeline.stages.iter().any(|stage| stage.is_contraction);
@@ -69,8 +68,13 @@ pub(super) fn is_worthwhile(chain: &Chain, machine: &Machine<'_>, steps: usize) 
 fn pays_in_cache(pipeline: &Pipeline, machine: &Machine<'_>, fitted: Option<usize>, steps: usize) -> Expr {
     let bytes = pipeline.temporary_bytes();
     // With less, the temporaries stay in the cores' own caches anyway.
-    let least_bytes = 2 * i64::from(machine.window_bytes()) * i64::from(machine.cores) * (steps as i64 - 1).max(1);
-    let mut conditions = vec![bytes.ge(least_bytes)];
+    let mut least_bytes = 2 * i64::from(machine.window_bytes()) * i64::from(machine.cores);
+    // A box has so much more halo than a rectangle that it beats only memory, and not the cache that the cores share.
+    let halos = pipeline.axes_to_cut().into_iter().filter(|&axis| pipeline.halo(axis).as_integer() != Some(0)).count();
+    if halos > 2 {
+        least_bytes = least_bytes.max((machine.target.cache_bytes() / 2).min(MOST_SHARED_CACHE_BYTES) as i64);
+    }
+    let mut conditions = vec![bytes.ge(least_bytes * (steps as i64 - 1).max(1))];
     conditions.extend(pipeline.stages.iter().map(|stage| stage.axes[stage.row_axis()].size.ge(LEAST_ROW)));
     if let Some(axis) = fitted {
         let mut tile: Vec<Expr> = pipeline.tile().axes.iter().map(|axis| axis.size.clone()).collect();

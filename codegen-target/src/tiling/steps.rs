@@ -12,9 +12,11 @@
 
 use super::chains::{Chain, Chains, MOST_STAGES};
 use super::writing::{copy, write_expr, write_pipeline};
-use super::{Tiler, sizes};
-use crate::ir::{Block, Function, LabelKind, Note, Op, Origin, Prim, Range, Renaming, ScalarType, Stmt, Value};
+use super::{Tiler, pipeline_label, sizes};
+use crate::host_ir::ScalarId;
+use crate::ir::{Block, Function, Note, Op, Origin, Prim, Range, Renaming, ScalarType, Stmt, Value};
 use crate::opt::Writer;
+use crate::schedule::TileChoice;
 
 /// The numbers of steps that are tried. Each step is code of its own, which takes time to build.
 const STEPS: [usize; 3] = [1, 2, 4];
@@ -26,24 +28,24 @@ struct Round {
     steps: usize,
     body: Block,
     chain: Chain,
+    choice: TileChoice,
 }
 
 impl Tiler<'_> {
     /// Puts a loop over rounds among the statements `before` a loop, if its body is a chain.
     pub(super) fn tile_steps(&mut self, function: &mut Function, stmt: &mut Stmt, before: &mut Vec<Stmt>) {
         let Op::Loop { range: Some(range), init, body } = &mut stmt.op else { return };
-        let Some(Round { steps, body: round, chain }) = self.best_round(function, *range, body, &stmt.origin) else {
+        let Some(Round { steps, body: round, chain, choice }) = self.best_round(function, *range, body, &stmt.origin)
+        else {
             return;
         };
         let members: Vec<Stmt> = chain.members.iter().map(|&position| round.stmts[position].clone()).collect();
-        let label = members[members.len() - 1].label.of_kind(LabelKind::Pipeline).derived("tiles");
-        let condition = sizes::is_worthwhile(&chain, self.machine, steps);
-        let sources: Vec<Stmt> =
-            members.iter().chain([&Stmt { label: stmt.label.clone(), ..members[0].clone() }]).cloned().collect();
-        let Some(is_worthwhile) = self.unless_pinned(condition, &label, &sources) else { return };
+        let label = pipeline_label(&members[members.len() - 1]);
+        let condition = sizes::is_worthwhile(&chain.pipeline, &choice, self.machine, steps);
+        let unfused = members.iter().map(|member| &member.label).chain([&stmt.label]);
+        let Some(is_worthwhile) = self.unless_pinned(condition, [&label], unfused) else { return };
         let what = if steps == 1 { "each iteration runs".into() } else { format!("{steps} iterations at once run") };
-        let text =
-            format!("at large sizes, {what} a tile at a time in `{label}`: {}", chain.choice.reason(self.machine));
+        let text = format!("at large sizes, {what} a tile at a time in `{label}`: {}", choice.reason(self.machine));
         self.notes.push(Note { origin: stmt.origin.clone(), text });
 
         let pipeline = write_pipeline(function, &members, &chain.results, label);
@@ -85,12 +87,13 @@ impl Tiler<'_> {
             if steps > 1 && pipeline.axes_to_cut().into_iter().all(|axis| pipeline.halo(axis).as_integer() == Some(0)) {
                 break;
             }
+            let Some(choice) = TileChoice::best(pipeline, self.machine) else { break };
             let cost_to_beat = match &best {
-                Some(best) => best.chain.choice.fused_cost / best.steps as f64,
-                None => chain.choice.unfused_cost / steps as f64,
+                Some(best) => best.choice.fused_cost / best.steps as f64,
+                None => choice.unfused_cost / steps as f64,
             };
-            if chain.choice.fused_cost / steps as f64 <= WORTHWHILE_SHARE * cost_to_beat && is_steady(&chain, &round) {
-                best = Some(Round { steps, body: round, chain });
+            if choice.fused_cost / steps as f64 <= WORTHWHILE_SHARE * cost_to_beat && is_steady(&chain, &round) {
+                best = Some(Round { steps, body: round, chain, choice });
             }
         }
         best
@@ -116,7 +119,7 @@ impl Tiler<'_> {
 fn is_steady(chain: &Chain, round: &Block) -> bool {
     let mut own = round.params.iter().chain(round.stmts.iter().flat_map(|stmt| &stmt.results));
     let scalars = chain.pipeline.scalars();
-    !own.any(|value| scalars.contains(&crate::host_ir::ScalarId(value.0)))
+    !own.any(|value| scalars.contains(&ScalarId(value.0)))
 }
 
 /// A body that does `steps` iterations of a loop, and whose index counts such rounds.

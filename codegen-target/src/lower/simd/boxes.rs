@@ -44,9 +44,11 @@ pub(super) struct BoxAxis<'k> {
 }
 
 impl BoxAxis<'_> {
-    /// Whether it is so short that one tile is all of it, and needs no loop.
+    /// Whether it is so short that one tile is all of it, and needs no loop. A single index may lie anywhere.
     pub fn is_one_tile(&self) -> bool {
-        self.range.start.as_integer() == Some(0) && self.range.end.as_integer() == Some(self.factors.tile().into())
+        let tile = self.factors.tile();
+        let length = self.range.end.poly().minus(&self.range.start.poly()).as_constant();
+        length == Some(tile.into()) && (tile == 1 || self.range.start.as_integer() == Some(0))
     }
 }
 
@@ -136,7 +138,8 @@ fn cut_box<'k>(
     let Interval { start, end } = whole.axes[axis].range;
     builder.for_unrolled(builder.index(0), (end - start).div_ceil(length), Some(1), |piece| {
         let start = (start + piece * length).opaque();
-        whole.axes[axis].range = Interval { start, end: (start + length).min(end) };
+        whole.axes[axis].range =
+            Interval { start, end: if length == 1 { start + 1 } else { (start + length).min(end) } };
         cut_box(emitter, schedule, whole, axis + 1, emit_tile);
     });
 }
@@ -158,7 +161,7 @@ fn cover_box<'k>(emitter: &mut Emitter<'k>, schedule: &SimdTiles, whole: ItemBox
     let mut peeled = Vec::new();
     for (axis, StageAxis { index, .. }) in axes.iter().zip(&emitter.variant.spec.stage().axes) {
         if axis.is_one_tile() {
-            firsts.push(builder.index(0));
+            firsts.push(axis.range.start);
             continue;
         }
         let first = builder.symbol(emitter.name(*index), builder.index_ty());
@@ -296,7 +299,7 @@ impl<'k> TileLoops<'_, 'k> {
     fn emit(&self, emitter: &mut Emitter<'k>, code: InteriorCode<'k>, mut outer: Vec<Reg<'k>>) {
         let level = outer.len();
         let Some(axis) = self.axes.get(level) else {
-            let symbols = self.firsts.iter().copied().zip(outer).filter(|(symbol, _)| symbol.as_constant().is_none());
+            let symbols = self.firsts.iter().copied().zip(outer).filter(|(symbol, first)| symbol != first);
             return code.run_at(&symbols.collect::<Vec<_>>());
         };
         let Interval { start, end } = self.interior.range_at(emitter, self.axes, &outer);

@@ -151,7 +151,7 @@ fn take_pipeline_tiles(table: &mut Table, is_cpu: bool) -> PipelineTiles {
     }
     let lengths = table.axes.iter_mut().map(|axis| take_limit(&mut axis.serial)).collect();
     if is_cpu {
-        return PipelineTiles::InCache { limits: lengths };
+        return PipelineTiles::InCache { limits: lengths, has_wide_panels: take_limit(&mut table.stage).is_some() };
     }
     let unrolls = table.axes.iter_mut().map(|axis| take_factor(&mut axis.unroll)).collect();
     PipelineTiles::InLocalMemory { group, lengths, unrolls }

@@ -8,6 +8,9 @@ pub(crate) enum PipelineTiles {
         /// The most indices that a tile has along each axis. The first axis with no limit that is worth cutting gets as
         /// many as the cache has room for, and the others are not cut.
         limits: Vec<Option<u32>>,
+        /// Whether a stage that packs takes the widest panel that it is offered, and so needs rows at least as long.
+        /// Otherwise it takes the narrowest, and has further code for shorter rows.
+        has_wide_panels: bool,
     },
     /// A GPU's group takes a tile, and keeps the windows in local memory.
     InLocalMemory {

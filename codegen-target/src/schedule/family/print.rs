@@ -69,13 +69,14 @@ fn simt_tiles(tiles: &SimtTiles) -> Table {
 fn pipeline_tiles(tiles: &PipelineTiles, axes: usize) -> Table {
     let factors = |length: &Option<u32>, unroll: u32| Factors { unroll, serial: length.unwrap_or(0), ..Factors::ONE };
     let axes = match tiles {
-        PipelineTiles::InCache { limits } => limits.iter().map(|limit| factors(limit, 1)).collect(),
+        PipelineTiles::InCache { limits, .. } => limits.iter().map(|limit| factors(limit, 1)).collect(),
         PipelineTiles::InLocalMemory { lengths, unrolls, .. } => {
             lengths.iter().zip(unrolls).map(|(length, &unroll)| factors(length, unroll)).collect()
         }
         PipelineTiles::Apart { .. } => vec![Factors::ONE; axes],
     };
-    Table { group: tiles.group(), axes, split: matches!(tiles, PipelineTiles::Apart { .. }), ..Table::default() }
+    let stage = matches!(tiles, PipelineTiles::InCache { has_wide_panels: true, .. }).into();
+    Table { group: tiles.group(), axes, stage, split: matches!(tiles, PipelineTiles::Apart { .. }), ..Table::default() }
 }
 
 /// The factors of a scan's one range stand at its last axis.

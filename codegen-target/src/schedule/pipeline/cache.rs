@@ -4,6 +4,7 @@
 //! knows, such as the length of a row that is needed whole. So one axis is *fitted*: the host works out how many of its
 //! indices there is room for.
 
+use crate::Prim;
 use crate::analysis::IndexRanges;
 use crate::host_ir::Expr;
 use crate::machine::Machine;
@@ -22,6 +23,8 @@ const PROBED_LENGTH: u32 = 8;
 /// A window's rows lie an odd multiple of this many elements apart. So they start vectors, and a column does not fall
 /// into a few sets of the cache.
 const ROW_QUANTUM: u32 = 16;
+/// Rows of a constant length are no longer than this, however short those of a call are.
+const MOST_CONSTANT_ROW: i64 = 4200;
 /// Tiles are whole register tiles of every stage, unless that would make them longer than this.
 const MOST_GRANULE: u32 = 128;
 
@@ -44,6 +47,8 @@ pub(crate) struct Cut {
     pub count: Expr,
     /// The length is a multiple of this, and the last tile is no shorter.
     pub granule: u32,
+    /// The length of no call's tiles is greater, if that is known.
+    pub most: Option<u32>,
 }
 
 /// The axis whose tiles are as long as the cache allows.
@@ -53,7 +58,9 @@ pub(crate) fn fitted_axis(pipeline: &Pipeline, limits: &[Option<u32>]) -> Option
 
 /// The most elements that [`CacheGrid::padded_lengths`] adds along each axis.
 pub(super) fn most_padding(window: &Window) -> Vec<u32> {
-    (0..window.axes.len()).map(|axis| if is_padded(window, axis) { 2 * ROW_QUANTUM } else { 0 }).collect()
+    let mut padding = vec![0; window.axes.len()];
+    padding[window.row_axis()] = MOST_CONSTANT_ROW as u32 + 2 * ROW_QUANTUM;
+    padding
 }
 
 fn is_padded(window: &Window, axis: usize) -> bool {
@@ -74,21 +81,25 @@ impl CacheGrid {
         let mut grid = Self { cuts: limits.iter().map(|_| None).collect(), tile: extents.collect() };
         for (axis, limit) in limits.iter().enumerate() {
             if let Some(limit) = limit {
-                grid.cut(axis, grid.tile[axis].div_ceil(*limit), granules[axis], bind);
+                let most = limit.next_multiple_of(granules[axis]);
+                grid.cut(axis, grid.tile[axis].div_ceil(most), granules[axis], Some(most), bind);
             }
         }
         if let Some(axis) = fitted_axis(pipeline, limits) {
             let count = grid.fitted_count(pipeline, machine, axis, bind);
-            grid.cut(axis, count, granules[axis], bind);
+            grid.cut(axis, count, granules[axis], None, bind);
         }
         grid
     }
 
     /// Cuts an axis into about `count` tiles of one length.
-    fn cut(&mut self, axis: usize, count: Expr, granule: u32, bind: Bind<'_>) {
+    fn cut(&mut self, axis: usize, count: Expr, granule: u32, most: Option<u32>, bind: Bind<'_>) {
         let extent = self.tile[axis].clone();
-        let length = bind(extent.div_ceil(bind(count.max(1u32))).div_ceil(granule).max(1u32).times(granule));
-        self.cuts[axis] = Some(Cut { count: bind(extent.div_ceil(&length)), granule });
+        let length = match most {
+            Some(1) => 1u32.into(),
+            _ => bind(extent.div_ceil(bind(count.max(1u32))).div_ceil(granule).max(1u32).times(granule)),
+        };
+        self.cuts[axis] = Some(Cut { count: bind(extent.div_ceil(&length)), granule, most });
         self.tile[axis] = length;
     }
 
@@ -119,12 +130,21 @@ impl CacheGrid {
     }
 
     /// The lengths of the memory that a stage's window lies in.
+    ///
+    /// Rows that are cut have room for the longest tile. They are then a constant apart, so that all of a register tile's
+    /// accesses share one address register. What a shorter tile leaves untouched takes no room in the cache.
     pub fn padded_lengths(&self, pipeline: &Pipeline, stage: usize) -> Vec<Expr> {
+        let window = &pipeline.stages[stage];
         let mut lengths = pipeline.window_lengths(stage, &self.tile);
-        for (axis, length) in lengths.iter_mut().enumerate() {
-            if is_padded(&pipeline.stages[stage], axis) {
-                *length = length.div_ceil(ROW_QUANTUM).binary(crate::Prim::Or, 1u32).times(ROW_QUANTUM);
-            }
+        let row_axis = window.row_axis();
+        if let Some(reach) = window.axes[row_axis].reach.as_ref().filter(|_| row_axis > 0)
+            && let Some(Cut { most: Some(most), .. }) = self.cuts[reach.axis]
+            && let Some(longest @ ..=MOST_CONSTANT_ROW) = reach.length(&most.into()).as_integer()
+        {
+            lengths[row_axis] = longest.max(1).into();
+        }
+        if is_padded(window, row_axis) {
+            lengths[row_axis] = lengths[row_axis].div_ceil(ROW_QUANTUM).binary(Prim::Or, 1u32).times(ROW_QUANTUM);
         }
         lengths
     }
@@ -136,6 +156,7 @@ impl Problem<'_> {
         &self,
         stages: &[Problem<'_>],
         limits: &[Option<u32>],
+        has_wide_panels: bool,
         index_ranges: &IndexRanges,
     ) -> Vec<StageTiles> {
         let pipeline = self.pipeline();
@@ -143,12 +164,12 @@ impl Problem<'_> {
         let is_cut = |axis: usize| limits[axis].is_some() || fitted == Some(axis);
         let tiles_of = |(stage, window): (&Problem<'_>, &Window)| {
             let has_whole_rows = window.axes.last().is_some_and(|last| pipeline.needs_whole(last, is_cut));
-            stage.tiles_in_window(has_whole_rows, index_ranges)
+            stage.tiles_in_window(has_whole_rows, has_wide_panels, index_ranges)
         };
         stages.iter().zip(&pipeline.stages).map(tiles_of).collect()
     }
 
-    fn tiles_in_window(&self, has_whole_rows: bool, index_ranges: &IndexRanges) -> StageTiles {
+    fn tiles_in_window(&self, has_whole_rows: bool, has_wide_panels: bool, index_ranges: &IndexRanges) -> StageTiles {
         let mut packed = None;
         for candidate in cpu::candidates(self) {
             let Ok(capacities) = self.check(&candidate.schedule, index_ranges) else { continue };
@@ -158,7 +179,10 @@ impl Problem<'_> {
             }
             if tiles.inner.is_packed() {
                 // A panel may be shifted inward past the start of a window that is only a part of a row.
-                packed = packed.or(has_whole_rows.then_some(tiles));
+                if has_whole_rows && has_wide_panels {
+                    return StageTiles { tiles, narrow: None };
+                }
+                packed = has_whole_rows.then_some(tiles);
             } else if capacities.iter().all(Guard::always_holds) {
                 return match packed {
                     Some(packed) => StageTiles { tiles: packed, narrow: Some(without_unrolling(tiles)) },

@@ -58,6 +58,13 @@ impl<'a> Problem<'a> {
         let mut candidates = Vec::new();
         if let Some(choice) = TileChoice::best(self.pipeline(), self.machine) {
             let reason = choice.reason(self.machine);
+            if let PipelineTiles::InCache { limits, .. } = &choice.tiles
+                && self.pipeline().stages.iter().any(|stage| stage.is_contraction)
+            {
+                let wide = PipelineTiles::InCache { limits: limits.clone(), has_wide_panels: true };
+                let candidate = Candidate::new("fused tiles", wide, &reason).named("fused tiles of long rows".into());
+                candidates.push(candidate.also_for_huge_arrays());
+            }
             candidates.push(Candidate::new("fused tiles", choice.tiles, reason).also_for_huge_arrays());
         }
         let apart = PipelineTiles::Apart { group: self.machine.group };
@@ -70,7 +77,7 @@ impl<'a> Problem<'a> {
         let pipeline = self.pipeline();
         let lengths = match tiles {
             PipelineTiles::Apart { .. } => return Ok(Vec::new()),
-            PipelineTiles::InCache { limits } => {
+            PipelineTiles::InCache { limits, .. } => {
                 require(!self.has_watchdog(), "a watchdog might end a thread that takes a whole tile")?;
                 limits
             }
@@ -110,9 +117,15 @@ impl<'a> Problem<'a> {
             PipelineTiles::Apart { group } => {
                 guards.extend(stages.iter().flat_map(|stage| stage.limits(&stage.plain_tiles(*group), index_width)));
             }
-            PipelineTiles::InCache { limits } => {
+            PipelineTiles::InCache { limits, has_wide_panels } => {
                 let index_ranges = IndexRanges::of_spec(self.spec, self.facts, index_width);
-                for (stage, own) in stages.iter().zip(self.stage_tiles(stages, limits, &index_ranges)) {
+                for (stage, own) in stages.iter().zip(self.stage_tiles(stages, limits, *has_wide_panels, &index_ranges))
+                {
+                    if own.tiles.inner.is_packed() && own.narrow.is_none() {
+                        let last = stage.rank() - 1;
+                        let has_panel = stage.extent(last).ge(own.tiles.axes[last].factors.tile());
+                        guards.push(Guard::new(GuardKind::Capacity, has_panel));
+                    }
                     guards.extend(stage.limits(&own.tiles.into(), index_width));
                 }
             }

@@ -144,7 +144,7 @@ impl Model<'_> {
             let row = number(&window.axes[window.row_axis()].length(&tile)).max(1.0);
             elements(window, &tile) * if self.cuts_rows(window) { 1.0 + CACHE_ROW_ELEMENTS / row } else { 1.0 }
         };
-        Some(self.estimate(PipelineTiles::InCache { limits }, &tile, computed, CACHE_ROW_BYTES))
+        Some(self.estimate(PipelineTiles::InCache { limits, has_wide_panels: false }, &tile, computed, CACHE_ROW_BYTES))
     }
 
     fn in_local_memory(&self, lengths: Vec<Option<u32>>) -> Option<TileChoice> {

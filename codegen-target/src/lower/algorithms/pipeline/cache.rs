@@ -15,11 +15,11 @@ use crate::schedule::{CacheGrid, Problem, SimdTiles, StageTiles};
 /// Each work-item's memory is a multiple of this many elements, so that it starts a cache line.
 const BUFFER_QUANTUM: u32 = 64;
 
-pub(super) fn lower(variant: &VariantBuilder<'_>, limits: &[Option<u32>]) {
+pub(super) fn lower(variant: &VariantBuilder<'_>, limits: &[Option<u32>], has_wide_panels: bool) {
     let problem = variant.problem();
     let pipeline = problem.pipeline();
     let stages: Vec<Problem<'_>> = variant.stages.iter().map(VariantBuilder::problem).collect();
-    let schedules = problem.stage_tiles(&stages, limits, variant.index_ranges);
+    let schedules = problem.stage_tiles(&stages, limits, has_wide_panels, variant.index_ranges);
     let bind = &|value| variant.bind(value);
     let grid = CacheGrid::new(pipeline, variant.machine, limits, &problem.granules(&schedules), bind);
     let padded = |stage| grid.padded_lengths(pipeline, stage).into_iter().map(bind).collect();
@@ -60,6 +60,11 @@ fn tile_of<'k>(emitter: &Emitter<'k>, grid: &CacheGrid, group: Reg<'k>) -> Vec<O
         let (extent, count) = (emitter.extent(axis), builder.size("tiles", &cut.count));
         let number;
         (outer, number) = outer.div_rem(count);
+        if cut.most == Some(1) {
+            let start = number.opaque();
+            tile[axis] = Some(Interval { start, end: start + 1 });
+            continue;
+        }
         // The last tile takes from the one before it what it lacks of a granule.
         let length = builder.size("tile", &grid.tile[axis]);
         let start_of = |number: Reg<'k>| (number * length).min((extent - cut.granule).max(0));

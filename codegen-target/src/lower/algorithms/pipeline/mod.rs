@@ -26,7 +26,7 @@ use crate::spec::{Location, Pipeline, WindowAxis};
 
 pub(crate) fn lower(variant: &VariantBuilder<'_>, schedule: &PipelineTiles) {
     match schedule {
-        PipelineTiles::InCache { limits } => cache::lower(variant, limits),
+        PipelineTiles::InCache { limits, has_wide_panels } => cache::lower(variant, limits, *has_wide_panels),
         PipelineTiles::InLocalMemory { group, lengths, unrolls } => local::lower(variant, *group, lengths, unrolls),
         PipelineTiles::Apart { group } => lower_apart(variant, *group),
     }
@@ -165,7 +165,8 @@ impl<'a, 'k> Windows<'a, 'k> {
             let reach = axis.reach.as_ref().filter(|_| !self.pipeline.needs_whole(axis, |at| self.tile[at].is_some()));
             let Some(reach) = reach else { return Interval::up_to(size) };
             let tile = self.tile[reach.axis].unwrap_or_else(|| Interval::up_to(emitter.extent(reach.axis)));
-            if stage + 1 == self.pipeline.stages.len() {
+            // The tile's own indices are in bounds, and it may be known how many they are.
+            if self.tile[reach.axis].is_some() && self.pipeline.is_tile(axis) {
                 return tile;
             }
             let least = tile.start * reach.scale + builder.size("least", &reach.least);
