@@ -137,7 +137,7 @@ fn siblings_join_and_take_their_scalars_along() {
 fn producers_fuse() {
     let body = "let t = map i in 0..n { x[i] * k + 1 }; [[reduce(+) i in 0..n { t[i] }]]";
     rewrites(body, "map1 reduce1 literal", "reduce1 literal", |it| {
-        let decisions = fuse::plan_producers(&it.function, &[]);
+        let decisions = fuse::plan_producers(&it.function, &[], true);
         it.simplify(&decisions.requests);
         !decisions.fused.is_empty()
     });
