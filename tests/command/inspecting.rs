@@ -70,10 +70,16 @@ fn the_variant_that_is_explained_is_the_one_that_runs() {
 }
 
 #[test]
-fn explain_shows_a_loop_and_warns_of_its_wait() {
+fn explain_shows_a_loop_and_warns_of_a_wait_in_it() {
     let explanation = show(&Sandbox::new(SETTLE), "explain", "");
-    assert_has(&explanation, &["\n    repeat:", "\n        launch reduce1", "\nWarnings\n", "the host waits"]);
-    assert!(!show(&Sandbox::new(SAXPY), "explain", "").contains("Warnings"));
+    assert_has(&explanation, &["\n    repeat:", "\n        launch reduce1", "as the phases of one kernel"]);
+    assert!(!explanation.contains("Warnings"));
+    let thinning = "entry thin(x: f32[n], steps: i64) -> (y: f32[_]) {
+        var u = x;
+        for k in 0..steps { u = filter i in 0..len(u) { (u[i] > f32(k), u[i]) }; }
+        u
+    }";
+    assert_has(&show(&Sandbox::new(thinning), "explain", ""), &["\nWarnings\n", "the host waits"]);
 }
 
 #[test]

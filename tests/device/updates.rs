@@ -36,6 +36,26 @@ fn maps_that_change_a_part_of_a_dying_array_agree_with_the_evaluator() {
 }
 
 #[test]
+fn a_stencil_and_its_boundary_conditions_agree_with_the_evaluator() {
+    let subject = Subject::new(
+        "entry e(x: i32[h, w], steps: i64) -> (y: i32[h, w]) {
+            var a = x;
+            for k in 0..steps {
+                a[1..h - 1, 1..w - 1] = map i in 1..h - 1, j in 1..w - 1 { a[i - 1, j] - a[i, j + 1] + x[i, j] };
+                a[.., w - 1] = a[.., 1];
+                a[0] = map j in 0..w { 3 - a[1, j] };
+                a = map i in 0..h, j in 0..w { if j == 0 { a[i, w - 2] } else { a[i, j] } };
+                a[h - 1, 1..] = 0;
+            }
+            a
+        }",
+    );
+    for (h, w) in [(2, 2), (67, 131), (5, 1003)] {
+        subject.check_sizes(&[("h", h), ("w", w), ("steps", 3)]);
+    }
+}
+
+#[test]
 fn maps_that_write_over_their_inputs_compute_each_element_once() {
     let subject = Subject::new(
         "entry e(x: i32[h, w], steps: i64) -> (u: i32[h, w], v: i32[h, w], same: i32[h, w]) {

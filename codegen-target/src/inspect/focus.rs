@@ -6,7 +6,7 @@ use cltailor_clinfo::Printable;
 use rustc_hash::FxHashMap;
 
 use super::text::{distinct, ticked};
-use crate::host_ir::{LaunchId, Step};
+use crate::host_ir::{LaunchId, Step, Wait, WaitCause};
 use crate::plan::{Forecast, KnownArgument, KnownCall, Launch, Likelihood, Plan, ReachedSteps, Variant};
 use crate::{Dimension, Scalar};
 
@@ -131,6 +131,11 @@ impl<'a> Selection<'a> {
     /// Whether a step of the host program may run.
     pub fn reaches(&self, step: &Step) -> bool {
         self.call.as_ref().is_none_or(|call| call.reached.contains(step))
+    }
+
+    /// Whether a wait is for an exit that a sequencer tests by itself, so that the host can go on.
+    pub fn is_left_to_device(&self, wait: &Wait) -> bool {
+        wait.cause == WaitCause::ExitTest && self.plan.workers.is_some()
     }
 
     /// The entry, its target, and what is known of the call.

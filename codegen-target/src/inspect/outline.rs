@@ -7,16 +7,17 @@ use super::focus::Selection;
 use super::labels::Labels;
 use super::text::{Lines, distinct, enumerate, ticked};
 use crate::host_ir::{Branch, BranchCause, Expr, Loop, Step, Wait, WaitCause};
-use crate::plan::Launch;
+use crate::plan::{Cooperation, Launch};
 use crate::spec::Location;
 use crate::{Origin, Prim};
 
 const INDENT: usize = 4;
 
 pub(super) fn outline(selection: &Selection<'_>, labels: &Labels, out: &mut Lines) {
-    let mut outline = Outline { selection, labels, out };
+    let mut outline = Outline { selection, labels, out, has_loop: false };
     if outline.has_content(&selection.plan.steps) {
         outline.block(&selection.plan.steps);
+        outline.device_loops();
     } else {
         out.line(format_args!("{:INDENT$}nothing runs on the device", ""));
     }
@@ -48,6 +49,7 @@ struct Outline<'a> {
     selection: &'a Selection<'a>,
     labels: &'a Labels,
     out: &'a mut Lines,
+    has_loop: bool,
 }
 
 impl Outline<'_> {
@@ -56,7 +58,7 @@ impl Outline<'_> {
         steps.iter().any(|step| match step {
             _ if !self.selection.reaches(step) => false,
             Step::If(branch) => self.has_content(&branch.then) || self.has_content(&branch.otherwise),
-            Step::Read(wait) => wait.cause != WaitCause::Failures,
+            Step::Read(wait) => wait.cause != WaitCause::Failures && !self.selection.is_left_to_device(wait),
             Step::Launch(_) | Step::Loop(_) | Step::Break => true,
             _ => false,
         })
@@ -116,6 +118,24 @@ impl Outline<'_> {
         };
         self.line(head, &repeated.origin);
         self.block(&repeated.body);
+        self.has_loop = true;
+    }
+
+    /// Says how the loops that it has shown stay on the device.
+    fn device_loops(&mut self) {
+        let Some(workers) = self.selection.plan.workers.filter(|_| self.has_loop) else { return };
+        let count = workers.count;
+        let sharing = match workers.cooperation {
+            Cooperation::Claims => format!("compute_units = {count} threads claim the groups of each phase"),
+            Cooperation::Residents => {
+                format!("compute_units = {count} groups share each phase, because forward_progress = true")
+            }
+            Cooperation::Apart => "a phase of many groups is enqueued alone, since groups cannot wait here".into(),
+        };
+        self.out.indent(INDENT);
+        self.out.line("Short launches that repeat often run as the phases of one kernel, which also tests the exits:");
+        self.out.line(format_args!("{sharing}."));
+        self.out.outdent(INDENT);
     }
 
     fn exit(&mut self, branch: &Branch) {

@@ -49,7 +49,7 @@ fn assert_has_lines(text: &str, starts: &[&str]) {
 }
 
 #[test]
-fn the_outline_shows_branches_loops_launches_and_waits() {
+fn the_outline_shows_branches_loops_and_launches() {
     let expected = [
         "Outline",
         "    if n <= ",
@@ -57,10 +57,11 @@ fn the_outline_shows_branches_loops_launches_and_waits() {
         "    otherwise:",
         "        repeat:  (p.kir:3:5)",
         "            launch reduce1  (p.kir:3:12)",
-        "            wait for `result(reduce1)`, to know whether the loop ends",
-        "            leave the loop unless limit < result(reduce1)",
+        "            launch step2-store  (p.kir:3:5)",
+        "            leave the loop if result(step2-store)",
         "            launch map",
-        "Warnings",
+        "    Short launches that repeat often run as the phases of one kernel",
+        "    compute_units = ",
     ];
     assert_has_lines(&plan_for(SETTLE, CPU).explain(), &expected);
 }
@@ -179,7 +180,9 @@ fn warnings_of(body: &str) -> Vec<(WarningKind, u32)> {
 #[test]
 fn a_wait_inside_a_loop_is_a_warning() {
     let exit = "u = scan(+) i in 0..n { u[i] };\n if u[0] > 9.0 { break; }";
-    assert_eq!(warnings_of(exit), [(WarningKind::Wait, 1)]);
+    assert_eq!(warnings_of(exit), [], "the device tests an exit");
+    let bound = "for _ in 0..i64(u[0]) {\n u = scan(+) i in 0..n { u[i] }; }";
+    assert_eq!(warnings_of(bound), [(WarningKind::Wait, 1)]);
     let filter =
         "let kept = filter i in 0..n { (u[i] > 0.0, u[i]) };\n u = scan(+) i in 0..n { u[i] * kept[i % len(kept)] };";
     assert_eq!(warnings_of(filter), [(WarningKind::Wait, 1)]);

@@ -135,6 +135,7 @@ impl<'a> Finder<'a> {
                     }
                     self.references.set_to_new(*array, 1);
                 }
+                Step::Read(wait) if self.selection.is_left_to_device(wait) => {}
                 // These two kinds are rare by design, and no change to the program would remove them.
                 Step::Read(wait) if !matches!(wait.cause, WaitCause::Failures | WaitCause::Watchdog) => {
                     let what = format!("the host waits {}", wait_in_words(wait, self.labels));

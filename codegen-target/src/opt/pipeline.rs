@@ -42,6 +42,7 @@ const ENTRY_PASSES: &[Pass] = &[
     MARK_MULTIPLY_ADDS,
     REDUCE_LOOPS,
     RESTRUCTURE,
+    WIDEN_UPDATES,
     STORE_COLUMNS,
     EXPOSE_EXCHANGES,
     SHRINK_NETWORKS,
@@ -89,6 +90,7 @@ const MARK_MULTIPLY_ADDS: Pass = Pass {
 const REDUCE_LOOPS: Pass =
     Pass { name: "reduce loops", run: |context| accumulate::reduce_loops(context.function, context.notes).into() };
 const RESTRUCTURE: Pass = Pass { name: "restructure", run: |context| context.restructure() };
+const WIDEN_UPDATES: Pass = Pass { name: "widen updates", run: |context| context.widen_updates() };
 const REWRITE_FOR_TARGET: Pass = Pass { name: "rewrite for the target", run: |context| context.rewrite_for_target() };
 const STORE_COLUMNS: Pass = Pass {
     name: "store scans as columns",
@@ -347,13 +349,34 @@ impl<'a> Context<'a> {
         {
             self.verify_after("fuse rows");
             self.simplify(&requests);
-            for _ in 0..MAX_ROUNDS {
-                if !self.run(&FUSE_SIBLINGS) {
-                    break;
-                }
-            }
+            self.fuse_all_siblings();
         }
         Outcome::Unchanged
+    }
+
+    /// Maps that have become neighbours may then share a launch.
+    fn widen_updates(&mut self) -> Outcome {
+        let mut rounds = 0;
+        while rounds < MAX_ROUNDS
+            && self.joins_launches()
+            && regions::widen_updates(self.function, &self.shapes, self.notes)
+        {
+            self.verify_after("widen updates");
+            self.simplify(&Requests::default());
+            rounds += 1;
+        }
+        if rounds > 0 {
+            self.fuse_all_siblings();
+        }
+        Outcome::Unchanged
+    }
+
+    fn fuse_all_siblings(&mut self) {
+        for _ in 0..MAX_ROUNDS {
+            if !self.run(&FUSE_SIBLINGS) {
+                break;
+            }
+        }
     }
 
     /// This runs once, since the limits on how much unrolling may add hold for one run.

@@ -38,17 +38,33 @@ const READS: [&str; 10] = [
     "reduce(+) p in 0..k { A[i, p] }",
 ];
 
+/// Boundary conditions, in both spellings, for a matrix with at least three rows and columns.
+const BOUNDARIES: [&str; 10] = [
+    "A[0] = A[1];",
+    "A[H - 1] = A[1];",
+    "A[.., W - 1] = A[.., W - 2];",
+    "A[.., 0] = 7;",
+    "A[1..H - 1, 0] = map i in 1..H - 1 { 1 - A[i, 1] };",
+    "A[.., W - 2..] = map i in 0..H, j in 0..2 { A[i, j] + 1 };",
+    "A[H - 1, 0] = A[H - 2, 1];",
+    "A = map i in 0..H, j in 0..W { if j == 0 { A[i, W - 2] } else { A[i, j] } };",
+    "A = map i in 0..H, j in 0..W { if i == H - 1 { A[i - 1, j] * 3 } else { A[i, j] } };",
+    "A = map i in 0..H, j in 0..W { if i == 0 || j == W - 1 { 2 } else { A[i, j] } };",
+];
+
 impl Generator {
     pub fn swept(&mut self) -> Typed {
         let (plane, of, name) = (self.plane(), self.integer_type(), self.name("swept"));
         let start = self.over(&plane, |generator| generator.scalar(of, 1));
-        let is_elementwise = self.chance(25);
-        let steps: String = (0..self.rng.u32(1..4))
-            .map(|_| if is_elementwise { self.assigned_elements() } else { self.changed_part() })
-            .collect();
+        let (step, least_size): (fn(&mut Self) -> String, _) = match self.rng.u32(..5) {
+            0 => (Self::assigned_elements, 1),
+            1 => (Self::relaxed, 3),
+            _ => (Self::changed_part, 1),
+        };
+        let steps: String = (0..self.rng.u32(1..4)).map(|_| step(self)).collect();
         let turns = if self.affords(plane[0].most * plane[1].most * 4) { 6 } else { 2 };
         let pivot = "i64(i8(reduce(^) i in 0..H, j in 0..min(W, 1) { A[i, j] }) % 5)";
-        let sweep = format!("let pivot = {pivot};\nfor k in 0..min(min(H, W), {turns}) {{\n{steps}}}");
+        let sweep = format!("let pivot = {pivot};\nfor k in 0..min(min(H, W) / {least_size}, {turns}) {{\n{steps}}}");
         let sweep = sweep.replace('A', &name).replace('H', &plane[0].text).replace('W', &plane[1].text);
         (format!("{{ var {name} = map {start};\n{sweep}\n{name} }}"), Type::from(of).array(&plane))
     }
@@ -77,6 +93,21 @@ impl Generator {
             _ => format!("if {part} {{ {value} }} else {{ A[i, j] }}"),
         };
         format!("A = map i in 0..H, j in 0..W {{ {element} }};\n")
+    }
+
+    /// A stencil, and then its boundary conditions.
+    fn relaxed(&mut self) -> String {
+        let value = format!("({}) - A[H - 1 - i, j] + A[i, (j + 1) % W]", self.pick(&READS[..9]));
+        let mut text = if self.chance(50) {
+            format!("A = map i in 0..H, j in 0..W {{ {value} }};\n")
+        } else {
+            format!("A[1..H - 1, 1..W] = map i in 1..H - 1, j in 1..W {{ {value} }};\n")
+        };
+        for _ in 0..self.rng.u32(..5) {
+            text += self.pick(&BOUNDARIES);
+            text.push('\n');
+        }
+        text
     }
 
     fn assigned_elements(&mut self) -> String {

@@ -104,6 +104,11 @@ impl<'a> Integers<'a> {
         Self { surroundings, indices: map.body.params.clone(), sizes }
     }
 
+    /// Those of a scatter into a region of an array with these sizes.
+    pub fn of_region(surroundings: &'a Surroundings, scatter: &Parallel, sizes: &[Value]) -> Self {
+        Self { surroundings, indices: scatter.body.params.clone(), sizes: sizes.to_vec() }
+    }
+
     pub fn constants(&self) -> &Constants {
         &self.surroundings.constants
     }

@@ -16,12 +16,16 @@
 //! | `changes` | The constraints on the indices at which a body may change an element. |
 //! | `region` | A box or a diagonal around those, and its share of the array. |
 //! | `update` | The operations that take the map's place. |
+//! | `widen` | A later pass that goes the other way, for an array's interior and its boundary. |
+//! | `margins` | The boxes that it takes. |
 
 mod changes;
 mod integers;
+mod margins;
 mod region;
 mod rows;
 mod update;
+mod widen;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -29,6 +33,7 @@ use self::changes::{Changes, Union};
 use self::integers::{Integers, Surroundings};
 use self::region::Region;
 pub(super) use self::rows::choose_by_element;
+pub(super) use self::widen::widen_updates;
 use super::edit::{Writer, edit_body};
 use super::fuse::describe;
 use super::simplify::Shape;

@@ -117,7 +117,7 @@ fn saturated(writer: &mut Writer, integers: &Integers<'_>, form: &Form) -> Value
 }
 
 /// Computes a form in arithmetic that wraps, with other values for some of its atoms.
-fn wrapped(writer: &mut Writer, form: &Form, renaming: &Renaming) -> Value {
+pub(super) fn wrapped(writer: &mut Writer, form: &Form, renaming: &Renaming) -> Value {
     let mut total = writer.constant(0i64);
     let (added, subtracted): (Vec<_>, Vec<_>) = form.terms.iter().partition(|(_, coefficient)| *coefficient > 0);
     for (atom, coefficient) in added.into_iter().chain(subtracted) {

@@ -109,6 +109,59 @@ fn the_members_of_a_tuple_are_updated_together() {
     );
 }
 
+/// A loop over some statements on a matrix.
+fn steps(statements: &str) -> String {
+    format!(
+        "entry e(x: i64[h, w], r: i64) -> (y: i64[h, w], z: i64[h, w]) {{
+            var (a, b) = (x, x);
+            for k in 0..r {{ {statements} }}
+            (a, b)
+        }}"
+    )
+}
+
+/// How many operations such a loop has. A failure is lost with an element that is overwritten.
+fn launches(statements: &str) -> usize {
+    let mut count = 0;
+    let optimized = compare(&steps(statements), true);
+    optimized.entry.function.body.walk(&mut |stmt| count += usize::from(stmt.op.as_parallel().is_some()));
+    count
+}
+
+const RELAX: &str = "a[1..h - 1, 1..w - 1] = map i in 1..h - 1, j in 1..w - 1 { a[i - 1, j] + 2 * a[i, j + 1] + k };";
+
+#[test]
+fn boundary_conditions_are_folded_into_the_map_before_them() {
+    for boundary in [
+        "",
+        "a[.., w - 1] = a[.., w - 2]; a[0] = a[1]; a[.., 0] = a[.., 1]; a[h - 1] = 0;",
+        "a[0] = a[h - 2]; a[h - 1] = a[1];",
+        "a[1..h - 1, 0] = map i in 1..h - 1 { k - a[i, 1] };",
+        "a[0..2] = map i in 0..2, j in 0..w { a[3 - i, j] };",
+        "a = map i in 0..h, j in 0..w { if j == w - 1 { a[i, w - 2] } else { a[i, j] } };
+         a = map i in 0..h, j in 0..w { if i == 0 { x[1, j] } else { a[i, j] } };",
+    ] {
+        assert_eq!(launches(&format!("{RELAX} {boundary}")), 1, "{boundary}");
+    }
+    let both = "let t = map i in 0..h, j in 0..w { (a[h - 1 - i, j] + b[i, j], a[i, w - 1 - j] - k) };
+        a = t.0; b = t.1; a[0] = a[1]; b[.., 0] = a[.., 1]; b[h - 1] = 7;";
+    assert_eq!(launches(both), 1);
+}
+
+#[test]
+fn other_updates_stay_scatters() {
+    for update in [
+        "a[k] = a[0];",
+        "a[0, 0..r] = 1;",
+        "a[0] = map j in 0..w { 2 * a[1, j] - a[2, j] };",
+        "a[0] = map j in 0..w { a[x[0, j], j] };",
+    ] {
+        assert_eq!(launches(&format!("{RELAX} {update}")), 2, "{update}");
+    }
+    let in_place = steps("a[1..h - 1, 1..w - 1] = map i in 1..h - 1, j in 1..w - 1 { a[i, j] + x[i - 1, j] };");
+    assert!(compare(&in_place, false).entry.function.body.any(&|op| op.stores_region()));
+}
+
 fn condition(random: &mut Random, depth: u32) -> String {
     const INDICES: [&str; 11] =
         ["i", "j", "i", "j", "i + j", "j - i", "i - k", "2 * j", "max(i, j)", "abs(j - r)", "i + far"];
