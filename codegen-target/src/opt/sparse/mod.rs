@@ -94,9 +94,10 @@ impl Finder<'_> {
             return None;
         }
         let bases = untouched::bases(&map.body, &hist_stmt.results, combiner, &self.constants, self.function)?;
+        let outside = map.body.free_values();
         let is_fit = |(member, base): (usize, &Value)| {
             let has_map_shape = self.shapes.get(base).is_some_and(|shape| shape[..] == [Some(*bins)]);
-            has_map_shape && !bases[..member].contains(base)
+            has_map_shape && outside.contains(base) && !bases[..member].contains(base)
         };
         if !bases.iter().enumerate().all(is_fit) {
             return None;

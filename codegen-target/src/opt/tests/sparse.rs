@@ -36,6 +36,7 @@ fn a_map_that_may_change_any_element_stays() {
         ("i32", "+", "m[i] - d[i]"),
         ("i32", "+", "d[i] + m[n - 1 - i]"),
         ("i32", "+", "assert(d[i] < 4, \"small\"); d[i] + m[i]"),
+        ("i32", "+", "let own = scan(+) j in 0..n { d[j] ^ i32(i) }; own[i] + m[i]"),
         // These two change a NaN, and spread one.
         ("f32", "min", "min(d[i], m[i])"),
         ("f32", "+", "d[i] + d[0] * m[i]"),
