@@ -217,8 +217,12 @@ impl Bounder<'_, '_, '_> {
                 let bounds = [self.of(a, side)?, self.of(b, side)?];
                 Some(self.checker.prim(side.further(), &bounds))
             }
-            (Prim::Div, &[dividend, divisor]) if matches!(self.checker.linear(divisor).as_constant(), Some(1..)) => {
-                let operands = [self.of(dividend, side)?, self.of(divisor, side)?];
+            // A quotient by −1 may wrap.
+            (Prim::Div, &[dividend, divisor])
+                if let Some(by @ (..-1 | 1..)) = self.checker.linear(divisor).as_constant() =>
+            {
+                let operands =
+                    [self.of(dividend, if by > 0 { side } else { side.opposite() })?, self.of(divisor, side)?];
                 Some(self.checker.prim(prim, &operands))
             }
             // Of the conversions to `i64`, only this one can wrap.

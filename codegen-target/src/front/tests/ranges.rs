@@ -137,6 +137,7 @@ fn a_nested_map_may_have_any_size_that_ranges_bound() {
             (&in_loop("0..n", "sum(map j in l..n { v[j] })"), "[2]: 70 70"),
             (&in_loop("n..0 by -2", "len(map j in 0..l by 2 { j })"), "[2]: 6 6"),
             (&in_loop("0..n by k", "len(map j in 0..l / 2 { j })"), "[2]: 3 3"),
+            (&in_loop("-4..1", "sum(map j in 0..l / -2 { 1 })"), "[2]: 4 4"),
             (&in_loop("0..i + 3", "sum(scan(+) j in 0..l { v[j] + 1 })"), "[2]: 5 15"),
             (&in_loop("1..4", "(map j in 0..l { [j, i] })[l - 1, 0]"), "[2]: 3 3"),
             (&in_loop("1..4", "(scan(+) a in 0..l, b in 0..l along a { b })[l - 1, l - 1]"), "[2]: 8 8"),
