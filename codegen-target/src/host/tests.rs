@@ -297,9 +297,9 @@ mod loops {
     }
 
     #[test]
-    fn a_loop_waits_once_for_its_exit() {
+    fn a_loop_has_the_device_store_the_condition_of_its_exit() {
         let body = "var a = x; while reduce(max) i in 0..n { a[i] } > 1.0 { a = map i in 0..n { a[i] / 2.0 }; } a";
-        assert_eq!(on_gpu(body), "loop(reduce1 wait if(break) map1)");
+        assert_eq!(on_gpu(body), "loop(reduce1 step2-store wait if(break) map1)");
     }
 
     #[test]

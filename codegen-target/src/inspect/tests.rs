@@ -94,7 +94,7 @@ fn a_scalar_that_a_loop_carries_keeps_its_name() {
         while total > 0.5 { u = scan(+) i in 0..n { u[i] / total }; total = reduce(+) i in 0..n { u[i] }; }
         u
     }";
-    assert_has(&plan_for(text, GPU).explain(), &["wait for `total`", "writes `total: f32`"]);
+    assert_has(&plan_for(text, GPU).explain(), &["which writes `total`", "writes `total: f32`"]);
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn the_host_program_is_listed_with_the_names_of_the_source() {
         "        launch reduce1  // p.kir:3:12",
         "        wait; %",
         "            break",
-        "        u#3 = allocate n * 4 bytes",
+        "        copy u#3 if it is shared, n * 4 bytes",
         "    return u#2[n]",
         "variant `portable` of reduce1 {",
         "    dispatch ",

@@ -63,7 +63,7 @@ impl HostScalars {
 /// What a value inside a stage is.
 #[derive(Clone)]
 pub(super) enum Definition<'a> {
-    Bounded(Bounds),
+    Bounded(Box<Bounds>),
     /// The index of a range inside the body.
     Index {
         start: Value,
@@ -180,7 +180,7 @@ impl<'a> Bounder<'a> {
         let inside = self.inside;
         let bounds = match inside.get(&value) {
             None => self.of_host_scalar(value),
-            Some(Definition::Bounded(bounds)) => bounds.clone(),
+            Some(Definition::Bounded(bounds)) => Bounds::clone(bounds),
             Some(&Definition::Index { start, end }) => {
                 Interval::new(self.bounds(start).least, self.bounds(end).greatest.map(|end| end.offset(-UNIT)))
             }

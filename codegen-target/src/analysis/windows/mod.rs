@@ -142,7 +142,7 @@ impl<'a> WindowFinder<'a> {
                 }
                 None => outside.whole(range.end),
             };
-            inside.insert(index, Definition::Bounded(bounds));
+            inside.insert(index, Definition::Bounded(Box::new(bounds)));
         }
         self.naturals.extend(outside.naturals);
 
