@@ -43,6 +43,7 @@ sweep:
 	@mkdir -p "$(SCRATCH)/cache"
 	$(ISOLATED) $(ON_DEVICE) cargo test --profile checked --locked --test sweep -- --ignored --nocapture --test-threads 1
 	$(ISOLATED) $(ON_DEVICE) cargo test --profile checked --locked --test device --test generated -- --ignored --skip drivers::
+	$(ISOLATED) cargo test --profile checked --locked --test random plans:: -- --ignored
 	$(ISOLATED) CLTAILOR_RANDOM_COUNT=400 cargo test --profile checked --locked --test random oclgrind_agrees
 
 # Random programs with random schedules: `make random COUNT=500 SEED=2000 DEVICE=gpu`.

@@ -5,6 +5,7 @@ use cltailor::codegen::{HostArray, Options, Program, specialize};
 use cltailor::runtime::args;
 
 use crate::harness::{DEVICE, Subject, arguments};
+use crate::support::load_edited;
 
 #[test]
 fn variables_take_arrays_of_other_lengths() {
@@ -67,7 +68,6 @@ fn a_loop_without_an_end_stops_at_a_failure() {
 }
 
 #[test]
-#[allow(unsafe_code)]
 fn a_small_loop_whose_one_kernel_cannot_run_goes_launch_by_launch() {
     let program = Program::parse(
         "entry f(x: i32[n], turns: i64) -> (y: i32[n]) {
@@ -82,8 +82,7 @@ fn a_small_loop_whose_one_kernel_cannot_run_goes_launch_by_launch() {
         let mut plan = specialize(&program, None, &cpu, &Options::default()).unwrap();
         assert!(plan.essential_launches().iter().map(|launch| &launch.name).eq(["map1"]));
         plan.launches.iter_mut().find(|launch| launch.name == "loop1").unwrap().retain_variants(|_| has_variants);
-        // SAFETY: the plan is a generated one that has only lost variants.
-        let entry = unsafe { DEVICE.load_plan(plan) }.unwrap();
+        let entry = load_edited(&DEVICE, plan).unwrap();
         let results = entry.call(args![&[1i32, 2, 3], 2i64]).unwrap();
         assert_eq!(results.to_vec::<i32>(0).unwrap(), [17, 18, 19]);
         assert!(results.variants().map(|(launch, _)| launch).eq([expected]));

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::case::Case;
 use crate::generate::Scale;
 use crate::support::processes::{check_each, doing};
-use crate::support::{Variants, call, open};
+use crate::support::{Variants, call, close_shortcuts, load_edited, open, wrap_in_loop};
 use crate::{generate, schedules, seeds, setting, target};
 
 /// One seed in this many has large arrays.
@@ -25,7 +25,7 @@ static DEVICE: LazyLock<Device> = LazyLock::new(open);
 /// How a case agreed with the evaluator.
 #[derive(Serialize, Deserialize)]
 pub struct Agreement {
-    /// The variant of each launch that ran.
+    /// The rule of each launch that ran, and the suffixes of its name.
     variants: Vec<String>,
     by_failing: bool,
 }
@@ -47,6 +47,8 @@ struct Trial {
     fixes_sizes: bool,
     has_random_schedules: bool,
     variants: Variants,
+    /// Whether the plan is changed so that a sequencer plays all the launches that it can.
+    is_taped: bool,
 }
 
 /// The random schedules that are legal, in the form that `--schedule` takes.
@@ -65,8 +67,9 @@ impl Trial {
         let Self { target_description, variants, .. } = self;
         let sizes = &case.generated.sizes;
         let fixed = if self.fixes_sizes { ", fixed" } else { "" };
+        let taped = if self.is_taped { ", taped" } else { "" };
         format!(
-            "target: {target_description}\nvariants: {variants:?}\nsizes: {sizes:?}{fixed}\n{schedules}{}",
+            "target: {target_description}\nvariants: {variants:?}{taped}\nsizes: {sizes:?}{fixed}\n{schedules}{}",
             case.program
         )
     }
@@ -95,19 +98,32 @@ impl Trial {
         Ok(options)
     }
 
-    /// Gives the rules of thumb whose variants ran. A random schedule counts as `tuned`.
+    /// Gives the rules of thumb whose variants ran, and the suffixes by which rewrites have named their launches. A random
+    /// schedule counts as `tuned`.
     fn run(&self, case: &Case) -> Result<Vec<String>, Failure> {
         let mut variants = Vec::new();
         let mut rules = Vec::new();
         let mut subject = self.describe(case, "");
         doing(subject.clone());
         let run = || {
-            let entry = self.variants.load(&DEVICE, &self.target, &case.program, &self.options(case)?)?;
+            let mut plan = self.variants.plan(&DEVICE, &self.target, &case.program, &self.options(case)?)?;
+            if self.is_taped {
+                close_shortcuts(&mut plan.steps);
+                wrap_in_loop(&mut plan);
+            }
+            let entry = load_edited(&DEVICE, plan)?;
             subject = self.describe(case, &describe_schedules(entry.plan().unwrap()));
             doing(subject.clone());
             let results = call(&entry, &case.args)?;
             for (launch, variant) in results.variants() {
                 rules.push(entry.plan().unwrap().launch(launch).unwrap().variant(variant).unwrap().rule.to_owned());
+                rules.extend(
+                    launch
+                        .split('-')
+                        .skip(1)
+                        .filter(|word| word.chars().all(char::is_alphabetic))
+                        .map(|word| format!("-{word}")),
+                );
                 variants.push((launch.to_owned(), variant.to_owned()));
             }
             results.to_host()
@@ -156,7 +172,9 @@ pub fn check(seed: u64, scale: Scale) -> Result<Agreement, String> {
     let variants = [Variants::Fallbacks, Variants::Portable].get(rng.usize(..8)).copied().unwrap_or(Variants::All);
     let has_random_schedules = variants == Variants::All && rng.u32(..4) > 0;
     let target_description = odd.description;
-    let trial = Trial { seed, target: odd.target, target_description, fixes_sizes, has_random_schedules, variants };
+    let is_taped = rng.u32(..3) == 0;
+    let trial =
+        Trial { seed, target: odd.target, target_description, fixes_sizes, has_random_schedules, variants, is_taped };
     match trial.run(&case) {
         Ok(variants) => Ok(Agreement { variants, by_failing: case.expected.is_err() }),
         Err(mut failure) => {

@@ -16,6 +16,7 @@ mod case;
 mod device;
 mod generate;
 mod oclgrind;
+mod plans;
 mod schedules;
 #[path = "../support/mod.rs"]
 mod support;

@@ -6,7 +6,7 @@ pub mod processes;
 pub mod values;
 
 use cltailor::clinfo::{Requirements, Target};
-use cltailor::codegen::plan::Plan;
+use cltailor::codegen::plan::{Expr, Plan, Step};
 use cltailor::codegen::{HostValue, Options, Program, specialize};
 use cltailor::runtime::{Argument, Device, Entry, Error, OpenOptions, Results};
 
@@ -43,11 +43,34 @@ pub enum Variants {
     Portable,
 }
 
-/// Drops the variants whose names are not wanted.
-pub fn retain_variants(plan: &mut Plan, is_wanted: &dyn Fn(&str) -> bool) {
-    for launch in &mut plan.launches {
-        launch.retain_variants(|variant| is_wanted(&variant.name));
+/// Puts a plan into a loop of one iteration, so that a sequencer plays its short dispatches as phases.
+pub fn wrap_in_loop(plan: &mut Plan) {
+    plan.steps.push(Step::Break);
+    plan.steps = vec![Step::repeat(std::mem::take(&mut plan.steps))];
+}
+
+/// Has the host run even those loops that are small enough for one work-item.
+pub fn close_shortcuts(steps: &mut [Step]) {
+    for step in steps {
+        match step {
+            Step::If(branch) => {
+                if branch.is_shortcut() {
+                    branch.condition = Expr::Const(false.into());
+                }
+                close_shortcuts(&mut branch.then);
+                close_shortcuts(&mut branch.otherwise);
+            }
+            Step::Loop(repeated) => close_shortcuts(&mut repeated.body),
+            _ => {}
+        }
     }
+}
+
+/// Loads a plan that has lost some variants, or that the two functions above have changed.
+#[allow(unsafe_code)]
+pub fn load_edited(device: &Device, plan: Plan) -> Result<Entry, Error> {
+    // SAFETY: each variant is right wherever its own guards hold, and both sides of a shortcut do the same.
+    unsafe { device.load_plan(plan) }
 }
 
 impl Variants {
@@ -60,16 +83,17 @@ impl Variants {
         }
     }
 
-    /// Loads the code made for a target, with only these variants.
-    #[allow(unsafe_code)]
-    pub fn load(self, device: &Device, target: &Target, program: &Program, options: &Options) -> Result<Entry, Error> {
-        if self == Self::All {
-            return device.load_as(target, program, None, options);
-        }
+    /// The plan for a target, with only these variants.
+    pub fn plan(self, device: &Device, target: &Target, program: &Program, options: &Options) -> Result<Plan, Error> {
         let mut plan = specialize(program, None, &target.on_device(device.target().unwrap()), options)?;
-        retain_variants(&mut plan, &|variant| self.includes(variant));
-        // SAFETY: each variant is right wherever its own guards hold.
-        unsafe { device.load_plan(plan) }
+        for launch in &mut plan.launches {
+            launch.retain_variants(|variant| self.includes(&variant.name));
+        }
+        Ok(plan)
+    }
+
+    pub fn load(self, device: &Device, target: &Target, program: &Program, options: &Options) -> Result<Entry, Error> {
+        load_edited(device, self.plan(device, target, program, options)?)
     }
 }
 

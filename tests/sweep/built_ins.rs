@@ -152,7 +152,7 @@ fn check(case: &Case) -> Result<(), String> {
     let group = if case.machine.target().is_cpu() { 1 } else { 32 };
     let table = Table { group, axes: vec![Factors { vector: case.width, ..Factors::ONE }], ..Table::default() };
     let options = Options { schedules: [("map1".into(), table)].into(), ..Options::default() };
-    let entry = load_variant(&case.machine.plan(&program, &options), "pinned");
+    let entry = load_variant(&case.machine.plan(&program, &options), 0, "pinned");
 
     let [a, b] = operands(case.operands);
     let as_array = |values: &[Scalar]| HostArray::from_scalars(case.operands, &[a.len()], values.to_vec()).unwrap();

@@ -21,14 +21,19 @@ pub enum Class {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Operation {
     is_cpu: bool,
-    /// A whole `reduce` counts as a `map`, whose schedules it shares.
+    /// A whole `reduce` or loop counts as a `map`, whose schedules it shares.
     keyword: String,
 }
 
 impl Class {
     pub fn all_of(is_cpu: bool, launch: &Launch, variant: &Variant) -> Vec<Self> {
-        let keyword = launch.name.trim_end_matches(|letter: char| letter.is_ascii_digit()).replace("reduce", "map");
-        let operation = Operation { is_cpu, keyword };
+        let keyword = match launch.name.split(|letter: char| letter.is_ascii_digit()).next().unwrap() {
+            _ if launch.name.ends_with("-tiles") => "pipeline",
+            _ if launch.name.ends_with("-scatter") => "region",
+            "reduce" | "loop" => "map",
+            keyword => keyword,
+        };
+        let operation = Operation { is_cpu, keyword: keyword.into() };
         let mut classes = vec![
             Self::Family(variant.family().unwrap().to_string()),
             Self::Rule(operation.clone(), variant.rule.into()),
@@ -69,6 +74,8 @@ pub struct Coverage {
     pub label: String,
     pub classes: Vec<Class>,
     pub runs: usize,
+    /// Whether a sequencer has played it too.
+    pub was_played: bool,
 }
 
 /// Rules that only some kinds of program have. Naming them makes sure that the sweep keeps such programs.
@@ -83,8 +90,8 @@ const GPU_MAPS: &str = "split; a group each; lanes each; a few lanes each; one l
 /// The lists are by whether they are for a CPU, and by operation.
 const EXPECTED: &[(bool, &str, &str)] = &[
     (true, "map", CPU_MAPS),
-    (true, "map2-tiles", "fused tiles"),
-    (false, "map2-tiles", "fused tiles"),
+    (true, "pipeline", "fused tiles"),
+    (false, "pipeline", "fused tiles"),
     (true, "scatter", "scalar"),
     (true, "scan", "one thread; one pass"),
     (true, "filter", "one thread; one pass"),

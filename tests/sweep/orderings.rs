@@ -114,7 +114,7 @@ fn check(case: &Case) -> Result<(), String> {
     let usual = variants.iter().find(|variant| ["one element each", "vectors", "scalar"].contains(&variant.rule));
     for variant in [usual.unwrap(), variants.last().unwrap()] {
         doing(format!("the last to run was `{}` of\n{program}", variant.name));
-        let results = call(&load_variant(&plan, &variant.name), &args).and_then(|results| results.to_host());
+        let results = call(&load_variant(&plan, 0, &variant.name), &args).and_then(|results| results.to_host());
         for (at, (wanted, given)) in expected.iter().zip(results.map_err(|error| error.to_string())?).enumerate() {
             if let Some(how) = difference(wanted, &given, Tolerance::Exact) {
                 return Err(format!("by `{}`, nest {at} {how}", variant.name));

@@ -1,4 +1,4 @@
-//! The programs whose variants are swept. Each is one launch, and its results are exact.
+//! The programs whose variants are swept. Each is one launch or names the one that is swept, and its results are exact.
 
 use cltailor::codegen::ScalarType::{self, *};
 use cltailor::codegen::{Options, Program};
@@ -14,6 +14,8 @@ pub struct Template {
     pub types: &'static [ScalarType],
     /// The entry, after its name.
     text: &'static str,
+    /// The launch to sweep, if there are several. Sizes alone decide whether it runs, and it runs once.
+    pub launch: Option<&'static str>,
 }
 
 const EVERY_TYPE: &[ScalarType] = &[F32, Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F64];
@@ -28,7 +30,7 @@ const fn template(
     types: &'static [ScalarType],
     text: &'static str,
 ) -> Template {
-    Template { name, sizes, types, text }
+    Template { name, sizes, types, text, launch: None }
 }
 
 #[rustfmt::skip]
@@ -158,7 +160,7 @@ pub const TEMPLATES: &[Template] = &[
     template("filter bank", "hwk", &[F32], "(x: T[2, w], taps: T[h, k]) -> (y: C[h, 2, w]) {
         map i in 0..h, c in 0..2, j in 0..w { reduce(+) l in 0..k { C(taps[i, l]) * C(x[c, min(j + l, w - 1)]) } } }"),
 
-    // Pipelines, which a pin makes one launch at every size.
+    // Pipelines, which a pin makes run at every size.
     template("pipeline", "hw", &[F32, U8, I64], "(x: T[h, w]) -> (y: T[h, w]) {
         let a = map i in 0..(h + 1) / 2, j in 0..w {
             T(reduce(max) l in 0..5 { C(x[min(2 * i + 1, h - 1), clamp(j + l - 2, 0, w - 1)]) })
@@ -166,6 +168,47 @@ pub const TEMPLATES: &[Template] = &[
         map i in 0..h, j in 0..w {
             T(reduce(+) l in 0..3 { C(a[min(i / 2 + l, (h - 1) / 2), max(j - l, 0)]) })
         } }"),
+    template("time steps", "hw", &[I32, U8], "(x: T[h, w]) -> (y: T[h, w]) {
+        var y = x;
+        for t in 0..5 {
+            y = map i in 0..h, j in 0..w {
+                max(y[max(i - 1, 0), j], y[min(i + 1, h - 1), j]) - min(y[i, max(j - 1, 0)], y[i, min(j + 1, w - 1)])
+            };
+        }
+        y }").at("map1-tiles"),
+
+    // Launches that work in place, where an element that is computed twice comes out wrong.
+    template("region", "hw", &[F32, U8, I64], "(x: T[h, w]) -> (y: T[h, w]) {
+        var y = x;
+        y[1.., 2..] += map i in 1..h, j in 2..w { y[0, j] * y[i, 1] };
+        y }"),
+    template("reused input", "n", &[I32, U8, F64], "(x: T[n]) -> (y: T[n]) {
+        let sums = scan(+) i in 0..n { x[i] };
+        map i in 0..n { sums[i] * T(3) + x[i] } }").at("map1"),
+    template("recurrence", "n", &[I32, F64], "(x: T[n]) -> (y: T[n]) {
+        var y = x;
+        for i in 1..n { y[i] = max(y[i], y[i - 1] - T(1)); }
+        y }").at("loop1"),
+
+    // Launches that other rewrites make.
+    template("flat image", "hw", &[F32, U8], "(x: T[h, w]) -> (y: T[_]) {
+        map p in 0..h * w { x[p / w, max(p % w - 1, 0)] - x[h - 1 - p / w, p % w] } }").at("map1-split"),
+    template("column totals", "hw", &[I32, F32], "(x: T[h, w]) -> (y: T[h, w], sums: T[w]) {
+        let top = map i in 0..h { reduce(max) j in 0..w { x[i, j] } };
+        let y = map i in 0..h, j in 0..w { x[i, j] - top[i] };
+        (y, map j in 0..w { reduce(+) i in 0..h { y[i, j] } }) }").at("map1-by-rows"),
+    template("columns in place", "hw", &[I32, U8], "(x: T[h, w]) -> (y: T[h, w]) {
+        let columns = map j in 0..w { scan(+) i in 0..h { x[i, j] } };
+        map i in 0..h, j in 0..w { columns[j, i] } }"),
+    template("rank filter", "hw", &[U8, F32], "(x: T[h, w]) -> (y: T[h, w]) {
+        map i in 0..h, j in 0..w {
+            var v = map p in 0..9 { x[clamp(i + p / 3 - 1, 0, h - 1), clamp(j + p % 3 - 1, 0, w - 1)] };
+            for a in 0..5 { for b in a + 1..9 { (v[a], v[b]) = (min(v[a], v[b]), max(v[a], v[b])); } }
+            v[4]
+        } }"),
+    template("hist of kept", "n", &[I32], "(x: T[n], coin: u8[n]) -> (y: T[5]) {
+        let kept = filter i in 0..n { (coin[i] > 99, (coin[i], x[i])) };
+        hist(5, +) j in 0..len(kept) { (kept[j].0 % 6, kept[j].1) } }"),
 
     // The other sinks.
     template("scatter", "n", &[I64, U8, F32], "(base: T[n], permutation: i32[n], x: T[n]) -> (y: T[n]) {
@@ -191,13 +234,17 @@ pub const TEMPLATES: &[Template] = &[
 ];
 
 impl Template {
+    const fn at(self, launch: &'static str) -> Self {
+        Self { launch: Some(launch), ..self }
+    }
+
     pub fn named(name: &str) -> &'static Self {
         TEMPLATES.iter().find(|template| template.name == name).unwrap_or_else(|| panic!("no program `{name}`"))
     }
 
     /// Whether it has a form with one size name. A compiler then knows that the sizes are equal.
     pub fn has_square_form(&self) -> bool {
-        self.sizes.starts_with("hw") && !self.text.contains(": i64")
+        self.sizes.starts_with("hw") && !self.text.contains(": i64") && self.launch.is_none()
     }
 
     /// The targets, other than the device's own and a plain CPU, that give it variants of their own.
@@ -213,14 +260,16 @@ impl Template {
     }
 
     pub fn options(&self, machine: Machine) -> Options {
-        if self.name != "pipeline" {
-            return Options::default();
-        }
+        let pipeline = match self.name {
+            "pipeline" => "map2-tiles",
+            "time steps" => "map1-tiles",
+            _ => return Options::default(),
+        };
         let table = match machine.target().is_cpu() {
             true => "axes = [{ serial = 5 }, { serial = 40 }]",
             false => "group = 32\naxes = [{ serial = 8, unroll = 4 }, { serial = 24 }]",
         };
-        Options { schedules: [("map2-tiles".into(), toml::from_str(table).unwrap())].into(), ..Options::default() }
+        Options { schedules: [(pipeline.into(), toml::from_str(table).unwrap())].into(), ..Options::default() }
     }
 
     pub fn program(&self, element: ScalarType, has_one_size: bool) -> Program {

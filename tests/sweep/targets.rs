@@ -8,7 +8,7 @@ use cltailor::codegen::{Options, Program, specialize};
 use cltailor::runtime::{Device, Entry};
 use serde::{Deserialize, Serialize};
 
-use crate::support::{open, with_edits};
+use crate::support::{load_edited, open, with_edits};
 
 pub static DEVICE: LazyLock<Device> = LazyLock::new(open);
 
@@ -66,11 +66,9 @@ fn small_gpu(device: &Target) -> Target {
     with_edits(&Target::from_catalog("nvidia-h100").unwrap(), edits).on_device(device)
 }
 
-/// Loads a plan of one launch with only one of its variants, so that a call runs that variant or fails.
-#[allow(unsafe_code)]
-pub fn load_variant(plan: &Plan, name: &str) -> Entry {
+/// Loads a plan with only one variant of a launch, so that a call runs that variant or fails.
+pub fn load_variant(plan: &Plan, launch: usize, name: &str) -> Entry {
     let mut plan = plan.clone();
-    crate::support::retain_variants(&mut plan, &|variant| variant == name);
-    // SAFETY: each variant is right wherever its own guards hold.
-    unsafe { DEVICE.load_plan(plan) }.unwrap()
+    plan.launches[launch].retain_variants(|variant| variant.name == name);
+    load_edited(&DEVICE, plan).unwrap()
 }

@@ -2,6 +2,8 @@
 //!
 //! A variant runs at sizes that select it, and at others that its guards allow: it would get those if a driver refused
 //! the variants before it. That is also how the spare, wide and portable variants are reached.
+//!
+//! Some variants then run again at the same sizes, as phases of a sequencer.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,7 +19,8 @@ use crate::guards;
 use crate::programs::{TEMPLATES, Template};
 use crate::support::processes::{check_each, doing};
 use crate::support::values::{Tolerance, difference};
-use crate::targets::{Machine, load_variant};
+use crate::support::wrap_in_loop;
+use crate::targets::{DEVICE, Machine, load_variant};
 
 /// How many layouts a variant is run at.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -32,6 +35,8 @@ struct Effort {
 
 const QUICK: Effort = Effort { samples: 4, modest_work: 20_000, most_work: 2_200_000 };
 const WHOLE: Effort = Effort { samples: 6, modest_work: 300_000, most_work: 40_000_000 };
+/// The programs whose variants the quick sweep also runs as phases.
+const QUICK_PHASES: [&str; 3] = ["region", "pipeline", "time steps"];
 
 /// One program for one target.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,12 +47,14 @@ struct Case {
     machine: Machine,
     /// The variants to run, if not all.
     only: Option<Vec<String>>,
+    /// Whether they also run as phases.
+    has_phases: bool,
     effort: Effort,
 }
 
 impl Case {
     fn new(template: &Template, element: ScalarType, has_one_size: bool, machine: Machine, effort: Effort) -> Self {
-        Self { program: template.name.into(), element, has_one_size, machine, only: None, effort }
+        Self { program: template.name.into(), element, has_one_size, machine, only: None, has_phases: false, effort }
     }
 
     fn label(&self, variant: &str) -> String {
@@ -84,6 +91,8 @@ impl Reach {
 struct Subject {
     program: Program,
     plan: Plan,
+    /// The position of the launch that is swept.
+    launch: usize,
     is_cpu: bool,
     /// For each variant.
     reaches: Vec<Reach>,
@@ -94,12 +103,14 @@ impl Subject {
         let template = Template::named(&case.program);
         let program = template.program(case.element, case.has_one_size);
         let plan = case.machine.plan(&program, &template.options(case.machine));
-        let [launch] = &plan.launches[..] else { panic!("`{}` is not one launch", case.program) };
+        let is_swept = |launch: &Launch| template.launch.map_or(plan.launches.len() == 1, |name| launch.name == name);
+        let launch = plan.launches.iter().position(is_swept);
+        let launch = launch.unwrap_or_else(|| panic!("`{}` does not have the launch that it should", case.program));
         let names = if case.has_one_size { "n".repeat(template.sizes.len()) } else { template.sizes.into() };
-        let mut reaches = vec![Reach::default(); launch.variants().len()];
+        let mut reaches = vec![Reach::default(); plan.launches[launch].variants().len()];
         for layout in Layout::all(&names, case.effort.most_work) {
             let mut is_taken = false;
-            for (reach, holds) in reaches.iter_mut().zip(guards::holding(&plan, &layout)) {
+            for (reach, holds) in reaches.iter_mut().zip(guards::holding(&plan, launch, &layout)) {
                 if holds {
                     let list = if is_taken { &mut reach.allowed } else { &mut reach.selecting };
                     list.push(layout.clone());
@@ -107,11 +118,11 @@ impl Subject {
                 }
             }
         }
-        Self { program, plan, is_cpu: case.machine.target().is_cpu(), reaches }
+        Self { program, plan, launch, is_cpu: case.machine.target().is_cpu(), reaches }
     }
 
     fn launch(&self) -> &Launch {
-        &self.plan.launches[0]
+        &self.plan.launches[self.launch]
     }
 
     fn classes(&self, variant: &Variant) -> Vec<Class> {
@@ -133,6 +144,8 @@ fn compare(entry: &Entry, args: &[Value], expected: &[HostValue]) -> Result<Opti
 
 fn check(case: &Case) -> Result<Vec<Coverage>, String> {
     let subject = Subject::of(case);
+    let mut looped = subject.plan.clone();
+    wrap_in_loop(&mut looped);
     let mut coverage = Vec::new();
     let mut entries = Vec::new();
     // Variants share the evaluator's work where they have a layout in common.
@@ -147,11 +160,12 @@ fn check(case: &Case) -> Result<Vec<Coverage>, String> {
         }
         let layouts = reach.choose(case.effort, &mut Rng::with_seed(case.element as u64));
         let classes = subject.classes(variant);
-        coverage.push(Coverage { label: case.label(&variant.name), classes, runs: layouts.len() });
+        coverage.push(Coverage { label: case.label(&variant.name), classes, runs: layouts.len(), was_played: false });
         for layout in layouts {
             runs.entry(layout).or_default().push(entries.len());
         }
-        entries.push(load_variant(&subject.plan, &variant.name));
+        let load = |plan| load_variant(plan, subject.launch, &variant.name);
+        entries.push((load(&subject.plan), case.has_phases.then(|| load(&looped))));
     }
 
     let mut failures: BTreeMap<usize, String> = BTreeMap::new();
@@ -164,11 +178,20 @@ fn check(case: &Case) -> Result<Vec<Coverage>, String> {
             if failures.contains_key(&variant) {
                 continue;
             }
+            let mut run = |entry: &Entry, context: String| {
+                doing(format!("the last to run was {context}"));
+                if let Some(how) = compare(entry, &args, &expected).unwrap_or_else(|error| Some(error.to_string())) {
+                    failures.entry(variant).or_insert(format!("\n  {context}: {how}"));
+                }
+            };
+            let (launched, phase) = &entries[variant];
             let context = format!("{} at {layout}", coverage[variant].label);
-            doing(format!("the last to run was {context}"));
-            let outcome = compare(&entries[variant], &args, &expected);
-            if let Some(how) = outcome.unwrap_or_else(|error| Some(error.to_string())) {
-                failures.insert(variant, format!("\n  {context}: {how}"));
+            run(launched, context.clone());
+            if let Some(phase) = phase {
+                // The variant's own kernels are built by now, so a further build is that of a sequencer.
+                let builds = DEVICE.build_stats().from_source;
+                run(phase, format!("{context}, as a phase"));
+                coverage[variant].was_played |= DEVICE.build_stats().from_source > builds;
             }
         }
     }
@@ -193,7 +216,8 @@ fn whole_cases() -> Vec<Case> {
     let mut cases = Vec::new();
     for template in templates() {
         for &element in template.types {
-            cases.push(Case::new(template, element, false, Machine::Own, WHOLE));
+            let has_phases = element == template.types[0];
+            cases.push(Case { has_phases, ..Case::new(template, element, false, Machine::Own, WHOLE) });
         }
         cases.extend(on_other_machines(template, WHOLE));
         if template.has_square_form() {
@@ -247,6 +271,9 @@ fn quick_cases(offered: &mut BTreeSet<Class>) -> Vec<Case> {
         cases[best.case].only.get_or_insert_default().push(best.variant);
     }
     cases.retain(|case| case.only.is_some());
+    for case in &mut cases {
+        case.has_phases = case.machine == Machine::Cpu && QUICK_PHASES.contains(&case.program.as_str());
+    }
     cases
 }
 
@@ -256,12 +283,14 @@ fn conclude(mut offered: BTreeSet<Class>, coverage: Vec<Vec<Coverage>>, has_cpu:
     offered.extend(unreached.iter().flat_map(|variant| variant.classes.clone()));
     let ran: BTreeSet<Class> = reached.iter().flat_map(|variant| variant.classes.clone()).collect();
     let runs: usize = reached.iter().map(|variant| variant.runs).sum();
-    println!("{} variants of {} classes agree in {runs} calls", reached.len(), ran.len());
+    let played = reached.iter().filter(|variant| variant.was_played).count();
+    println!("{} variants of {} classes agree in {runs} calls, and {played} as phases too", reached.len(), ran.len());
     for variant in unreached {
         println!("no size within reach fits {}", variant.label);
     }
     if only_program().is_none() {
         assert_all_ran(offered, &ran, has_cpu);
+        assert!(played > 0, "no variant ran as a phase");
     }
 }
 

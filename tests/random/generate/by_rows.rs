@@ -35,12 +35,8 @@ impl Generator {
         (format!("{{ var {name}_a = map {start};\n{text} }}"), Type::from(of).array(&plane))
     }
 
-    fn element_of_row(&mut self) -> String {
-        format!("({}) * 3 {} ({})", self.pick(&READS), self.pick(&["+", "-", "^"]), self.pick(&READS))
-    }
-
     fn stage_of_rows(&mut self, may_loop: bool) -> String {
-        let (value, operator) = (self.element_of_row(), self.pick(&["+", "+", "max", "^"]));
+        let (value, operator) = (self.mixture(&READS), self.pick(&["+", "+", "max", "^"]));
         let map = format!("map i in 0..H, j in 0..W {{ {value} }}");
         match self.rng.u32(..if may_loop { 12 } else { 9 }) {
             0 | 1 => format!("(A, B) = ({map}, A);\n"),

@@ -69,10 +69,6 @@ impl Generator {
         (format!("{{ var {name} = map {start};\n{sweep}\n{name} }}"), Type::from(of).array(&plane))
     }
 
-    fn combination(&mut self) -> String {
-        format!("({}) * 3 {} ({})", self.pick(&READS), self.pick(&["+", "-", "^"]), self.pick(&READS))
-    }
-
     fn part(&mut self) -> String {
         match self.pick(&["", "&&", "&&", "||"]) {
             "" => self.pick(&PARTS).into(),
@@ -81,13 +77,13 @@ impl Generator {
     }
 
     fn changed_part(&mut self) -> String {
-        let (part, value) = (self.part(), self.combination());
+        let (part, value) = (self.part(), self.mixture(&READS));
         let element = match self.rng.u32(..8) {
             0 | 1 => format!("if !({part}) {{ A[i, j] }} else {{ {value} }}"),
             2 => format!(
                 "if {part} {{ {value} }} else if {} {{ {} }} else {{ A[i, j] }}",
                 self.part(),
-                self.combination()
+                self.mixture(&READS)
             ),
             3 => value,
             _ => format!("if {part} {{ {value} }} else {{ A[i, j] }}"),
@@ -111,7 +107,7 @@ impl Generator {
     }
 
     fn assigned_elements(&mut self) -> String {
-        let value = self.combination();
+        let value = self.mixture(&READS);
         match self.rng.u32(..4) {
             0 => format!("{{ let (i, j) = (k, W - 1 - k); A[i, j] = {value}; }}\n"),
             1 => format!("{{ let i = k; A[i, ..min(W, 3)] = map j in 0..min(W, 3) {{ {value} }}; }}\n"),

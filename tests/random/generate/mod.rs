@@ -6,7 +6,9 @@ mod bodies;
 mod by_rows;
 mod floats;
 mod in_place;
+mod iterations;
 mod jumps;
+mod layouts;
 mod lines;
 mod operators;
 mod pipelines;
@@ -153,6 +155,11 @@ impl Generator {
 
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())].clone()
+    }
+
+    /// An integer that depends on two of some reads.
+    fn mixture(&mut self, reads: &[&str]) -> String {
+        format!("({}) * 3 {} ({})", self.pick(reads), self.pick(&["+", "-", "^"]), self.pick(reads))
     }
 
     fn name(&mut self, stem: &str) -> String {

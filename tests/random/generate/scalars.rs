@@ -133,7 +133,8 @@ impl Generator {
             3 => format!("(({i} - {divisor}) % {size} + {size}) % {size}"),
             4 => format!("min(abs({i} - {divisor}), {size} - 1)"),
             5 => format!("(if {i} < {divisor} {{ {i} }} else {{ {size} - 1 - {i} }})"),
-            _ => format!("({i} + [0, 3, 1][{i} % 3]) % {size}"),
+            _ if self.integers.contains(&I64) => format!("({i} + [0, 3, 1][{i} % 3]) % {size}"),
+            _ => format!("({i} + i64([0u8, 3, 1][{i} % 3])) % {size}"),
         }
     }
 

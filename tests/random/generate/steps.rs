@@ -103,7 +103,7 @@ impl Generator {
     }
 
     /// A new parameter, or a map.
-    fn array_of(&mut self, element: &Type, sizes: &[Size]) -> String {
+    pub fn array_of(&mut self, element: &Type, sizes: &[Size]) -> String {
         let is_input = sizes.iter().all(|size| self.is_given(size)) && self.chance(60);
         if is_input { self.input("x", element.clone(), sizes) } else { self.map(sizes, element).0 }
     }
@@ -121,6 +121,12 @@ impl Generator {
         }
         if self.chance(8) {
             return self.stages_of_rows();
+        }
+        if self.chance(10) {
+            return self.iterations();
+        }
+        if self.chance(6) {
+            return self.relaid();
         }
         if ranges.len() > 1 && self.chance(35) {
             return if self.chance(50) { self.scan_along(&ranges) } else { self.over_dependent_ranges(&ranges) };
