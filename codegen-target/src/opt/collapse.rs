@@ -39,7 +39,7 @@ impl HostArrays {
 
 /// What is known of the product of two counts.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Product {
+pub(super) enum Product {
     /// It is the size of a part of an array.
     Bounded,
     MayOverflow,
@@ -181,7 +181,7 @@ fn join_names(function: &mut Function, outer: Value, inner: Value) {
 }
 
 /// The product of two counts, which saturates if it may overflow.
-fn product(writer: &mut Writer, a: Value, b: Value, kind: Product) -> Value {
+pub(super) fn product(writer: &mut Writer, a: Value, b: Value, kind: Product) -> Value {
     let zero = writer.constant(0i64);
     let mut product = writer.prim(Prim::Mul, &[a, b]);
     if kind == Product::MayOverflow {
@@ -195,7 +195,7 @@ fn product(writer: &mut Writer, a: Value, b: Value, kind: Product) -> Value {
 }
 
 /// Makes a map or scan give a new array with `ranges` leading axes, and defines its `result` from that.
-fn restore_shape(writer: &mut Writer, result: &mut Value, written: &[Range], ranges: usize) {
+pub(super) fn restore_shape(writer: &mut Writer, result: &mut Value, written: &[Range], ranges: usize) {
     let of = writer.function.type_of(*result);
     let rank = usize::from(of.rank) - written.len() + ranges;
     let array = writer.function.new_value(Type { rank: rank as u8, ..of });

@@ -32,6 +32,7 @@ mod muladd;
 mod networks;
 mod outline;
 mod pipeline;
+mod polynomial;
 mod regions;
 mod requirements;
 mod short_axes;
@@ -41,6 +42,7 @@ mod sparse;
 mod split;
 #[cfg(test)]
 mod tests;
+mod traversal;
 mod unroll;
 mod views;
 

@@ -12,7 +12,7 @@ use super::fuse::Goal;
 use super::simplify::{Inputs, Requests, Shape};
 use super::{
     Strategy, accumulate, collapse, columns, dead, flatten, fuse, invariants, merge, merge_checks, muladd, networks,
-    regions, short_axes, simplify, sizes, sparse, split, unroll, views,
+    regions, short_axes, simplify, sizes, sparse, split, traversal, unroll, views,
 };
 use crate::ir::{Function, Note, Op, Origin, Value, verify};
 
@@ -49,6 +49,7 @@ const ENTRY_PASSES: &[Pass] = &[
     MOVE_LOOPS_INTO_ROWS,
     FUSE_ROWS,
     REWRITE_FOR_TARGET,
+    ORDER_TRAVERSALS,
     FLATTEN_LOADS,
     SPLIT_RANGES,
     COLLAPSE_RANGES,
@@ -102,6 +103,10 @@ const SHRINK_NETWORKS: Pass =
     Pass { name: "shrink networks", run: |context| networks::shrink_networks(context.function, context.notes).into() };
 const MOVE_LOOPS_INTO_ROWS: Pass = Pass { name: "move loops into rows", run: |context| context.fuse_rows(Goal::Loops) };
 const FUSE_ROWS: Pass = Pass { name: "fuse rows", run: |context| context.fuse_rows(Goal::Reductions) };
+const ORDER_TRAVERSALS: Pass = Pass {
+    name: "order traversals",
+    run: |context| traversal::order_traversals(context.function, context.notes).into(),
+};
 const FLATTEN_LOADS: Pass =
     Pass { name: "flatten loads", run: |context| flatten::flatten_loads(context.function, &context.shapes).into() };
 const COLLAPSE_RANGES: Pass = Pass {

@@ -10,8 +10,8 @@
 use std::collections::BTreeMap;
 
 use super::BoundsCheck;
-use super::polynomial::{Monomial, Polynomial};
 use crate::ir::{MAX_ELEMENTS, Value};
+use crate::opt::polynomial::{Monomial, Polynomial};
 
 /// So many steps, each shorter than an array, do not wrap around.
 pub(super) const MOST_STEPS: u64 = (1 << 62) / MAX_ELEMENTS;

@@ -20,14 +20,13 @@
 mod cover;
 mod guard;
 mod nest;
-mod polynomial;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::cover::{Cover, cover};
 use self::nest::Nest;
-use self::polynomial::{Polynomial, Polynomials};
 use super::edit::{Writer, edit_body};
+use super::polynomial::{Polynomial, Polynomials};
 use super::simplify::Shape;
 use crate::ir::{Access, Block, Failure, Function, Op, Prim, Stmt, Value};
 

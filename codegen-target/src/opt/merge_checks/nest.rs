@@ -7,10 +7,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::BoundsCheck;
 use super::cover::MOST_STEPS;
-use super::polynomial::{self, Polynomial};
 use crate::ir::{Failure, Function, Op, Prim, Range, Stmt, Value};
 use crate::opt::dead::is_check;
 use crate::opt::edit::Writer;
+use crate::opt::polynomial::{self, Polynomial};
 
 /// How a block is run by the statement around it.
 #[derive(Clone)]
