@@ -23,6 +23,8 @@ pub(crate) enum Stmt {
         start: Id,
         end: Id,
         unroll: Option<u32>,
+        /// Whether that compiler is asked to keep from vectorizing it.
+        stays_scalar: bool,
         body: Vec<Stmt>,
     },
     /// Repeats until a break.

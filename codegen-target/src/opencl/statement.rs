@@ -37,7 +37,13 @@ impl Printer<'_> {
         match *stmt {
             Stmt::Block(ref body) => return self.braced(body),
             Stmt::If(condition, ref then, ref otherwise) => return self.branch(condition, then, otherwise),
-            Stmt::For { counter, start, end, unroll, ref body } => {
+            Stmt::For { counter, start, end, unroll, stays_scalar, ref body } => {
+                if stays_scalar {
+                    for line in ["#ifdef __clang__\n", "#pragma clang loop vectorize(disable)\n", "#endif\n"] {
+                        self.text(line);
+                        self.indent();
+                    }
+                }
                 self.loop_head(counter, start, end, unroll);
                 return self.braced(body);
             }

@@ -128,6 +128,22 @@ impl Builder {
 
     /// Counts from `start` up to `end`. `unroll` asks the driver's compiler for that factor.
     pub fn for_unrolled<'k>(&'k self, start: Reg<'k>, end: Reg<'k>, unroll: Option<u32>, body: impl FnOnce(Reg<'k>)) {
+        self.counted_loop(start, end, unroll, false, body);
+    }
+
+    /// The same one element at a time, where a CPU's compiler would make slower code of gathers and scatters.
+    pub fn for_scalars<'k>(&'k self, start: Reg<'k>, end: Reg<'k>, body: impl FnOnce(Reg<'k>)) {
+        self.counted_loop(start, end, Some(1), true, body);
+    }
+
+    fn counted_loop<'k>(
+        &'k self,
+        start: Reg<'k>,
+        end: Reg<'k>,
+        unroll: Option<u32>,
+        stays_scalar: bool,
+        body: impl FnOnce(Reg<'k>),
+    ) {
         if start.as_integer().zip(end.as_integer()).is_some_and(|(start, end)| end <= start) {
             return;
         }
@@ -137,7 +153,14 @@ impl Builder {
             body(counter);
             counter
         });
-        self.emit(Stmt::For { counter: counter.id, start: start.id, end: end.id, unroll, body: fragment.stmts });
+        self.emit(Stmt::For {
+            counter: counter.id,
+            start: start.id,
+            end: end.id,
+            unroll,
+            stays_scalar,
+            body: fragment.stmts,
+        });
     }
 
     /// Records that a counter stays within `start..end`.

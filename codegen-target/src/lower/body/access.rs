@@ -115,7 +115,7 @@ impl<'k> Emitter<'k> {
                     stores.push(Store { address: region.origin.at(at), value: value.at(at), guard: guard.at(at) });
                 }
             }
-            memory::store_all(&first, stores, self.variant.conventions.streaming.as_ref());
+            memory::store_all(&first, stores, self.variant.conventions.streaming.as_ref(), context.may_stream);
         }
     }
 }

@@ -25,6 +25,8 @@ pub(crate) struct Context<'k> {
     is_conditional: bool,
     /// Whether the code is in a loop that has an exit.
     may_be_left: bool,
+    /// Whether stores may bypass the cache, unless they always may.
+    pub(super) may_stream: Option<Reg<'k>>,
 }
 
 /// Spreads some of the parallel operations in a body over vector lanes, work-items or groups.
@@ -51,6 +53,7 @@ impl<'k> Context<'k> {
             speculation: None,
             is_conditional: false,
             may_be_left: false,
+            may_stream: None,
         }
     }
 
@@ -75,6 +78,12 @@ impl<'k> Context<'k> {
     /// For an element of a distributed operation, which the work-item has to itself.
     pub fn undistributed(&self) -> Self {
         Self { distribution: None, ..self.clone() }
+    }
+
+    /// For code whose stores bypass the cache only on a condition, if one is given. A line that is stored both ways makes a round trip to
+    /// memory, so tiles that overlap must not.
+    pub fn streaming_if(&self, condition: Option<Reg<'k>>) -> Self {
+        Self { may_stream: condition, ..self.clone() }
     }
 
     /// For the interior of a peeled range.

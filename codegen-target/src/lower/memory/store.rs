@@ -1,6 +1,6 @@
 //! Stores.
 
-use super::transpose::transpose;
+use super::transpose::{shuffle, transpose};
 use super::{Offset, contiguous_start, group_by_base, starts_with_run};
 use crate::ScalarType;
 use crate::host_ir::Expr;
@@ -27,8 +27,19 @@ pub(crate) struct Streaming {
     pub line_bytes: u32,
 }
 
+/// Adjacent vectors that are to be stored.
+struct Run<'k> {
+    first: Reg<'k>,
+    vectors: Vec<Reg<'k>>,
+}
+
 /// Stores to one region. Stores under one guard are merged, so they must be to different elements.
-pub(crate) fn store_all<'k>(region: &Region<'k>, mut stores: Vec<Store<'k>>, streaming: Option<&Streaming>) {
+pub(crate) fn store_all<'k>(
+    region: &Region<'k>,
+    mut stores: Vec<Store<'k>>,
+    streaming: Option<&Streaming>,
+    may_stream: Option<Reg<'k>>,
+) {
     while let Some(guard) = stores.first().map(|store| store.guard) {
         let under_guard: Vec<Store<'k>> = stores.extract_if(.., |store| store.guard == guard).collect();
         if guard.width() > 1 {
@@ -43,12 +54,14 @@ pub(crate) fn store_all<'k>(region: &Region<'k>, mut stores: Vec<Store<'k>>, str
                     .buffer
                     .store_distinct(&Vec::from_iter(under_guard.iter().map(|it| (it.address, it.value))));
             }
+            let mut runs = Vec::new();
             for group in group_by_base(under_guard, |store| store.address) {
                 let mut done = 0;
                 while done < group.len() {
-                    done += store_first(region, &group[done..], streaming);
+                    done += store_first(region, &group[done..], &mut runs);
                 }
             }
+            store_runs(region, &runs, streaming, may_stream);
         });
     }
 }
@@ -74,7 +87,8 @@ fn store_masked<'k>(region: &Region<'k>, Store { address, value, guard }: Store<
 }
 
 /// Makes the first store of a group, and as many of the next as can be merged with it. Gives their number.
-fn store_first<'k>(region: &Region<'k>, group: &[Offset<Store<'k>>], streaming: Option<&Streaming>) -> usize {
+/// Whole vectors are only added to `runs`.
+fn store_first<'k>(region: &Region<'k>, group: &[Offset<Store<'k>>], runs: &mut Vec<Run<'k>>) -> usize {
     let Store { address, value, .. } = group[0].access;
     let width = address.width();
     let first_values = |count: usize| Vec::from_iter(group[..count].iter().map(|it| it.access.value.splat(width)));
@@ -82,19 +96,19 @@ fn store_first<'k>(region: &Region<'k>, group: &[Offset<Store<'k>>], streaming: 
         Some((first, Some(1))) => {
             let follows = |at: &usize| group[*at].constant == group[0].constant + *at as i64 * i64::from(width);
             let count = (0..group.len()).take_while(follows).count();
-            store_vectors(region, first, &first_values(count), streaming);
+            runs.push(Run { first, vectors: first_values(count) });
             count
         }
         Some((first, Some(stride @ 2..=MOST_INTERLEAVED_FIELDS))) if starts_with_run(group, stride as u32) => {
             let fields = first_values(stride as usize);
-            let elements = Vec::from_iter((0..width).flat_map(|lane| fields.iter().map(move |field| field.lane(lane))));
-            let vectors = Vec::from_iter(elements.chunks(width as usize).map(|lanes| address.builder.pack(lanes)));
-            store_vectors(region, first, &vectors, streaming);
+            let elements = Vec::from_iter((0..width).flat_map(|lane| fields.iter().map(move |&field| (field, lane))));
+            let vectors = Vec::from_iter(elements.chunks(width as usize).map(shuffle));
+            runs.push(Run { first, vectors });
             fields.len()
         }
         Some(_) if width > 1 && starts_with_run(group, width) => {
             for (first, row) in address.lanes().zip(transpose(first_values(width as usize))) {
-                store_vectors(region, first, &[row], streaming);
+                runs.push(Run { first, vectors: vec![row] });
             }
             width as usize
         }
@@ -107,28 +121,32 @@ fn store_first<'k>(region: &Region<'k>, group: &[Offset<Store<'k>>], streaming: 
     }
 }
 
-/// Stores adjacent vectors, past the cache if the results are too large for it and they fill whole lines.
-fn store_vectors<'k>(region: &Region<'k>, first: Reg<'k>, vectors: &[Reg<'k>], streaming: Option<&Streaming>) {
-    let builder = first.builder;
+/// Stores runs of vectors, past the cache if the results are too large for it and they fill whole lines.
+///
+/// One test serves all the runs, so that a call whose results stay in the cache pays for nothing else.
+fn store_runs<'k>(region: &Region<'k>, runs: &[Run<'k>], streaming: Option<&Streaming>, may_stream: Option<Reg<'k>>) {
     let buffer = region.buffer;
-    let width = vectors[0].width();
-    let store = |alignment| {
-        for (at, &vector) in (0..).zip(vectors) {
-            buffer.store_vector(first + at * width, vector, alignment);
+    let store = |run: &Run<'k>, alignment| {
+        for (at, &vector) in (0..).zip(&run.vectors) {
+            buffer.store_vector(run.first + at * vector.width(), vector, alignment);
         }
     };
+    let store_in_cache = |runs: &[&Run<'k>]| runs.iter().for_each(|run| store(run, Alignment::Element));
     // Only an array that starts its buffer is known to start a line.
-    if let Some(streaming) = streaming
-        && !region.is_private
-        && buffer.is_global()
-        && !buffer.has_offset()
-        && let line = streaming.line_bytes / buffer.element.scalar.bytes() as u32
-        && (vectors.len() as u32 * width).is_multiple_of(line)
-    {
-        let streams = builder.host("streams", &streaming.condition, ScalarType::Bool.into());
-        let starts_line = (first & (line.max(width) - 1)).equals(0);
-        builder.if_else(streams & starts_line, || store(Alignment::Streaming), || store(Alignment::Element));
-    } else {
-        store(Alignment::Element);
-    }
+    let Some(streaming) = streaming.filter(|_| !region.is_private && buffer.is_global() && !buffer.has_offset()) else {
+        return store_in_cache(&Vec::from_iter(runs));
+    };
+    let line = streaming.line_bytes / buffer.element.scalar.bytes() as u32;
+    let (whole, partial): (Vec<&Run<'k>>, Vec<&Run<'k>>) =
+        runs.iter().partition(|run| (run.vectors.len() as u32 * run.vectors[0].width()).is_multiple_of(line));
+    store_in_cache(&partial);
+    let Some(builder) = whole.first().map(|run| run.first.builder) else { return };
+    let streams = builder.host("streams", &streaming.condition, ScalarType::Bool.into());
+    let stream_if_aligned = || {
+        for run in &whole {
+            let starts_line = (run.first & (line.max(run.vectors[0].width()) - 1)).equals(0);
+            builder.if_else(starts_line, || store(run, Alignment::Streaming), || store(run, Alignment::Element));
+        }
+    };
+    builder.if_else(may_stream.map_or(streams, |may| streams & may), stream_if_aligned, || store_in_cache(&whole));
 }

@@ -1,4 +1,4 @@
-//! Transposes a square of vectors in registers, with log2(width) rounds of two-input shuffles.
+//! Rearranges vectors in registers by two-input shuffles. A square is transposed in log2(width) rounds of them.
 //!
 //! Each shuffle is made opaque. Otherwise the builder would fold the rounds into one shuffle of many inputs, which
 //! compilers turn into single lanes.
@@ -7,6 +7,41 @@ use crate::kernel::Reg;
 
 /// SSE and NEON interleave registers of this size with one instruction. AVX does so only within each half.
 const INTERLEAVED_BYTES: u32 = 16;
+
+/// Compilers find good instructions for a shuffle of up to this many vectors.
+const MOST_SHUFFLED_VECTORS: usize = 4;
+
+/// A vector with one lane of another in each of its own. Many sources are merged as a tree, two at a time.
+pub(super) fn shuffle<'k>(lanes: &[(Reg<'k>, u32)]) -> Reg<'k> {
+    let builder = lanes[0].0.builder;
+    let mut lanes = lanes.to_vec();
+    let mut sources = distinct_sources(&lanes);
+    let is_tree = sources.len() > MOST_SHUFFLED_VECTORS;
+    while is_tree && sources.len() > 2 {
+        for pair in sources.chunks_exact(2) {
+            // Each lane goes to its final place, so that the later merges are blends.
+            let in_place = |(at, &(source, lane)): (u32, &(Reg<'k>, u32))| {
+                if pair.contains(&source) { source.lane(lane) } else { pair[0].lane(at) }
+            };
+            let merged = builder.pack(&Vec::from_iter((0..).zip(&lanes).map(in_place))).opaque();
+            for (at, lane) in (0..).zip(&mut lanes).filter(|(_, (source, _))| pair.contains(source)) {
+                *lane = (merged, at);
+            }
+        }
+        sources = distinct_sources(&lanes);
+    }
+    builder.pack(&Vec::from_iter(lanes.iter().map(|&(source, lane)| source.lane(lane))))
+}
+
+fn distinct_sources<'k>(lanes: &[(Reg<'k>, u32)]) -> Vec<Reg<'k>> {
+    let mut sources = Vec::new();
+    for (source, _) in lanes {
+        if !sources.contains(source) {
+            sources.push(*source);
+        }
+    }
+    sources
+}
 
 pub(super) fn transpose<'k>(rows: Vec<Reg<'k>>) -> Vec<Reg<'k>> {
     let row_bytes = rows[0].scalar().bytes() as u32 * rows.len() as u32;

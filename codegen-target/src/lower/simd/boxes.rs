@@ -11,7 +11,7 @@
 //! general code for the box outside top..bottom by left..right
 //! ```
 //!
-//! The last tile along an axis is shifted inwards, so that it overlaps the one before. That computes a few elements
+//! The last tile along an axis is shifted inwards, so that it [overlaps](super::overlapping) the one before. That computes a few elements
 //! twice, and needs no code for a partial tile. Where an element overwrites what it reads, the interior has only
 //! [whole tiles](super::in_place) instead.
 
@@ -20,7 +20,10 @@ use std::rc::Rc;
 use super::VectorSteps;
 use super::edges::Edges;
 use super::in_place;
+use super::overlapping::{RowAlignment, for_each_step};
 use super::packed::Panels;
+use super::slabs::Slabs;
+use crate::ScalarType;
 use crate::ir::Sink;
 use crate::kernel::Reg;
 use crate::lower::body::{Context, Emitter};
@@ -173,7 +176,12 @@ fn cover_box<'k>(emitter: &mut Emitter<'k>, schedule: &SimdTiles, whole: ItemBox
         }
     }
     let factors: Vec<SimdFactors> = axes.iter().map(|axis| axis.factors).collect();
-    let Interior { bounds, mut code } = Interior::emit(emitter, &Context::scalar(), peeled, |emitter, context| {
+    let is_in_place = emitter.variant.spec.reads_its_outputs();
+    let may_overlap = aligns_stores && !is_in_place && !axes[axes.len() - 1].is_one_tile();
+    let is_apart = (may_overlap && emitter.variant.conventions.streaming.is_some())
+        .then(|| builder.symbol("apart", ScalarType::Bool.into()));
+    let context = Context::scalar().streaming_if(is_apart);
+    let Interior { bounds, mut code } = Interior::emit(emitter, &context, peeled, |emitter, context| {
         tiles.emit(emitter, context, &factors, &firsts, staging)
     });
     if factors.iter().map(|axis| axis.unroll).product::<u32>() >= LARGE_TILE_INSTANCES {
@@ -181,20 +189,28 @@ fn cover_box<'k>(emitter: &mut Emitter<'k>, schedule: &SimdTiles, whole: ItemBox
     }
 
     let mut interior = InteriorBox::new(&axes, &firsts, &bounds);
-    let is_in_place = emitter.variant.spec.reads_its_outputs();
     if is_in_place && in_place::can_align(emitter, &axes) {
         interior.has_aligned_lines = true;
     } else if is_in_place {
         interior.keep_whole_tiles(&axes);
     }
     builder.when(interior.exists, || {
-        TileLoops { axes: &axes, interior: &interior, firsts: &firsts, aligns_stores }.emit(emitter, code, Vec::new())
+        TileLoops { axes: &axes, interior: &interior, firsts: &firsts, aligns_stores, is_apart }.emit(
+            emitter,
+            code,
+            Vec::new(),
+        )
     });
 
     // Where nothing was speculated and nothing is unrolled, the edges are narrower than a vector.
     let is_unrolled = axes.iter().any(|axis| !axis.is_one_tile() && axis.factors.unroll > 1);
     let edges = Edges::around(&axes, &interior, is_unrolled || !bounds.is_everywhere());
-    builder.when(!interior.is_whole_box(&axes), || edges.emit(emitter, &mut tiles));
+    builder.when(!interior.is_whole_box(&axes), || match Slabs::of(&axes, aligns_stores) {
+        Some(slabs) if !bounds.is_everywhere() && !interior.has_aligned_lines => {
+            slabs.emit(emitter, &mut tiles, &interior)
+        }
+        _ => edges.emit(emitter, &mut tiles),
+    });
 }
 
 /// A work-item's box, and its part of the inner ranges. The last axis changes fastest, and the part slowest.
@@ -292,17 +308,17 @@ struct TileLoops<'a, 'k> {
     /// The symbols by which the code knows where its tile starts.
     firsts: &'a [Reg<'k>],
     aligns_stores: bool,
+    /// The symbol by which it knows that it overlaps no other tile of its line, if it needs to.
+    is_apart: Option<Reg<'k>>,
 }
 
 impl<'k> TileLoops<'_, 'k> {
     /// Emits the loops along the remaining axes, inside those that have reached `outer`.
     fn emit(&self, emitter: &mut Emitter<'k>, code: InteriorCode<'k>, mut outer: Vec<Reg<'k>>) {
         let level = outer.len();
-        let Some(axis) = self.axes.get(level) else {
-            let symbols = self.firsts.iter().copied().zip(outer).filter(|(symbol, first)| symbol != first);
-            return code.run_at(&symbols.collect::<Vec<_>>());
-        };
-        let Interval { start, end } = self.interior.range_at(emitter, self.axes, &outer);
+        let Some(axis) = self.axes.get(level) else { return code.run_at(&self.symbols_at(outer)) };
+        let range = self.interior.range_at(emitter, self.axes, &outer);
+        let Interval { start, end } = range;
         if axis.is_one_tile() {
             outer.push(start);
             return self.emit(emitter, code, outer);
@@ -315,19 +331,23 @@ impl<'k> TileLoops<'_, 'k> {
                 self.emit(emitter, code, outer);
             });
         }
-        let next = builder.var("next", start);
-        builder.repeat(|| {
-            let first = next.get();
+        if self.aligns_stores && level + 1 == self.axes.len() {
+            let alignment = RowAlignment::of(emitter, self.axes, &outer, axis.factors.vector);
+            return for_each_step(range, tile, Some(alignment), |first, is_apart| {
+                outer.push(first);
+                let mut symbols = self.symbols_at(outer);
+                symbols.extend(self.is_apart.zip(is_apart));
+                code.run_at(&symbols);
+            });
+        }
+        for_each_step(range, tile, None, |first, _| {
             outer.push(first);
-            let position =
-                outer.iter().zip(self.axes).fold(builder.index(0), |outer, (&at, axis)| outer * axis.extent + at);
             self.emit(emitter, code, outer);
-            builder.break_if(first.ge(end - tile));
-            let mut following = first + tile;
-            if self.aligns_stores && level + 1 == self.axes.len() {
-                following = following - (position & (tile - 1));
-            }
-            next.set(following.min(end - tile));
         });
+    }
+
+    /// The values of the code's symbols for the tile that starts at `firsts`.
+    fn symbols_at(&self, firsts: Vec<Reg<'k>>) -> Vec<(Reg<'k>, Reg<'k>)> {
+        self.firsts.iter().copied().zip(firsts).filter(|(symbol, first)| symbol != first).collect()
     }
 }

@@ -52,7 +52,7 @@ impl<'a, 'k> Edges<'a, 'k> {
         crosses_interior: Option<Reg<'k>>,
     ) {
         let Some((&axis, inner_order)) = loop_order.split_first() else {
-            return tiles.emit(emitter, &Context::scalar(), &self.factors_of_element(), firsts, None);
+            return tiles.emit(emitter, &Context::scalar(), &factors_of_element(self.axes), firsts, None);
         };
         let range = self.axes[axis].range;
         let inside = self.interior.map(|interior| interior.range_at(emitter, self.axes, &firsts[..axis]));
@@ -83,7 +83,7 @@ impl<'a, 'k> Edges<'a, 'k> {
         let vector = self.axes[axis].factors.vector.min(MOST_VECTOR);
         let mut rest = piece.start;
         if self.has_vectors && vector > 1 {
-            let mut factors = self.factors_of_element();
+            let mut factors = factors_of_element(self.axes);
             factors[axis].vector = vector;
             let vectors = (piece.end - piece.start).div_rem(vector).0;
             builder.times(vectors, |at| {
@@ -94,12 +94,12 @@ impl<'a, 'k> Edges<'a, 'k> {
         }
         builder.for_unrolled(rest, piece.end, Some(1), |at| {
             firsts[axis] = at;
-            tiles.emit(emitter, &Context::scalar(), &self.factors_of_element(), firsts, None);
+            tiles.emit(emitter, &Context::scalar(), &factors_of_element(self.axes), firsts, None);
         });
     }
+}
 
-    /// The smallest tile: one element along each axis that has a loop.
-    fn factors_of_element(&self) -> Vec<SimdFactors> {
-        self.axes.iter().map(|axis| if axis.is_one_tile() { axis.factors } else { SimdFactors::ONE }).collect()
-    }
+/// The smallest tile: one element along each axis that has a loop.
+pub(super) fn factors_of_element(axes: &[BoxAxis<'_>]) -> Vec<SimdFactors> {
+    axes.iter().map(|axis| if axis.is_one_tile() { axis.factors } else { SimdFactors::ONE }).collect()
 }

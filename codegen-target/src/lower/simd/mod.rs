@@ -6,7 +6,9 @@
 //! | File | Does |
 //! |---|---|
 //! | `boxes` | Gives each work-item a box of the axes, and runs whole tiles through its interior. |
-//! | `edges` | Runs what is left of the box. |
+//! | `edges` | Runs what is left of the box, line by line. |
+//! | `slabs` | The same for a box with many short pieces of lines left, as a stencil's has. |
+//! | `overlapping` | Steps along an axis with tiles that overlap at its ends. |
 //! | `in_place` | Keeps tiles apart, and aligned, where elements overwrite what they read. |
 //! | `steps` | Steps through a range with vectors. |
 //! | `horizontal` | Reduces and scans across the lanes of vectors. |
@@ -16,7 +18,9 @@ mod boxes;
 mod edges;
 mod horizontal;
 mod in_place;
+mod overlapping;
 mod packed;
+mod slabs;
 mod steps;
 
 pub(crate) use boxes::{for_each_tile, for_each_tile_within};
