@@ -74,3 +74,69 @@ fn a_short_axis_shares_one_body() {
     );
     assert_eq!(launches(&subject, &[("h", 7), ("w", 100)]), ["map3"; 2]);
 }
+
+#[test]
+fn a_roll_wraps_around_anywhere_in_a_row() {
+    let subject = Subject::new(
+        "entry rolled(a: f32[h, w], b: u8[h, w], s: i64) -> (y: f32[h, w]) {
+            map y in 0..h, x in 0..w { a[(y + s) % h, (x - s + 50) % w] + 16.0 * f32(b[y, (x + y) % w]) }
+        }",
+    );
+    for (h, w, s) in [(9, 100, 3), (9, 100, 50), (5, 16, 0), (40, 37, 19), (3, 5, 7)] {
+        subject.check_sizes(&[("h", h), ("w", w), ("s", s)]);
+    }
+    // Only the first element has a negative remainder.
+    assert!(subject.check_fault(&arguments(&subject.program, &[("h", 1), ("w", 100), ("s", 51)])).contains("-1"));
+}
+
+#[test]
+fn ranges_that_make_up_a_position_become_those_of_the_array() {
+    let subject = Subject::new(
+        "entry reshaped(a: f32[h, w], l: i64, m: i64, n: i64) -> (y: f32[_, _, _]) {
+            map i in 0..l, j in 0..m, k in 0..n { let at = i * m * n + j * n + k; a[at / w, at % w] + f32(at) }
+        }",
+    );
+    assert_eq!(launches(&subject, &[("h", 6), ("w", 70), ("l", 4), ("m", 21), ("n", 5)]), ["map1-split"; 2]);
+    assert_eq!(launches(&subject, &[("h", 6), ("w", 70), ("l", 4), ("m", 20), ("n", 5)]), ["map1"; 2]);
+    subject.check_sizes(&[("h", 6), ("w", 70), ("l", 4), ("m", 0), ("n", 5)]);
+    let one_too_many = arguments(&subject.program, &[("h", 1), ("w", 71), ("l", 2), ("m", 4), ("n", 9)]);
+    assert!(subject.check_fault(&one_too_many).contains("axis 0"));
+}
+
+#[test]
+fn only_a_commutative_reduce_changes_the_order_of_its_ranges() {
+    let subject = Subject::new(
+        "fn later(l: i32, r: i32) -> i32 { if r != 0 { r } else { l } }
+        entry totals(a: i32[h, w]) -> (sum: i32, last: i32) {
+            (reduce(+) x in 0..w, y in 1..h { a[y, x] * i32(x - 2 * y) },
+             reduce(later, 0i32) x in 0..w, y in 0..h { if a[y, x] == 8 { i32(y * w + x) } else { 0 } })
+        }",
+    );
+    subject.check_sizes(&[("h", 37), ("w", 70)]);
+}
+
+#[test]
+fn the_edges_of_a_stencil_may_be_wide_or_all_of_it() {
+    let subject = Subject::new(
+        "entry padded(a: f32[d, h, w], s: i64) -> (y: f32[d, h, w]) {
+            map z in 0..d, y in 0..h, x in 0..w {
+                if y >= 1 && x >= s && x < w - 1 { a[z, y - 1, x] + a[z, y, x - s] - a[(z + 1) % d, y, x + 1] } else { a[z, y, x] }
+            }
+        }",
+    );
+    for (d, h, w, s) in [(3, 37, 70, 1), (2, 9, 90, 35), (2, 20, 40, 32), (2, 4, 17, 2), (1, 6, 33, 40)] {
+        subject.check_sizes(&[("d", d), ("h", h), ("w", w), ("s", s)]);
+    }
+}
+
+#[test]
+fn turns_and_blocks_are_moved_in_whole_vectors() {
+    let subject = Subject::new(
+        "entry moved(a: f32[h, w]) -> (turned: f32[w, h], blocks: f32[_, _, _], sevenths: f32[_, _]) {
+            (map x in 0..w, y in 0..h { a[h - 1 - y, w - 1 - x] },
+             map j in 0..w / 6, y in 0..h, x in 0..6 { a[y, 6 * j + x] },
+             map y in 0..h, x in 0..w / 7 { a[y, 7 * x + 6] })
+        }",
+    );
+    subject.check_sizes(&[("h", 37), ("w", 131)]);
+}

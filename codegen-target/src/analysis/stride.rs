@@ -84,6 +84,11 @@ impl Stride {
         }
     }
 
+    /// The stride of an index that wraps around at the end of a row, which may be a short one.
+    pub fn wrapped_in_rows(self) -> Self {
+        self.wrapped(Some(LONGEST_BRIEF_PERIOD)).uneven()
+    }
+
     /// The same movement, as one that may be uneven.
     fn uneven(self) -> Self {
         self.or(self)

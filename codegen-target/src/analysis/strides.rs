@@ -12,6 +12,9 @@ use crate::host_ir::Expr;
 use crate::ir::{Access, Affine, Coefficient, Op, Prim, ScalarType, Stmt, Value};
 use crate::spec::{KernelSpec, StageAxis};
 
+/// The terms of an index that wraps around are followed to this depth.
+const MAX_SUM_DEPTH: u32 = 6;
+
 /// The stride along each index that something depends on. The constant is always zero.
 pub(super) type Strides = Affine<Value, Stride>;
 
@@ -143,7 +146,11 @@ impl<'a> StrideTable<'a> {
             // Away from the edges, a clamp does nothing, and neither does a wrap-around at a size.
             Prim::Min | Prim::Max if !self.moves(right) => self.of(left),
             Prim::Min | Prim::Max if !self.moves(left) => self.of(right),
-            Prim::Rem | Prim::And if self.wraps_at_extent(prim, right) => self.of(left),
+            Prim::Rem | Prim::And
+                if self.wraps_at_extent(prim, right) && self.is_near_edge(left, right, MAX_SUM_DEPTH) =>
+            {
+                self.of(left)
+            }
             _ => self.uneven(prim, args),
         }
     }
@@ -160,6 +167,20 @@ impl<'a> StrideTable<'a> {
             *stride = Stride::of_prim(prim, is_float, &args.iter().map(moving).collect::<SmallVec<[_; 3]>>());
         }
         strides
+    }
+
+    /// Whether a sum has only indices, constants and a size, so that it wraps around that size only near the edges.
+    fn is_near_edge(&self, sum: Value, size: Value, depth: u32) -> bool {
+        match self.facts.definitions.get(&sum).map(|stmt| &stmt.op) {
+            _ if sum == size || self.facts.constant(sum).is_some() => true,
+            None => self.moves(sum),
+            Some(Op::Prim(prim, args)) if depth > 0 => {
+                let is_scaled = *prim == Prim::Mul && self.facts.constant(args[1]).is_some();
+                let is_sum = is_scaled || matches!(prim, Prim::Add | Prim::Sub | Prim::Neg | Prim::Rem);
+                is_sum && args.iter().all(|&arg| self.is_near_edge(arg, size, depth - 1))
+            }
+            Some(_) => false,
+        }
     }
 
     /// Whether a remainder's divisor, or a mask, wraps an index around at the end of one of the kernel's ranges.

@@ -12,6 +12,7 @@ pub(crate) const GPU: Settings = Settings {
     lane_width: 32,
     shuffle: Some(ShuffleKind::Ptx),
     float_mode: FloatMode::Standard,
+    int64: true,
     big_endian: false,
     pointer_bytes: 8,
     status_is_far: false,

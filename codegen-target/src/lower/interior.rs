@@ -134,7 +134,11 @@ impl<'k> Speculation<'k> {
         if self.axes.iter().all(|axis| axis.range.end != size) {
             return None;
         }
-        for remainder in [index, index - size] {
+        // A roll by an amount from the call may wrap anywhere, and is left to the loads' windows.
+        let is_counted =
+            |&atom: &Id| self.axes.iter().any(|axis| axis.counter.id == atom) || self.builder.bounds(atom).is_some();
+        for remainder in [index, index - size].into_iter().filter(|remainder| remainder.poly().atoms().all(is_counted))
+        {
             let low = self.edge_condition(remainder, tile_elements);
             let high = self.edge_condition(size - 1 - remainder, tile_elements);
             if let (Some(low), Some(high)) = (low, high)

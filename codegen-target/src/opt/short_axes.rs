@@ -26,6 +26,8 @@ const MAX_LENGTH: u64 = 32;
 const MAX_LAST_LENGTH: u64 = 15;
 /// Up to this length, schedules unroll a last axis themselves.
 const MAX_SCHEDULED_LENGTH: u64 = 4;
+/// A loop this short is likely to run over the components of a vector, which are another short axis.
+const MAX_COMPONENTS: u64 = 4;
 /// The most that an unrolled body, or an unrolled loop in it, may cost. The driver's time grows with it.
 const MAX_UNROLLED_COST: u64 = 4000;
 /// Work that costs this much is worth sharing for its own sake: about eight loads.
@@ -84,7 +86,8 @@ fn find_loops(stmts: &[Stmt], length: u64, constants: &Constants, loops: &mut Ve
     for stmt in stmts {
         let is_loop = matches!(&stmt.op, Op::Loop { body, .. } if !body.has_exit()) || stmt.op.is_reduce();
         let is_affordable = || cost(stmt, constants).is_some_and(|cost| cost <= MAX_UNROLLED_COST);
-        if is_loop && constants.count(stmt.op.ranges()) == Some(length) && is_affordable() {
+        let is_short = |trips| trips == length || (1..=MAX_COMPONENTS).contains(&trips);
+        if is_loop && constants.count(stmt.op.ranges()).is_some_and(is_short) && is_affordable() {
             loops.extend(stmt.loop_id());
         } else if let Op::If { then, otherwise, .. } = &stmt.op {
             find_loops(&then.stmts, length, constants, loops);
@@ -119,7 +122,7 @@ struct Nester<'a> {
     tables: FxHashSet<Value>,
     /// The arrays that maps make.
     mapped: FxHashSet<Value>,
-    /// What the maps read that change in this round. Those arrays may fuse afterward, and so wait.
+    /// What the maps that change in this round follow from. Those arrays may fuse afterward, and so wait.
     may_fuse: FxHashSet<Value>,
     notes: &'a mut Vec<Note>,
 }
@@ -129,7 +132,7 @@ struct Nester<'a> {
 struct Gains {
     /// They read the same element of another map's result.
     shares_mapped: bool,
-    /// An entry of a table goes into an index.
+    /// An entry of a table goes into an index. Along any axis but the last, that is the same for a whole vector.
     has_offsets_from_table: bool,
     shared_cost: u64,
 }
@@ -146,9 +149,9 @@ impl Nester<'_> {
                 if !loops_to_unroll(map, &self.constants).is_empty() {
                     self.may_fuse.extend(stmt.inputs());
                 }
-            } else if !stmt.results.iter().any(|array| self.may_fuse.contains(array))
-                && let Some(axis) = (0..map.ranges.len()).find(|&axis| self.pays(function, map, axis))
-            {
+            } else if stmt.results.iter().any(|array| self.may_fuse.contains(array)) {
+                self.may_fuse.extend(stmt.inputs());
+            } else if let Some(axis) = (0..map.ranges.len()).find(|&axis| self.pays(function, map, axis)) {
                 let text = format!("axis {axis} of the map is unrolled, since its elements share work or read tables");
                 self.notes.push(Note { origin: stmt.origin.clone(), text });
                 let mut stmts = Vec::new();
@@ -185,7 +188,7 @@ impl Nester<'_> {
         let gains = self.gains(&map.body, map.body.params[axis]);
         let is_scheduled = is_last && length <= MAX_SCHEDULED_LENGTH;
         gains.shares_mapped
-            || (!is_scheduled && (gains.has_offsets_from_table || gains.shared_cost >= LEAST_SHARED_COST))
+            || (!is_scheduled && ((is_last && gains.has_offsets_from_table) || gains.shared_cost >= LEAST_SHARED_COST))
     }
 
     fn gains(&self, body: &Block, index: Value) -> Gains {

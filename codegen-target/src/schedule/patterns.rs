@@ -47,7 +47,7 @@ pub(super) fn is_hot(access: &MemoryAccess) -> bool {
 pub(super) fn jumps_along(access: &MemoryAccess, index: Value) -> bool {
     match access.along(index) {
         Stride::Symbolic => true,
-        stride @ Stride::Known(1..) => !stride.is_dense(),
+        stride @ Stride::Known(1.. | ..=-1) => !stride.is_dense(),
         _ => false,
     }
 }
@@ -108,7 +108,8 @@ impl Problem<'_> {
             return None;
         }
         self.long_axes().find(|&other| {
-            let is_contiguous = |access: &MemoryAccess| access.along(self.index(other)) == Stride::Known(1);
+            let is_contiguous =
+                |access: &MemoryAccess| matches!(access.along(self.index(other)), Stride::Known(1 | -1));
             self.loads().any(|access| jumps_along(access, self.index(axis)) && is_contiguous(access))
         })
     }

@@ -48,6 +48,13 @@ fn select_prim(ir: &mut KernelIr, id: Id, prim: Prim, operands: Ids, settings: &
         Floor if settings.is_cpu => Node::Intrinsic(Intrinsic::RoundToward(Rounding::Down), operands),
         Ceil if settings.is_cpu => Node::Intrinsic(Intrinsic::RoundToward(Rounding::Up), operands),
         Trunc if settings.is_cpu => Node::Intrinsic(Intrinsic::RoundToward(Rounding::Zero), operands),
+        // PoCL's library makes this of four products of 16 bits, where a CPU multiplies to 64 bits at once.
+        MulHi if settings.is_cpu && settings.int64 && ty.scalar == ScalarType::U32 => {
+            let factors = [0, 1].map(|at| ir.convert(operands[at], ScalarType::U64));
+            let product = ir.apply(Mul, &factors);
+            let half = ir.integer(ir[product].ty, u32::BITS);
+            Node::prim(Convert(ScalarType::U32), &[ir.apply(Shr, &[product, half])])
+        }
         Round if settings.is_cpu => round_by_truncating(ir, x),
         _ => return None,
     })

@@ -22,6 +22,7 @@ pub(crate) struct Settings {
     pub lane_width: u32,
     pub shuffle: Option<ShuffleKind>,
     pub float_mode: FloatMode,
+    pub int64: bool,
     pub big_endian: bool,
     pub pointer_bytes: u64,
     /// Whether the status block may lie in the host's memory.
@@ -77,6 +78,7 @@ impl Settings {
             lane_width: machine.lane_width,
             shuffle: machine.shuffle,
             float_mode,
+            int64: machine.int64,
             big_endian: machine.big_endian,
             pointer_bytes: (target.address_bits() / 8).into(),
             status_is_far: target.capabilities().ptx,

@@ -141,6 +141,9 @@ impl<'k> Emitter<'k> {
                 let operand = self.scalars[operand].at(instance);
                 Moving { stride: self.notes.lane_stride(operand), constant: operand.as_constant() }
             };
+            if prim == Prim::Rem && self.notes.is_array_size(self.scalars[&operands[1]].at(instance).id) {
+                self.notes.guess_lane_stride(lanes, moving(&operands[0]).stride.wrapped_in_rows());
+            }
             let operands: SmallVec<[Moving; 3]> = operands.iter().map(moving).collect();
             self.notes.guess_lane_stride(lanes, Stride::of_prim(prim, is_float, &operands));
         }

@@ -19,6 +19,8 @@ use crate::host_ir::Expr;
 use crate::ir::Value;
 use crate::kernel::Reg;
 use crate::lower::math;
+use crate::lower::memory::contiguous_start;
+use crate::lower::values::UsualRun;
 
 /// The bits of a dividend's magnitude.
 const DIVIDEND_BITS: u32 = 31;
@@ -44,6 +46,14 @@ impl Reciprocal {
 }
 
 impl<'k> Emitter<'k> {
+    /// Whether a value is the length of an axis whose element is being emitted, and so is not zero.
+    fn is_extent_of_bound_axis(&self, value: Value) -> bool {
+        let length = self.source.facts.host.get(&value);
+        let mut axes = self.variant.spec.stage().axes.iter();
+        !self.source.is_helper
+            && axes.any(|axis| Some(&axis.extent) == length && self.scalars.contains_key(&axis.index))
+    }
+
     /// `Div` or `Rem` of integers, in one instance.
     pub(super) fn divide(&self, prim: Prim, operands: &[Value], dividend: Reg<'k>, divisor: Reg<'k>) -> Reg<'k> {
         let is_small = |at: usize| self.source.index_ranges.is_small(operands[at]);
@@ -64,6 +74,12 @@ impl<'k> Emitter<'k> {
             return in_general();
         };
         if is_small(0) && dividend.ty().index {
+            if prim == Prim::Rem
+                && self.notes.is_array_size(divisor.id)
+                && let Some(first) = contiguous_start(dividend)
+            {
+                return self.wrap_around(dividend, first, divisor, &by);
+            }
             return self.divide_by_reciprocal(prim, dividend, is_natural, &by);
         }
         if dividend.scalar() != I64 {
@@ -77,8 +93,20 @@ impl<'k> Emitter<'k> {
 
     /// Whether a divisor needs no check, though it is no constant.
     pub(super) fn is_never_zero(&self, divisor: Value) -> bool {
-        self.source.facts.power_of_two(divisor) == Some(PowerOfTwo::Doubled)
-            && self.source.index_ranges.is_small(divisor)
+        let is_doubled = self.source.facts.power_of_two(divisor) == Some(PowerOfTwo::Doubled);
+        (is_doubled && self.source.index_ranges.is_small(divisor)) || self.is_extent_of_bound_axis(divisor)
+    }
+
+    /// The remainder of adjacent indices by the length of a row. Only one vector in a row wraps around, and for the others
+    /// it is enough to divide the `first` lane.
+    fn wrap_around(&self, lanes: Reg<'k>, first: Reg<'k>, length: Reg<'k>, by: &Reciprocal) -> Reg<'k> {
+        let builder = self.builder;
+        let start = self.divide_by_reciprocal(Prim::Rem, first, true, by);
+        let holds = first.ge(0) & start.is_within((length - (lanes.width() - 1)).max(0));
+        let wrapped = || self.divide_by_reciprocal(Prim::Rem, lanes, false, by);
+        let remainder = builder.choose(holds, || builder.iota(lanes.width()) + start, wrapped);
+        self.notes.set_usual_run(remainder, UsualRun { first: start.to(U32), holds });
+        remainder
     }
 
     fn divide_by_reciprocal(&self, prim: Prim, dividend: Reg<'k>, is_natural: bool, by: &Reciprocal) -> Reg<'k> {

@@ -2,15 +2,15 @@
 
 use rustc_hash::FxHashMap;
 
-use super::transpose::transpose;
+use super::transpose::{shuffle, transpose};
 use super::{Offset, group_by_base, starts_with_run};
 use crate::analysis::{SPREAD_STEPS, Stride};
 use crate::kernel::{Alignment, Buffer, Id, Reg};
 use crate::lower::values::{IndexNotes, Region, Unrolled};
+use crate::machine::MOST_VECTOR;
 
-/// The longest stride between lanes that is loaded as whole vectors and shuffled. Past it, most of what those load
-/// would be thrown away.
-const LONGEST_SHUFFLED_STRIDE: u64 = 4;
+/// Up to this stride between lanes, vectors of any width are loaded whole and shuffled.
+const LONGEST_SHUFFLED_STRIDE: u32 = 4;
 
 /// Loads in every lane of every instance.
 pub(crate) fn load_all<'k>(buffer: Buffer<'k>, addresses: &Unrolled<'k>, notes: &IndexNotes<'k>) -> Unrolled<'k> {
@@ -59,7 +59,9 @@ fn load_first<'k>(buffer: Buffer<'k>, group: &[Offset<Reg<'k>>], notes: &IndexNo
 /// The first lane's address and the stride, if whole vectors and a shuffle can load the lanes.
 fn shuffled_stride(address: Reg<'_>) -> Option<(Reg<'_>, i64)> {
     let (first, stride) = address.affine()?;
-    Some((first, stride.as_integer().filter(|stride| stride.unsigned_abs() <= LONGEST_SHUFFLED_STRIDE)?))
+    // Past this, each whole vector would hold fewer than about two of the lanes.
+    let longest = LONGEST_SHUFFLED_STRIDE.max(address.width().min(MOST_VECTOR) / 2 + 1);
+    Some((first, stride.as_integer().filter(|stride| stride.unsigned_abs() <= longest.into())?))
 }
 
 /// Loads evenly spaced lanes from whole vectors that reach no further than the lanes do.
@@ -73,9 +75,9 @@ fn load_strided<'k>(buffer: Buffer<'k>, first: Reg<'k>, stride: i64, width: u32)
         let start = (lowest + (offset - lowest) / lanes * lanes).min(highest + 1 - lanes);
         let vector =
             vectors.entry(start).or_insert_with(|| buffer.load_vector(first + start, width, Alignment::Element));
-        picked.push(vector.lane((offset - start) as u32));
+        picked.push((*vector, (offset - start) as u32));
     }
-    first.builder.pack(&picked)
+    shuffle(&picked)
 }
 
 /// Loads in the lanes of `mask`. The others get any value, and their addresses may be wild.

@@ -14,6 +14,8 @@
 //! Loads that differ only in their base or their array share the order and the test. Lanes that spread further get a
 //! second window, which ends at the greatest of them. The test makes all of this right whatever the lanes hold, so the
 //! notes that say which loads are near need only be good guesses.
+//!
+//! Where a scalar test tells that the lanes are adjacent, as in all but one vector of a rolled row, that comes first.
 
 use crate::Prim;
 use crate::ScalarType::{Bool, F32, U32, U64};
@@ -44,20 +46,36 @@ pub(crate) fn load_near<'k>(
 
     let builder = addresses.builder();
     let instances = addresses.len().max(mask.map_or(1, Unrolled::len));
-    let windows = Vec::from_iter((0..instances).map(|at| Windows::around(addresses.at(at), has_two_windows)));
-    let all_serve = windows.iter().fold(builder.constant(true), |all, windows| all & windows.serve(region));
     let ty = region.buffer.element.with_width(width);
     let loaded = Vec::from_iter((0..instances).map(|_| builder.unset_var("near", ty)));
-    let from_windows = || {
-        for (var, windows) in loaded.iter().zip(&windows) {
-            var.set(windows.load(region.buffer));
-        }
-    };
     let lane_by_lane = || {
         let safe = mask.map_or(addresses.clone(), |mask| mask.select(addresses, &builder.index(0).into()));
         gather_in_loop(region.buffer, &safe, &loaded);
     };
-    builder.if_else(all_serve, from_windows, lane_by_lane);
+    let unevenly = || {
+        let windows = Vec::from_iter((0..instances).map(|at| Windows::around(addresses.at(at), has_two_windows)));
+        let all_serve = windows.iter().fold(builder.constant(true), |all, windows| all & windows.serve(region));
+        let from_windows = || {
+            for (var, windows) in loaded.iter().zip(&windows) {
+                var.set(windows.load(region.buffer));
+            }
+        };
+        builder.if_else(all_serve, from_windows, lane_by_lane);
+    };
+    match (0..instances).map(|at| notes.usual_run(addresses.at(at))).collect::<Option<Vec<_>>>() {
+        Some(runs) => {
+            let starts = (region.capacity - (width - 1)).max(0);
+            let all_hold =
+                runs.iter().fold(builder.constant(true), |all, run| all & run.holds & run.first.is_within(starts));
+            let contiguously = || {
+                for (var, run) in loaded.iter().zip(&runs) {
+                    var.set(region.buffer.load_vector(run.first.to(builder.index_ty()), width, Alignment::Element));
+                }
+            };
+            builder.if_else(all_hold, contiguously, unevenly);
+        }
+        None => unevenly(),
+    }
     Some(loaded.iter().map(|var| var.get()).collect())
 }
 

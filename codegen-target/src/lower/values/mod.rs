@@ -4,7 +4,7 @@ mod notes;
 mod region;
 mod unrolled;
 
-pub(crate) use notes::IndexNotes;
+pub(crate) use notes::{IndexNotes, UsualRun};
 pub(crate) use region::{Region, Write};
 pub(crate) use unrolled::{Members, MembersVar, Unrolled, UnrolledVar, map_members, select_members, tile_offsets};
 

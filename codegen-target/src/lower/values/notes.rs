@@ -8,12 +8,20 @@ use crate::analysis::Stride;
 use crate::ir::Coefficient;
 use crate::kernel::{Id, Reg};
 
+/// The lanes of a vector count up from `first`, where `holds`.
+#[derive(Clone, Copy)]
+pub(crate) struct UsualRun<'k> {
+    pub first: Reg<'k>,
+    pub holds: Reg<'k>,
+}
+
 /// Notes only grow, and each holds wherever its register is in scope.
 #[derive(Default)]
 pub(crate) struct IndexNotes<'k> {
     unbounded: RefCell<FxHashSet<Id>>,
     array_sizes: RefCell<FxHashSet<Id>>,
     lane_strides: RefCell<FxHashMap<Id, Stride>>,
+    usual_runs: RefCell<FxHashMap<Id, UsualRun<'k>>>,
     saturated: RefCell<FxHashMap<Id, Reg<'k>>>,
 }
 
@@ -64,6 +72,18 @@ impl<'k> IndexNotes<'k> {
             stride = stride.plus(factors.fold(Stride::Known(coefficient), Stride::times));
         }
         stride
+    }
+
+    pub fn set_usual_run(&self, lanes: Reg<'k>, run: UsualRun<'k>) {
+        self.usual_runs.borrow_mut().insert(lanes.id, run);
+    }
+
+    /// The same for a sum of scalars and one such vector. Its first lane is unsigned, since it may be wild.
+    pub fn usual_run(&self, index: Reg<'k>) -> Option<UsualRun<'k>> {
+        let runs = self.usual_runs.borrow();
+        let (lanes, run) = index.poly().atoms().find_map(|&atom| Some((atom, *runs.get(&atom)?)))?;
+        let rest = index - index.builder.value(lanes);
+        (rest.width() == 1).then(|| UsualRun { first: rest.to(run.first.ty()) + run.first, ..run })
     }
 
     /// Notes the 32-bit index that is nearest to an `i64`. It compares with any small index as the `i64` does.

@@ -48,6 +48,8 @@ const LEAST_UNROLL: u32 = 2;
 /// A body that costs more than this is a long chain of operations, and gets more vectors in flight to overlap. A guess.
 const COSTLY_BODY: f64 = 40.0;
 const COSTLY_BODY_UNROLL: u32 = 4;
+/// An element with this many results has enough to overlap, and fills the registers. Timed with a lattice Boltzmann step.
+const MANY_RESULTS: f64 = 8.0;
 /// The elements of a box whose gathers come from near one place. Timed with `turn`.
 const GATHERING_BOX_WIDTH: u32 = 128;
 const GATHERING_BOX_HEIGHT: u32 = 32;
@@ -293,6 +295,11 @@ impl Cpu<'_> {
 
     fn vectors_in_flight(&self) -> u32 {
         let structure = self.problem.structure;
+        let stores: f64 =
+            structure.accesses.iter().filter(|access| access.load.is_none()).map(|store| store.weight).sum();
+        if !structure.has_loop && stores >= MANY_RESULTS {
+            return self.vectors_in_line();
+        }
         let wanted = if structure.has_loop && structure.diverges {
             DIVERGENT_LANES / self.width
         } else if structure.has_loop {

@@ -58,7 +58,11 @@ impl Cpu<'_> {
         let mut axes = Vec::new();
         let is_scatter = matches!(self.problem.spec.stage().sink, Sink::Scatter { places: Places::Any, .. });
         if !is_scatter || cost_to_beat > CHEAP_SCATTER {
-            axes.extend(self.problem.long_axes().map(|axis| Estimate { way: axis, cost: self.cost_along_axis(axis) }));
+            axes.extend(
+                self.problem
+                    .long_axes()
+                    .map(|axis| Estimate { way: axis, cost: self.fitted_to(axis).cost_along_axis(axis) }),
+            );
         }
         axes.retain(|axis| axis.cost < cost_to_beat);
         axes.sort_by(|a, b| a.cost.total_cmp(&b.cost));
@@ -117,13 +121,13 @@ impl Cpu<'_> {
         for access in &problem.structure.accesses {
             let direct = self.penalty(access, problem.index(axis));
             let shuffled = SHUFFLED_PENALTY * access.weight;
+            let is_transposed = access.load.is_some()
+                && crossing.is_some_and(|other| matches!(access.along(other), Stride::Known(1 | -1)));
             penalties += if self.is_packed(access, axis) {
                 0.0
             } else if self.is_ordered_row(access, axis) {
                 shuffled
-            } else if problem.walks_row(access) {
-                direct.min(shuffled)
-            } else if access.load.is_some() && crossing.is_some_and(|other| access.along(other) == Stride::Known(1)) {
+            } else if problem.walks_row(access) || is_transposed {
                 direct.min(shuffled)
             } else {
                 direct

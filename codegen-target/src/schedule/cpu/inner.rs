@@ -89,7 +89,14 @@ impl Cpu<'_> {
             tiles.axes[axis].factors.unroll = problem.unroll_within(SHORT_RANGE_ROWS, SHORT_RANGE_BUDGET);
         }
         tiles.inner = self.one_inner_vector(nesting, true);
-        let candidate = Candidate::new("short ranges", tiles, self.because(REASON)).when(length.ge(LEAST_SHORT_LENGTH));
+        let mut candidate =
+            Candidate::new("short ranges", tiles, self.because(REASON)).when(length.ge(LEAST_SHORT_LENGTH));
+        // A window of 3 by 3 is long enough as a whole, but vectors lie along its rows.
+        for inner in problem.inner_operations(nesting).filter(|inner| inner.range > 0) {
+            if let Some(row) = problem.vectorized_length(inner) {
+                candidate = candidate.when(row.ge(LEAST_SHORT_LENGTH));
+            }
+        }
         Some(Candidate { suits_huge_arrays: problem.facts.size <= MOST_HUGE_SHORT_SIZE, ..candidate })
     }
 

@@ -22,6 +22,7 @@ use super::candidate::Candidate;
 use super::{Nesting, Problem, SimdFactors, SimdInner, SimdTiles};
 use crate::ScalarType;
 use crate::ir::Sink;
+use crate::machine::floor_power_of_two;
 use brief::Effort;
 use cost::Ways;
 
@@ -69,14 +70,14 @@ impl Cpu<'_> {
             Some(nesting) if is_inner_cheapest => {
                 candidates.push(self.long_ranges(nesting).also_for_huge_arrays());
                 candidates.extend(self.short_ranges(nesting));
-                candidates.extend(axes.first().map(|&axis| self.second_choice_along(axis)));
+                candidates.extend(axes.first().map(|&axis| self.fitted_to(axis).second_choice_along(axis)));
             }
             _ => {
                 if let Some((&cheapest, others)) = axes.split_first() {
                     candidates.extend(self.long_vectors(cheapest));
-                    candidates.extend(self.first_choices_along(cheapest));
+                    candidates.extend(self.fitted_to(cheapest).first_choices_along(cheapest));
                     let others = others.iter().take(MOST_VECTOR_AXES - 1);
-                    candidates.extend(others.map(|&axis| self.second_choice_along(axis)));
+                    candidates.extend(others.map(|&axis| self.fitted_to(axis).second_choice_along(axis)));
                 }
                 candidates.extend(inner.map(|nesting| self.long_ranges(nesting)));
             }
@@ -92,6 +93,17 @@ impl Cpu<'_> {
             candidates.push(Candidate::new("scalar", self.plain(), reason));
         }
         candidates
+    }
+
+    /// The same with shorter vectors, if an axis has a constant length that is too short for these.
+    fn fitted_to(&self, axis: usize) -> Self {
+        match self.problem.extent(axis).as_integer().filter(|length| (1..self.width.into()).contains(length)) {
+            Some(length) => {
+                let width_source = format!("axis {axis} has only {length} elements");
+                Self { width: floor_power_of_two(length as u32), width_source, ..*self }
+            }
+            None => Self { width_source: self.width_source.clone(), ..*self },
+        }
     }
 
     fn plain(&self) -> SimdTiles {

@@ -18,6 +18,8 @@ use crate::schedule::{
 const WORD_BYTES: u32 = 4;
 /// The vectors that a work-item has in flight. Timed with `histogram`.
 const UNROLL: u32 = 2;
+/// The scalars in flight where indices are uneven, as in a crop, so that loads cannot be wide.
+const UNEVEN_UNROLL: u32 = 16;
 /// The local memory that one group's tables may take, so that a compute unit has room for several. Timed with
 /// `histogram` and `sort_keys`.
 const MOST_TABLE_BYTES: u32 = 32 << 10;
@@ -52,7 +54,9 @@ fn traversal(problem: &Problem<'_>, group: u32) -> Traversal {
             factors.vector = problem.unroll_within(WIDE_ACCESS_BYTES / widest, VECTOR_BUDGET);
         }
         factors.lanes = group;
-        factors.unroll = problem.unroll_within(UNROLL, UNROLL_BUDGET / factors.vector as usize);
+        let is_uneven = !is_dense && problem.loads().any(|access| access.along(problem.index(0)).is_near());
+        let unroll = if is_uneven && !problem.structure.has_loop { UNEVEN_UNROLL } else { UNROLL };
+        factors.unroll = problem.unroll_within(unroll, UNROLL_BUDGET / factors.vector as usize);
     }
     Traversal::Simt { group, factors, aligned: false }
 }
