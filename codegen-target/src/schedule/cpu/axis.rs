@@ -37,6 +37,9 @@ const TRANSPOSED_BOX_HEIGHT: u32 = 64;
 /// The vectors and the rows of a stencil's tile. Timed with `blur` and `heat`.
 const STENCIL_VECTORS: u32 = 2;
 const STENCIL_ROWS: u32 = 4;
+/// A stencil of a few taps shares little between rows, and each row has addresses of its own to compute. So its tile
+/// gives up rows to be this wide. Timed with Jacobi sweeps of doubles, in two and three dimensions.
+const LEAST_STAR_COLUMNS: u32 = 16;
 /// The rows that share the work on uneven indices. Timed with an FFT.
 const INDEX_SHARING_ROWS: u32 = 4;
 /// The lanes in flight when loops differ in length. More would wait longer for the slowest. Timed with `mandelbrot`.
@@ -258,9 +261,14 @@ impl Cpu<'_> {
 
     fn stencil_tiles(&self, axis: usize, rows: usize) -> Candidate {
         let mut tiles = self.one_vector(axis);
-        tiles.axes[axis].factors.unroll = self.vectors_in_line().min(STENCIL_VECTORS);
+        let mut most_rows = STENCIL_ROWS;
+        let mut vectors = self.vectors_in_line().min(STENCIL_VECTORS);
+        if vectors == 1 && self.width < LEAST_STAR_COLUMNS && !self.problem.structure.has_loop {
+            (most_rows, vectors) = (STENCIL_ROWS / STENCIL_VECTORS, STENCIL_VECTORS);
+        }
+        tiles.axes[axis].factors.unroll = vectors;
         tiles.axes[rows].factors.unroll =
-            self.problem.unroll_within(STENCIL_ROWS, self.budget_after_short_axes(axis, STENCIL_BUDGET));
+            self.problem.unroll_within(most_rows, self.budget_after_short_axes(axis, STENCIL_BUDGET));
         self.tiled("stencil tiles", tiles, "neighbouring rows share loads")
     }
 
