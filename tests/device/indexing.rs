@@ -1,6 +1,6 @@
 //! Indices that are divided, wrapped around or mirrored, and axes that are split or unrolled for their sake.
 
-use cltailor::codegen::HostValue;
+use cltailor::codegen::{HostArray, HostValue};
 
 use crate::harness::{Subject, arguments};
 
@@ -36,6 +36,28 @@ fn divides_by_the_host_s_scalars_exactly() {
         }
     }
     assert!(subject.check_fault(&args(0, 0)).contains("zero"));
+}
+
+#[test]
+fn an_offset_from_data_may_take_some_lanes_out_of_the_array() {
+    let subject = Subject::new(
+        "entry shifted(x: i32[n], by: i64[2]) -> (y: i32[n]) {
+            map i in 0..n {
+                let (ahead, behind) = (i + by[0], by[0] - 2 * i + 1);
+                let first = if ahead >= 0 && ahead < n { x[ahead] } else { -1 };
+                let second = if behind >= 0 && behind < n { x[behind] } else { -2 };
+                3 * first + second + if i < n - 3 { x[i + by[1]] } else { 0 }
+            }
+        }",
+    );
+    let x = arguments(&subject.program, &[("n", 1003)]).remove(0);
+    let args = |by: [i64; 2]| -> Vec<HostValue> { vec![x.clone(), HostArray::from_slice(&by).into()] };
+    for offset in [0, 5, -5, 1001, 1500, -1002, 1 << 32, (1 << 32) - 5, i64::MAX - 7, i64::MIN + 7] {
+        subject.check(&args([offset, 3]));
+    }
+    for offset in [4, -1] {
+        assert!(subject.check_fault(&args([0, offset])).contains("out of bounds"));
+    }
 }
 
 #[test]

@@ -5,13 +5,16 @@
 //! only in their constants, and the stride between the lanes of a vector is the coefficient of [`Node::Iota`].
 
 use super::{Builder, Reg};
-use crate::Prim;
 use crate::kernel::{Id, Ids, Node, Poly};
+use crate::{Prim, ScalarType};
 
 /// Past this many terms or factors a product is left as it is, so that long chains stay linear in size.
 const MOST_PRODUCT_TERMS: usize = 16;
 /// The same for the operands of a sum.
 const MOST_SUM_TERMS: usize = 32;
+
+/// An `i64` is followed through this many operations to the indices in it.
+const MOST_WIDE_DEPTH: u32 = 5;
 
 impl Builder {
     /// The index that a polynomial stands for.
@@ -181,5 +184,34 @@ impl Reg<'_> {
             }
         }
         Some((builder.sum(first), builder.sum(step)))
+    }
+
+    /// The first lane of an `i64` and the constant step between its lanes, if it is a short sum of indices and scalars.
+    pub fn wide_affine(self) -> Option<(Self, i64)> {
+        self.wide_affine_within(MOST_WIDE_DEPTH)
+    }
+
+    fn wide_affine_within(self, depth: u32) -> Option<(Self, i64)> {
+        if self.width() == 1 || self.ty().index {
+            let (first, step) = self.affine()?;
+            return Some((first.to(ScalarType::I64), step.as_integer()?));
+        }
+        let (prim, operands) = match self.node() {
+            Node::Splat(scalar) => return Some((self.builder.value(scalar), 0)),
+            Node::Prim(prim, operands) => (prim, operands),
+            _ => return None,
+        };
+        let operand = |at: usize| self.builder.value(operands[at]);
+        let affine = |at: usize| operand(at).wide_affine_within(depth.checked_sub(1)?);
+        match prim {
+            Prim::Convert(_) if operand(0).ty().index => affine(0),
+            Prim::Add | Prim::Sub => {
+                let ((a, step_of_a), (b, step_of_b)) = (affine(0)?, affine(1)?);
+                let step =
+                    if prim == Prim::Add { step_of_a.checked_add(step_of_b) } else { step_of_a.checked_sub(step_of_b) };
+                Some((a.binary(prim, b), step?))
+            }
+            _ => None,
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::arrays::{Array, Dying};
 use super::{Context, Emitter};
+use crate::analysis::Stride;
 use crate::ir::{Access, FaultKind, Stmt, Value};
 use crate::kernel::{Alignment, Reg};
 use crate::lower::memory::{self, Store};
@@ -57,12 +58,13 @@ impl<'k> Emitter<'k> {
     ) -> Element<'k> {
         let mut element = Element { number: self.builder.index(0).into(), in_bounds: None };
         for (axis, (&index, &size)) in access.indices.iter().zip(&array.dims).enumerate() {
-            let index = self.get(index);
+            let given = self.get(index);
+            let index = given.map(|index| self.as_even_lanes(index, size).unwrap_or(index));
             if access.checked >> axis & 1 == 1 {
                 let ok = index.map(|index| is_in_bounds(context, index, size));
                 if ok.iter().any(|ok| ok.as_bool() != Some(true)) {
                     let kind = FaultKind::Bounds { array: access.name.clone(), axis };
-                    self.fail_unless(context, &ok, kind, origin, Some([index.clone(), size.into()]));
+                    self.fail_unless(context, &ok, kind, origin, Some([given, size.into()]));
                     element.in_bounds = Some(ok.and(element.in_bounds.as_ref()));
                 }
             }
@@ -70,6 +72,18 @@ impl<'k> Emitter<'k> {
             element.number = element.number.zip(&index, |outer, index| outer * pitch + self.notes.as_index(index));
         }
         element
+    }
+
+    /// Evenly spaced lanes for a vector of `i64`s such as `i + offset[k]`, so that it is not gathered. They are the same
+    /// where it is inside an axis of this size, and outside the axis elsewhere.
+    fn as_even_lanes(&self, wide: Reg<'k>, size: Reg<'k>) -> Option<Reg<'k>> {
+        if wide.width() == 1 || wide.ty().index {
+            return None;
+        }
+        let (first, step) = wide.wide_affine().filter(|&(_, step)| Stride::Known(step).is_dense())?;
+        let reach = step.abs() * i64::from(wide.width());
+        let near = first.max(-reach).min((size + reach).to(ScalarType::I64));
+        Some(near.to(self.builder.index_ty()) + self.builder.iota(wide.width()) * step)
     }
 
     /// Loads elements of a region in the running lanes. The others get any value.
