@@ -252,8 +252,11 @@ impl Cpu<'_> {
     /// Loads are contiguous along `other`, and stores along `axis`, where a tile writes whole cache lines.
     fn transposed_tiles(&self, axis: usize, other: usize) -> Candidate {
         let mut tiles = self.one_vector(axis);
-        tiles.axes[axis].factors.unroll = self.vectors_in_line();
-        tiles.axes[axis].most_tiles_in_box = Some(TRANSPOSED_BOX_WIDTH);
+        // The squares that make up a line of bytes would be spilled, which takes twice as long as one at a time.
+        let in_line = self.vectors_in_line();
+        let squares = if in_line * self.width <= self.vectors_in_registers() { in_line } else { 1 };
+        tiles.axes[axis].factors.unroll = squares;
+        tiles.axes[axis].most_tiles_in_box = Some(TRANSPOSED_BOX_WIDTH * in_line / squares);
         let factors = SimdFactors { vector: 1, unroll: self.width };
         tiles.axes[other] = SimdAxis { factors, most_tiles_in_box: Some(TRANSPOSED_BOX_HEIGHT) };
         self.tiled("transposed tiles", tiles, "squares are transposed in registers")
