@@ -162,3 +162,35 @@ fn turns_and_blocks_are_moved_in_whole_vectors() {
     );
     subject.check_sizes(&[("h", 37), ("w", 131)]);
 }
+
+#[test]
+fn a_flat_stencil_is_checked_at_the_corners_of_its_interior() {
+    let subject = Subject::new(
+        "entry flat(a: f32[n], h: i64, w: i64, reach: i64) -> (y: f32[_]) {
+            map k in 0..h * w {
+                let (y, x) = (k / w, k % w);
+                if y > 0 && y < h - 1 && x > 0 && x < w - 1 { a[k - 1] - a[k - w - reach] + a[k + w + 3] } else { 0.0 }
+            }
+        }",
+    );
+    let sizes = |n, reach| [("n", n), ("h", 9), ("w", 70), ("reach", reach)];
+    assert_eq!(launches(&subject, &sizes(632, 1)), ["map1-split"; 2]);
+    // The last element of the interior reads one too far, and then the first does.
+    assert!(subject.check_fault(&arguments(&subject.program, &sizes(631, 1))).contains("631"));
+    assert!(subject.check_fault(&arguments(&subject.program, &sizes(632, 2))).contains("-1"));
+}
+
+#[test]
+fn edges_that_are_spelt_as_choices_are_peeled() {
+    let subject = Subject::new(
+        "entry torus(a: u8[h, w]) -> (y: u8[h, w]) {
+            map y in 0..h, x in 0..w {
+                let (left, right) = (if x == 0 { w - 1 } else { x - 1 }, if x + 2 >= w { 2 * w - 4 - x } else { x + 2 });
+                a[y, left] + a[y, right] + a[if y + 1 < h { y + 1 } else { 0 }, x]
+            }
+        }",
+    );
+    for (h, w) in [(9, 200), (5, 20), (2, 3)] {
+        subject.check_sizes(&[("h", h), ("w", w)]);
+    }
+}

@@ -58,6 +58,12 @@ pub const TEMPLATES: &[Template] = &[
             let (left, right) = (x[max(i - 1, 0), max(j - 1, 0)], x[i, min(j + 1, w - 1)]);
             if left < right { max(left, x[i, j]) } else { right ^ x[i, j] }
         } }"),
+    template("roll", "hw", &[F32, U8, F64], "(x: T[h, w]) -> (y: T[h, w]) {
+        map i in 0..h, j in 0..w { x[h - 1 - i, (j + w / 3) % w] } }"),
+    template("quarter turn", "hw", &[F32, U8], "(x: T[h, w]) -> (y: T[w, h]) {
+        map j in 0..w, i in 0..h { x[i, w - 1 - j] } }"),
+    template("short rows", "h", &[F32, U8], "(x: T[h, 12]) -> (y: T[h, 10]) {
+        map i in 0..h, j in 0..10 { T(C(x[i, j]) + C(x[i, j + 2])) } }"),
     template("warp", "hw", &[F32, U16], "(x: T[h, w]) -> (y: T[h, w]) {
         map i in 0..h, j in 0..w { x[min((i + j) / 2, h - 1), clamp(j - i / 3, 0, w - 1)] } }"),
     template("uneven", "hw", &[F32, Bool, U8, F16, F64], "(x: T[h, w]) -> (y: T[h, w]) {

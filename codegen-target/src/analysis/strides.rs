@@ -12,7 +12,7 @@ use crate::host_ir::Expr;
 use crate::ir::{Access, Affine, Coefficient, Op, Prim, ScalarType, Stmt, Value};
 use crate::spec::{KernelSpec, StageAxis};
 
-/// The terms of an index that wraps around are followed to this depth.
+/// The terms of an index that wraps around, and of a condition, are followed to this depth.
 const MAX_SUM_DEPTH: u32 = 6;
 
 /// The stride along each index that something depends on. The constant is always zero.
@@ -137,6 +137,7 @@ impl<'a> StrideTable<'a> {
         let right = args[args.len() - 1];
         let scaled = |value, factor| self.of(value).times(Stride::of_invariant(self.facts.constant(factor)));
         match prim {
+            Prim::Select if let Some(usual) = self.away_from_edge(args) => self.of(usual),
             _ if self.spec.function.type_of(left).scalar != ScalarType::I64 => self.uneven(prim, args),
             Prim::Add => self.of(left).plus(Stride::ONE, &self.of(right)),
             Prim::Sub => self.of(left).minus(&self.of(right)),
@@ -152,6 +153,33 @@ impl<'a> StrideTable<'a> {
                 self.of(left)
             }
             _ => self.uneven(prim, args),
+        }
+    }
+
+    /// The side of a choice that is an index, if the other is its mirror or is fixed, as in `x == 0 ? w - 1 : x - 1`.
+    fn away_from_edge(&self, args: &[Value]) -> Option<Value> {
+        if self.spec.function.type_of(args[1]).scalar != ScalarType::I64 || !self.moves(args[0]) {
+            return None;
+        }
+        let is_usual = |&(usual, at_edge): &(Value, Value)| {
+            let strides = self.of(usual);
+            let is_mirrored = self.of(at_edge) == strides.times(Stride::MINUS_ONE);
+            (is_mirrored || !self.moves(at_edge)) && self.compares_with(args[0], &strides, MAX_SUM_DEPTH)
+        };
+        [(args[1], args[2]), (args[2], args[1])].into_iter().find(is_usual).map(|(usual, _)| usual)
+    }
+
+    /// Whether a condition moves only by comparing something that has these strides with something that has none.
+    fn compares_with(&self, condition: Value, strides: &Strides, depth: u32) -> bool {
+        match self.facts.definitions.get(&condition).map(|stmt| &stmt.op) {
+            _ if !self.moves(condition) => true,
+            Some(Op::Prim(Prim::Eq | Prim::Ne | Prim::Lt | Prim::Le, args)) => {
+                args.iter().all(|&arg| !self.moves(arg) || self.of(arg) == *strides)
+            }
+            Some(Op::Prim(Prim::And | Prim::Or, args)) if depth > 0 => {
+                args.iter().all(|&arg| self.compares_with(arg, strides, depth - 1))
+            }
+            _ => false,
         }
     }
 

@@ -12,6 +12,9 @@
 //! Each condition is affine in at most one axis, and otherwise uses only values from outside the interior. Together they
 //! bound a box. [`super::peeling`] runs the speculated code inside that box and the general code outside it, so a wrong
 //! guess only makes the box small.
+//!
+//! A bounds check on a flat index such as `y * w + x` has two axes. Where the interior is a box that is known before its
+//! code runs, that check is made once, at the box's corners.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -46,6 +49,8 @@ pub(crate) struct Speculation<'k> {
     scope: usize,
     /// Affine forms that are not negative in the interior.
     conditions: RefCell<Vec<Poly>>,
+    /// The same for forms that do not bound the interior, if those may be assumed. Each is linear in the counters.
+    corner_conditions: Option<RefCell<Vec<Poly>>>,
 }
 
 /// A condition, and the one axis that it depends on, if any.
@@ -57,7 +62,23 @@ struct Condition<'k> {
 impl<'k> Speculation<'k> {
     /// Starts to speculate for the scope that the builder opens next.
     pub fn new(builder: &'k Builder, notes: Rc<IndexNotes<'k>>, axes: Vec<PeeledAxis<'k>>) -> Self {
-        Self { builder, notes, axes, scope: builder.next_scope(), conditions: RefCell::default() }
+        Self {
+            builder,
+            notes,
+            axes,
+            scope: builder.next_scope(),
+            conditions: RefCell::default(),
+            corner_conditions: None,
+        }
+    }
+
+    /// The same for an interior whose corners will be tested.
+    pub fn with_corners(self) -> Self {
+        Self { corner_conditions: Some(RefCell::default()), ..self }
+    }
+
+    pub fn take_corner_conditions(&self) -> Vec<Poly> {
+        self.corner_conditions.as_ref().map_or_else(Vec::new, RefCell::take)
     }
 
     /// Ends the speculation, and gives the affine forms that must not be negative for its code to be right.
@@ -98,8 +119,27 @@ impl<'k> Speculation<'k> {
         let room = size - 1 - index;
         match (self.condition_for(index.poly()), self.condition_for(room.poly())) {
             (Some(low), Some(high)) => self.assume_both(low.nonnegative, high.nonnegative),
-            _ => false,
+            _ => self.assume_at_corners([index, room]).is_some(),
         }
+    }
+
+    /// Speculates that some values are not negative, if each is linear in the counters.
+    fn assume_at_corners(&self, values: [Reg<'k>; 2]) -> Option<()> {
+        let conditions = self.corner_conditions.as_ref()?;
+        let is_linear = |&atom: &Id| {
+            let factors = self.builder.factors(atom);
+            factors.iter().filter(|&&factor| self.is_counter(factor)).count() <= 1
+                && !factors.iter().any(|&factor| self.notes.is_unbounded(factor))
+        };
+        let least = |value: Reg<'k>| self.least_in_tile(value.poly()).filter(|least| least.atoms().all(is_linear));
+        for condition in [least(values[0])?, least(values[1])?] {
+            keep_strictest(&mut conditions.borrow_mut(), condition);
+        }
+        Some(())
+    }
+
+    fn is_counter(&self, atom: Id) -> bool {
+        self.axes.iter().any(|axis| axis.counter.id == atom)
     }
 
     /// Speculates that the first or the second value is not negative, and says whether it is the first.
@@ -135,8 +175,7 @@ impl<'k> Speculation<'k> {
             return None;
         }
         // A roll by an amount from the call may wrap anywhere, and is left to the loads' windows.
-        let is_counted =
-            |&atom: &Id| self.axes.iter().any(|axis| axis.counter.id == atom) || self.builder.bounds(atom).is_some();
+        let is_counted = |&atom: &Id| self.is_counter(atom) || self.builder.bounds(atom).is_some();
         for remainder in [index, index - size].into_iter().filter(|remainder| remainder.poly().atoms().all(is_counted))
         {
             let low = self.edge_condition(remainder, tile_elements);
@@ -150,8 +189,8 @@ impl<'k> Speculation<'k> {
         None
     }
 
-    /// A condition on the tile under which `value` is not negative in any lane, or in any iteration of an inner loop.
-    fn condition_for(&self, mut value: Poly) -> Option<Condition<'k>> {
+    /// The least that a value is in any lane, or in any iteration of an inner loop.
+    fn least_in_tile(&self, mut value: Poly) -> Option<Poly> {
         let builder = self.builder;
         // Lane numbers and the counters of inner loops take their worst values, innermost first.
         let is_inside = |atom: Id| builder.value(atom).width() > 1 || !builder.predates(atom, self.scope);
@@ -159,8 +198,15 @@ impl<'k> Speculation<'k> {
             let (least, greatest) = builder.bounds(atom)?;
             value = value.substitute(atom, if coefficient > 0 { &least } else { &greatest });
         }
+        Some(value)
+    }
 
-        // So does a short axis of offsets beside another, as in `image[y + v, x + u]`.
+    /// A condition on the tile under which `value` is not negative anywhere in it.
+    fn condition_for(&self, value: Poly) -> Option<Condition<'k>> {
+        let builder = self.builder;
+        let mut value = self.least_in_tile(value)?;
+
+        // A short axis of offsets beside another takes its worst value too, as in `image[y + v, x + u]`.
         for axis in self.axes.iter().filter(|axis| !axis.is_tiled && axis.scale == 1) {
             let coefficient = value.coefficient(axis.counter.id);
             let has_company = self.axes.iter().filter(|other| value.coefficient(other.counter.id) != 0).count() > 1;
@@ -170,7 +216,7 @@ impl<'k> Speculation<'k> {
             }
         }
 
-        let is_counter = |atom: Id| self.axes.iter().any(|axis| axis.counter.id == atom);
+        let is_counter = |atom: Id| self.is_counter(atom);
         let is_invariant = |factor: &Id| !is_counter(*factor) && !self.notes.is_unbounded(*factor);
         let is_affine =
             value.terms.iter().all(|&(atom, _)| is_counter(atom) || builder.factors(atom).iter().all(is_invariant));
@@ -226,12 +272,15 @@ impl<'k> Speculation<'k> {
         true
     }
 
-    /// Of conditions that differ only by a constant, only the strictest is kept.
     fn assume(&self, condition: Poly) {
-        let conditions = &mut *self.conditions.borrow_mut();
-        match conditions.iter_mut().find(|known| known.terms == condition.terms) {
-            Some(known) => known.constant = known.constant.min(condition.constant),
-            None => conditions.push(condition),
-        }
+        keep_strictest(&mut self.conditions.borrow_mut(), condition);
+    }
+}
+
+/// Adds a condition. Of those that differ only by a constant, only the strictest is kept.
+fn keep_strictest(conditions: &mut Vec<Poly>, condition: Poly) {
+    match conditions.iter_mut().find(|known| known.terms == condition.terms) {
+        Some(known) => known.constant = known.constant.min(condition.constant),
+        None => conditions.push(condition),
     }
 }

@@ -31,6 +31,8 @@ pub(crate) struct InteriorBounds<'k> {
     counters: Vec<Reg<'k>>,
     /// Affine forms that are not negative in the interior. Each has at most one of the counters.
     conditions: Vec<Poly>,
+    /// Forms that must not be negative at any of its corners. Only the interior of a box has these.
+    corner_conditions: Vec<Poly>,
 }
 
 pub(crate) struct InteriorCode<'k> {
@@ -46,12 +48,32 @@ impl<'k> Interior<'k> {
         axes: Vec<PeeledAxis<'k>>,
         emit_tile: impl FnOnce(&mut Emitter<'k>, &Context<'k>),
     ) -> Self {
+        Self::speculate(emitter, context, axes, |speculation| speculation, emit_tile)
+    }
+
+    /// The same for a caller that also tests [`InteriorBounds::holds_at_corners`].
+    pub fn emit_for_box(
+        emitter: &mut Emitter<'k>,
+        context: &Context<'k>,
+        axes: Vec<PeeledAxis<'k>>,
+        emit_tile: impl FnOnce(&mut Emitter<'k>, &Context<'k>),
+    ) -> Self {
+        Self::speculate(emitter, context, axes, Speculation::with_corners, emit_tile)
+    }
+
+    fn speculate(
+        emitter: &mut Emitter<'k>,
+        context: &Context<'k>,
+        axes: Vec<PeeledAxis<'k>>,
+        configure: fn(Speculation<'k>) -> Speculation<'k>,
+        emit_tile: impl FnOnce(&mut Emitter<'k>, &Context<'k>),
+    ) -> Self {
         let builder = emitter.builder;
         let counters = axes.iter().map(|axis| axis.counter).collect();
         // Inside another interior, that one's speculation goes on, and this one is all of its range.
         let mut speculation = None;
         if context.speculation().is_none() && !axes.is_empty() {
-            speculation = Some(Rc::new(Speculation::new(builder, emitter.notes.clone(), axes)));
+            speculation = Some(Rc::new(configure(Speculation::new(builder, emitter.notes.clone(), axes))));
         }
         let inside =
             speculation.clone().map_or_else(|| context.clone(), |speculation| context.speculating(speculation));
@@ -59,9 +81,10 @@ impl<'k> Interior<'k> {
         let earlier_failures = builder.failures();
         let (fragment, ()) = builder.fragment(|| emit_tile(emitter, &inside));
         let can_fail = builder.failures() > earlier_failures;
+        let corner_conditions = speculation.as_ref().map_or_else(Vec::new, |it| it.take_corner_conditions());
         let conditions = speculation.map_or_else(Vec::new, |speculation| speculation.take_conditions());
         Self {
-            bounds: InteriorBounds { builder, counters, conditions },
+            bounds: InteriorBounds { builder, counters, conditions, corner_conditions },
             code: InteriorCode { builder, fragment, can_fail },
         }
     }
@@ -70,7 +93,30 @@ impl<'k> Interior<'k> {
 impl<'k> InteriorBounds<'k> {
     /// Whether nothing was speculated, so that there are no edges.
     pub fn is_everywhere(&self) -> bool {
-        self.conditions.is_empty()
+        self.conditions.is_empty() && self.corner_conditions.is_empty()
+    }
+
+    /// Whether the conditions on several axes hold in a box. Each counter comes with its least and greatest value.
+    pub fn holds_at_corners(&self, ends: &[(Reg<'k>, [Reg<'k>; 2])]) -> Reg<'k> {
+        let builder = self.builder;
+        let mut holds = builder.constant(true);
+        for condition in &self.corner_conditions {
+            let mut least = builder.index(condition.constant);
+            let mut slopes = vec![builder.index(0); ends.len()];
+            for &(atom, coefficient) in &condition.terms {
+                let mut factors = builder.factors(atom);
+                let axis = ends.iter().position(|(counter, _)| factors.contains(&counter.id));
+                factors.retain(|factor| axis.is_none_or(|axis| ends[axis].0.id != *factor));
+                let sum = axis.map_or(&mut least, |axis| &mut slopes[axis]);
+                *sum = *sum
+                    + factors.iter().fold(builder.index(coefficient), |term, &factor| term * builder.value(factor));
+            }
+            for (slope, (_, [first, last])) in slopes.into_iter().zip(ends) {
+                least = least + (slope * *first).min(slope * *last);
+            }
+            holds = holds & least.ge(0);
+        }
+        holds
     }
 
     /// Whether the tile at the counters' present values is in the interior.

@@ -196,7 +196,7 @@ impl Splitter<'_> {
         Some(Division { result: stmt.results[0], is_quotient: matches!(prim, Prim::Div | Prim::Shr), divisor })
     }
 
-    /// The divisor to split a range by: of those that go into a load's index, the one with the most multiples.
+    /// The divisor to split a range by: of those that go into a load's index or condition, the one with the most multiples.
     fn choose(
         &self,
         function: &Function,
@@ -214,6 +214,12 @@ impl Splitter<'_> {
                 Op::Load(access) => {
                     indexing.extend(&access.indices);
                     loads_narrow |= function.type_of(access.array).scalar.bytes() < PERMUTED_BYTES;
+                }
+                // A flat stencil finds its row and column only to test for the edges.
+                Op::If { condition, then, otherwise }
+                    if [then, otherwise].iter().any(|side| side.any(&|op| matches!(op, Op::Load(_)))) =>
+                {
+                    indexing.insert(*condition);
                 }
                 Op::Prim(_, args) if indexing.contains(&stmt.results[0]) => {
                     indexing.extend(args);
@@ -249,6 +255,17 @@ impl Splitter<'_> {
         }
     }
 
+    /// What a count looks like the product of, with `factor`. The host checks that it is.
+    fn cofactor(&self, count: Value, factor: Value, depth: u32) -> Option<Value> {
+        match *self.factors.get(&count)? {
+            [zero, inner] if depth > 0 && self.constants.integer(zero) == Some(0) => {
+                self.cofactor(inner, factor, depth - 1)
+            }
+            [a, b] if a == factor || b == factor => Some(if a == factor { b } else { a }),
+            _ => None,
+        }
+    }
+
     /// Replaces a range by one for the quotient and one for the remainder.
     fn split(
         &self,
@@ -280,7 +297,10 @@ impl Splitter<'_> {
             host.prim(Prim::Div, &[dividend, nonzero])
         };
         let Range { start, end } = parallel.ranges[axis];
-        let rows = exact_quotient(&mut host, end);
+        let quotient = exact_quotient(&mut host, end);
+        // Edges are found by comparisons with the end of their axis, so that must be the program's own count of rows.
+        let written_rows = self.cofactor(end, length, MAX_FACTOR_DEPTH);
+        let rows = written_rows.map_or(quotient, |rows| host.prim(Prim::Span, &[start, rows]));
         parallel.ranges.splice(axis..=axis, [rows, length].map(|end| Range { start, end }));
 
         let [row, column] = [(); 2].map(|()| like(host.function, index, ScalarType::I64.into()));
@@ -302,6 +322,10 @@ impl Splitter<'_> {
                 },
             );
             by_multiples.insert(result, (is_quotient, ratio));
+        }
+
+        if written_rows.is_some() {
+            conditions.push(host.prim(Prim::Eq, &[rows, quotient]));
         }
 
         let parts = Parts { row, column, length, by_multiples };

@@ -181,7 +181,7 @@ fn cover_box<'k>(emitter: &mut Emitter<'k>, schedule: &SimdTiles, whole: ItemBox
     let is_apart = (may_overlap && emitter.variant.conventions.streaming.is_some())
         .then(|| builder.symbol("apart", ScalarType::Bool.into()));
     let context = Context::scalar().streaming_if(is_apart);
-    let Interior { bounds, mut code } = Interior::emit(emitter, &context, peeled, |emitter, context| {
+    let Interior { bounds, mut code } = Interior::emit_for_box(emitter, &context, peeled, |emitter, context| {
         tiles.emit(emitter, context, &factors, &firsts, staging)
     });
     if factors.iter().map(|axis| axis.unroll).product::<u32>() >= LARGE_TILE_INSTANCES {
@@ -261,15 +261,17 @@ impl<'k> InteriorBox<'k> {
     fn new(axes: &[BoxAxis<'k>], firsts: &[Reg<'k>], bounds: &InteriorBounds<'k>) -> Self {
         let mut ranges = Vec::new();
         let mut exists = bounds.may_exist();
+        let mut ends = Vec::new();
         for (axis, &first) in axes.iter().zip(firsts) {
             let mut range = axis.range;
             if !axis.is_one_tile() {
                 range = bounds.clip(first, axis.factors.tile(), range);
                 exists = exists & (range.end - range.start).ge(axis.factors.tile());
+                ends.push((first, [range.start, (range.end - axis.factors.tile()).max(range.start)]));
             }
             ranges.push(range);
         }
-        Self { ranges, exists, has_aligned_lines: false }
+        Self { ranges, exists: exists & bounds.holds_at_corners(&ends), has_aligned_lines: false }
     }
 
     /// What tiles cover along the axis that follows those with the indices `outer`.
