@@ -1,8 +1,9 @@
 //! Indices that are divided, wrapped around or mirrored, and axes that are split or unrolled for their sake.
 
+use cltailor::Options;
 use cltailor::codegen::{HostArray, HostValue};
 
-use crate::harness::{Subject, arguments};
+use crate::harness::{Subject, arguments, edited};
 
 /// The launches of a call, for each target.
 fn launches(subject: &Subject, sizes: &[(&str, usize)]) -> Vec<String> {
@@ -193,4 +194,15 @@ fn edges_that_are_spelt_as_choices_are_peeled() {
     for (h, w) in [(9, 200), (5, 20), (2, 3)] {
         subject.check_sizes(&[("h", h), ("w", w)]);
     }
+}
+
+#[test]
+fn a_row_is_sampled_in_vectors_too_long_to_permute() {
+    let text = "entry stretched(a: f32[m], b: u8[n]) -> (y: u8[n]) {
+        map i in 0..n { b[i] + u8(abs(sample(a, f32(i) * 0.5))) }
+    }";
+    let mut options = Options::default();
+    options.schedules.insert("map1".into(), toml::from_str("axes = [{ vector = 32 }]").unwrap());
+    let subject = Subject::on(text, &[edited("pocl-avx2", &[])], &options);
+    assert_eq!(subject.check_sizes(&[("m", 90), ("n", 150)]), ["pinned"]);
 }

@@ -70,7 +70,7 @@ pub const TEMPLATES: &[Template] = &[
         map i in 0..h, j in 0..w {
             let mirrored = w - 1 - abs(w - 1 - abs(j - 3) % w);
             T(C(x[i, (j + 1) / (h + 2)]) + C(x[i / 2, j / 2]) + C(x[i, mirrored]) + C(x[i, j % 24]))
-        } }"),
+        } }").at("map1"),
     template("lattice", "hw", &[F32, I16], "(x: T[5, h, w]) -> (y: T[5, h, w]) {
         map q in 0..5, i in 0..h, j in 0..w {
             T(C(x[q, i, (j + [0, 1, -1, 2, 0][q] + w) % w]) + reduce(+) p in 0..5 { C(x[p, i, j]) })

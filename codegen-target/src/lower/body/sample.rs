@@ -11,6 +11,7 @@ use crate::ScalarType::{F32, I32, U32};
 use crate::ir::{FaultKind, Value};
 use crate::kernel::{Alignment, Buffer, Reg};
 use crate::lower::values::{Region, Unrolled};
+use crate::machine::MOST_VECTOR;
 
 /// Adding `1.5 * 2^23` to a small `f32` rounds it to a whole number, which then stands in the low bits.
 const ROUNDER: f32 = 12_582_912.0;
@@ -145,7 +146,8 @@ impl<'k> Emitter<'k> {
         let (column, outer) = cells.split_last().expect("an array has an axis");
         let width = column.low.width();
         let is_one_row = outer.iter().all(|cell| cell.low.width() == 1) && region.origin.width() == 1;
-        if width == 1 || !is_one_row || region.stride.as_integer() != Some(1) || column.step.as_integer() != Some(1) {
+        let can_permute = (2..=MOST_VECTOR).contains(&width);
+        if !can_permute || !is_one_row || region.stride.as_integer() != Some(1) || column.step.as_integer() != Some(1) {
             return by_gathering();
         }
 
