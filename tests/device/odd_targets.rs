@@ -61,6 +61,15 @@ fn lanes_of_8_in_groups_of_12() {
     assert_ran(&check(&gpu(8, 12), Variants::All), &["split"]);
 }
 
+/// Without the remedy for skipped barriers, PoCL 3.1 has the work-items past the end store too.
+#[test]
+fn a_scan_of_a_constant_length_stays_within_its_result() {
+    let edits = [("derived.cu_width", 64), ("device.max_work_group_size", 256), ("device.local_mem_bytes", 4096)];
+    let target = with_edits(&edited("pocl-avx512", &edits), [("device.kind", Some("gpu".into()))]);
+    let text = "entry e() -> (y: i32[9000]) { scan(+) i in 0..9000 { i32(i) } }";
+    assert_ran(&Subject::on(text, &[target], &Options::default()).check(&[]), &["two passes"]);
+}
+
 #[test]
 fn lanes_of_32_in_groups_of_192() {
     assert_ran(&check(&gpu(32, 192), Variants::All), &["tiles of"]);

@@ -115,10 +115,11 @@ defects! {
         devices: "PoCL on a CPU",
         affects: |it| it.driver == Driver::Pocl && !it.is_gpu(),
         symptom: "if a group can skip some barriers, the code that follows them may be compiled wrongly",
-        evidence: "On PoCL 3.1 a `hist` that may return early read past its tables and crashed. On PoCL 5 a `filter` \
-            with barriers in two successive loops lost elements.",
+        evidence: "On PoCL 3.1 a `hist` that may return early read past its tables and crashed, and a `scan` of a \
+            constant length wrote past its result. On PoCL 5 a `filter` with barriers in two successive loops lost elements.",
         handling: WhereAffected,
-        remedy: "A barrier follows each loop or branch that has one inside, and ends such a kernel.",
+        remedy: "A barrier follows each loop or branch that has one inside, and ends such a kernel and \
+            such a loop's body.",
     }
     RepeatedLoads = "repeated-loads" {
         devices: "PoCL 7 on a CPU",

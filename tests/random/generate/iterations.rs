@@ -28,7 +28,8 @@ const STATEMENTS: [&str; 20] = [
     "let bins = hist(N, max) i in 0..min(N, 30) { (u8(B[i]), @) }; A = map i in 0..N { max(A[i], bins[i]) };",
     "let kept = filter i in 0..N { (u8(@) % 3 == 0, @) }; S += reduce(+) j in 0..len(kept) { kept[j] * S } + T(len(kept));",
     "let kept = filter i in 0..N { (u8(@) > 9, (i, @)) }; A = scatter(A) j in 0..len(kept) { (N - 1 - kept[j].0, kept[j].1) };",
-    "let kept = filter i in 0..N { (u8(@) < 99, @) }; let tripled = map j in 0..len(kept) { kept[j] * 3 }; B[..len(kept)] = tripled;",
+    "let kept = filter i in 0..N { (u8(@) < 99, @) }; var part = map j in 0..len(kept) { kept[j] * 3 };
+    for j in 1..min(len(part), 9) { part[j] += part[j - 1]; } B[..len(part)] = part;",
 ];
 
 /// Conditions that hold now and then.

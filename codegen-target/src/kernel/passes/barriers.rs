@@ -5,10 +5,12 @@
 use super::Settings;
 use crate::kernel::{KernelIr, Stmt};
 
-/// The remedy for `Defect::SkippedBarriers`: adds a barrier after each loop or branch that has one inside.
+/// The remedy for `Defect::SkippedBarriers`: adds a barrier after each loop or branch that has one inside, and at the
+/// end of such a loop's body.
 ///
 /// The whole group gets there, as it must get to the one inside. The paths that skip a barrier and those that pass it
-/// then meet at a barrier, and the driver need not copy the code that follows for each of them.
+/// then meet at a barrier, and the driver need not copy the code that follows for each of them. Nor can a loop's exit
+/// merge with a branch that its work-items take apart, which the driver would then take to be the same for all of them.
 pub(super) fn rejoin(ir: &mut KernelIr, _: &Settings) {
     rejoin_block(&mut ir.body);
 }
@@ -18,8 +20,12 @@ fn rejoin_block(block: &mut Vec<Stmt>) -> bool {
     let mut has_barrier = false;
     for mut stmt in std::mem::take(block) {
         let mut has_one_inside = false;
+        let is_loop = matches!(stmt, Stmt::For { .. } | Stmt::Loop(_));
         for inner in stmt.blocks_mut() {
             has_one_inside |= rejoin_block(inner);
+            if is_loop && has_one_inside && !matches!(inner.last(), Some(Stmt::Barrier)) {
+                inner.push(Stmt::Barrier);
+            }
         }
         has_barrier |= has_one_inside || matches!(stmt, Stmt::Barrier);
         block.push(stmt);

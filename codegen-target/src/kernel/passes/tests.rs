@@ -53,6 +53,17 @@ fn a_barrier_follows_whatever_has_one_inside() {
 }
 
 #[test]
+fn a_loop_with_a_barrier_ends_each_turn_with_one() {
+    let ir = after(barriers::rejoin, CPU, |b| {
+        b.times(b.extent("n"), |_| {
+            b.barrier();
+            b.times(b.extent("n"), |_| ());
+        });
+    });
+    assert_eq!(count(&ir, "barrier"), 3);
+}
+
+#[test]
 fn the_decoy_loop_comes_before_all_that_other_passes_add() {
     for group in [1, 64] {
         let mut ir = kernel(group, |b| {
