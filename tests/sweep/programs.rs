@@ -1,6 +1,7 @@
 //! The programs whose variants are swept. Each is one launch or names the one that is swept, and its results are exact.
 
 use cltailor::codegen::ScalarType::{self, *};
+use cltailor::codegen::plan::Plan;
 use cltailor::codegen::{Options, Program};
 
 use crate::targets::Machine;
@@ -15,7 +16,7 @@ pub struct Template {
     /// The entry, after its name.
     text: &'static str,
     /// The launch to sweep, if there are several. Sizes alone decide whether it runs, and it runs once.
-    pub launch: Option<&'static str>,
+    launch: Option<&'static str>,
 }
 
 const EVERY_TYPE: &[ScalarType] = &[F32, Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F64];
@@ -167,7 +168,7 @@ pub const TEMPLATES: &[Template] = &[
         map i in 0..h, c in 0..2, j in 0..w { reduce(+) l in 0..k { C(taps[i, l]) * C(x[c, min(j + l, w - 1)]) } } }"),
 
     // Pipelines, which a pin makes run at every size.
-    template("pipeline", "hw", &[F32, U8, I64], "(x: T[h, w]) -> (y: T[h, w]) {
+    template("pipeline", "hw", &[F32, I64], "(x: T[h, w]) -> (y: T[h, w]) {
         let a = map i in 0..(h + 1) / 2, j in 0..w {
             T(reduce(max) l in 0..5 { C(x[min(2 * i + 1, h - 1), clamp(j + l - 2, 0, w - 1)]) })
         };
@@ -246,6 +247,11 @@ impl Template {
 
     pub fn named(name: &str) -> &'static Self {
         TEMPLATES.iter().find(|template| template.name == name).unwrap_or_else(|| panic!("no program `{name}`"))
+    }
+
+    /// The position of the launch to sweep.
+    pub fn launch_in(&self, plan: &Plan) -> Option<usize> {
+        plan.launches.iter().position(|launch| self.launch.map_or(plan.launches.len() == 1, |name| launch.name == name))
     }
 
     /// Whether it has a form with one size name. A compiler then knows that the sizes are equal.

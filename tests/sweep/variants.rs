@@ -103,9 +103,7 @@ impl Subject {
         let template = Template::named(&case.program);
         let program = template.program(case.element, case.has_one_size);
         let plan = case.machine.plan(&program, &template.options(case.machine));
-        let is_swept = |launch: &Launch| template.launch.map_or(plan.launches.len() == 1, |name| launch.name == name);
-        let launch = plan.launches.iter().position(is_swept);
-        let launch = launch.unwrap_or_else(|| panic!("`{}` does not have the launch that it should", case.program));
+        let launch = template.launch_in(&plan).expect("the program has the launch that is swept");
         let names = if case.has_one_size { "n".repeat(template.sizes.len()) } else { template.sizes.into() };
         let mut reaches = vec![Reach::default(); plan.launches[launch].variants().len()];
         for layout in Layout::all(&names, case.effort.most_work) {
@@ -291,6 +289,19 @@ fn conclude(mut offered: BTreeSet<Class>, coverage: Vec<Vec<Coverage>>, has_cpu:
     if only_program().is_none() {
         assert_all_ran(offered, &ran, has_cpu);
         assert!(played > 0, "no variant ran as a phase");
+    }
+}
+
+/// The whole sweep of any device needs that, and takes too long to be where it is found out.
+#[test]
+fn each_program_has_its_launch_for_every_type() {
+    for (template, machine) in
+        TEMPLATES.iter().flat_map(|template| [(template, Machine::Cpu), (template, Machine::Gpu)])
+    {
+        for &element in template.types {
+            let plan = machine.plan(&template.program(element, false), &template.options(machine));
+            assert!(template.launch_in(&plan).is_some(), "{} of {element} for {machine:?}", template.name);
+        }
     }
 }
 

@@ -3,9 +3,10 @@
 
 pub mod plans;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Once;
+use std::sync::{LazyLock, Once};
 
 use cltailor_codegen_target::{Options, Program};
 use cltailor_runtime::{CommandKind, Device, Entry, Error, Kernel, OpenOptions, Result};
@@ -16,10 +17,15 @@ pub fn scratch() -> PathBuf {
     if built_in.is_dir() { built_in.into() } else { std::env::temp_dir().join("cltailor-tests") }
 }
 
+const DRIVER_LIST: &str = "OCL_ICD_FILENAMES";
+/// That variable as it was at first. Some loaders cut it short as they read it, and a child would then miss drivers.
+static LISTED_DRIVERS: LazyLock<Option<OsString>> = LazyLock::new(|| std::env::var_os(DRIVER_LIST));
+
 /// Keeps cltailor and the drivers away from the user's settings and caches.
 pub fn isolate() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
+        LazyLock::force(&LISTED_DRIVERS);
         for name in ["CLTAILOR_CONFIG", "POCL_CACHE_DIR", "CUDA_CACHE_PATH", "MESA_SHADER_CACHE_DIR"] {
             // SAFETY: every test comes here before it loads a driver, and Rust's own reads take a lock.
             unsafe { std::env::set_var(name, scratch().join(name.to_lowercase())) };
@@ -88,6 +94,7 @@ const ROLE: &str = "CLTAILOR_TEST_ROLE";
 pub fn child(role: &str) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(ROLE, role);
+    command.envs(LISTED_DRIVERS.iter().map(|drivers| (DRIVER_LIST, drivers)));
     command
 }
 

@@ -59,6 +59,9 @@ fn rescaled(index: &str, from: &str, to: &str) -> String {
 
 impl Generator {
     pub fn pipeline(&mut self) -> Typed {
+        if self.chance(20) {
+            return self.all_pairs();
+        }
         let (plane, of) = (self.plane(), self.integer_type());
         let first = Stage { name: self.name("stage"), sizes: ["N"; 2], layers: Layers::None };
         let start = self.over(&plane, |generator| generator.scalar(of, 1));
@@ -69,6 +72,22 @@ impl Generator {
         let chain = chain.replace("ROWS", &plane[0].text).replace("COLUMNS", &plane[1].text);
         let text = format!("{{ let radius = {radius};\nvar {} = map {start};\n{chain} }}", first.name);
         (text, Type::from(of).array(&plane))
+    }
+
+    /// Products of each row of the plane with other rows, which later stages reduce as attention does.
+    fn all_pairs(&mut self) -> Typed {
+        let ([h, w], of) = (self.plane(), self.integer_type());
+        let name = self.name("others");
+        let others = self.size(&name, (self.scale.most_turns() / (h.most * w.most).max(1)).clamp(2, 100));
+        let rows = self.input("rows", of.into(), &self.plane());
+        let keys = self.input("keys", of.into(), &[others.clone(), w.clone()]);
+        let (weight, operator) = (self.pick(&["(all[y, p] - top[y])", "all[y, p]"]), self.pick(&["+", "max"]));
+        let text = format!(
+            "{{ let all = map y in 0..{h}, p in 0..{others} {{ reduce(+) x in 0..{w} {{ {rows}[y, x] * {keys}[p, x] }} }};
+            let top = map y in 0..{h} {{ reduce(max) p in 0..{others} {{ all[y, p] }} }};
+            map y in 0..{h}, x in 0..{w} {{ reduce({operator}) p in 0..{others} {{ {weight} * {keys}[p, x] }} }} }}"
+        );
+        (text, Type::from(of).array(&[h, w]))
     }
 
     fn chain(&mut self, first: &Stage, is_affordable: bool) -> String {
