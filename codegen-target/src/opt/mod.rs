@@ -43,6 +43,7 @@ mod split;
 #[cfg(test)]
 mod tests;
 mod traversal;
+mod triangles;
 mod unroll;
 mod views;
 

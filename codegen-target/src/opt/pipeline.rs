@@ -12,7 +12,7 @@ use super::fuse::Goal;
 use super::simplify::{Inputs, Requests, Shape};
 use super::{
     Strategy, accumulate, collapse, columns, dead, flatten, fuse, invariants, merge, merge_checks, muladd, networks,
-    regions, short_axes, simplify, sizes, sparse, split, traversal, unroll, views,
+    regions, short_axes, simplify, sizes, sparse, split, traversal, triangles, unroll, views,
 };
 use crate::ir::{Function, Note, Op, Origin, Value, verify};
 
@@ -43,6 +43,7 @@ const ENTRY_PASSES: &[Pass] = &[
     REDUCE_LOOPS,
     RESTRUCTURE,
     WIDEN_UPDATES,
+    COMPLETE_TRIANGLES,
     STORE_COLUMNS,
     EXPOSE_EXCHANGES,
     SHRINK_NETWORKS,
@@ -93,6 +94,10 @@ const REDUCE_LOOPS: Pass =
 const RESTRUCTURE: Pass = Pass { name: "restructure", run: |context| context.restructure() };
 const WIDEN_UPDATES: Pass = Pass { name: "widen updates", run: |context| context.widen_updates() };
 const REWRITE_FOR_TARGET: Pass = Pass { name: "rewrite for the target", run: |context| context.rewrite_for_target() };
+const COMPLETE_TRIANGLES: Pass = Pass {
+    name: "complete triangles",
+    run: |context| triangles::complete_triangles(context.function, &context.shapes, context.notes).into(),
+};
 const STORE_COLUMNS: Pass = Pass {
     name: "store scans as columns",
     run: |context| columns::store_scans_as_columns(context.function).map_or(Outcome::Unchanged, Outcome::Simplify),

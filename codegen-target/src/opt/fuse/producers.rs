@@ -31,6 +31,9 @@ const MAX_NESTING: usize = 128;
 const MEMORY_COST: u64 = 16;
 /// A private array costs much more, since it spills from registers and is not shared between lanes.
 const PRIVATE_MEMORY_COST: u64 = 400;
+/// A padded copy whose elements are read this often is worth storing, so that its readers have no edges. Timed with
+/// non-local means.
+const LEAST_READS_OF_PADDING: u64 = 96;
 /// A view such as a crop, a flip or a clamp takes up to this many operations for each index.
 const MAX_VIEW_OPERATIONS: usize = 4;
 
@@ -96,8 +99,8 @@ struct Planner<'a> {
     decisions: Decisions,
 }
 
-/// Release 0.1.0 lacked two rules: that a matrix product of a constant length is treated as one of any length, and that
-/// the taps of a downsampling filter overlap. They apply with `has_later_rules`.
+/// Release 0.1.0 lacked three rules: that a matrix product of a constant length is treated as one of any length, that
+/// the taps of a downsampling filter overlap, and that padding may be worth storing. They apply with `has_later_rules`.
 pub(in crate::opt) fn plan_producers(function: &Function, checks: &[bool], has_later_rules: bool) -> Decisions {
     let outline = Outline::of(&function.body, function.types.len());
     let mut planner = Planner {
@@ -171,6 +174,8 @@ impl Planner<'_> {
         }
         if !is_trivial {
             self.expect_gain(node, map, &reads)?;
+        } else if self.is_padding_worth_storing(node, map, &reads) {
+            return refuse(format!("its indices would be clamped {} times for each element", reads.times));
         }
         let must_run =
             |op: &Op| is_check(op, self.checks) && !matches!(op, Op::Check { failure: Failure::Bounds { .. }, .. });
@@ -203,6 +208,15 @@ impl Planner<'_> {
         let shape: Vec<usize> = ShapeRule::of(op, 0)?.leading.into_iter().map(constant).collect::<Option<_>>()?;
         let elements = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size));
         (shape.len() == rank && elements <= MAX_SPLIT_ELEMENTS).then_some(shape)
+    }
+
+    fn is_padding_worth_storing(&self, node: usize, map: &Parallel, reads: &Reads) -> bool {
+        let is_clamp = |op: &Op| matches!(op, Op::Prim(Prim::Min | Prim::Max, _));
+        let is_padding = map.body.any(&is_clamp) && map.body.any(&|op| matches!(op, Op::Load(_)));
+        self.has_later_rules
+            && is_padding
+            && !self.outline.nodes[node].is_nested
+            && (LEAST_READS_OF_PADDING..MANY).contains(&reads.times)
     }
 
     /// Refuses a map whose fusion would take longer than storing it.

@@ -20,17 +20,18 @@ const MAX_MEMBERS: usize = 16;
 /// How many of the latest operations over the same ranges are tried, which keeps the time linear.
 const MAX_CANDIDATES: usize = 4;
 
+/// Release 0.1.0 joined no hists, and each map with the latest that it could. That is so without `has_later_rules`.
 pub(in crate::opt) fn fuse_siblings(
     function: &mut Function,
     on_device: bool,
-    joins_hists: bool,
+    has_later_rules: bool,
     notes: &mut Vec<Note>,
 ) -> bool {
     let constants = Constants::of(function);
     let notes_before = notes.len();
     edit_body(function, |function, body| {
         let ready_at = vec![0; function.types.len()];
-        Joiner { function, constants, joins_hists, notes, ready_at, step: 0 }.block(body, on_device);
+        Joiner { function, constants, has_later_rules, notes, ready_at, step: 0 }.block(body, on_device);
     });
     notes.len() > notes_before
 }
@@ -38,7 +39,7 @@ pub(in crate::opt) fn fuse_siblings(
 struct Joiner<'a> {
     function: &'a Function,
     constants: Constants,
-    joins_hists: bool,
+    has_later_rules: bool,
     notes: &'a mut Vec<Note>,
     /// For each value, the step of the statement that gives it.
     ready_at: Vec<usize>,
@@ -94,10 +95,13 @@ impl Joiner<'_> {
                     let inputs = stmt.inputs().into_iter().filter(|&it| self.constants.get(it).is_none()).collect();
                     let has_loops = constant_cost(&parallel.body.stmts, &self.constants).is_none();
                     let own = Group { position: placed.len(), step, inputs, has_loops };
-                    let mut latest = candidates.iter_mut().rev().take(MAX_CANDIDATES);
-                    if let Some(group) =
-                        latest.find(|group| self.can_join(group, &placed[group.position].stmt, &own, &stmt, on_device))
-                    {
+                    let latest = candidates.iter_mut().rev().take(MAX_CANDIDATES);
+                    let mut allowed = latest
+                        .filter(|group| self.can_join(group, &placed[group.position].stmt, &own, &stmt, on_device));
+                    // Joining the earliest keeps like stages of a pipeline's branches side by side. With the latest,
+                    // each branch would wait for the one before it.
+                    let is_stage = self.has_later_rules && !on_device && parallel.sink == Sink::Map && !own.has_loops;
+                    if let Some(group) = if is_stage { allowed.last() } else { allowed.next() } {
                         self.join(group, &mut placed[group.position].stmt, own, stmt);
                         continue;
                     }
@@ -136,7 +140,7 @@ impl Joiner<'_> {
             Sink::Map if !parallel.body.results.iter().any(|&value| self.is_array(value)) => Some(Kind::MapOfScalars),
             Sink::Reduce(combiner) => Some(Kind::Reduce { commutative: combiner.commutative }),
             // Any other operator would take the built-in ones' atomics from them.
-            Sink::Hist { bins, combiner } if self.joins_hists && combiner.primitives().is_some() => {
+            Sink::Hist { bins, combiner } if self.has_later_rules && combiner.primitives().is_some() => {
                 Some(Kind::Hist { bins: *bins })
             }
             _ => None,

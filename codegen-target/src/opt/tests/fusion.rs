@@ -204,3 +204,41 @@ fn notes_give_reasons() {
     <kir>:4:29: a check remains: the index may be out of bounds for axis 0 of `powers`
     ");
 }
+
+#[test]
+fn a_triangle_of_a_product_is_completed_only_where_all_its_loads_are_safe() {
+    let triangle = |condition: &str, row: &str| {
+        format!(
+            "map i in 0..h, j in 0..h {{ if {condition} {{ reduce(+) l in 0..w {{ m[{row}, l] * m[j, l] }} }} else {{ 7 }} }}"
+        )
+    };
+    expect(
+        "entry e(m: i32[h, w]) -> (y: i32[h, h])",
+        &[
+            (&triangle("j <= i", "i"), "map2(reduce1)"),
+            (&triangle("j < i", "i - 1"), "map2(if(reduce1))"),
+            (&triangle("j == i", "i"), "map2(if(reduce1))"),
+        ],
+    );
+}
+
+#[test]
+fn padding_is_stored_only_for_very_many_reads() {
+    let blur = |taps: u32| {
+        format!(
+            "let padded = map i in 0..2 * n {{ x[min(i, n - 1)] }};
+            map i in 0..n {{ reduce(+) t in 0..{taps} {{ padded[min(i + t, 2 * n - 1)] }} }}"
+        )
+    };
+    expect("entry e(x: i32[n]) -> (y: i32[n])", &[(&blur(40), "map1(reduce1)"), (&blur(200), "map1 map1(reduce1)")]);
+}
+
+#[test]
+fn like_stages_of_two_branches_join_each_other() {
+    let text = "fn blur(a: i32[n]) -> i32[n] {
+        let once = map i in 0..n { reduce(+) t in 0..9 { a[min(i + t, n - 1)] } };
+        map i in 0..n { reduce(+) t in 0..9 { once[min(i + t, n - 1)] } }
+    }
+    entry e(x: i32[n], z: i32[n]) -> (a: i32[n], b: i32[n]) { (blur(x), blur(z)) }";
+    assert_eq!(super::structure(text), "map1(reduce1) map1(reduce1)");
+}
