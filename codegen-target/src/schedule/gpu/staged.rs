@@ -44,6 +44,9 @@ impl Gpu<'_> {
             let elements = side * side;
             let words = elements * problem.accumulators() * self.words_in_element();
             if words <= MOST_ACCUMULATOR_WORDS && elements as usize * problem.facts.size <= TILE_BUDGET {
+                if side == LARGE_SIDE {
+                    candidates.extend(self.narrow_tiles());
+                }
                 let mut candidate = self.squares(side).when(problem.elements().ge(self.filling_elements(side)));
                 candidate.suits_huge_arrays = side == MEDIUM_SIDE;
                 candidates.extend(self.both_alignments(candidate, self.square_tiles(side)));
@@ -58,6 +61,28 @@ impl Gpu<'_> {
                 .when(problem.structure.longest_range().ge(LEAST_SPLIT_LENGTH));
         candidates.extend([split, small]);
         candidates
+    }
+
+    /// Half of the largest square, for columns that would leave a quarter of those squares empty. With 64 columns it is
+    /// 1.8 times as fast on an H200.
+    fn narrow_tiles(&self) -> Vec<Candidate> {
+        let problem = self.problem;
+        let (rows, columns) = (problem.rank() - 2, problem.rank() - 1);
+        let (height, width) = (LARGE_SIDE * self.group_side(), MEDIUM_SIDE * self.group_side());
+        let mut tiles = self.square_tiles(LARGE_SIDE);
+        tiles.axes[columns] = self.square_tiles(MEDIUM_SIDE).axes[columns];
+
+        let covered = |span: u32| problem.extent(columns).div_ceil(span).times(span);
+        let reason = format!("tiles of {height} x {width} leave fewer columns empty than squares");
+        let candidate = self
+            .candidate("staged tiles", tiles.clone(), &reason)
+            .named(format!("tiles of {height} by {width}"))
+            .when(problem.extent(rows).ge(height))
+            .when(problem.extent(columns).ge(height / 2))
+            .when(covered(height).times(3u32).ge(covered(width).times(4u32)))
+            .when(problem.structure.longest_range().ge(self.steps(LARGE_SIDE)))
+            .when(problem.elements().ge(self.filling_elements(LARGE_SIDE)));
+        self.both_alignments(candidate, tiles).into_iter().collect()
     }
 
     fn words_in_element(&self) -> u32 {
