@@ -17,7 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use self::pipeline::{Pipeline, Reach, SharedLoop, Window, WindowArray, WindowAxis};
 use crate::Origin;
 use crate::host_ir::{ArrayId, Expr};
-use crate::ir::{FaultSite, Function, LabelKind, Prim, Sink, Stmt, Value};
+use crate::ir::{FaultSite, Function, LabelKind, Picks, Prim, Sink, Stmt, Value};
 
 /// An array of the host program.
 #[derive(Clone, Debug, PartialEq)]
@@ -229,6 +229,12 @@ impl Stage {
             outputs: Vec::new(),
             column_totals: None,
         }
+    }
+
+    /// The stage of a map that computes all the elements along a short axis together. `axes` are its others.
+    pub fn picking(axes: Vec<StageAxis>, picks: Picks<'_>) -> Self {
+        let axes_after_value = axes.len() - picks.axis;
+        Self { axes, axes_after_value, ..Self::single_item(picks.shared.to_vec(), picks.literals) }
     }
 
     pub fn axes_before_value(&self) -> usize {

@@ -164,6 +164,8 @@ pub const TEMPLATES: &[Template] = &[
         map i in 0..h, j in 0..w { reduce(+) l in 0..k { C(a[i, l]) * C(b[l, j]) } } }"),
     template("distances", "hwk", &[I32], "(a: T[h, k], b: T[w, k]) -> (c: C[h, w]) {
         map i in 0..h, j in 0..w { reduce(max) l in 0..k { abs(C(a[i, l]) - C(b[j, l])) } } }"),
+    template("triangle", "hk", &[I32], "(a: T[h, k]) -> (c: C[h, h]) {
+        map i in 0..h, j in 0..h { if j <= i { reduce(+) l in 0..k { C(a[i, l]) * C(a[j, l]) } } else { C(0) } } }"),
     template("filter bank", "hwk", &[F32], "(x: T[2, w], taps: T[h, k]) -> (y: C[h, 2, w]) {
         map i in 0..h, c in 0..2, j in 0..w { reduce(+) l in 0..k { C(taps[i, l]) * C(x[c, min(j + l, w - 1)]) } } }"),
 
@@ -183,6 +185,20 @@ pub const TEMPLATES: &[Template] = &[
             };
         }
         y }").at("map1-tiles"),
+    template("planes", "hw", &[I32, U8], "(x: T[h, w]) -> (y: T[h, 3, w]) {
+        let a = map c in 0..2, i in 0..h, j in 0..w { [x[i, max(j - 1, 0)] + x[i, j], x[i, j] * T(3)][c] };
+        map i in 0..h, c in 0..3, j in 0..w {
+            let above = a[0, max(i - 1, 0), j];
+            [above, above - a[1, i, min(j + 2, w - 1)], a[1, min(i + 1, h - 1), j]][c]
+        } }").at("map2-tiles"),
+    template("loop with a total", "hw", &[I32], "(x: T[h, w]) -> (y: T[h, w]) {
+        var y = x;
+        for t in 0..2 {
+            let top = reduce(max) i in 0..h, j in 0..w { y[i, j] };
+            let a = map i in 0..h, j in 0..w { reduce(min) l in 0..5 { top - y[i, min(j + l, w - 1)] } };
+            y = map i in 0..h, j in 0..w { reduce(max) l in 0..5 { a[max(i - l, 0), j] } };
+        }
+        y }").at("map2-tiles"),
 
     // Launches that work in place, where an element that is computed twice comes out wrong.
     template("region", "hw", &[F32, U8, I64], "(x: T[h, w]) -> (y: T[h, w]) {
@@ -273,7 +289,7 @@ impl Template {
 
     pub fn options(&self, machine: Machine) -> Options {
         let pipeline = match self.name {
-            "pipeline" => "map2-tiles",
+            "pipeline" | "planes" | "loop with a total" => "map2-tiles",
             "time steps" => "map1-tiles",
             _ => return Options::default(),
         };

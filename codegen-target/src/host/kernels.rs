@@ -100,8 +100,7 @@ impl<'a> Host<'a> {
             && axes[picks.axis].extent.as_integer() == Some(picks.len as i64)
         {
             axes.remove(picks.axis);
-            let axes_after_value = axes.len() - picks.axis;
-            Stage { axes, axes_after_value, ..Stage::single_item(picks.shared.to_vec(), picks.literals) }
+            Stage::picking(axes, picks)
         } else {
             Stage { axes, sink: sink.clone(), ..Stage::single_item(body.stmts.clone(), body.results.clone()) }
         };

@@ -5,7 +5,7 @@ use super::passes::stages_of;
 use crate::analysis::{HostSizes, WindowFinder};
 use crate::host_ir::{Expr, WaitCause};
 use crate::ir::{Parallel, Stmt, Value};
-use crate::spec::{Capture, DeviceArray, Location, Stage, StageAxis, Window};
+use crate::spec::{Capture, DeviceArray, Location, Stage, StageAxis, Window, WindowAxis};
 
 impl HostSizes for Host<'_> {
     fn scalar(&mut self, value: Value) -> Expr {
@@ -36,7 +36,8 @@ impl Host<'_> {
                 if let Some(name) = function.names.get(&array.value) {
                     self.registry.names.name_array(id, name);
                 }
-                let shape = window.axes.iter().map(|axis| &axis.size).chain(&array.element_shape).cloned().collect();
+                let sizes = window.axes.iter().map(|axis| axis.size.clone()).collect();
+                let shape = window.in_array_order(sizes, array.element_shape.clone());
                 let location = Location::Memory(DeviceArray { id, shape, at_start: true });
                 spec.captures.push(Capture { value: array.value, location: location.clone() });
                 stage.outputs.push(location);
@@ -50,8 +51,15 @@ impl Host<'_> {
 
 /// The stage of a map. It has no outputs yet.
 fn stage(map: &Stmt, window: &Window) -> Stage {
-    let body = &map.op.as_parallel().expect("a stage is a map").body;
-    let axes =
-        body.params.iter().zip(&window.axes).map(|(&index, axis)| StageAxis { index, extent: axis.size.clone() });
-    Stage { axes: axes.collect(), ..Stage::single_item(body.stmts.clone(), body.results.clone()) }
+    let map = map.op.as_parallel().expect("a stage is a map");
+    let mut indices = map.body.params.clone();
+    if let Some(axis) = window.picked_axis {
+        indices.remove(axis);
+    }
+    let axis = |(index, axis): (Value, &WindowAxis)| StageAxis { index, extent: axis.size.clone() };
+    let axes = indices.into_iter().zip(&window.axes).map(axis).collect();
+    match window.picked_axis.and_then(|_| map.picks()) {
+        Some(picks) => Stage::picking(axes, picks),
+        None => Stage { axes, ..Stage::single_item(map.body.stmts.clone(), map.body.results.clone()) },
+    }
 }

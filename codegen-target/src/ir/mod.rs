@@ -40,6 +40,7 @@ pub(crate) use liveness::last_uses;
 pub(crate) use loops::LoopId;
 pub use note::Note;
 pub(crate) use op::{Access, Combiner, Failure, Op, Parallel, Places, Range, RowForm, Sink, View};
+pub(crate) use picks::Picks;
 pub use prim::Prim;
 pub(crate) use print::{Printer, function_name, identifier};
 pub(crate) use query::backward_slice;

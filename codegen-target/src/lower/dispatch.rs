@@ -18,13 +18,19 @@ use crate::opencl;
 struct GroupCode<'k> {
     /// The symbol that stands for the group's number.
     number: Reg<'k>,
+    /// The same for the group whose work its work-items are likely to do next.
+    next: Reg<'k>,
     body: Fragment,
     work_items: u32,
 }
 
 impl<'k> GroupCode<'k> {
     fn run_as(self, number: Reg<'k>) {
-        number.builder.place(&[(self.number, number)], self.body);
+        self.run_before(number, number + 1);
+    }
+
+    fn run_before(self, number: Reg<'k>, next: Reg<'k>) {
+        number.builder.place(&[(self.number, number), (self.next, next)], self.body);
     }
 }
 
@@ -41,11 +47,23 @@ impl VariantBuilder<'_> {
         groups: &Expr,
         emit_group: impl for<'k> FnOnce(&mut Emitter<'k>, Reg<'k>),
     ) {
+        self.dispatch_with_next(work_items, groups, |emitter, number, _| emit_group(emitter, number));
+    }
+
+    /// The same for a group that is also given the number which its work-items are likely to have next. That may be past
+    /// the last.
+    pub fn dispatch_with_next(
+        &self,
+        work_items: u32,
+        groups: &Expr,
+        emit_group: impl for<'k> FnOnce(&mut Emitter<'k>, Reg<'k>, Reg<'k>),
+    ) {
         let builder = Builder::new(self.index_scalar());
         let mut emitter = Emitter::for_kernel(&builder, self);
         let number = builder.symbol("group", builder.index_ty());
-        let (body, ()) = builder.fragment(|| emit_group(&mut emitter, number));
-        let code = GroupCode { number, body, work_items };
+        let next = builder.symbol("next_group", builder.index_ty());
+        let (body, ()) = builder.fragment(|| emit_group(&mut emitter, number, next));
+        let code = GroupCode { number, next, body, work_items };
 
         let iterations = self.conventions.group_iterations;
         if let Some(scratch) = self.take_scratch() {
@@ -82,7 +100,10 @@ impl VariantBuilder<'_> {
             let stride = builder.size("launched", &launched);
             let own = builder.size("first", first) + builder.group_id();
             let iterations = (builder.size("groups", end) - own).div_ceil(stride);
-            builder.times(iterations, |iteration| code.run_as(own + iteration * stride));
+            builder.times(iterations, |iteration| {
+                let number = own + iteration * stride;
+                code.run_before(number, number + stride)
+            });
             self.finish_kernel(builder, work_items, launched.clone());
         });
         for array in &scratch.arrays {

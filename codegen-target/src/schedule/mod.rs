@@ -53,7 +53,7 @@ pub(crate) use gpu::{LEAST_LOCAL_ROW, longest_local_row};
 pub(crate) use grid::*;
 pub use guard::{Guard, GuardKind};
 pub use neighbours::Neighbour;
-pub(crate) use pipeline::{CacheGrid, LocalLayout, StageTiles, TileChoice, fitted_axis};
+pub(crate) use pipeline::{CacheGrid, LocalLayout, StageTiles, Stream, TileChoice, fitted_axis, row_bytes};
 pub use table::{Binning, Factors, Method, Table};
 pub use variants::{PassedOver, VariantKind};
 pub(crate) use variants::{ScheduledVariant, TunedTable, Variants};

@@ -8,6 +8,8 @@ use crate::analysis::{IndexRanges, IndexWidth};
 
 /// What `stage` becomes when it is switched on.
 const FIRST_STAGED_STEPS: u32 = 16;
+/// What a pipeline's tile becomes along an axis that had no limit.
+const FIRST_TILE_LENGTH: u32 = 64;
 
 /// A legal schedule that is one step from another.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,8 +59,13 @@ impl Number {
 }
 
 enum Step {
-    Scale { doubled: Vec<Number>, halved: Vec<Number> },
+    Scale {
+        doubled: Vec<Number>,
+        halved: Vec<Number>,
+    },
     Switch(fn(&mut Table)),
+    /// Gives an axis of a pipeline's tile a length, which further steps can scale, or takes that away.
+    SwitchTileLength(usize),
 }
 
 const SWITCHES: [fn(&mut Table); 8] = [
@@ -82,6 +89,10 @@ impl Step {
         let mut table = table.clone();
         match self {
             Self::Switch(switch) => switch(&mut table),
+            Self::SwitchTileLength(axis) => {
+                let length = Number::Serial(*axis).of(&mut table);
+                *length = if *length == 0 { FIRST_TILE_LENGTH } else { 0 };
+            }
             Self::Scale { doubled, halved } => {
                 for number in halved {
                     let value = number.of(&mut table);
@@ -142,7 +153,11 @@ impl Problem<'_> {
         let table = start.to_table(self.rank());
         let mut seen = vec![start];
         let mut neighbours = Vec::new();
-        for (position, step) in steps(self.rank()).iter().enumerate() {
+        let mut steps = steps(self.rank());
+        if self.spec.pipeline.is_some() {
+            steps.extend((0..self.rank()).map(Step::SwitchTileLength));
+        }
+        for (position, step) in steps.iter().enumerate() {
             if let Some(changed) = step.apply(&table)
                 && let Ok(schedule) = self.schedule_of_stored(&changed)
                 && !seen.contains(&schedule)

@@ -39,6 +39,9 @@ pub(crate) struct Pipeline {
 pub(crate) struct Window {
     pub axes: Vec<WindowAxis>,
     pub arrays: Vec<WindowArray>,
+    /// Where the short axis stands that its body [picks](crate::ir::Parallel::picks) along, if it does. That is not one
+    /// of `axes`, but the shape of each element.
+    pub picked_axis: Option<usize>,
     /// The last stage that reads it.
     pub last_reader: usize,
     /// The likely time of one element, in additions.
@@ -54,6 +57,8 @@ pub(crate) struct WindowAxis {
     pub size: Expr,
     /// With none, every tile needs all of the axis.
     pub reach: Option<Reach>,
+    /// For an input of which every tile reads the same constant indices, the first. `size` is then their number.
+    pub first: Option<i64>,
 }
 
 #[derive(Clone, Debug)]
@@ -105,6 +110,11 @@ impl Reach {
         self.spread().plus(1 - self.scale).max(0u32).div(self.scale)
     }
 
+    /// Whether it is known to skip no index.
+    pub fn is_dense(&self) -> bool {
+        self.scale == 1 || self.spread().as_integer().is_some_and(|spread| spread + 1 >= self.scale)
+    }
+
     fn spread(&self) -> Expr {
         self.greatest.plus(self.least.times(-1i64))
     }
@@ -142,6 +152,13 @@ impl Window {
     /// The axis along which rows lie: the last one that is not short.
     pub fn row_axis(&self) -> usize {
         self.axes.iter().rposition(|axis| !axis.is_short()).unwrap_or(0)
+    }
+
+    /// One list for the axes of one of its arrays, from one for its own axes and one for those of an element.
+    pub fn in_array_order<T>(&self, mut of_axes: Vec<T>, of_element: Vec<T>) -> Vec<T> {
+        let position = self.picked_axis.unwrap_or(self.axes.len());
+        of_axes.splice(position..position, of_element);
+        of_axes
     }
 
     /// The size of what one element gives.

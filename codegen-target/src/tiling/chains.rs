@@ -45,6 +45,26 @@ impl Chain {
     }
 }
 
+/// Puts other statements where the last member of each chain stood, and removes the members. `write` is given those,
+/// and may leave them as they are.
+pub(super) fn replace_members(
+    block: &mut Block,
+    chains: &[Chain],
+    mut write: impl FnMut(&[Stmt], &Chain) -> Option<Vec<Stmt>>,
+) {
+    let mut places: Vec<Vec<Stmt>> = std::mem::take(&mut block.stmts).into_iter().map(|stmt| vec![stmt]).collect();
+    for chain in chains {
+        let members: Vec<Stmt> = chain.members.iter().map(|&position| places[position][0].clone()).collect();
+        if let Some(replacement) = write(&members, chain) {
+            for &position in &chain.members {
+                places[position].clear();
+            }
+            places[chain.last()] = replacement;
+        }
+    }
+    block.stmts = places.into_iter().flatten().collect();
+}
+
 pub(super) struct Chains<'a> {
     tiler: &'a Tiler<'a>,
     function: &'a Function,
@@ -74,10 +94,10 @@ struct Growing<'a> {
     inputs: FxHashSet<Value>,
 }
 
-/// A map that can be a stage. One that picks from a literal along a short axis has a kernel of its own kind.
+/// A map that can be a stage.
 fn as_map(stmt: &Stmt) -> Option<&Parallel> {
     let map = stmt.op.as_parallel().filter(|parallel| parallel.sink == Sink::Map)?;
-    (!map.ranges.is_empty() && !stmt.results.is_empty() && map.picks().is_none()).then_some(map)
+    (!map.ranges.is_empty() && !stmt.results.is_empty()).then_some(map)
 }
 
 impl<'a> Chains<'a> {
@@ -101,13 +121,13 @@ impl<'a> Chains<'a> {
     }
 
     /// Chains that save time come first, and of the maps that are left those that save memory.
-    pub fn find_all(mut self) -> Vec<Chain> {
+    pub fn find_all(&mut self) -> Vec<Chain> {
         let mut chains = Vec::new();
         for search in [Self::tiles_ending_at, Self::strips_ending_at] {
             for last in (0..self.stmts.len()).rev() {
                 if !self.taken.contains(&last)
                     && self.producers_of(last).next().is_some()
-                    && let Some(chain) = search(&self, last)
+                    && let Some(chain) = search(self, last)
                 {
                     self.taken.extend(&chain.members);
                     chains.push(chain);
@@ -122,16 +142,60 @@ impl<'a> Chains<'a> {
     pub fn whole(&self) -> Option<Chain> {
         let mut maps = (0..self.stmts.len()).rev().filter(|&position| self.stmts[position].op.as_parallel().is_some());
         let last = self.start(maps.next()?)?;
-        Some(self.finish(&maps.try_fold(last, |chain, producer| self.extend(&chain, producer))?))
+        Some(self.finish(&maps.try_fold(last, |chain, producer| self.extend(&chain, producer).ok())?))
     }
 
-    fn tiles_ending_at(&self, last: usize) -> Option<Chain> {
+    /// The position of each map that only other maps read but that is no producer in a chain, with the reason.
+    pub fn stored_maps(&self, chains: &[Chain]) -> Vec<(usize, &'static str)> {
+        let chain_of = |position: usize| chains.iter().find(|chain| chain.members.contains(&position));
+        let is_map = |position: usize| self.stmts.get(position).and_then(as_map).is_some();
+        let mut stored = Vec::new();
+        for producer in (0..self.stmts.len()).filter(|&position| is_map(position)) {
+            let users =
+                self.stmts[producer].results.iter().filter_map(|array| self.users.get(array)).flatten().copied();
+            if users.clone().all(is_map)
+                && chain_of(producer).is_none_or(|chain| chain.last() == producer)
+                && let Some(reader) = users.max()
+            {
+                let readers = chain_of(reader).map_or(vec![reader], |chain| chain.members.clone());
+                stored.push((producer, self.why_apart(producer, &readers)));
+            }
+        }
+        stored
+    }
+
+    fn why_apart(&self, producer: usize, readers: &[usize]) -> &'static str {
+        let Some(last) = self.start(readers[readers.len() - 1]) else {
+            return "its reader gives arrays of other sizes";
+        };
+        let mut members = readers.iter().rev().skip(1).filter(|&&member| member > producer).chain([&producer]);
+        let pipeline = match members.try_fold(last, |chain, &member| self.extend(&chain, member)) {
+            Ok(chain) => self.finish(&chain).pipeline,
+            Err(reason) => return reason,
+        };
+        if pipeline.axes_to_cut().is_empty() {
+            "each tile of its reader may need all of it"
+        } else if TileChoice::best(&pipeline, self.tiler.machine).is_none() {
+            "no tile's windows suit the device's fast memory"
+        } else {
+            "tiles would save too little time"
+        }
+    }
+
+    /// A producer that costs time may keep a better one out, or lead on to one. So both are tried.
+    pub fn tiles_ending_at(&self, last: usize) -> Option<Chain> {
+        let saving = |chain: &Chain| chain.choice.as_ref().map_or(0.0, TileChoice::saving);
+        let chains = [true, false].into_iter().filter_map(|takes_losses| self.grow_tiles(last, takes_losses));
+        chains.max_by(|a, b| saving(a).total_cmp(&saving(b)))
+    }
+
+    fn grow_tiles(&self, last: usize, takes_losses: bool) -> Option<Chain> {
         let (mut saving, mut best_saving) = (0.0, 0.0);
         self.grow(last, |chain| {
             chain.choice = TileChoice::best(&chain.pipeline, self.tiler.machine);
             let Some(choice) = &chain.choice else { return Verdict::Worse };
             let margin = NOTICEABLE_SHARE * choice.unfused_cost;
-            if choice.saving() < saving - margin {
+            if choice.saving() < saving - margin && !takes_losses {
                 return Verdict::Worse;
             }
             saving = choice.saving();
@@ -162,7 +226,10 @@ impl<'a> Chains<'a> {
         let mut best = None;
         for _ in 0..MOST_TRIES {
             let Some(producer) = candidates.pop_last() else { break };
-            let Some(longer) = self.extend(&growing, producer) else { continue };
+            if self.taken.contains(&producer) {
+                continue;
+            }
+            let Ok(longer) = self.extend(&growing, producer) else { continue };
             let mut chain = self.finish(&longer);
             match judge(&mut chain) {
                 Verdict::Worse => continue,
@@ -198,16 +265,19 @@ impl<'a> Chains<'a> {
         stmt.inputs().into_iter().filter(|&input| !self.tiler.host.is_constant(input))
     }
 
-    /// The chain with one more producer, if that is allowed.
-    fn extend(&self, chain: &Growing<'a>, producer: usize) -> Option<Growing<'a>> {
+    /// The chain with one more producer, or why that is not allowed.
+    fn extend(&self, chain: &Growing<'a>, producer: usize) -> Result<Growing<'a>, &'static str> {
         let (stmt, last) = (&self.stmts[producer], chain.members[0]);
-        let map = as_map(stmt)?;
+        let map = as_map(stmt).ok_or("it is no map")?;
         // An element that no window holds is not computed, and only a load out of bounds may go unnoticed.
         let must_run = |op: &Op| {
             is_check(op, self.tiler.helper_checks) && !matches!(op, Op::Check { failure: Failure::Bounds { .. }, .. })
         };
-        if chain.members.len() == MOST_STAGES || self.taken.contains(&producer) || map.body.any(&must_run) {
-            return None;
+        if map.body.any(&must_run) {
+            return Err("its assertions must run for every element");
+        }
+        if chain.members.len() == MOST_STAGES {
+            return Err("a kernel of more stages would take too long to build");
         }
 
         let mut longer = chain.clone();
@@ -217,21 +287,29 @@ impl<'a> Chains<'a> {
             match others.next() {
                 None => {}
                 Some(&user) if user > last && self.can_be_kept(array, map, last) => longer.results.push(array),
-                Some(_) => return None,
+                Some(_) => return Err("its readers are not all in one chain"),
             }
         }
         longer.inputs.extend(self.inputs_of(stmt));
         longer.inputs.retain(|input| !stmt.results.contains(input));
-        if longer.inputs.len() + longer.results.len() > MOST_INPUTS || self.delays_update(producer, last) {
-            return None;
+        if longer.inputs.len() + longer.results.len() > MOST_INPUTS {
+            return Err("the kernel would have too many arguments");
         }
-        longer.finder = longer.finder.with_producer(stmt, longer.results.len() > chain.results.len())?;
+        if self.delays_update(producer, last) {
+            return Err("an array that it reads could no longer be changed in place");
+        }
+        let finder = longer.finder.with_producer(stmt, longer.results.len() > chain.results.len());
+        longer.finder = finder.ok_or("it is used as a whole, and not only loaded from")?;
         longer.members.push(producer);
-        Some(longer)
+        Ok(longer)
     }
 
     fn can_be_kept(&self, array: Value, map: &Parallel, last: usize) -> bool {
-        map.ranges == self.stmts[last].op.ranges() && usize::from(self.function.type_of(array).rank) == map.ranges.len()
+        let has_picks = |map: &Parallel| map.picks().is_some();
+        !has_picks(map)
+            && !as_map(&self.stmts[last]).is_some_and(has_picks)
+            && map.ranges == self.stmts[last].op.ranges()
+            && usize::from(self.function.type_of(array).rank) == map.ranges.len()
     }
 
     /// Whether something between two statements might change an array in place, but for the first reading it later.

@@ -21,22 +21,26 @@
 //! | `chains` | Finds the maps that feed one another, and how many of them to take. |
 //! | `sizes` | Says at which sizes a chain is worth its tiles. |
 //! | `steps` | Makes a chain of several iterations of a loop. |
+//! | `loops` | Fuses the chains in any other loop. |
 //! | `strips` | Has the host loop over a chain whose temporaries are huge and fit no tile. |
+//! | `totals` | Lets a chain end with the operands of a `reduce`. |
 //! | `writing` | Copies statements, and spells the host's expressions in the IR. |
 
 mod chains;
+mod loops;
 mod sizes;
 mod steps;
 mod strips;
+mod totals;
 mod writing;
 
 use rustc_hash::FxHashMap;
 
-use self::chains::{Chain, Chains};
+use self::chains::{Chain, Chains, replace_members};
 use self::writing::{Sizes, write_expr, write_pipeline, write_unfused};
 use crate::analysis::HostScalars;
 use crate::host_ir::Expr;
-use crate::ir::{Block, Function, Label, LabelKind, Note, Op, Stmt, Value};
+use crate::ir::{Block, Function, Label, LabelKind, Note, Op, Origin, Stmt, Value};
 use crate::machine::Machine;
 use crate::opt::{Shape, Simplified, Writer, edit_body};
 
@@ -47,11 +51,10 @@ pub(crate) fn fuse_by_tiles(entry: Simplified<'_>, machine: &Machine<'_>, pinned
         return false;
     }
     let Simplified { function, shapes, helper_checks, notes } = entry;
-    let earlier_notes = notes.len();
     let host = HostScalars::of(function);
-    let mut tiler = Tiler { machine, pinned, shapes, helper_checks, host, notes };
+    let mut tiler = Tiler { machine, pinned, shapes, helper_checks, host, notes, has_fused: false };
     edit_body(function, |function, body| tiler.block(function, body));
-    notes.len() > earlier_notes
+    tiler.has_fused
 }
 
 struct Tiler<'a> {
@@ -61,25 +64,32 @@ struct Tiler<'a> {
     helper_checks: &'a [bool],
     host: HostScalars,
     notes: &'a mut Vec<Note>,
+    has_fused: bool,
 }
 
 impl Tiler<'_> {
     fn block(&mut self, function: &mut Function, block: &mut Block) {
-        let chains = Chains::new(self, function, block).find_all();
-        let mut stmts: Vec<Option<Stmt>> = std::mem::take(&mut block.stmts).into_iter().map(Some).collect();
-        let mut fused: FxHashMap<usize, Vec<Stmt>> = FxHashMap::default();
-        for chain in chains {
-            let members: Vec<Stmt> = chain.members.iter().filter_map(|&position| stmts[position].clone()).collect();
-            if let Some(replacement) = self.fuse(function, &members, &chain) {
-                chain.members.iter().for_each(|&position| stmts[position] = None);
-                fused.insert(chain.last(), replacement);
-            }
+        self.separate_operands(function, block);
+        let mut search = Chains::new(self, function, block);
+        let chains = search.find_all();
+        let stored = search.stored_maps(&chains);
+        for (position, reason) in stored {
+            let stmt = &block.stmts[position];
+            let text = format!(
+                "{} stored whole, not a tile at a time: {reason}",
+                describe(std::slice::from_ref(stmt), function)
+            );
+            self.notes.push(Note { origin: stmt.origin.clone(), text });
         }
+        let mut fused: Vec<Value> = Vec::new();
+        replace_members(block, &chains, |members, chain| {
+            self.fuse(function, members, chain).inspect(|_| fused.push(chain.results[0]))
+        });
+
         let mut fused_by_rows: Vec<Value> = Vec::new();
-        for (position, stmt) in stmts.into_iter().enumerate() {
-            block.stmts.extend(fused.remove(&position).unwrap_or_default());
-            let Some(mut stmt) = stmt else { continue };
+        for mut stmt in std::mem::take(&mut block.stmts) {
             match &mut stmt.op {
+                _ if stmt.results.first().is_some_and(|result| fused.contains(result)) => {}
                 Op::Pays { .. } => fused_by_rows.extend(&stmt.results),
                 // The host must find a form that is fused by rows as it was written.
                 Op::If { condition, otherwise, .. } if fused_by_rows.contains(condition) => {
@@ -89,7 +99,12 @@ impl Tiler<'_> {
                     self.block(function, then);
                     self.block(function, otherwise);
                 }
-                Op::Loop { .. } => self.tile_steps(function, &mut stmt, &mut block.stmts),
+                Op::Loop { .. } => {
+                    let has_rounds = self.tile_steps(function, &mut stmt, &mut block.stmts);
+                    if !has_rounds {
+                        self.tile_iterations(function, &mut stmt, &mut block.stmts);
+                    }
+                }
                 _ => {}
             }
             block.stmts.push(stmt);
@@ -113,8 +128,7 @@ impl Tiler<'_> {
             let how = format!("a strip at a time: {}", strips::reason(machine));
             (condition, strips::write_strips(function, members, pipeline, machine), how)
         };
-        let text = format!("at large sizes, {} computed {how}", describe(producers, function));
-        self.notes.push(Note { origin: last.origin.clone(), text });
+        self.note_fused(&last.origin, format!("{} computed {how}", describe(producers, function)));
 
         let mut stmts = Vec::new();
         let condition = write_expr(&mut Writer::new(function, &mut stmts, &last.origin), &is_worthwhile);
@@ -131,18 +145,25 @@ impl Tiler<'_> {
         fused: impl IntoIterator<Item = &'l Label>,
         unfused: impl IntoIterator<Item = &'l Label>,
     ) -> Option<Expr> {
-        let is_pinned = |label: &Label| {
-            // An operation that was unrolled has launches such as `map1-2`, and one with a split range `map1-split`.
-            let name = label.to_string();
-            let is_own_suffix = |suffix: &str| suffix == "split" || suffix.parse::<u32>().is_ok();
-            let is_own = |rest: &str| rest.is_empty() || rest.strip_prefix('-').is_some_and(is_own_suffix);
-            self.pinned.iter().any(|pinned| pinned.strip_prefix(&name).is_some_and(is_own))
-        };
+        let is_pinned = |label: &Label| self.is_pinned(label);
         match (fused.into_iter().any(is_pinned), unfused.into_iter().any(is_pinned)) {
             (true, false) => Some(Expr::Const(true.into())),
             (false, true) => None,
             _ => Some(condition).filter(|condition| condition.as_integer() != Some(0)),
         }
+    }
+
+    fn is_pinned(&self, label: &Label) -> bool {
+        // An operation that was unrolled has launches such as `map1-2`, and one with a split range `map1-split`.
+        let name = label.to_string();
+        let is_own_suffix = |suffix: &str| suffix == "split" || suffix.parse::<u32>().is_ok();
+        let is_own = |rest: &str| rest.is_empty() || rest.strip_prefix('-').is_some_and(is_own_suffix);
+        self.pinned.iter().any(|pinned| pinned.strip_prefix(&name).is_some_and(is_own))
+    }
+
+    fn note_fused(&mut self, origin: &Origin, what: String) {
+        self.notes.push(Note { origin: origin.clone(), text: format!("at large sizes, {what}") });
+        self.has_fused = true;
     }
 
     fn sizes(&self) -> Sizes<'_> {

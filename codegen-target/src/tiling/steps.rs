@@ -14,14 +14,14 @@ use super::chains::{Chain, Chains, MOST_STAGES};
 use super::writing::{copy, write_expr, write_pipeline};
 use super::{Tiler, pipeline_label, sizes};
 use crate::host_ir::ScalarId;
-use crate::ir::{Block, Function, Note, Op, Origin, Prim, Range, Renaming, ScalarType, Stmt, Value};
+use crate::ir::{Block, Function, Op, Origin, Prim, Range, Renaming, ScalarType, Stmt, Value};
 use crate::opt::Writer;
 use crate::schedule::TileChoice;
 
 /// The numbers of steps that are tried. Each step is code of its own, which takes time to build.
 const STEPS: [usize; 3] = [1, 2, 4];
 /// More steps are taken only if each then takes at most this share of the time.
-const WORTHWHILE_SHARE: f64 = 0.85;
+pub(super) const WORTHWHILE_SHARE: f64 = 0.85;
 
 /// The body of a loop over rounds of several steps.
 struct Round {
@@ -32,21 +32,20 @@ struct Round {
 }
 
 impl Tiler<'_> {
-    /// Puts a loop over rounds among the statements `before` a loop, if its body is a chain.
-    pub(super) fn tile_steps(&mut self, function: &mut Function, stmt: &mut Stmt, before: &mut Vec<Stmt>) {
-        let Op::Loop { range: Some(range), init, body } = &mut stmt.op else { return };
+    /// Puts a loop over rounds among the statements `before` a loop, if its body is a chain. Tells whether it did.
+    pub(super) fn tile_steps(&mut self, function: &mut Function, stmt: &mut Stmt, before: &mut Vec<Stmt>) -> bool {
+        let Op::Loop { range: Some(range), init, body } = &mut stmt.op else { return false };
         let Some(Round { steps, body: round, chain, choice }) = self.best_round(function, *range, body, &stmt.origin)
         else {
-            return;
+            return false;
         };
         let members: Vec<Stmt> = chain.members.iter().map(|&position| round.stmts[position].clone()).collect();
         let label = pipeline_label(&members[members.len() - 1]);
         let condition = sizes::is_worthwhile(&chain.pipeline, &choice, self.machine, steps);
         let unfused = members.iter().map(|member| &member.label).chain([&stmt.label]);
-        let Some(is_worthwhile) = self.unless_pinned(condition, [&label], unfused) else { return };
+        let Some(is_worthwhile) = self.unless_pinned(condition, [&label], unfused) else { return false };
         let what = if steps == 1 { "each iteration runs".into() } else { format!("{steps} iterations at once run") };
-        let text = format!("at large sizes, {what} a tile at a time in `{label}`: {}", choice.reason(self.machine));
-        self.notes.push(Note { origin: stmt.origin.clone(), text });
+        self.note_fused(&stmt.origin, format!("{what} a tile at a time in `{label}`: {}", choice.reason(self.machine)));
 
         let pipeline = write_pipeline(function, &members, &chain.results, label);
         let given: Renaming = chain.results.iter().copied().zip(pipeline.results).collect();
@@ -70,6 +69,7 @@ impl Tiler<'_> {
         let rounds = Some(Range { start: zero, end: rounds });
         let op = Op::Loop { range: rounds, init: std::mem::replace(init, state.clone()), body: round };
         before.push(Stmt { label: stmt.label.derived("rounds"), ..Stmt::new(state, op, &stmt.origin) });
+        true
     }
 
     fn best_round(&mut self, function: &mut Function, range: Range, body: &Block, origin: &Origin) -> Option<Round> {
@@ -116,7 +116,7 @@ impl Tiler<'_> {
 }
 
 /// Whether the windows are the same in every round, so that their sizes can be weighed before the first.
-fn is_steady(chain: &Chain, round: &Block) -> bool {
+pub(super) fn is_steady(chain: &Chain, round: &Block) -> bool {
     let mut own = round.params.iter().chain(round.stmts.iter().flat_map(|stmt| &stmt.results));
     let scalars = chain.pipeline.scalars();
     !own.any(|value| scalars.contains(&ScalarId(value.0)))

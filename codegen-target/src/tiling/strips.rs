@@ -44,6 +44,9 @@ pub(super) fn axes_to_cut(pipeline: &Pipeline) -> Vec<usize> {
         let following: Vec<_> = stage.axes.iter().filter(|own| own.follows(axis)).collect();
         matches!(following[..], [only] if pipeline.is_tile(only))
     };
+    if pipeline.stages.iter().any(|stage| stage.picked_axis.is_some()) {
+        return Vec::new();
+    }
     let mut axes = pipeline.axes_to_cut();
     axes.retain(|&axis| pipeline.stages.iter().all(|stage| has_no_halo(stage, axis)));
     axes

@@ -79,15 +79,16 @@ impl<'a> WindowFinder<'a> {
     /// Starts from the last stage, unless the shapes that it gives cannot be found.
     pub fn new(function: &'a Function, host: &'a HostScalars, last: &'a Stmt) -> Option<Self> {
         let map = last.op.as_parallel()?;
-        let tile: Vec<TileAxis> = map
-            .body
-            .params
-            .iter()
-            .zip(&map.ranges)
-            .map(|(&index, range)| TileAxis { index, extent: range.end })
-            .collect();
-        let own = |axis| Some(Following { axis, slope: UNIT, offsets: Interval::default() });
-        let axes = (0..tile.len()).map(own).collect();
+        let picked_axis = stage::picked_axis(map, host);
+        let (mut tile, mut axes) = (Vec::new(), Vec::new());
+        for (axis, (&index, range)) in map.body.params.iter().zip(&map.ranges).enumerate() {
+            if Some(axis) == picked_axis {
+                axes.push(None);
+            } else {
+                axes.push(Some(Following { axis: tile.len(), slope: UNIT, offsets: Interval::default() }));
+                tile.push(TileAxis { index, extent: range.end });
+            }
+        }
         let mut finder =
             Self { function, host, tile, stages: Vec::new(), reads: BTreeMap::new(), naturals: BTreeSet::new() };
         finder.add_stage(last, axes, false)?;
@@ -113,10 +114,11 @@ impl<'a> WindowFinder<'a> {
                 |axis: &TileAxis| Need { bounds: bounds::exactly(bounds::atom(axis.index)), naturals: BTreeSet::new() };
             needs.push(self.tile.iter().map(own).collect());
         }
+        let picked_axis = stage::picked_axis(stmt.op.as_parallel()?, self.host);
         let mut axes = Vec::new();
         for axis in 0..stmt.op.ranges().len() {
             let need = needs.iter().map(|need| need[axis].clone()).reduce(|all, need| self.hull(all, need))?;
-            let following = self.following(&need.bounds);
+            let following = self.following(&need.bounds).filter(|_| Some(axis) != picked_axis);
             if following.is_some() {
                 self.naturals.extend(need.naturals);
             }
@@ -207,13 +209,17 @@ impl<'a> WindowFinder<'a> {
         for (&value, needs) in &self.reads {
             let mut axes = Vec::new();
             for (axis, need) in needs.iter().enumerate() {
-                let size = host.size(value, axis).unwrap_or(TYPICAL_INPUT_SIZE.into());
-                axes.push(WindowAxis { size, reach: self.following(&need.bounds).map(|it| it.reach(host)) });
+                let (first, size) = match constant_indices(&need.bounds) {
+                    Some((first, count)) => (Some(first), count.into()),
+                    None => (None, host.size(value, axis).unwrap_or(TYPICAL_INPUT_SIZE.into())),
+                };
+                axes.push(WindowAxis { size, reach: self.following(&need.bounds).map(|it| it.reach(host)), first });
             }
             let array = WindowArray { value, scalar: self.function.type_of(value).scalar, element_shape: Vec::new() };
             inputs.push(Window {
                 axes,
                 arrays: vec![array],
+                picked_axis: None,
                 last_reader: 0,
                 work: 0,
                 is_plain: true,
@@ -228,12 +234,14 @@ impl<'a> WindowFinder<'a> {
         let FoundStage { stmt, map, axes, element_shapes, work, is_kept } = stages[position];
         let mut window_axes = Vec::new();
         for (range, axis) in map.ranges.iter().zip(axes) {
-            window_axes
-                .push(WindowAxis { size: host.scalar(range.end), reach: axis.as_ref().map(|it| it.reach(host)) });
+            let size = host.scalar(range.end);
+            window_axes.push(WindowAxis { size, reach: axis.as_ref().map(|it| it.reach(host)), first: None });
         }
+        let picked_axis = stage::picked_axis(map, self.host);
+        let picked_size = picked_axis.map(|axis| window_axes.remove(axis).size);
         let mut arrays = Vec::new();
         for (&value, shape) in stmt.results.iter().zip(element_shapes) {
-            let element_shape = shape.iter().map(|extent| size_of(extent, host)).collect();
+            let element_shape = picked_size.iter().cloned().chain(shape.iter().map(|it| size_of(it, host))).collect();
             arrays.push(WindowArray { value, scalar: self.function.type_of(value).scalar, element_shape });
         }
         let is_reader = |reader: &&FoundStage<'_>| !reader.loads_of(stmt).is_empty();
@@ -241,10 +249,11 @@ impl<'a> WindowFinder<'a> {
         Window {
             axes: window_axes,
             arrays,
+            picked_axis,
             last_reader,
             work: *work,
             is_plain: stage::is_plain(&map.body, self.function, self.host),
-            is_contraction: stage::is_contraction(map, self.host),
+            is_contraction: picked_axis.is_none() && stage::is_contraction(map, self.host),
         }
     }
 }
@@ -276,6 +285,16 @@ impl Following {
             greatest: spell(greatest, greatest.constant.div_euclid(common)),
         }
     }
+}
+
+/// The first index within some bounds and the number of all, if those are small constants.
+fn constant_indices(bounds: &Bounds) -> Option<(i64, i64)> {
+    let constant = |end: &Option<Linear>| {
+        let form = end.as_ref().filter(|form| form.terms.is_empty())?;
+        i32::try_from(form.constant.div_euclid(UNIT)).ok().map(i64::from)
+    };
+    let (first, last) = (constant(&bounds.least)?, constant(&bounds.greatest)?);
+    (0..=last).contains(&first).then_some((first, last - first + 1))
 }
 
 fn gcd(a: i128, b: i128) -> i128 {
@@ -326,8 +345,8 @@ fn can_join(producer: usize, shared: &SharedLoop, stages: &[&FoundStage<'_>], wi
                     && reader.loads_of(stages[producer].stmt).iter().all(|indices| indices[axis] == own_index)
             })
     };
-    let has_contraction = windows[producer..shared.stages.end].iter().any(|window| window.is_contraction);
+    let keeps_apart = |window: &Window| window.is_contraction || window.picked_axis.is_some();
     windows[producer].last_reader < shared.stages.end
-        && !has_contraction
+        && !windows[producer..shared.stages.end].iter().any(keeps_apart)
         && shared.axes.iter().all(|&axis| is_in_step(axis))
 }

@@ -84,6 +84,12 @@ pub(super) fn is_contraction(map: &Parallel, host: &HostScalars) -> bool {
     })
 }
 
+/// The short axis whose elements one run of a map's body computes together.
+pub(super) fn picked_axis(map: &Parallel, host: &HostScalars) -> Option<usize> {
+    let picks = map.picks()?;
+    (host.constant(map.ranges[picks.axis].end) == Some(picks.len as i64)).then_some(picks.axis)
+}
+
 pub(super) fn is_plain(body: &Block, function: &Function, host: &HostScalars) -> bool {
     let mut is_plain = true;
     body.walk(&mut |stmt| {

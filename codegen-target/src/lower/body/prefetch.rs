@@ -5,9 +5,19 @@
 
 use super::{Context, Emitter};
 use crate::ir::{Access, Value};
+use crate::kernel::Reg;
 use crate::lower::values::Unrolled;
 
 impl<'k> Emitter<'k> {
+    /// Asks for one element of an array, if that is in memory. The indices may be out of bounds.
+    pub fn prefetch_element(&self, array: Value, indices: &[Reg<'k>]) {
+        let Some(array) = self.arrays.get(&array) else { return };
+        let Some(region) = &array.region else { return };
+        let element =
+            indices.iter().zip(&array.dims).fold(self.builder.index(0), |outer, (&at, &size)| outer * size + at);
+        region.buffer.prefetch(region.address(&element.into()).at(0));
+    }
+
     /// Goes with the load that gives `loaded`.
     pub(super) fn prefetch_next_rows(&self, context: &Context<'k>, access: &Access, loaded: Value) {
         let conventions = &self.variant.conventions;

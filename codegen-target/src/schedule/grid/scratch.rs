@@ -9,12 +9,18 @@ use crate::schedule::{Problem, Schedule};
 pub(crate) const SCRATCH_ELEMENTS: u32 = 1 << 26;
 /// The groups with scratch memory that keep a compute unit busy. A guess.
 const GROUPS_PER_CORE: u32 = 8;
+/// A CPU's core runs one group at a time, so it is given several only while their windows stay within this.
+const WINDOW_ELEMENTS_PER_CORE: u32 = 1 << 20;
 
 impl Problem<'_> {
     /// The most groups to launch, if each work-item has this many elements of scratch memory. It is at least 1.
     pub fn most_groups_with_scratch(&self, group: u32, elements_per_item: &Expr) -> Expr {
         let per_group = elements_per_item.times(group).max(1u32);
-        Expr::from(SCRATCH_ELEMENTS).div(per_group).max(1u32).min(GROUPS_PER_CORE * self.machine.cores)
+        let mut per_core = Expr::from(GROUPS_PER_CORE);
+        if self.machine.is_cpu && self.spec.pipeline.is_some() {
+            per_core = per_core.min(Expr::from(WINDOW_ELEMENTS_PER_CORE).div(&per_group).max(1u32));
+        }
+        Expr::from(SCRATCH_ELEMENTS).div(per_group).max(1u32).min(per_core.times(self.machine.cores))
     }
 
     /// The lengths that a work-item's arrays in scratch memory may have. Lowering has no longer one.

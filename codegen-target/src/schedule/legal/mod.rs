@@ -45,7 +45,7 @@ impl Problem<'_> {
             Schedule::SimtScan(scan) => self.check_simt_scan(scan).map(|()| Vec::new())?,
             Schedule::Hist(hist) => self.check_hist(hist)?,
             Schedule::Sort(sort) => self.check_sort(sort)?,
-            Schedule::PipelineTiles(tiles) => self.check_pipeline(tiles)?,
+            Schedule::PipelineTiles(tiles) => self.check_pipeline(tiles, index_ranges)?,
         };
         Ok(capacities.into_iter().map(|fits| Guard::new(GuardKind::Capacity, fits)).collect())
     }

@@ -65,7 +65,8 @@ pub(super) fn most_padding(window: &Window) -> Vec<u32> {
 
 fn is_padded(window: &Window, axis: usize) -> bool {
     let gives_scalars = window.arrays.iter().all(|array| array.element_shape.is_empty());
-    axis + 1 == window.axes.len() && gives_scalars && !window.axes[axis].is_short()
+    let has_planes = window.picked_axis.is_some_and(|picked| picked <= axis);
+    axis + 1 == window.axes.len() && (gives_scalars || has_planes) && !window.axes[axis].is_short()
 }
 
 impl CacheGrid {

@@ -110,9 +110,7 @@ impl Problem<'_> {
         let pipeline = self.pipeline();
         let is_in_range = |unroll: &u32| (1..=MOST_UNROLL).contains(unroll);
         require(unrolls.iter().all(is_in_range), format_args!("unrolling is by 1 to {MOST_UNROLL}"))?;
-        let gives_scalars =
-            pipeline.stages.iter().flat_map(|stage| &stage.arrays).all(|it| it.element_shape.is_empty());
-        let are_plain = gives_scalars && pipeline.stages.iter().all(|stage| stage.is_plain);
+        let are_plain = pipeline.stages.iter().all(|stage| stage.is_plain);
         require(are_plain, "a stage in local memory has loops of constant lengths, and no arrays of its own")?;
         let layout =
             LocalLayout::new(pipeline, lengths, unrolls).ok_or("a window in local memory has constant lengths")?;

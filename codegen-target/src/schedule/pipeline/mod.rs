@@ -4,15 +4,18 @@
 //! |---|---|
 //! | `model` | Which tile is likely to be the fastest, and how much does it save? |
 //! | `cache` | On a CPU, how long are the tiles of a call, and how does each stage run? |
+//! | `prefetch` | On a CPU, which stage asks for what the next tile will read? |
 //! | `local` | On a GPU, how long are the windows, and what does a work-item take of each? |
 
 mod cache;
 mod local;
 mod model;
+mod prefetch;
 
 pub(crate) use cache::{CacheGrid, StageTiles, fitted_axis};
 pub(crate) use local::LocalLayout;
 pub(crate) use model::TileChoice;
+pub(crate) use prefetch::{Stream, row_bytes};
 
 use super::candidate::Candidate;
 use super::legal::require;
@@ -73,7 +76,11 @@ impl<'a> Problem<'a> {
     }
 
     /// The conditions that a schedule needs, or the rule that it breaks.
-    pub(super) fn check_pipeline(&self, tiles: &PipelineTiles) -> Result<Vec<Expr>, String> {
+    pub(super) fn check_pipeline(
+        &self,
+        tiles: &PipelineTiles,
+        index_ranges: &IndexRanges,
+    ) -> Result<Vec<Expr>, String> {
         let pipeline = self.pipeline();
         let lengths = match tiles {
             PipelineTiles::Apart { .. } => return Ok(Vec::new()),
@@ -106,7 +113,27 @@ impl<'a> Problem<'a> {
                 conditions.push(offset.max(offset.times(-1i64)).lt(MOST_TILE_LENGTH));
             }
         }
+        if let PipelineTiles::InCache { limits, has_wide_panels: true } = tiles {
+            conditions.extend(self.with_stages(|stages| self.rows_fill_panels(stages, limits, index_ranges)));
+        }
         Ok(conditions)
+    }
+
+    /// Stages that pack their widest panels have no code for shorter rows.
+    fn rows_fill_panels(
+        &self,
+        stages: &[Problem<'_>],
+        limits: &[Option<u32>],
+        index_ranges: &IndexRanges,
+    ) -> Vec<Expr> {
+        let mut conditions = Vec::new();
+        for (stage, own) in stages.iter().zip(self.stage_tiles(stages, limits, true, index_ranges)) {
+            if own.tiles.inner.is_packed() {
+                let last = stage.rank() - 1;
+                conditions.push(stage.extent(last).ge(own.tiles.axes[last].factors.tile()));
+            }
+        }
+        conditions
     }
 
     /// The guards of each stage's own schedule, and those under which the windows can be indexed.
@@ -121,11 +148,6 @@ impl<'a> Problem<'a> {
                 let index_ranges = IndexRanges::of_spec(self.spec, self.facts, index_width);
                 for (stage, own) in stages.iter().zip(self.stage_tiles(stages, limits, *has_wide_panels, &index_ranges))
                 {
-                    if own.tiles.inner.is_packed() && own.narrow.is_none() {
-                        let last = stage.rank() - 1;
-                        let has_panel = stage.extent(last).ge(own.tiles.axes[last].factors.tile());
-                        guards.push(Guard::new(GuardKind::Capacity, has_panel));
-                    }
                     guards.extend(stage.limits(&own.tiles.into(), index_width));
                 }
             }

@@ -15,7 +15,7 @@ use crate::spec::{Pipeline, Reach, Window};
 
 /// The additions that a device does while a byte goes to or from memory. Two x86 cores with AVX-512 and an H100 are both
 /// near it.
-const MEMORY_COST: f64 = 10.0;
+pub(super) const MEMORY_COST: f64 = 10.0;
 /// What neighbouring tiles both read of an input mostly comes from a shared cache, at this share of the cost.
 const REREAD_SHARE: f64 = 0.5;
 /// Storing an element in a window, with its share of the loops.
@@ -229,7 +229,9 @@ fn with_typical_sizes(pipeline: &Pipeline, cut: &[usize]) -> Pipeline {
     for window in typical.stages.iter_mut().chain(&mut typical.inputs) {
         for axis in &mut window.axes {
             let is_cut = cut.iter().any(|&tile_axis| axis.follows(tile_axis));
-            axis.size = or(&axis.size, if is_cut { TYPICAL_CUT_SIZE } else { TYPICAL_SIZE });
+            // A long axis is cut alike whether or not its size is fixed.
+            let is_long = axis.size.as_integer().is_none_or(|size| size > TYPICAL_SIZE);
+            axis.size = if is_cut && is_long { TYPICAL_CUT_SIZE.into() } else { or(&axis.size, TYPICAL_SIZE) };
             if let Some(reach) = &mut axis.reach {
                 reach.least = typical_offset(&reach.least);
                 reach.greatest = typical_offset(&reach.greatest);

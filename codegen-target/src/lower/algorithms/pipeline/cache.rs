@@ -2,6 +2,7 @@
 //!
 //! The windows are in scratch memory, which a work-item uses again for each of its tiles, so that it stays in the cache.
 
+use super::prefetch::Prefetches;
 use super::{StageBox, Windows};
 use crate::host_ir::Expr;
 use crate::kernel::Reg;
@@ -32,18 +33,24 @@ pub(super) fn lower(variant: &VariantBuilder<'_>, limits: &[Option<u32>], has_wi
     // With no element along an axis that is not cut, there is nothing to do.
     let groups = bind(grid.groups().min(variant.spec.stage().elements()));
 
-    variant.dispatch(&groups, |emitter, group| {
+    let streams = pipeline.prefetched_streams();
+
+    variant.dispatch_with_next(1, &groups, |emitter, group, next_group| {
+        let next_tile = tile_of(emitter, &grid, next_group);
+        let prefetches = |(stage, streams)| Prefetches::new(emitter, pipeline, stage, streams, &next_tile);
+        let prefetches: Vec<_> = streams.iter().map(Vec::as_slice).enumerate().map(prefetches).collect();
         let buffers: Vec<_> = buffers.iter().map(|(scalar, len)| emitter.window_scratch(*scalar, len)).collect();
         let windows = Windows::new(emitter, pipeline, tile_of(emitter, &grid, group), &lengths, &buffers);
         windows.for_each_stage(emitter, &mut |emitter, stage_box| {
             let is_last = stage_box.stage + 1 == schedules.len();
+            let prefetches = &prefetches[stage_box.stage];
             match &schedules[stage_box.stage] {
-                StageTiles { tiles, narrow: None } => run_stage(emitter, tiles, stage_box, is_last),
+                StageTiles { tiles, narrow: None } => run_stage(emitter, tiles, stage_box, prefetches, is_last),
                 StageTiles { tiles, narrow: Some(narrow) } => {
                     let last = tiles.axes.len() - 1;
                     let has_panel = emitter.extent(last).ge(tiles.axes[last].factors.tile());
-                    emitter.builder.when(has_panel, || run_stage(emitter, tiles, stage_box, is_last));
-                    emitter.builder.when(!has_panel, || run_stage(emitter, narrow, stage_box, is_last));
+                    emitter.builder.when(has_panel, || run_stage(emitter, tiles, stage_box, prefetches, is_last));
+                    emitter.builder.when(!has_panel, || run_stage(emitter, narrow, stage_box, prefetches, is_last));
                 }
             }
         });
@@ -74,11 +81,19 @@ fn tile_of<'k>(emitter: &Emitter<'k>, grid: &CacheGrid, group: Reg<'k>) -> Vec<O
     tile
 }
 
-fn run_stage<'k>(emitter: &mut Emitter<'k>, schedule: &SimdTiles, stage_box: &StageBox<'k>, stores_results: bool) {
+fn run_stage<'k>(
+    emitter: &mut Emitter<'k>,
+    schedule: &SimdTiles,
+    stage_box: &StageBox<'k>,
+    prefetches: &Prefetches<'_, 'k>,
+    stores_results: bool,
+) {
     simd::for_each_tile_within(emitter, schedule, &stage_box.ranges, stores_results, &mut |emitter, tile| {
+        prefetches.emit(emitter, schedule, &stage_box.ranges, &tile);
         let position = stage_box.position(&tile.indices);
         let mut elements = Elements::of_tile(emitter, Tiling::Simd(schedule), tile, None);
         elements.position = position;
+        elements.pitches.clone_from(&stage_box.pitches);
         elements.compute_and_store(emitter, &stage_box.outputs);
     });
 }

@@ -15,6 +15,7 @@
 use super::{StageBox, Windows};
 use crate::host_ir::Expr;
 use crate::kernel::Reg;
+use crate::lower::algorithms::tiles::place_in;
 use crate::lower::body::{Context, Emitter};
 use crate::lower::interior::PeeledAxis;
 use crate::lower::peeling::Interior;
@@ -143,7 +144,8 @@ impl<'k> Blocks<'_, 'k> {
         let position = self.stage_box.position(indices);
         let mut writes = Vec::new();
         for (&result, output) in emitter.variant.spec.stage().results.iter().zip(&self.stage_box.outputs) {
-            writes.extend(emitter.deliver(context, result, &output.starting_at(&position)));
+            let place = place_in(emitter, output, emitter.len_of(result), &position, &self.stage_box.pitches);
+            writes.extend(emitter.deliver(context, result, &place));
         }
         emitter.write(context, writes);
     }

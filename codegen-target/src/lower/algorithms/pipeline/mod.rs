@@ -14,6 +14,7 @@
 
 mod cache;
 mod local;
+mod prefetch;
 
 use super::tiles::{self, Tiling};
 use crate::host_ir::Expr;
@@ -22,7 +23,7 @@ use crate::lower::body::Emitter;
 use crate::lower::values::{Interval, Region, Unrolled};
 use crate::lower::variant::VariantBuilder;
 use crate::schedule::{PipelineTiles, Schedule};
-use crate::spec::{Location, Pipeline, WindowAxis};
+use crate::spec::{Location, Pipeline, Window, WindowAxis};
 
 pub(crate) fn lower(variant: &VariantBuilder<'_>, schedule: &PipelineTiles) {
     match schedule {
@@ -79,6 +80,32 @@ fn row_major<'k>(indices: impl IntoIterator<Item = Unrolled<'k>>, pitches: &[Reg
     indices.into_iter().zip(pitches).fold(first, |outer, (at, &pitch)| outer.zip(&at, |outer, at| outer * pitch + at))
 }
 
+/// The indices that a tile needs of a stage or an input.
+fn window_of<'k>(
+    emitter: &Emitter<'k>,
+    pipeline: &Pipeline,
+    window: &Window,
+    cuts: &[Option<Interval<'k>>],
+) -> Vec<Interval<'k>> {
+    let builder = emitter.builder;
+    let range_of = |axis: &WindowAxis| {
+        let size = builder.size("size", &axis.size);
+        let reach = axis.reach.as_ref().filter(|_| !pipeline.needs_whole(axis, |at| cuts[at].is_some()));
+        let Some(reach) = reach else { return Interval::up_to(size) };
+        let tile = cuts[reach.axis]
+            .unwrap_or_else(|| Interval::up_to(builder.size("size", &pipeline.tile().axes[reach.axis].size)));
+        // The tile's own indices are in bounds, and it may be known how many they are.
+        if cuts[reach.axis].is_some() && pipeline.is_tile(axis) {
+            return tile;
+        }
+        let least = tile.start * reach.scale + builder.size("least", &reach.least);
+        let greatest = (tile.end - 1) * reach.scale + builder.size("greatest", &reach.greatest);
+        let end = (greatest + reach.divisor).max(0).div_rem(reach.divisor).0.min(size).opaque();
+        Interval { start: least.max(0).div_ceil(reach.divisor).min(end).opaque(), end }
+    };
+    window.axes.iter().map(range_of).collect()
+}
+
 impl<'k> StageBox<'k> {
     /// The number of the elements at these indices, in the outputs.
     fn position(&self, indices: &[Unrolled<'k>]) -> Unrolled<'k> {
@@ -121,7 +148,10 @@ impl<'a, 'k> Windows<'a, 'k> {
                 None => (stage..stage + 1, &[][..]),
             };
             stage = stages.end;
-            let ranges: Vec<Vec<Interval<'k>>> = stages.clone().map(|stage| self.window(emitter, stage)).collect();
+            let ranges: Vec<Vec<Interval<'k>>> = self.pipeline.stages[stages.clone()]
+                .iter()
+                .map(|it| window_of(emitter, self.pipeline, it, &self.tile))
+                .collect();
             // The last window of a loop is read after it, so where it lies must be found before it.
             let last = self.place(emitter, stages.end - 1, ranges[ranges.len() - 1].clone());
             self.loop_over(emitter, axes, &last, Vec::new(), &mut |emitter, present| {
@@ -157,26 +187,6 @@ impl<'a, 'k> Windows<'a, 'k> {
         });
     }
 
-    /// The indices that the tile needs of a stage.
-    fn window(&self, emitter: &Emitter<'k>, stage: usize) -> Vec<Interval<'k>> {
-        let builder = emitter.builder;
-        let range_of = |axis: &WindowAxis| {
-            let size = builder.size("size", &axis.size);
-            let reach = axis.reach.as_ref().filter(|_| !self.pipeline.needs_whole(axis, |at| self.tile[at].is_some()));
-            let Some(reach) = reach else { return Interval::up_to(size) };
-            let tile = self.tile[reach.axis].unwrap_or_else(|| Interval::up_to(emitter.extent(reach.axis)));
-            // The tile's own indices are in bounds, and it may be known how many they are.
-            if self.tile[reach.axis].is_some() && self.pipeline.is_tile(axis) {
-                return tile;
-            }
-            let least = tile.start * reach.scale + builder.size("least", &reach.least);
-            let greatest = (tile.end - 1) * reach.scale + builder.size("greatest", &reach.greatest);
-            let end = (greatest + reach.divisor).max(0).div_rem(reach.divisor).0.min(size).opaque();
-            Interval { start: least.max(0).div_ceil(reach.divisor).min(end).opaque(), end }
-        };
-        self.pipeline.stages[stage].axes.iter().map(range_of).collect()
-    }
-
     /// Lays a window in its memory, and has later stages read it there.
     fn place(&self, emitter: &mut Emitter<'k>, stage: usize, ranges: Vec<Interval<'k>>) -> StageBox<'k> {
         let builder = emitter.builder;
@@ -184,13 +194,16 @@ impl<'a, 'k> Windows<'a, 'k> {
             let pitches = (0..ranges.len()).map(|axis| emitter.extent(axis)).collect();
             return StageBox { stage, ranges, outputs: self.memory[stage].clone(), pitches };
         };
-        let first = row_major(ranges.iter().map(|range| range.start.into()), &pitches).at(0);
+        let window = &self.pipeline.stages[stage];
+        let starts: Vec<Reg<'k>> = ranges.iter().map(|range| range.start).collect();
         let mut outputs = Vec::new();
-        for (array, memory) in self.pipeline.stages[stage].arrays.iter().zip(&self.memory[stage]) {
+        for (array, memory) in window.arrays.iter().zip(&self.memory[stage]) {
             let element_shape: Vec<Reg<'k>> = array.element_shape.iter().map(|it| builder.size("size", it)).collect();
-            let skipped = element_shape.iter().fold(first, |skipped, &size| skipped * size);
+            let first = window.in_array_order(starts.clone(), vec![builder.index(0); element_shape.len()]);
+            let lengths = window.in_array_order(pitches.clone(), element_shape);
+            let skipped = row_major(first.into_iter().map(Unrolled::from), &lengths).at(0);
             let region = Region { origin: (memory.origin.at(0) - skipped).opaque().into(), ..memory.clone() };
-            emitter.bind_window(array.value, &region, [pitches.clone(), element_shape].concat());
+            emitter.bind_window(array.value, &region, lengths);
             outputs.push(region);
         }
         StageBox { stage, ranges, outputs, pitches }

@@ -46,6 +46,8 @@ pub(crate) struct Elements<'k> {
     pub context: Context<'k>,
     /// The row-major number of each.
     pub position: Unrolled<'k>,
+    /// The lengths of the outputs' memory along each axis.
+    pub pitches: Vec<Reg<'k>>,
     /// The instances that are elements, if not all.
     pub guard: Option<Unrolled<'k>>,
     /// Which of the grid's parts the tile belongs to.
@@ -167,7 +169,8 @@ impl<'k> Elements<'k> {
             None => Vec::new(),
         };
         let ranges = Rc::new(InnerRanges { scheduled, mapping, staging, most_steps: tiling.most_steps(), split });
-        Self { context: context.distributed(ranges.clone()), position, guard, part, ranges }
+        let pitches = (0..indices.len()).map(|axis| emitter.extent(axis)).collect();
+        Self { context: context.distributed(ranges.clone()), position, pitches, guard, part, ranges }
     }
 
     /// Emits the body, and stores its results at these elements' places in the outputs.
@@ -191,31 +194,38 @@ impl<'k> Elements<'k> {
     pub(super) fn set_destinations(&self, emitter: &mut Emitter<'k>, outputs: &[Region<'k>]) -> Vec<Region<'k>> {
         let mut places = Vec::new();
         for (&result, output) in emitter.variant.spec.stage().results.iter().zip(outputs) {
-            let place = self.place_in(emitter, output, emitter.len_of(result)).guarded(self.guard.as_ref());
+            let place = place_in(emitter, output, emitter.len_of(result), &self.position, &self.pitches);
+            let place = place.guarded(self.guard.as_ref());
             emitter.set_destination(result, &place);
             places.push(place);
         }
         places
     }
+}
 
-    /// Where these elements' values go, if each has `len` scalars.
-    fn place_in(&self, emitter: &Emitter<'k>, output: &Region<'k>, len: Reg<'k>) -> Region<'k> {
-        let (builder, stage) = (emitter.builder, emitter.variant.spec.stage());
-        if stage.axes_after_value == 0 {
-            return output.starting_at(&self.position.map(|position| position * len));
-        }
-        let mut first = Unrolled::from(builder.index(0));
-        let mut stride = output.stride;
-        for (axis, StageAxis { index, .. }) in stage.axes.iter().enumerate() {
-            if axis == stage.axes_before_value() {
-                first = first.map(|outer| outer * len);
-            }
-            if axis >= stage.axes_before_value() {
-                stride = stride * emitter.extent(axis);
-            }
-            first =
-                first.zip(&emitter.get(*index), |outer, at| outer * emitter.extent(axis) + at.to(builder.index_ty()));
-        }
-        Region { stride, ..output.starting_at(&first) }
+/// Where the values of the elements whose indices are bound go, if each has `len` scalars. `pitches` are the lengths of
+/// the output's memory along the axes, and `position` numbers the elements by those.
+pub(crate) fn place_in<'k>(
+    emitter: &Emitter<'k>,
+    output: &Region<'k>,
+    len: Reg<'k>,
+    position: &Unrolled<'k>,
+    pitches: &[Reg<'k>],
+) -> Region<'k> {
+    let (builder, stage) = (emitter.builder, emitter.variant.spec.stage());
+    if stage.axes_after_value == 0 {
+        return output.starting_at(&position.map(|position| position * len));
     }
+    let mut first = Unrolled::from(builder.index(0));
+    let mut stride = output.stride;
+    for (axis, (StageAxis { index, .. }, &pitch)) in stage.axes.iter().zip(pitches).enumerate() {
+        if axis == stage.axes_before_value() {
+            first = first.map(|outer| outer * len);
+        }
+        if axis >= stage.axes_before_value() {
+            stride = stride * pitch;
+        }
+        first = first.zip(&emitter.get(*index), |outer, at| outer * pitch + at.to(builder.index_ty()));
+    }
+    Region { stride, ..output.starting_at(&first) }
 }

@@ -17,7 +17,7 @@ mod kernels;
 mod split;
 
 pub(crate) use grid::{Grid, Tiling};
-pub(crate) use kernels::{Elements, TiledKernels};
+pub(crate) use kernels::{Elements, TiledKernels, place_in};
 pub(crate) use split::combine_parts;
 
 use crate::lower::variant::VariantBuilder;
