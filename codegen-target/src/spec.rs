@@ -17,7 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use self::pipeline::{Pipeline, Reach, SharedLoop, Window, WindowArray, WindowAxis};
 use crate::Origin;
 use crate::host_ir::{ArrayId, Expr};
-use crate::ir::{FaultSite, Function, LabelKind, Picks, Prim, Sink, Stmt, Value};
+use crate::ir::{FaultSite, Function, LabelKind, Parallel, Picks, Prim, Sink, Stmt, Value};
 
 /// An array of the host program.
 #[derive(Clone, Debug, PartialEq)]
@@ -272,7 +272,8 @@ impl Stage {
 
     /// Whether it is one work-item's, which may then treat such an array as it does a private one.
     pub fn owns(&self, location: &Location) -> bool {
-        self.axes.is_empty() && self.works_in(location)
+        let is_shared_out = |stmt: &Stmt| stmt.op.as_parallel().is_some_and(Parallel::stores);
+        self.axes.is_empty() && self.works_in(location) && !self.body.iter().any(is_shared_out)
     }
 
     /// The results that the sink keeps: all but the keys.

@@ -25,6 +25,8 @@ pub(super) struct Carried {
     pub on_device: FxHashSet<Value>,
     /// Whether its exits are left to the device.
     pub tests_exits: bool,
+    /// The next values of those parameters, unless the host needs them. A `reduce` stores them straight to memory.
+    pub next: Vec<Value>,
 }
 
 impl Host<'_> {
@@ -46,17 +48,21 @@ impl Host<'_> {
             }
             computed = computed_on_device(body, &on_device);
         }
+        let demanded = demand::beside_exits(body);
+        let members = source.state().iter().zip(&body.results);
+        let stays = members.filter(|(param, result)| on_device.contains(param) && !demanded.contains(result));
+        let next = stays.map(|(_, &result)| result).collect();
         if !body.has_exit() {
-            return Carried { on_device, tests_exits: false };
+            return Carried { on_device, tests_exits: false, next };
         }
 
         let is_filter = |op: &Op| op.as_parallel().is_some_and(|parallel| parallel.sink == Sink::Filter);
-        let waits_anyway = body.any(&is_filter) || !demand::beside_exits(body).is_disjoint(&computed);
+        let waits_anyway = body.any(&is_filter) || !demanded.is_disjoint(&computed);
         // The host has the 64-bit integers that a target may lack, and so may have to compute a condition.
         if waits_anyway || !self.machine.int64 {
             return Carried::default();
         }
-        Carried { on_device, tests_exits: true }
+        Carried { on_device, tests_exits: true, next }
     }
 }
 

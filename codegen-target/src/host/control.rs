@@ -15,6 +15,7 @@
 
 use super::Host;
 use super::bindings::Binding;
+use super::carried::Carried;
 use super::variables::{FixedSizes, common_sizes};
 use crate::host_ir::{ArrayId, Branch, BranchCause, Counter, Expr, Loop, SlotRead, Step, Wait, WaitCause};
 use crate::ir::{Block, Range, Stmt, Value};
@@ -30,8 +31,7 @@ pub(super) struct OpenLoop {
     next: Vec<Location>,
     /// The arrays that its body has defined so far, which an exit releases.
     pub locals: Vec<ArrayId>,
-    /// Whether its exits are left to the device.
-    tests_exits: bool,
+    pub carried: Carried,
 }
 
 /// The parts of an [`Op::Loop`].
@@ -119,7 +119,7 @@ impl<'a> Host<'a> {
             if let Some(counter) = &counter {
                 host.define(body.params[0], Location::Host(Expr::Scalar(counter.index)));
             }
-            host.lower_iteration(source, current, &next, carried.tests_exits);
+            host.lower_iteration(source, current, &next, carried);
         });
         if self.registry.specs[earlier_specs..].iter().any(|spec| !spec.fault_sites.is_empty()) {
             steps.extend(self.watch_for_failures(&stmt.origin));
@@ -135,13 +135,7 @@ impl<'a> Host<'a> {
         Counter { index: self.registry.variables.new_scalar(), start, end }
     }
 
-    fn lower_iteration(
-        &mut self,
-        source: SourceLoop<'a>,
-        current: Vec<Location>,
-        next: &[Location],
-        tests_exits: bool,
-    ) {
+    fn lower_iteration(&mut self, source: SourceLoop<'a>, current: Vec<Location>, next: &[Location], carried: Carried) {
         for (current, next) in current.iter().zip(next) {
             self.set_variable(current, next);
             if let Location::Memory(next) = next {
@@ -150,7 +144,7 @@ impl<'a> Host<'a> {
         }
         self.define_all(source.state(), current);
         let arrays: Vec<Value> = source.state().iter().copied().filter(|&param| self.is_array(param)).collect();
-        self.loops.push(OpenLoop { next: next.to_vec(), locals: self.references(&arrays), tests_exits });
+        self.loops.push(OpenLoop { next: next.to_vec(), locals: self.references(&arrays), carried });
         self.lower_block_into(next, source.body, &arrays);
         self.loops.pop();
     }
@@ -180,7 +174,7 @@ impl<'a> Host<'a> {
     }
 
     pub(super) fn lower_exit(&mut self, when: Value, state: &[Value]) {
-        let tests_exits = self.loops.last().is_some_and(|innermost| innermost.tests_exits);
+        let tests_exits = self.loops.last().is_some_and(|innermost| innermost.carried.tests_exits);
         let condition = if tests_exits && !self.missing(&[when]).is_empty() {
             self.test_on_device(when)
         } else {

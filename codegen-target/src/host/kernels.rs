@@ -166,8 +166,8 @@ impl<'a> Host<'a> {
 
         let mut spec = self.parallel_spec(stmt, parallel);
         let elements = spec.stage().elements();
-        let outputs = match &parallel.sink {
-            Sink::Map if let Some(reused) = self.reusable_inputs(stmt, &spec) => self.reuse(stmt, reused, &mut spec),
+        let mut outputs = match &parallel.sink {
+            _ if let Some(reused) = self.reusable_inputs(stmt, parallel, &spec) => self.reuse(stmt, reused, &mut spec),
             Sink::Map | Sink::Reduce(_) => self.allocate_results(&spec, &stmt.results),
             Sink::Scan(_) if parallel.scans_lines() => self.allocate_results(&spec, &stmt.results),
             Sink::Scan(_) | Sink::Sort | Sink::Filter => self.allocate_flat(stmt, elements),
@@ -185,6 +185,12 @@ impl<'a> Host<'a> {
                 outputs
             }
         };
+        // A slot would be overwritten while the next iteration still reads it, so it would take a launch to copy it.
+        for (output, &result) in outputs.iter_mut().zip(&stmt.results) {
+            if self.loops.last().is_some_and(|innermost| innermost.carried.next.contains(&result)) {
+                *output = Location::Memory(self.allocate(result, Vec::new(), &stmt.origin));
+            }
+        }
         spec.stage_mut().outputs = outputs.clone();
 
         if parallel.sink == Sink::Filter {
@@ -196,10 +202,10 @@ impl<'a> Host<'a> {
     }
 
     /// The inputs that a map's results can go over, given their sizes and what the kernel's prologue reads.
-    fn reusable_inputs(&self, stmt: &Stmt, spec: &KernelSpec) -> Option<&'a [Reused]> {
+    fn reusable_inputs(&self, stmt: &Stmt, parallel: &Parallel, spec: &KernelSpec) -> Option<&'a [Reused]> {
         let reused = self.alternatives.reused.get(&stmt.label)?;
         let read_early: Vec<Value> = spec.prologue.iter().flat_map(Stmt::inputs).collect();
-        let extents: Vec<Expr> = spec.stage().axes.iter().map(|axis| axis.extent.clone()).collect();
+        let extents: Vec<Expr> = parallel.ranges.iter().map(|range| self.known(range.end)).collect::<Option<_>>()?;
         let fits = |input: &Reused| {
             self.shape(input.array) == extents && !input.names.iter().any(|name| read_early.contains(name))
         };
@@ -212,11 +218,12 @@ impl<'a> Host<'a> {
     fn reuse(&mut self, stmt: &Stmt, reused: &[Reused], spec: &mut KernelSpec) -> Vec<Location> {
         let arrays: Vec<DeviceArray> = reused.iter().map(|input| self.array_in_memory(input.array)).collect();
         let names: Vec<Value> = reused.iter().flat_map(|input| &input.names).copied().collect();
-        let outputs = self.own_bases(stmt, &arrays, &names);
-        for (input, output) in reused.iter().zip(&outputs) {
+        let owned = self.own_bases(stmt, &arrays, &names);
+        for (input, output) in reused.iter().zip(&owned) {
             spec.relocate(input.array, output);
         }
-        outputs
+        let totals = stmt.results.len() - owned.len();
+        (0..totals).map(|_| Location::Slot(self.registry.new_slot())).chain(owned).collect()
     }
 
     /// Allocates an array of one length for each result of a statement.
@@ -254,7 +261,8 @@ impl<'a> Host<'a> {
         for array in self.references(dying) {
             self.emit(Step::Release(array));
         }
-        let arrays = references.into_iter().zip(&scatter.results);
+        // The totals of a `reduce` come before its arrays.
+        let arrays = references.into_iter().zip(&scatter.results[scatter.results.len() - bases.len()..]);
         arrays.map(|(array, &result)| self.own(array, result, &scatter.origin)).collect()
     }
 

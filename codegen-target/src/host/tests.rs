@@ -285,7 +285,7 @@ mod loops {
     #[test]
     fn a_counted_loop_never_waits_for_the_scalars_that_it_carries() {
         let body = "var s = 1.0; for t in 0..k { s = reduce(+) i in 0..n { x[i] * s }; } map i in 0..n { s }";
-        assert_eq!(on_gpu(body), "loop1-store loop(reduce1 loop1-store-2) map1");
+        assert_eq!(on_gpu(body), "loop1-store loop(reduce1) map1");
     }
 
     #[test]

@@ -201,6 +201,8 @@ pub(crate) struct PeeledRange<'k> {
     /// The range that it is a part of, whose ends are the edges.
     pub whole: Interval<'k>,
     pub tile: u32,
+    /// How many indices the code for the edges takes at once.
+    pub vector: u32,
     /// Whether its elements must be visited in order.
     pub is_ordered: bool,
 }
@@ -224,7 +226,7 @@ pub(crate) trait PeeledBody<'k> {
 pub(crate) fn peel_range<'k>(
     emitter: &mut Emitter<'k>,
     context: &Context<'k>,
-    PeeledRange { range, whole, tile, is_ordered }: PeeledRange<'k>,
+    PeeledRange { range, whole, tile, vector, is_ordered }: PeeledRange<'k>,
     accumulator: Option<&Accumulator<'k>>,
     body: &mut dyn PeeledBody<'k>,
 ) {
@@ -236,7 +238,12 @@ pub(crate) fn peel_range<'k>(
     let Interior { bounds, code } =
         Interior::emit(emitter, context, vec![axis], |emitter, context| body.tile(emitter, context, first));
 
-    let Interval { start, end } = bounds.clip(first, tile, range);
+    let Interval { mut start, end } = bounds.clip(first, tile, range);
+    if vector > 1 && !bounds.is_everywhere() {
+        // The first edge costs no more if its last vector is full, and the tiles are then aligned as the range is.
+        let len = Interval { start, end }.unsigned_len();
+        start = start + ((range.start.to(len.ty()) - start.to(len.ty())) & (vector - 1)).min(len).to(ty);
+    }
     let len = Interval { start, end: bounds.may_exist().select(end, start) }.unsigned_len();
     let tiled = Interval { start, end: (start.to(len.ty()) + len / tile * tile).to(ty) };
     let run_tiles = |emitter: &mut Emitter<'k>| match tile {

@@ -22,7 +22,7 @@ pub(in crate::host) struct Reused {
     pub names: Vec<Value>,
 }
 
-/// For each such map, one input for each result.
+/// For each such map, or `reduce` that stores, one input for each array that it gives.
 pub(super) fn find(block: &Block, function: &Function) -> FxHashMap<Label, Vec<Reused>> {
     let mut found = FxHashMap::default();
     find_in(block, &[], function, &mut found);
@@ -119,7 +119,8 @@ fn renewed_members(body: &Block, members: usize) -> Vec<usize> {
 /// An input for every result, if there are enough. With fewer, the other results could not be stored past the cache.
 fn choose(stmt: &Stmt, map: &Parallel, mut dying: Vec<Reused>, function: &Function) -> Option<Vec<Reused>> {
     let is_plain = |op: &Op| matches!(op, Op::Const(_) | Op::Prim(..) | Op::Load(_) | Op::If { .. } | Op::Check { .. });
-    let is_map = map.sink == Sink::Map && stmt.label.kind != LabelKind::Pipeline && map.picks().is_none();
+    let is_map =
+        (map.sink == Sink::Map || map.stores()) && stmt.label.kind != LabelKind::Pipeline && map.picks().is_none();
     if !is_map || dying.is_empty() || map.ranges.is_empty() || map.body.any(&|op| !is_plain(op)) {
         return None;
     }
@@ -129,7 +130,7 @@ fn choose(stmt: &Stmt, map: &Parallel, mut dying: Vec<Reused>, function: &Functi
         !is_read_otherwise && map.body.reads_only_own_elements(|other| other == array)
     });
     let mut chosen = Vec::new();
-    for &result in &stmt.results {
+    for &result in stmt.results.iter().filter(|&&result| function.type_of(result).is_array()) {
         let position = dying.iter().position(|input| function.type_of(input.array) == function.type_of(result))?;
         let input = dying.remove(position);
         dying.retain(|other| other.array != input.array);

@@ -67,7 +67,8 @@ impl<'k> VectorSteps<'k> {
         } else if factors.unroll == 1 && factors.vector > 1 && emitter.variant.structure.diverges {
             body.ragged(emitter, context, part, accumulator);
         } else {
-            let range = PeeledRange { range: part.range, whole: part.whole, tile: factors.tile(), is_ordered };
+            let (tile, vector) = (factors.tile(), factors.vector);
+            let range = PeeledRange { range: part.range, whole: part.whole, tile, vector, is_ordered };
             peel_range(emitter, context, range, accumulator, &mut body);
         }
     }
