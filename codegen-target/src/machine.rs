@@ -168,6 +168,12 @@ impl<'a> Machine<'a> {
         self.is_cpu && (8..=self.vector(F32).elements).contains(&lanes) && (self.int64 || lane_bytes <= 4)
     }
 
+    /// Whether a CPU loads and stores any of so many adjacent lanes of this size as fast as all, as AVX-512 does.
+    pub fn masks_accesses(&self, lanes: u32, lane_bytes: u32) -> bool {
+        let has_masks = self.target.has_long_vectors() && self.register_bytes() == MOST_LONG_VECTOR;
+        has_masks && matches!(lanes, 8 | 16) && matches!(lane_bytes, 4 | 8)
+    }
+
     /// The largest array that a work-item keeps in private memory.
     pub fn private_bytes(&self) -> i64 {
         if self.is_cpu { CPU_PRIVATE_BYTES } else { GPU_PRIVATE_BYTES }

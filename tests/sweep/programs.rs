@@ -205,6 +205,22 @@ pub const TEMPLATES: &[Template] = &[
         var y = x;
         y[1.., 2..] += map i in 1..h, j in 2..w { y[0, j] * y[i, 1] };
         y }"),
+    template("deferred updates", "hw", &[I32, I64], "(x: T[h, w]) -> (y: T[h, w]) {
+        var y = x;
+        y[1.., 1..] = map i in 1..h, j in 1..w {
+            var own = y[i, j];
+            for k in 0..min(min(h, w), 5) { own = own * T(3) - x[i, k] * x[k, j]; }
+            own
+        };
+        y }"),
+    template("triangle in place", "hw", &[F32, U8, F64], "(x: T[h, w]) -> (y: T[h, w]) {
+        var y = x;
+        y[1.., 1..] = map i in 1..h, j in 1..w { if j <= i { y[i, j] + y[0, j] } else { y[i, j] } };
+        y }"),
+    template("reduce in place", "n", &[I32, F64], "(x: T[n]) -> (y: T[n], top: T) {
+        let sums = scan(+) i in 0..n { x[i] };
+        let y = map i in 0..n { sums[i] * T(3) + x[i] };
+        (y, reduce(max) i in 0..n { y[i] }) }").at("reduce1"),
     template("reused input", "n", &[I32, U8, F64], "(x: T[n]) -> (y: T[n]) {
         let sums = scan(+) i in 0..n { x[i] };
         map i in 0..n { sums[i] * T(3) + x[i] } }").at("map1"),

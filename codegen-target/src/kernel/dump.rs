@@ -166,6 +166,9 @@ impl Lister<'_> {
                 format!("for {} in {} .. {}{unroll}", self.name(counter), self.value(start), self.value(end))
             }
             Stmt::Loop(_) => "loop".into(),
+            Stmt::MaskedStore { place, value, mask } => {
+                format!("store {} = {} where {}", self.place(place), self.value(value), self.value(mask))
+            }
             Stmt::Prefetch(place) => format!("prefetch {}", self.place(place)),
             Stmt::Fail(fault) => {
                 let details = self.values(&fault.details);
@@ -212,6 +215,7 @@ impl Lister<'_> {
             Node::Prim(prim, ref operands) => call(&snake_case(prim), operands),
             Node::Any(mask) => call("any", &[mask]),
             Node::Read(variable) => self.name(variable),
+            Node::MaskedLoad(place, mask) => format!("load {} where {}", self.place(place), self.value(mask)),
             Node::Load(place) => format!("load {}", self.place(place)),
             Node::Intrinsic(Intrinsic::Native(prim), ref operands) => {
                 call(&format!("native_{}", snake_case(prim)), operands)

@@ -14,6 +14,12 @@ pub(crate) enum Stmt {
     Assign(Id, Id),
     DeclareBuffer(BufferId),
     Store(Place, Id),
+    /// Stores the lanes of a vector that are set in a mask to adjacent elements.
+    MaskedStore {
+        place: Place,
+        value: Id,
+        mask: Id,
+    },
     /// A scope.
     Block(Vec<Stmt>),
     If(Id, Vec<Stmt>, Vec<Stmt>),
@@ -156,6 +162,12 @@ impl Stmt {
                 visit(place.buffer.into());
                 visit(place.index.into());
                 visit((*value).into());
+            }
+            Self::MaskedStore { place, value, mask } => {
+                visit(place.buffer.into());
+                for used in [place.index, *value, *mask] {
+                    visit(used.into());
+                }
             }
             Self::For { start, end, .. } => {
                 visit((*start).into());

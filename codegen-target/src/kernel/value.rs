@@ -98,6 +98,8 @@ pub(crate) enum Node {
     Read(Id),
     /// As many bytes as the value's type has. An aligned access may have another type than the buffer's elements.
     Load(Place),
+    /// The adjacent elements in the lanes of a mask, and zeros in the others, whose addresses may be wild.
+    MaskedLoad(Place, Id),
     Intrinsic(Intrinsic, Ids),
     Atomic(Atomic, Place, Ids),
     /// One channel of an image, at float coordinates if it is filtered and else at integer ones.
@@ -197,7 +199,9 @@ impl Node {
                 }
                 &[]
             }
-            Self::Splat(id) | Self::Lane(id, _) | Self::Any(id) | Self::Read(id) => std::slice::from_ref(id),
+            Self::Splat(id) | Self::Lane(id, _) | Self::Any(id) | Self::Read(id) | Self::MaskedLoad(_, id) => {
+                std::slice::from_ref(id)
+            }
             Self::Product(ids)
             | Self::Pack(ids)
             | Self::Prim(_, ids)
@@ -208,7 +212,7 @@ impl Node {
         for &operand in operands {
             visit(operand);
         }
-        if let Self::Load(place) | Self::Atomic(_, place, _) = self {
+        if let Self::Load(place) | Self::MaskedLoad(place, _) | Self::Atomic(_, place, _) = self {
             visit(place.index);
         }
     }
@@ -216,7 +220,7 @@ impl Node {
     /// The memory that it accesses.
     pub fn buffer(&self) -> Option<BufferId> {
         match self {
-            Self::Load(place) | Self::Atomic(_, place, _) => Some(place.buffer),
+            Self::Load(place) | Self::MaskedLoad(place, _) | Self::Atomic(_, place, _) => Some(place.buffer),
             Self::Texel(image, _) => Some(*image),
             _ => None,
         }

@@ -88,6 +88,9 @@ impl Printer<'_> {
             Node::Any(mask) => self.call_snippet(Snippet::Any, &[mask]),
             Node::Read(variable) => self.name(variable),
             Node::Load(place) => self.load(place, ty),
+            Node::MaskedLoad(place, mask) => {
+                self.masked_access(Snippet::MaskedLoad(ty.scalar, ty.width), place, &[mask])
+            }
             Node::Intrinsic(intrinsic, ref operands) => self.intrinsic(intrinsic, operands, ty),
             Node::Atomic(atomic, place, ref operands) => self.atomic(atomic, place, operands, ty),
             Node::Texel(image, ref coordinates) => self.texel(image, coordinates),
@@ -278,6 +281,15 @@ impl Printer<'_> {
         self.snippet(Snippet::Load(ty.scalar, ty.width));
         self.show(format_args!("({}, ", buffer.storage.space().name()));
         self.address(place);
+        self.text(")");
+    }
+
+    pub(super) fn masked_access(&mut self, snippet: Snippet, place: Place, operands: &[Id]) {
+        self.snippet(snippet);
+        self.text("(");
+        self.address(place);
+        self.text(", ");
+        self.list(operands.iter().copied(), Self::value);
         self.text(")");
     }
 

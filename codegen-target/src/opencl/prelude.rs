@@ -13,6 +13,9 @@ use crate::machine::{MOST_LONG_VECTOR, MOST_VECTOR};
 /// Only a clang that compiles straight to a CPU is sure to know its own vector built-ins.
 const NATIVE: &str = "defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))";
 
+/// Whether the CPU has masked accesses to vectors of every size.
+const AVX_512: &str = "defined(__AVX512DQ__) && defined(__AVX512VL__)";
+
 /// Whether PTX assembles.
 const THROUGH_PTX: &str = "defined(__NV_CL_C_VERSION) || defined(__NVPTX__)";
 
@@ -42,6 +45,9 @@ pub(super) enum Snippet {
     /// A load of a vector that is aligned only for its elements.
     Load(ScalarType, u32),
     Store(ScalarType, u32),
+    /// An access to those of 8 or 16 adjacent elements of 4 or 8 bytes that a mask names.
+    MaskedLoad(ScalarType, u32),
+    MaskedStore(ScalarType, u32),
     FromHalf(u32),
     ToHalf(ScalarType, u32),
     /// The identity on an `int` or a `long`, hidden from NVIDIA's optimizers.
@@ -93,6 +99,8 @@ impl Display for Snippet {
             Self::Permute(width) => return write!(f, "PERMUTE{width}"),
             Self::Load(scalar, width) => return write!(f, "LOAD_{scalar}x{width}"),
             Self::Store(scalar, width) => return write!(f, "STORE_{scalar}x{width}"),
+            Self::MaskedLoad(scalar, width) => return write!(f, "MASKED_LOAD_{scalar}x{width}"),
+            Self::MaskedStore(scalar, width) => return write!(f, "MASKED_STORE_{scalar}x{width}"),
             Self::FromHalf(width) => return write!(f, "from_f16x{width}"),
             Self::ToHalf(scalar, width) => return write!(f, "to_f16_{scalar}x{width}"),
             Self::Opaque(scalar) => return write!(f, "opaque_{scalar}"),
@@ -110,6 +118,36 @@ fn vector(scalar: ScalarType, width: u32) -> String {
 /// What the name of a vector type, or of a built-in on one, ends with.
 fn suffix(width: u32) -> String {
     if width == 1 { String::new() } else { width.to_string() }
+}
+
+/// One AVX-512 register of a masked access. Integers go as floats of their size.
+struct MaskedRegister {
+    /// What the names of its built-ins have for the type and the size.
+    kind: String,
+    float: ScalarType,
+    lanes: u32,
+    /// Its first lane in the whole vector, and the selector of its lanes.
+    first: u32,
+    part: &'static str,
+    /// Its lanes of `mask`, as bits.
+    bits: String,
+}
+
+impl MaskedRegister {
+    fn all(scalar: ScalarType, width: u32) -> impl Iterator<Item = Self> {
+        let bytes = scalar.bytes() as u32;
+        let (float, letter) = if bytes == 8 { (F64, 'd') } else { (F32, 's') };
+        let lanes = width.min(MOST_LONG_VECTOR / bytes);
+        let parts: &[&str] = if lanes == width { &[""] } else { &[".lo", ".hi"] };
+        (0..).zip(parts).map(move |(number, &part)| Self {
+            kind: format!("p{letter}{}", 8 * bytes * lanes),
+            float,
+            lanes,
+            first: number * lanes,
+            part,
+            bits: format!("__builtin_ia32_cvtd2mask{}((mask){part})", 32 * lanes),
+        })
+    }
 }
 
 impl Snippet {
@@ -177,6 +215,8 @@ impl Snippet {
                 let native = format!("*(space {self}_type*)(to) = (x)");
                 self.unaligned(scalar, width, "space, to, x", &native, &format!("vstore{width}(x, 0, to)"))
             }
+            Self::MaskedLoad(scalar, width) => self.masked_load(scalar, width),
+            Self::MaskedStore(scalar, width) => self.masked_store(scalar, width),
             Self::FromHalf(width) => {
                 let load = format!("vload_half{}(0, (private const half*)&bits)", suffix(width));
                 format!("{} {self}({} bits) {{ return {load}; }}\n", vector(F32, width), vector(U16, width))
@@ -223,6 +263,33 @@ impl Snippet {
             return format!("{typedef}\n#define {self}({parameters}) {native}\n");
         }
         self.either(&format!("{NATIVE}\n{typedef}"), parameters, native, standard)
+    }
+
+    fn masked_load(self, scalar: ScalarType, width: u32) -> String {
+        let ty = vector(scalar, width);
+        let load = |register: MaskedRegister| {
+            let MaskedRegister { kind, float, lanes, first, bits, .. } = register;
+            let address = format!("(const {}*)(size_t)((from) + {first})", float.opencl_name());
+            let loaded = format!("__builtin_ia32_loadu{kind}_mask({address}, ({})0, {bits})", vector(float, lanes));
+            format!("as_{}({loaded})", vector(scalar, lanes))
+        };
+        let native = Vec::from_iter(MaskedRegister::all(scalar, width).map(load));
+        let lanes = Vec::from_iter((0..width).map(|lane| format!("(mask).s{lane:x} < 0 ? (from)[{lane}] : 0")));
+        let [native, standard] = [native, lanes].map(|parts| format!("(({ty})({}))", parts.join(", ")));
+        self.either(&format!("{NATIVE} && {AVX_512}"), "from, mask", &native, &standard)
+    }
+
+    fn masked_store(self, scalar: ScalarType, width: u32) -> String {
+        let store = |register: MaskedRegister| {
+            let MaskedRegister { kind, float, lanes, first, part, bits } = register;
+            let address = format!("({}*)(size_t)((to) + {first})", float.opencl_name());
+            format!("__builtin_ia32_storeu{kind}_mask({address}, as_{}((x){part}), {bits}); ", vector(float, lanes))
+        };
+        let native: String = MaskedRegister::all(scalar, width).map(store).collect();
+        let lanes =
+            (0..width).map(|lane| format!("if ((mask).s{lane:x} < 0) (to)[{lane}] = (x).s{lane:x}; ")).collect();
+        let [native, standard] = [native, lanes].map(|stores: String| format!("do {{ {stores}}} while (0)"));
+        self.either(&format!("{NATIVE} && {AVX_512}"), "to, x, mask", &native, &standard)
     }
 
     fn shuffle(self, body: &str) -> String {

@@ -67,6 +67,10 @@ impl Printer<'_> {
             }
             Stmt::DeclareBuffer(buffer) => self.declare_buffer(buffer),
             Stmt::Store(place, value) => self.store(place, value),
+            Stmt::MaskedStore { place, value, mask } => {
+                let ty = self.ir[value].ty;
+                self.masked_access(Snippet::MaskedStore(ty.scalar, ty.width), place, &[value, mask]);
+            }
             Stmt::Break => self.text("break"),
             Stmt::Return => self.text("return"),
             Stmt::Barrier if self.form == Form::Phase => self.team_barrier(),

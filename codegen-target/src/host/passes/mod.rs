@@ -14,6 +14,7 @@ mod scatters;
 mod sections;
 mod sequential;
 mod totals;
+mod unchanged;
 mod unfuse;
 
 use rustc_hash::FxHashMap;

@@ -12,8 +12,8 @@
 //! elements that are in the way.
 
 use super::overlap::{Definitions, Overlap};
-use super::push;
 use super::sections::{Sections, copy_sections};
+use super::{push, unchanged};
 use crate::Prim;
 use crate::ScalarType::{I32, I64};
 use crate::ir::{Access, Block, Function, Op, Parallel, Renaming, Sink, Stmt, Type, Value, rename};
@@ -35,6 +35,7 @@ pub(super) fn separate_updates(
                     _ => None,
                 };
                 if let Some(mut sections) = sections {
+                    unchanged::skip_stores(parallel, &stmt.origin, function, definitions);
                     if machine.is_cpu {
                         sections.add_columns(parallel, definitions);
                     }

@@ -144,6 +144,18 @@ impl<'k> Buffer<'k> {
         loaded.to(self.element)
     }
 
+    /// The elements from a scalar index on, in the lanes of `mask`. The others are zero, and touch no memory.
+    pub fn load_masked(self, index: Reg<'k>, mask: Reg<'k>) -> Reg<'k> {
+        let node = Node::MaskedLoad(self.place(index, Alignment::Element), mask.id);
+        self.builder.pinned(node, self.element.with_width(mask.width()), Stmt::Let)
+    }
+
+    /// Stores the lanes of `mask` from a scalar index on.
+    pub fn store_masked(self, index: Reg<'k>, value: Reg<'k>, mask: Reg<'k>) {
+        let value = value.to(self.element).splat(mask.width()).id;
+        self.builder.emit(Stmt::MaskedStore { place: self.place(index, Alignment::Element), value, mask: mask.id });
+    }
+
     /// The element at each lane's index.
     pub fn load(self, index: Reg<'k>) -> Reg<'k> {
         if index.width() == 1 {

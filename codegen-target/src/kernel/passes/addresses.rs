@@ -52,9 +52,9 @@ fn widen_addresses(ir: &mut KernelIr) {
         Place { index: *widened.entry(place.index).or_insert_with(|| ir.expression(node, ty)), ..place }
     };
     for id in ir.value_ids() {
-        if let Node::Load(narrow) | Node::Atomic(_, narrow, _) = ir[id].node {
+        if let Node::Load(narrow) | Node::MaskedLoad(narrow, _) | Node::Atomic(_, narrow, _) = ir[id].node {
             let wide = widen(ir, narrow);
-            if let Node::Load(place) | Node::Atomic(_, place, _) = &mut ir[id].node {
+            if let Node::Load(place) | Node::MaskedLoad(place, _) | Node::Atomic(_, place, _) = &mut ir[id].node {
                 *place = wide;
             }
         }
@@ -62,7 +62,7 @@ fn widen_addresses(ir: &mut KernelIr) {
     ir.rewrite_bodies(|ir, body| {
         walk_blocks_mut(body, &mut |block| {
             for stmt in block {
-                if let Stmt::Store(place, _) | Stmt::Prefetch(place) = stmt {
+                if let Stmt::Store(place, _) | Stmt::MaskedStore { place, .. } | Stmt::Prefetch(place) = stmt {
                     *place = widen(ir, *place);
                 }
             }

@@ -70,6 +70,7 @@ impl Types<'_> {
             Node::Any(mask) => is_mask(self.ty(mask)) && ty == Bool.into(),
             Node::Read(variable) => self.is_variable(variable, ty),
             Node::Load(place) => return self.access(place, ty),
+            Node::MaskedLoad(place, mask) => return self.masked_access(place, ty, mask),
             Node::Intrinsic(intrinsic, ref operands) => self.is_intrinsic(intrinsic, operands, ty),
             Node::Atomic(atomic, place, ref operands) => {
                 self.access(place, ty)?;
@@ -162,6 +163,11 @@ impl Types<'_> {
         require(has_element_type || place.alignment != Alignment::Element, "an access has another type than its buffer")
     }
 
+    fn masked_access(&self, place: Place, ty: Ty, mask: Id) -> Verdict {
+        require(is_mask(self.ty(mask)) && self.ty(mask).width == ty.width, "a mask does not fit its access")?;
+        self.access(place, ty)
+    }
+
     fn statement(&self, stmt: &Stmt) -> Verdict {
         match *stmt {
             Stmt::Declare(variable, Some(value)) | Stmt::Assign(variable, value) => {
@@ -170,6 +176,10 @@ impl Types<'_> {
             Stmt::Store(place, value) => {
                 require(self.ir[place.buffer].writable, "a read-only buffer is written")?;
                 self.access(place, self.ty(value))
+            }
+            Stmt::MaskedStore { place, value, mask } => {
+                require(self.ir[place.buffer].writable, "a read-only buffer is written")?;
+                self.masked_access(place, self.ty(value), mask)
             }
             Stmt::Prefetch(place) => self.place(place),
             Stmt::If(condition, ..) | Stmt::Goto { when: Some(condition), .. } => {

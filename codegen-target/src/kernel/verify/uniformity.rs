@@ -178,7 +178,7 @@ impl Analysis<'_> {
             Node::Intrinsic(Intrinsic::Shuffle, ref operands) if self.span(operands[1]) >= self.lane_width => {
                 span.max(self.lane_width)
             }
-            Node::Load(place) => span.min(self.buffers[place.buffer.position()]),
+            Node::Load(place) | Node::MaskedLoad(place, _) => span.min(self.buffers[place.buffer.position()]),
             Node::Prim(prim @ (Prim::Div | Prim::Shr | Prim::Lt), ref operands) => {
                 span.max(self.span_of_quotient(prim, operands[0], operands[1]).unwrap_or(1))
             }

@@ -112,6 +112,9 @@ impl<'k> Emitter<'k> {
             Some(first) if !region.is_private && context.speculates_in_bounds(address, region.capacity) => {
                 region.buffer.load_vector(first, address.width(), Alignment::Element)
             }
+            _ if let Some(first) = memory::masked_start(region, address, mask, self.variant.machine) => {
+                region.buffer.load_masked(first, mask)
+            }
             _ => memory::gather_masked(region, address, mask),
         })
     }
@@ -126,7 +129,15 @@ impl<'k> Emitter<'k> {
                 let instances = region.origin.len().max(value.len()).max(guard.len());
                 let value = value.to(region.buffer.element);
                 for at in 0..instances {
-                    stores.push(Store { address: region.origin.at(at), value: value.at(at), guard: guard.at(at) });
+                    let store = Store { address: region.origin.at(at), value: value.at(at), guard: guard.at(at) };
+                    match memory::masked_start(&region, store.address, store.guard, self.variant.machine) {
+                        Some(first) => {
+                            let has_lanes = if region.guard.is_some() { store.guard.any() } else { always.at(0) };
+                            self.builder
+                                .when(has_lanes, || region.buffer.store_masked(first, store.value, store.guard));
+                        }
+                        None => stores.push(store),
+                    }
                 }
             }
             memory::store_all(&first, stores, self.variant.conventions.streaming.as_ref(), context.may_stream);

@@ -14,6 +14,7 @@
 //! Scalars are loaded and stored one by one. Where that pays, a pass over the kernel IR coalesces them.
 
 mod load;
+mod masked;
 mod store;
 mod transpose;
 mod window;
@@ -21,6 +22,7 @@ mod window;
 use rustc_hash::FxHashMap;
 
 pub(crate) use load::{gather_masked, load_all};
+pub(crate) use masked::masked_start;
 pub(crate) use store::{Store, Streaming, store_all};
 pub(crate) use window::{load_near, permute};
 

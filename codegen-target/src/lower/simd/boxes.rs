@@ -191,6 +191,7 @@ fn cover_box<'k>(emitter: &mut Emitter<'k>, schedule: &SimdTiles, whole: ItemBox
     let mut interior = InteriorBox::new(&axes, &firsts, &bounds);
     if is_in_place && in_place::can_align(emitter, &axes) {
         interior.has_aligned_lines = true;
+        interior.exists = interior.exists & in_place::is_worth_tiles(emitter, &axes, &bounds);
     } else if is_in_place {
         interior.keep_whole_tiles(&axes);
     }

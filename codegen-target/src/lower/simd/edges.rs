@@ -69,6 +69,26 @@ impl<'a, 'k> Edges<'a, 'k> {
         });
     }
 
+    /// Runs a piece of a line in vectors, of which the last has lanes that are masked off.
+    fn masked_piece(
+        &self,
+        emitter: &mut Emitter<'k>,
+        tiles: &mut TileMaker<'_, 'k>,
+        axis: usize,
+        firsts: &mut [Reg<'k>],
+        piece: Interval<'k>,
+    ) {
+        let builder = emitter.builder;
+        let vector = self.axes[axis].factors.vector.min(MOST_VECTOR);
+        let mut factors = factors_of_element(self.axes);
+        factors[axis].vector = vector;
+        builder.for_unrolled(builder.index(0), (piece.end - piece.start).div_ceil(vector), Some(1), |at| {
+            firsts[axis] = piece.start + at * vector;
+            let mask = builder.iota(vector).lt((piece.end - firsts[axis]).opaque());
+            tiles.emit(emitter, &Context::scalar().masked(mask.into()), &factors, firsts, None);
+        });
+    }
+
     /// Runs a piece of a line along `axis`.
     fn piece(
         &self,
@@ -82,6 +102,9 @@ impl<'a, 'k> Edges<'a, 'k> {
         // The general code may gather each lane, so its length grows with theirs.
         let vector = self.axes[axis].factors.vector.min(MOST_VECTOR);
         let mut rest = piece.start;
+        if emitter.variant.problem().masks_edges(axis, vector) {
+            return self.masked_piece(emitter, tiles, axis, firsts, piece);
+        }
         if self.has_vectors && vector > 1 {
             let mut factors = factors_of_element(self.axes);
             factors[axis].vector = vector;

@@ -13,11 +13,14 @@ use crate::analysis::Stride;
 use crate::ir::{Op, Prim, backward_slice};
 use crate::kernel::Reg;
 use crate::lower::body::{Context, Emitter};
+use crate::lower::peeling::InteriorBounds;
 use crate::lower::values::{Interval, Unrolled};
 
 /// Alignment adds about a scalar for each lane to a line's edges, which it takes so many vectors for each lane to win
 /// back. Timed with an LU factorization.
 const LEAST_VECTORS_PER_LANE: u32 = 2;
+/// A line with masked edges needs this many tiles to gain from them. Timed with the panels of an LU factorization.
+const LEAST_TILES_BESIDE_MASKS: u32 = 4;
 
 /// The part of a range that whole tiles cover from its start.
 pub(super) fn whole_tiles(range: Interval<'_>, tile: u32) -> Interval<'_> {
@@ -38,6 +41,16 @@ pub(super) fn can_align(emitter: &Emitter<'_>, axes: &[BoxAxis<'_>]) -> bool {
         && !structure.has_loop
         && stores.all(|store| store.along(index) == Stride::Known(1))
         && backward_slice(&statements, stage.keys().iter().skip(1).copied()).iter().all(|stmt| is_plain(&stmt.op))
+}
+
+/// Whether lines gain from tiles. Short ones are better left whole to masked edges, which then take one pass over them.
+pub(super) fn is_worth_tiles<'k>(emitter: &Emitter<'k>, axes: &[BoxAxis<'k>], bounds: &InteriorBounds<'k>) -> Reg<'k> {
+    let BoxAxis { range, factors, .. } = axes[axes.len() - 1];
+    if bounds.is_everywhere() && emitter.variant.problem().masks_edges(axes.len() - 1, factors.vector) {
+        (range.end - range.start).ge(LEAST_TILES_BESIDE_MASKS * factors.tile())
+    } else {
+        emitter.builder.constant(true)
+    }
 }
 
 /// The part of `range` that aligned tiles cover, in the line at the indices `outer`. It has a tile if the range has.

@@ -146,8 +146,12 @@ impl Cpu<'_> {
     /// A candidate for the shapes that its tile fits.
     fn tiled(&self, rule: &'static str, tiles: SimdTiles, reason: &str) -> Candidate {
         let mut candidate = Candidate::new(rule, tiles.clone(), self.because(reason));
+        // Masked vectors take a short line about as fast as any other code would.
+        let has_masks = tiles.vector_axis().is_some_and(|axis| self.problem.masks_edges(axis, self.width));
         for (at, axis) in tiles.axes.iter().enumerate() {
-            candidate = candidate.when(self.problem.extent(at).ge(axis.factors.tile()));
+            if !has_masks || (axis.factors.vector == 1 && axis.factors.unroll > 1) {
+                candidate = candidate.when(self.problem.extent(at).ge(axis.factors.tile()));
+            }
         }
         candidate.also_for_huge_arrays()
     }
@@ -246,6 +250,12 @@ impl Cpu<'_> {
         tiles.axes[axis].most_tiles_in_box = (other + 1 == axis).then_some(1);
         let most_rows = self.problem.unroll_within(MOST_TILE_ROWS.next_power_of_two(), SHARING_BUDGET);
         tiles.axes[other].factors.unroll = self.register_tile_rows().min(most_rows);
+        // In place, the rows that are left over get no tile, so there should be few.
+        let accumulators = tiles.axes[other].factors.unroll * TILE_VECTORS;
+        if accumulators >= LEAST_WIDE_TILE_ACCUMULATORS && self.problem.masks_edges(axis, self.width) {
+            tiles.axes[axis].factors.unroll = WIDE_TILE_VECTORS;
+            tiles.axes[other].factors.unroll = accumulators / WIDE_TILE_VECTORS;
+        }
         self.tiled("register tiles", tiles, "a register tile reuses loads")
     }
 

@@ -1,6 +1,7 @@
 //! How many groups a schedule of tiles launches, and what each covers, as expressions that the host computes.
 
 use super::Bind;
+use crate::analysis::{MemoryAccess, Stride};
 use crate::host_ir::Expr;
 use crate::schedule::{
     MOST_PARTIALS, Problem, Schedule, SimdInner, SimdScanAlgorithm, SimdTiles, SimtInner, SimtTiles,
@@ -8,8 +9,8 @@ use crate::schedule::{
 
 /// The scalar operations that are worth waking another thread for. A guess: some tens of microseconds of work.
 const OPERATIONS_PER_THREAD: i64 = 1 << 16;
-/// The same in a loop, whose threads are awake and meet in well under a microsecond. Timed with `lu` and `cholesky`.
-const OPERATIONS_PER_WAITING_THREAD: i64 = 1 << 14;
+/// The same in a loop. Its threads are awake, but lines then move between their caches. Timed with `lu` and `cholesky`.
+const OPERATIONS_PER_WAITING_THREAD: i64 = 1 << 16;
 /// There a core gets a second work-item only for this many, since each has edges to peel. Timed with `cavity_flow`.
 const OPERATIONS_PER_TICKET: i64 = 1 << 19;
 /// The iterations that `Structure::cost` counts for a loop of unknown length.
@@ -159,6 +160,19 @@ impl Problem<'_> {
         let limit = (self.machine.target.cache_bytes() / 4 * 3).clamp(LEAST_STREAMED_BYTES, MOST_CACHED_BYTES);
         let is_large = self.spec.bytes().ge(limit as i64);
         (self.machine.is_cpu && writes_whole_arrays && is_large.as_integer() != Some(0)).then_some(is_large)
+    }
+
+    /// Whether a CPU takes what whole tiles leave of the lines along an axis in masked vectors of this length. In place
+    /// that is a part of each line, since tiles cannot overlap.
+    pub fn masks_edges(&self, axis: usize, vector: u32) -> bool {
+        let can_be_masked = |access: &MemoryAccess| match access.along(self.index(axis)) {
+            Stride::Known(0) => access.load.is_some(),
+            Stride::Known(1) => self.machine.masks_accesses(vector, access.bytes),
+            _ => false,
+        };
+        let structure = self.structure;
+        let is_plain = !structure.has_private && structure.inner.is_empty() && !structure.accesses.is_empty();
+        self.spec.reads_its_outputs() && is_plain && structure.accesses.iter().all(can_be_masked)
     }
 
     /// The elements of the base that one pass of a `scatter` with windows of this size writes to.
