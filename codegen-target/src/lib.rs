@@ -1,6 +1,7 @@
 //! Specializes a kernel IR for an OpenCL target, with no driver.
 
 mod analysis;
+mod blocking;
 mod bundle;
 mod eval;
 mod front;

@@ -9,8 +9,8 @@ use crate::migration::Format1Names;
 use crate::opt::{Needs, Optimized, Simplified, Strategy};
 use crate::plan::Plan;
 use crate::{
-    Dimension, Element, EntryError, Options, Program, Scalar, ScalarType, Signature, SpecializeError, host, opt, plan,
-    tiling,
+    Dimension, Element, EntryError, Options, Program, Scalar, ScalarType, Signature, SpecializeError, blocking, host,
+    opt, plan, tiling,
 };
 
 /// Makes the plan of an entry for a target. With no name, the program must have one entry.
@@ -56,6 +56,7 @@ fn make_plan(
         |old: &str| Format1Names::new(program, &entry.signature.name, target, &fixed, true).new_names(old).to_vec();
     let machine = Machine::new(target, options.fast_math);
     let fuse_by_tiles = |entry: Simplified<'_>| tiling::fuse_by_tiles(entry, &machine, &pinned);
+    let block_loops = |entry: Simplified<'_>| blocking::block_loops(entry, &machine, &pinned);
     let lower = |optimized: Optimized| {
         Needs::of(&optimized.entry.function, &optimized.helpers).check(target).map_err(SpecializeError::Unsupported)?;
         let host_program = host::lower(optimized, &machine, &pinned, &fixed, device_scalars);
@@ -64,7 +65,8 @@ fn make_plan(
         Ok(plan)
     };
     with_deep_stack(|| {
-        let optimized = opt::optimize_by(Strategy::Usual, Some(&fuse_by_tiles), program.module(), entry, &fixed)?;
+        let optimized =
+            opt::optimize_by(Strategy::Usual, &[&fuse_by_tiles, &block_loops], program.module(), entry, &fixed)?;
         let mut fallbacks = vec![Strategy::InlinedAndUnfused];
         if !optimized.helpers.is_empty() {
             fallbacks.insert(0, Strategy::Inlined);
@@ -80,7 +82,7 @@ fn make_plan(
         };
         // An optional rewrite must not be the reason, as it is where it hides that an `i64` fits 32 bits.
         for strategy in fallbacks {
-            if let Ok(Ok(plan)) = opt::optimize_by(strategy, None, program.module(), entry, &fixed).map(lower) {
+            if let Ok(Ok(plan)) = opt::optimize_by(strategy, &[], program.module(), entry, &fixed).map(lower) {
                 return Ok(plan);
             }
         }

@@ -4,6 +4,7 @@
 
 mod alignment;
 mod bfs;
+mod blocking;
 mod bodies;
 mod defined;
 mod drivers;

@@ -85,8 +85,9 @@ impl Trial {
             let own = DEVICE.target().unwrap();
             let plan = specialize(&case.program, None, &self.target.on_device(own), &options)?;
             options.tuned = schedules::offers(self.seed, &plan, own.is_cpu());
-            // The sizes here are too small for a pipeline to be taken, unless it is pinned.
-            for (launch, tables) in schedules::pipeline_tiles(self.seed, &plan) {
+            // The sizes here are too small for a pipeline or a loop's blocks to be taken, unless they are pinned.
+            let pins = [schedules::pipeline_tiles(self.seed, &plan), schedules::of_blocked_loops(&plan)];
+            for (launch, tables) in pins.concat() {
                 let pinned = |table| {
                     let mut pinned = options.clone();
                     pinned.schedules.insert(launch.clone(), table);

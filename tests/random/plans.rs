@@ -11,7 +11,7 @@ use crate::support::processes::{check_each, doing};
 use crate::{seeds, target};
 
 /// Words from the note of each rewrite that the programs must reach.
-const REWRITES: [&str; 13] = [
+const REWRITES: [&str; 15] = [
     "and updates it in place",
     "is a scatter of those",
     "is fused into",
@@ -25,6 +25,8 @@ const REWRITES: [&str; 13] = [
     "computed a tile at a time",
     "iterations at once run",
     "a strip at a time",
+    "read only what is final by then",
+    "loaded and stored once for all of them",
 ];
 
 /// Gives the rewrites that were made.

@@ -146,3 +146,10 @@ pub fn pipeline_tiles(seed: u64, plan: &Plan) -> Vec<(String, Vec<Table>)> {
     }
     all
 }
+
+/// For each launch that takes work out of a loop's blocks, its own tables.
+pub fn of_blocked_loops(plan: &Plan) -> Vec<(String, Vec<Table>)> {
+    let is_moved = |launch: &&Launch| ["-ahead-", "-deferred-"].iter().any(|word| launch.name.contains(word));
+    let tables = |launch: &Launch| launch.variants().iter().map(|variant| variant.table.clone()).collect();
+    plan.launches.iter().filter(is_moved).map(|launch| (launch.name.clone(), tables(launch))).collect()
+}

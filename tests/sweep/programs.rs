@@ -205,11 +205,11 @@ pub const TEMPLATES: &[Template] = &[
         var y = x;
         y[1.., 2..] += map i in 1..h, j in 2..w { y[0, j] * y[i, 1] };
         y }"),
-    template("deferred updates", "hw", &[I32, I64], "(x: T[h, w]) -> (y: T[h, w]) {
+    template("deferred updates", "hwk", &[I32, I64], "(x: T[h, w], a: T[h, k], b: T[k, w]) -> (y: T[h, w]) {
         var y = x;
         y[1.., 1..] = map i in 1..h, j in 1..w {
             var own = y[i, j];
-            for k in 0..min(min(h, w), 5) { own = own * T(3) - x[i, k] * x[k, j]; }
+            for l in 0..k { own = own * T(3) - a[i, l] * b[l, j]; }
             own
         };
         y }"),

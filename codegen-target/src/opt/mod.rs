@@ -117,13 +117,13 @@ pub(crate) enum Strategy {
 
 /// Optimizes `entry`, given the values of some of its inputs by position.
 pub(crate) fn optimize(module: &Module, entry: &Entry, fixed: &[(usize, Scalar)]) -> Result<Optimized, TooLarge> {
-    optimize_by(Strategy::Usual, None, module, entry, fixed)
+    optimize_by(Strategy::Usual, &[], module, entry, fixed)
 }
 
-/// The same by a chosen strategy, with a turn for a rewrite that knows the target.
+/// The same by a chosen strategy, with a turn for each rewrite that knows the target.
 pub(crate) fn optimize_by(
     strategy: Strategy,
-    for_target: Option<TargetRewrite<'_>>,
+    for_target: &[TargetRewrite<'_>],
     module: &Module,
     entry: &Entry,
     fixed: &[(usize, Scalar)],
@@ -137,13 +137,13 @@ pub(crate) fn optimize_as_released(
     entry: &Entry,
     fixed: &[(usize, Scalar)],
 ) -> Result<Optimized, TooLarge> {
-    run(Passes::Released, Strategy::Usual, None, module, entry, fixed)
+    run(Passes::Released, Strategy::Usual, &[], module, entry, fixed)
 }
 
 fn run(
     passes: Passes,
     strategy: Strategy,
-    for_target: Option<TargetRewrite<'_>>,
+    for_target: &[TargetRewrite<'_>],
     module: &Module,
     entry: &Entry,
     fixed: &[(usize, Scalar)],

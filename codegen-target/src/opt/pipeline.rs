@@ -201,7 +201,7 @@ pub(super) struct Context<'a> {
     /// Why maps stayed unfused in the latest round. Only the last round's reasons are final.
     unfused: Vec<Note>,
     has_split_arrays: bool,
-    for_target: Option<TargetRewrite<'a>>,
+    for_target: &'a [TargetRewrite<'a>],
 }
 
 impl<'a> Context<'a> {
@@ -224,11 +224,11 @@ impl<'a> Context<'a> {
             shapes,
             unfused: Vec::new(),
             has_split_arrays: false,
-            for_target: None,
+            for_target: &[],
         }
     }
 
-    pub fn for_target(self, for_target: Option<TargetRewrite<'a>>) -> Self {
+    pub fn for_target(self, for_target: &'a [TargetRewrite<'a>]) -> Self {
         Self { for_target, ..self }
     }
 
@@ -322,9 +322,14 @@ impl<'a> Context<'a> {
     }
 
     fn rewrite_for_target(&mut self) -> Outcome {
-        let Self { function, shapes, notes, .. } = self;
-        let entry = Simplified { function, shapes, helper_checks: self.callees.checks, notes };
-        self.for_target.is_some_and(|rewrite| rewrite(entry)).into()
+        for rewrite in self.for_target {
+            let Self { function, shapes, notes, .. } = self;
+            if rewrite(Simplified { function, shapes, helper_checks: self.callees.checks, notes }) {
+                self.verify_after("rewrite for the target");
+                self.simplify(&Requests::default());
+            }
+        }
+        Outcome::Unchanged
     }
 
     fn fuse_producers(&mut self) -> Outcome {

@@ -16,6 +16,7 @@ mod ranges;
 mod scalars;
 mod sorts;
 mod steps;
+mod triangles;
 mod types;
 mod updates;
 mod views;

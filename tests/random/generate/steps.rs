@@ -126,6 +126,9 @@ impl Generator {
             return self.iterations();
         }
         if self.chance(6) {
+            return self.triangular();
+        }
+        if self.chance(6) {
             return self.relaid();
         }
         if ranges.len() > 1 && self.chance(35) {

@@ -45,14 +45,20 @@ type Form = Affine<Atom>;
 
 /// The operations that define a function's indices and reshaped arrays.
 #[derive(Default)]
-pub(in crate::host) struct Definitions(FxHashMap<Value, Op>);
+pub(in crate::host) struct Definitions {
+    operations: FxHashMap<Value, Op>,
+    /// The range of each loop's index.
+    loops: FxHashMap<Value, Range>,
+}
 
 impl Definitions {
     pub fn of(block: &Block) -> Self {
         let mut definitions = Self::default();
         block.walk(&mut |stmt| {
             if matches!(stmt.op, Op::Const(_) | Op::Prim(..) | Op::Reshape { .. }) {
-                definitions.0.insert(stmt.results[0], stmt.op.clone());
+                definitions.operations.insert(stmt.results[0], stmt.op.clone());
+            } else if let Op::Loop { range: Some(range), body, .. } = &stmt.op {
+                definitions.loops.insert(body.params[0], *range);
             }
         });
         definitions
@@ -60,7 +66,7 @@ impl Definitions {
 
     /// The first array that has the same memory.
     fn memory_of(&self, mut value: Value) -> Value {
-        while let Some(Op::Reshape { array, .. }) = self.0.get(&value) {
+        while let Some(Op::Reshape { array, .. }) = self.operations.get(&value) {
             value = *array;
         }
         value
@@ -68,7 +74,7 @@ impl Definitions {
 
     /// Whether a range of the host's operations has one index.
     pub fn is_single(&self, range: &Range) -> bool {
-        matches!(self.0.get(&range.end), Some(Op::Const(end)) if end.bits() == 1)
+        matches!(self.operations.get(&range.end), Some(Op::Const(end)) if end.bits() == 1)
     }
 
     pub(super) fn overlap(&self, scatter: &Parallel) -> Overlap {
@@ -158,7 +164,7 @@ impl<'a> BoundsTest<'a> {
     /// `of_element` makes the atom for a value that may differ between elements.
     fn form(&self, value: Value, of_element: fn(Value) -> Atom, depth: u32) -> Form {
         let form = |value| self.form(value, of_element, depth - 1);
-        let followed = match self.definitions.0.get(&value) {
+        let followed = match self.definitions.operations.get(&value) {
             Some(Op::Const(constant)) => Some(Form::constant(constant.bits() as i64)),
             Some(Op::Prim(prim, args)) if depth > 0 => match (prim, &args[..]) {
                 (Prim::Add, &[a, b]) => Some(form(a).plus(1, &form(b))),
@@ -187,8 +193,21 @@ impl<'a> BoundsTest<'a> {
 
     /// Whether a form is negative for all indices of the ranges.
     fn is_negative(&self, form: Form) -> bool {
-        let greatest = self.extreme(form, Side::Upper).and_then(|greatest| greatest.as_constant());
+        let greatest =
+            self.extreme(form, Side::Upper).and_then(|greatest| self.in_last_iteration(greatest).as_constant());
         greatest.is_some_and(|greatest| (-i64::from(u32::MAX)..0).contains(&greatest))
+    }
+
+    /// Puts the index of a loop around the scatter at its end, in a form that rises with it.
+    fn in_last_iteration(&self, form: Form) -> Form {
+        for &(atom, coefficient) in form.terms.iter().rev() {
+            if let (Atom::Shared(index), 1) = (atom, coefficient)
+                && let Some(range) = self.definitions.loops.get(&index)
+            {
+                return form.clone().substitute(atom, &self.form(range.end, Atom::OfLoad, MAX_DEPTH).offset(-1));
+            }
+        }
+        form
     }
 
     /// Whether a load is past an operand of the `max` that the stores start at, or of the `min` that they end at.
@@ -207,7 +226,7 @@ impl<'a> BoundsTest<'a> {
 
     /// The values of which `value` is the least, or the greatest.
     fn operands_of(&self, clamp: Prim, value: Value, depth: u32) -> Vec<Value> {
-        match self.definitions.0.get(&value) {
+        match self.definitions.operations.get(&value) {
             Some(Op::Prim(prim, args)) if *prim == clamp && depth > 0 => {
                 args.iter().flat_map(|&arg| self.operands_of(clamp, arg, depth - 1)).collect()
             }
@@ -239,7 +258,7 @@ impl<'a> BoundsTest<'a> {
     fn end_of(&self, range: Range, of_element: fn(Value) -> Atom) -> Form {
         let form = |value| self.form(value, of_element, MAX_DEPTH);
         let is_zero = |value| form(value).as_constant() == Some(0);
-        match self.definitions.0.get(&range.end) {
+        match self.definitions.operations.get(&range.end) {
             Some(Op::Prim(Prim::Span, bounds)) if is_zero(range.start) && is_zero(bounds[0]) => {
                 self.end_of(Range { end: bounds[1], ..range }, of_element)
             }
