@@ -206,3 +206,18 @@ fn a_row_is_sampled_in_vectors_too_long_to_permute() {
     let subject = Subject::on(text, &[edited("pocl-avx2", &[])], &options);
     assert_eq!(subject.check_sizes(&[("m", 90), ("n", 150)]), ["pinned"]);
 }
+
+#[test]
+fn a_costly_stencil_takes_its_edges_as_vectors() {
+    let subject = Subject::new(
+        "fn mixed(v: u32) -> u32 { let a = (v ^ v >> 7) * 40503; let b = (a ^ a >> 9) * 69069; (b ^ b >> 11) + a }
+        entry hashed(a: u32[h, w]) -> (y: u32[h, w]) {
+            map y in 0..h, x in 0..w {
+                mixed(mixed(mixed(a[y, max(x - 3, 0)]) + a[max(y - 1, 0), x]) + mixed(mixed(a[y, min(x + 2, w - 1)])))
+            }
+        }",
+    );
+    for (h, w) in [(20, 90), (5, 21), (6, 16), (4, 9)] {
+        subject.check_sizes(&[("h", h), ("w", w)]);
+    }
+}

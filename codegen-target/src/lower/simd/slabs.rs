@@ -18,6 +18,7 @@ use super::boxes::{BoxAxis, InteriorBox, TileMaker};
 use super::edges::factors_of_element;
 use super::in_place::whole_tiles;
 use super::overlapping::{RowAlignment, for_each_step};
+use crate::analysis::Structure;
 use crate::kernel::Reg;
 use crate::lower::body::{Context, Emitter};
 use crate::lower::values::Interval;
@@ -25,6 +26,9 @@ use crate::machine::MOST_VECTOR;
 
 /// A column is walked down this many rows before the next, so that their cache lines stay at hand.
 const ROWS_AT_ONCE: u32 = 16;
+/// Where a body costs this much for each access, one vector is faster than two scalars, though its loads at an edge are
+/// slow. Timed with a median of 5 by 5.
+const LEAST_COST_PER_ACCESS: f64 = 8.0;
 
 pub(super) struct Slabs<'a, 'k> {
     axes: &'a [BoxAxis<'k>],
@@ -96,15 +100,19 @@ impl<'a, 'k> Slabs<'a, 'k> {
         firsts: &mut [Reg<'k>],
     ) -> Interval<'k> {
         let builder = emitter.builder;
-        let (rows, Interval { start, end }) = (ranges[self.rows], ranges[self.columns]);
         // The general code may gather each lane, so its length grows with theirs.
         let vector = self.axes[self.columns].factors.vector.min(MOST_VECTOR);
         let mut factors = factors_of_element(self.axes);
         factors[self.columns].vector = vector;
 
+        let is_in_place = emitter.variant.spec.reads_its_outputs();
+        let (rows, mut columns) = (ranges[self.rows], ranges[self.columns]);
+        if !is_in_place && is_mostly_arithmetic(emitter.variant.structure) {
+            columns = widened(columns, self.axes[self.columns].range, vector);
+        }
+        let Interval { start, end } = columns;
         let has_vectors = (end - start).ge(vector);
         let mut covered = Interval { start, end: has_vectors.select(end, start) };
-        let is_in_place = emitter.variant.spec.reads_its_outputs();
         if is_in_place {
             covered = whole_tiles(covered, vector);
         }
@@ -143,4 +151,16 @@ impl<'a, 'k> Slabs<'a, 'k> {
             });
         });
     }
+}
+
+fn is_mostly_arithmetic(structure: &Structure<'_>) -> bool {
+    !structure.has_loop && structure.cost >= LEAST_COST_PER_ACCESS * structure.accesses.len() as f64
+}
+
+/// Makes a few columns a whole vector, which reaches into the interior, if the `whole` box has room for one.
+fn widened<'k>(columns: Interval<'k>, whole: Interval<'k>, vector: u32) -> Interval<'k> {
+    let len = columns.end - columns.start;
+    let widens = len.gt(1) & len.lt(vector) & (whole.end - whole.start).ge(vector);
+    let start = widens.select(columns.start.min(whole.end - vector), columns.start);
+    Interval { start, end: widens.select(start + vector, columns.end) }
 }
