@@ -56,6 +56,27 @@ fn a_stencil_and_its_boundary_conditions_agree_with_the_evaluator() {
 }
 
 #[test]
+fn loops_over_columns_agree_with_the_evaluator() {
+    let subject = Subject::new(
+        "entry e(x: i32[d, h, w], end: i64) -> (p: i32[d, h, w], q: i32[d, h, w]) {
+            var (p, q) = (x, x);
+            for k in 1..min(end, w) {
+                let f = map z in 0..d, i in 0..h { x[z, i, k] ^ p[z, i, k - 1] };
+                p[.., .., k] = f;
+                q[.., .., k] = map z in 0..d, i in 0..h { q[z, i, k] - 3 * q[z, i, k - 1] + f[z, i] };
+            }
+            for k in 1..w {
+                q[.., 1..h, w - 1 - k] = map z in 0..d, i in 1..h { q[z, i, w - k] + p[z, i - 1, k] };
+            }
+            (p, q)
+        }",
+    );
+    for (d, h, w, end) in [(1, 1, 1, 1), (3, 23, 70, 70), (2, 40, 131, 5), (2, 40, 131, 77)] {
+        subject.check_sizes(&[("d", d), ("h", h), ("w", w), ("end", end)]);
+    }
+}
+
+#[test]
 fn maps_that_write_over_their_inputs_compute_each_element_once() {
     let subject = Subject::new(
         "entry e(x: i32[h, w], steps: i64) -> (u: i32[h, w], v: i32[h, w], same: i32[h, w]) {

@@ -44,6 +44,7 @@ const ENTRY_PASSES: &[Pass] = &[
     RESTRUCTURE,
     WIDEN_UPDATES,
     COMPLETE_TRIANGLES,
+    SWEEP_ROWS,
     STORE_COLUMNS,
     EXPOSE_EXCHANGES,
     SHRINK_NETWORKS,
@@ -93,6 +94,12 @@ const REDUCE_LOOPS: Pass =
     Pass { name: "reduce loops", run: |context| accumulate::reduce_loops(context.function, context.notes).into() };
 const RESTRUCTURE: Pass = Pass { name: "restructure", run: |context| context.restructure() };
 const WIDEN_UPDATES: Pass = Pass { name: "widen updates", run: |context| context.widen_updates() };
+const SWEEP_ROWS: Pass = Pass {
+    name: "sweep rows",
+    run: |context| {
+        (context.joins_launches() && regions::sweep_rows(context.function, &context.shapes, context.notes)).into()
+    },
+};
 const REWRITE_FOR_TARGET: Pass = Pass { name: "rewrite for the target", run: |context| context.rewrite_for_target() };
 const COMPLETE_TRIANGLES: Pass = Pass {
     name: "complete triangles",

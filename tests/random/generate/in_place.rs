@@ -52,6 +52,9 @@ const BOUNDARIES: [&str; 10] = [
     "A = map i in 0..H, j in 0..W { if i == 0 || j == W - 1 { 2 } else { A[i, j] } };",
 ];
 
+/// A loop over more columns would take the evaluator too long.
+const MOST_SWEPT_COLUMNS: usize = 300;
+
 impl Generator {
     pub fn swept(&mut self) -> Typed {
         let (plane, of, name) = (self.plane(), self.integer_type(), self.name("swept"));
@@ -64,9 +67,25 @@ impl Generator {
         let steps: String = (0..self.rng.u32(1..4)).map(|_| step(self)).collect();
         let turns = if self.affords(plane[0].most * plane[1].most * 4) { 6 } else { 2 };
         let pivot = "i64(i8(reduce(^) i in 0..H, j in 0..min(W, 1) { A[i, j] }) % 5)";
-        let sweep = format!("let pivot = {pivot};\nfor k in 0..min(min(H, W) / {least_size}, {turns}) {{\n{steps}}}");
+        let mut sweep =
+            format!("let pivot = {pivot};\nfor k in 0..min(min(H, W) / {least_size}, {turns}) {{\n{steps}}}");
+        if plane[1].most <= MOST_SWEPT_COLUMNS && self.chance(30) {
+            sweep += &self.column_sweep();
+        }
         let sweep = sweep.replace('A', &name).replace('H', &plane[0].text).replace('W', &plane[1].text);
         (format!("{{ var {name} = map {start};\n{sweep}\n{name} }}"), Type::from(of).array(&plane))
+    }
+
+    /// A recurrence along all rows at once, or along all but the first.
+    fn column_sweep(&mut self) -> String {
+        let (column, before) = self.pick(&[("k", "k - 1"), ("W - 1 - k", "W - k")]);
+        let value = format!("A[i, {column}] {} A[i, {before}] * 3", self.pick(&["+", "^"]));
+        let update = match self.rng.u32(..3) {
+            0 => format!("A[.., {column}] = map i in 0..H {{ {value} }};"),
+            1 => format!("A[min(H, 1).., {column}] = map i in min(H, 1)..H {{ {value} }};"),
+            _ => format!("A = map i in 0..H, j in 0..W {{ if j == {column} {{ {value} }} else {{ A[i, j] }} }};"),
+        };
+        format!("\nfor k in 1..W {{ {update} }}")
     }
 
     fn part(&mut self) -> String {

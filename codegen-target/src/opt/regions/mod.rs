@@ -18,9 +18,11 @@
 //! | `update` | The operations that take the map's place. |
 //! | `widen` | A later pass that goes the other way, for an array's interior and its boundary. |
 //! | `margins` | The boxes that it takes. |
+//! | `interchange` | Another later pass, for a loop that updates one column after another. |
 
 mod changes;
 mod integers;
+mod interchange;
 mod margins;
 mod region;
 mod rows;
@@ -31,6 +33,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::changes::{Changes, Union};
 use self::integers::{Integers, Surroundings};
+pub(super) use self::interchange::sweep_rows;
 use self::region::Region;
 pub(super) use self::rows::choose_by_element;
 pub(super) use self::widen::widen_updates;

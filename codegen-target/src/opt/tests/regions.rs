@@ -1,6 +1,7 @@
 //! Maps that change only a part of an array.
 
 use super::{Random, compare, expect, structure};
+use crate::ir::Op;
 
 /// A loop that applies a map to a matrix. `p` is a scalar that only the device has.
 fn sweep(element: &str) -> String {
@@ -160,6 +161,35 @@ fn other_updates_stay_scatters() {
     }
     let in_place = steps("a[1..h - 1, 1..w - 1] = map i in 1..h - 1, j in 1..w - 1 { a[i, j] + x[i - 1, j] };");
     assert!(compare(&in_place, false).entry.function.body.any(&|op| op.stores_region()));
+}
+
+/// Whether a loop over the columns of two matrices also has a form that runs inside each row.
+fn is_swept(statements: &str) -> bool {
+    let text = steps(statements).replace("0..r", "1..w");
+    compare(&text, false).entry.function.body.any(&|op| matches!(op, Op::Update(..)))
+}
+
+#[test]
+fn a_loop_over_columns_moves_into_the_rows_if_they_never_meet() {
+    for statements in [
+        "a[.., k] += a[.., k - 1];",
+        "a = map i in 0..h, j in 0..w { if j == w - 1 - k { a[i, j] - 2 * a[i, j + 1] + r } else { a[i, j] } };",
+        "let f = map i in 0..h { 4 - x[i, k] * b[i, k - 1] };
+         b[.., k] = map i in 0..h { x[i, k] * f[i] };
+         a[.., k] = map i in 0..h { (a[i, k] - a[i, k - 1]) * f[i] + b[i, k] };",
+        "a[1..h - 1, k] = map i in 1..h - 1 { a[i, k - 1] + x[i - 1, k] - x[i + 1, k] };",
+    ] {
+        assert!(is_swept(statements), "{statements}");
+    }
+    for statements in [
+        "a[.., k] = map i in 0..h { a[h - 1 - i, k - 1] };",
+        "a[1..h - 1, k] = map i in 1..h - 1 { a[i - 1, k - 1] };",
+        "a[.., k] = map i in 0..h { a[i, x[i, k] % k] };",
+        "let f = map i in 0..h { a[i, k - 1] + k * r }; a[.., k] = map i in 0..h { f[i] * f[0] * f[h - 1 - i] };",
+        "a[min(k, h).., k] = 1;",
+    ] {
+        assert!(!is_swept(statements), "{statements}");
+    }
 }
 
 fn condition(random: &mut Random, depth: u32) -> String {
