@@ -4,7 +4,8 @@
 //! starts from the beginning. Nothing needs to be undone for that, because of what plans promise of each variant:
 //!
 //! - It does not write its inputs, and never reads what its outputs held before. Even a `scatter`, which works in
-//!   place, stores values that do not depend on its base. So doing a part of the work twice changes nothing.
+//!   place, stores values that do not depend on its base. So doing a part of the work twice changes nothing. The
+//!   exception is an update in place by a single kernel, which a driver refuses before any of it has run.
 //! - The only arrays that it sets are its own temporaries, which are released here.
 //! - A fault that one of its kernels records is the program's, which the next variant would meet too.
 
