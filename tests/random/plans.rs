@@ -11,8 +11,11 @@ use crate::support::processes::{check_each, doing};
 use crate::{seeds, target};
 
 /// Words from the note of each rewrite that the programs must reach.
-const REWRITES: [&str; 15] = [
+const REWRITES: [&str; 18] = [
     "and updates it in place",
+    "is folded into",
+    "writes a new array in one pass",
+    "the loop over columns",
     "is a scatter of those",
     "is fused into",
     "gives the values of",

@@ -236,6 +236,20 @@ pub const TEMPLATES: &[Template] = &[
         let top = map i in 0..h { reduce(max) j in 0..w { x[i, j] } };
         let y = map i in 0..h, j in 0..w { x[i, j] - top[i] };
         (y, map j in 0..w { reduce(+) i in 0..h { y[i, j] } }) }").at("map1-by-rows"),
+    template("boundary", "hw", &[F64, I32, U8], "(x: T[h, w]) -> (y: T[h, w]) {
+        var y = x;
+        for _ in 0..min(min(h, w) / 2, 2) {
+            y = map i in 0..h, j in 0..w { max(y[max(i - 1, 0), j], y[i, min(j + 1, w - 1)]) };
+            y[.., w - 1] = y[.., 1];
+            y[0] = map j in 0..w { min(y[1, j], x[0, j]) };
+        }
+        y }"),
+    template("loop over columns", "hw", &[F32, I64], "(x: T[h, w]) -> (y: T[h, w]) {
+        var y = x;
+        for k in 1..w { y[.., k] = map i in 0..h { max(y[i, k], y[i, k - 1] - T(1)) }; }
+        y }").at("loop1-sweep"),
+    template("offset from data", "n", &[F32, U8], "(x: T[n], coin: u8[n]) -> (y: T[n]) {
+        map i in 0..n { let at = i - i64(coin[0]) * i64(coin[0] % 3); if at >= 0 { x[at] } else { x[n - 1 + max(at, 1 - n)] } } }"),
     template("columns in place", "hw", &[I32, U8], "(x: T[h, w]) -> (y: T[h, w]) {
         let columns = map j in 0..w { scan(+) i in 0..h { x[i, j] } };
         map i in 0..h, j in 0..w { columns[j, i] } }"),
