@@ -190,6 +190,18 @@ impl Function {
         }
     }
 
+    /// A new value with the name of another.
+    pub fn new_namesake(&mut self, model: Value, of: impl Into<Type>) -> Value {
+        let value = self.new_value(of);
+        self.name_after(value, model);
+        value
+    }
+
+    /// A new value with the type and the name of another.
+    pub fn new_value_like(&mut self, model: Value) -> Value {
+        self.new_namesake(model, self.type_of(model))
+    }
+
     pub fn new_value(&mut self, of: impl Into<Type>) -> Value {
         self.types.push(of.into());
         Value(self.types.len() as u32 - 1)

@@ -198,8 +198,7 @@ pub(super) fn product(writer: &mut Writer, a: Value, b: Value, kind: Product) ->
 pub(super) fn restore_shape(writer: &mut Writer, result: &mut Value, written: &[Range], ranges: usize) {
     let of = writer.function.type_of(*result);
     let rank = usize::from(of.rank) - written.len() + ranges;
-    let array = writer.function.new_value(Type { rank: rank as u8, ..of });
-    writer.function.name_after(array, *result);
+    let array = writer.function.new_namesake(*result, Type { rank: rank as u8, ..of });
     let mut dims: Vec<Value> = written.iter().map(|range| range.end).collect();
     dims.extend((ranges..rank).map(|axis| writer.dim(array, axis)));
     writer.define(vec![*result], Op::Reshape { array, dims });

@@ -155,8 +155,7 @@ impl Rewriter {
         for array in &mut scan.results {
             let view = *array;
             let of = function.type_of(view);
-            *array = function.new_value(of);
-            function.name_after(*array, view);
+            *array = function.new_value_like(view);
             let name = function.names.get(&view).cloned().unwrap_or_default();
             let load = Access { array: *array, indices: with_last_two_swapped(&body.params), checked: 0, name };
             body.results.push(Writer::new(function, &mut body.stmts, &scan.origin).op(of.scalar, Op::Load(load)));

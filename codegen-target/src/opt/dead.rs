@@ -5,7 +5,7 @@
 //! only feeds itself goes too.
 
 use super::outline::{Definition, Outline};
-use crate::ir::{Block, Function, Op, Parallel, Sink, Stmt, Value};
+use crate::ir::{Block, Failure, Function, Op, Parallel, Sink, Stmt, Value};
 
 /// Removes dead code. `checks` tells for each helper whether it holds a check, which is never dead.
 pub(super) fn remove_dead_code(function: &mut Function, checks: &[bool]) {
@@ -45,6 +45,11 @@ pub(crate) fn is_check(op: &Op, checks: &[bool]) -> bool {
         Op::Call { helper, .. } => checks[*helper],
         op => matches!(op, Op::Check { .. }),
     }
+}
+
+/// Whether the operation must run even for an element that is never read. Only a load out of bounds may go unnoticed.
+pub(crate) fn may_assert(op: &Op, checks: &[bool]) -> bool {
+    is_check(op, checks) && !matches!(op, Op::Check { failure: Failure::Bounds { .. }, .. })
 }
 
 /// Keeps of a block only what its results and the `wanted` operations need.

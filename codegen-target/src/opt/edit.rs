@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::ir::{
-    Access, Block, Function, Label, Op, Origin, Parallel, Prim, Range, Renaming, Scalar, ScalarType, Stmt, Type, Value,
-    for_each_value,
+    Access, Block, Failure, Function, Label, Op, Origin, Parallel, Prim, Range, Renaming, Scalar, ScalarType, Stmt,
+    Type, Value, for_each_value,
 };
 
 /// The constants of a simplified function, which are all at its start.
@@ -110,6 +110,22 @@ impl<'a> Writer<'a> {
     pub fn load(&mut self, array: Value, indices: &[Value]) -> Value {
         let access = Access { array, indices: indices.to_vec(), checked: 0, name: "values".into() };
         self.op(self.function.type_of(array).scalar, Op::Load(access))
+    }
+
+    /// Whether an index is in `0..size`.
+    pub fn is_within(&mut self, index: Value, size: Value) -> Value {
+        let zero = self.constant(0i64);
+        let sides = [self.prim(Prim::Le, &[zero, index]), self.prim(Prim::Lt, &[index, size])];
+        self.prim(Prim::And, &sides)
+    }
+
+    /// Spells out the check of an access along an axis of this size, and gives whether it holds.
+    pub fn check_bounds(&mut self, access: &Access, axis: usize, size: Value) -> Value {
+        let index = access.indices[axis];
+        let ok = self.is_within(index, size);
+        let failure = Failure::Bounds { array: access.name.clone(), axis, index, size };
+        self.define(Vec::new(), Op::Check { ok, failure });
+        ok
     }
 
     /// New values with the types of these.

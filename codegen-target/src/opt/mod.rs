@@ -51,7 +51,7 @@ use std::fmt;
 
 use rustc_hash::FxHashSet;
 
-pub(crate) use self::dead::is_check;
+pub(crate) use self::dead::may_assert;
 pub(crate) use self::edit::{Writer, edit_body, refresh};
 use self::pipeline::{Callees, Context, Passes};
 pub(crate) use self::pipeline::{Simplified, TargetRewrite};

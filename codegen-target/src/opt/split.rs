@@ -16,9 +16,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::edit::{Constants, Writer, edit_body, refresh};
-use crate::ir::{
-    Block, Function, Note, Op, Parallel, Prim, Range, Renaming, ScalarType, Sink, Stmt, Type, Value, rename,
-};
+use crate::ir::{Block, Function, Note, Op, Parallel, Prim, Range, Renaming, Sink, Stmt, Type, Value, rename};
 
 /// Schedules unroll a last axis of up to this length.
 const MAX_UNROLLED_DIVISOR: i64 = 4;
@@ -165,8 +163,7 @@ impl Splitter<'_> {
         self.notes.push(Note { origin: stmt.origin.clone(), text });
         before.append(&mut preparation.stmts);
         let condition = Writer::new(function, before, &stmt.origin).fold(Prim::And, true, &preparation.conditions);
-        let own_results =
-            Vec::from_iter(stmt.results.iter().map(|&result| like(function, result, function.type_of(result))));
+        let own_results = Vec::from_iter(stmt.results.iter().map(|&result| function.new_value_like(result)));
         let results = std::mem::replace(&mut stmt.results, own_results.clone());
         let origin = stmt.origin.clone();
         let otherwise = Block { params: Vec::new(), stmts: vec![stmt], results: own_results };
@@ -303,7 +300,7 @@ impl Splitter<'_> {
         let rows = written_rows.map_or(quotient, |rows| host.prim(Prim::Span, &[start, rows]));
         parallel.ranges.splice(axis..=axis, [rows, length].map(|end| Range { start, end }));
 
-        let [row, column] = [(); 2].map(|()| like(host.function, index, ScalarType::I64.into()));
+        let [row, column] = [(); 2].map(|()| host.function.new_value_like(index));
         parallel.body.params.splice(axis..=axis, [row, column]);
         let mut renaming = Renaming::default();
         let mut by_multiples = FxHashMap::default();
@@ -370,13 +367,6 @@ impl Parts {
     }
 }
 
-/// A new value with the name of another.
-fn like(function: &mut Function, model: Value, of: Type) -> Value {
-    let value = function.new_value(of);
-    function.name_after(value, model);
-    value
-}
-
 /// A block that runs a split operation, and gives its results the shape of the ranges as they were `written`.
 fn reshaped(function: &mut Function, mut split: Stmt, written: &[Range]) -> Block {
     let results = split.results.clone();
@@ -384,7 +374,7 @@ fn reshaped(function: &mut Function, mut split: Stmt, written: &[Range]) -> Bloc
     let rank = split.op.ranges().len() as u8;
     if !split.op.is_reduce() {
         for result in &mut split.results {
-            let array = like(function, *result, Type { rank, ..function.type_of(*result) });
+            let array = function.new_namesake(*result, Type { rank, ..function.type_of(*result) });
             let dims = written.iter().map(|range| range.end).collect();
             reshapes.push(Stmt::new(
                 vec![std::mem::replace(result, array)],

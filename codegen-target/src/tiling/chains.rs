@@ -11,8 +11,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Tiler, strips};
 use crate::analysis::WindowFinder;
 use crate::host_ir::Expr;
-use crate::ir::{Block, Failure, Function, Op, Parallel, Sink, Stmt, Value};
-use crate::opt::is_check;
+use crate::ir::{Block, Function, Op, Parallel, Sink, Stmt, Value};
+use crate::opt::may_assert;
 use crate::schedule::TileChoice;
 use crate::spec::{Pipeline, Window};
 
@@ -270,9 +270,7 @@ impl<'a> Chains<'a> {
         let (stmt, last) = (&self.stmts[producer], chain.members[0]);
         let map = as_map(stmt).ok_or("it is no map")?;
         // An element that no window holds is not computed, and only a load out of bounds may go unnoticed.
-        let must_run = |op: &Op| {
-            is_check(op, self.tiler.helper_checks) && !matches!(op, Op::Check { failure: Failure::Bounds { .. }, .. })
-        };
+        let must_run = |op: &Op| may_assert(op, self.tiler.helper_checks);
         if map.body.any(&must_run) {
             return Err("its assertions must run for every element");
         }

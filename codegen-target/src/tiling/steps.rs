@@ -126,9 +126,7 @@ pub(super) fn is_steady(chain: &Chain, round: &Block) -> bool {
 fn unrolled(function: &mut Function, range: Range, body: &Block, steps: usize, origin: &Origin) -> Block {
     let mut round = Block { params: vec![function.new_value(ScalarType::I64)], ..Block::default() };
     for &param in &body.params[1..] {
-        let copy = function.new_value(function.type_of(param));
-        function.name_after(copy, param);
-        round.params.push(copy);
+        round.params.push(function.new_value_like(param));
     }
     round.results = round.params[1..].to_vec();
     for step in 0..steps {

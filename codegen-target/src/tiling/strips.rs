@@ -137,21 +137,15 @@ pub(super) fn write_strips(
     body.stmts.extend(stages);
     let mut writer = Writer::new(function, &mut body.stmts, origin);
     for ((&result, part), shape) in last.results.iter().zip(parts).zip(&shapes) {
-        let whole = value_like(writer.function, result);
+        let whole = writer.function.new_value_like(result);
         body.params.push(whole);
         body.results.push(write_store(&mut writer, whole, part, shape, &strip, last.label.derived("store")));
     }
 
-    let results: Vec<Value> = last.results.iter().map(|&result| value_like(function, result)).collect();
+    let results: Vec<Value> = last.results.iter().map(|&result| function.new_value_like(result)).collect();
     let each_strip = Stmt::new(results.clone(), Op::Loop { range: Some(range), init, body }, origin);
     stmts.push(Stmt { label: last.label.derived("strips"), ..each_strip });
     Block { params: Vec::new(), stmts, results }
-}
-
-fn value_like(function: &mut Function, model: Value) -> Value {
-    let value = function.new_value(function.type_of(model));
-    function.name_after(value, model);
-    value
 }
 
 /// Copies of the maps that cover only a strip, and count from its start.
@@ -172,7 +166,7 @@ fn stages_of_strip(
                 continue;
             };
             let index = map.body.params[axis];
-            map.body.params[axis] = value_like(function, index);
+            map.body.params[axis] = function.new_value_like(index);
             map.ranges[axis].end = length;
             let sum = Op::Prim(Prim::Add, vec![start, map.body.params[axis]]);
             map.body.stmts.insert(0, Stmt::new(vec![index], sum, &stage.origin));
@@ -220,7 +214,7 @@ fn write_parallel(
     let results = write_body(&mut Writer::new(writer.function, &mut stmts, writer.origin), &params);
     let ranges = sizes.iter().map(|&end| Range { start, end }).collect();
     let op = Op::Parallel(Box::new(Parallel::new(ranges, Block { params, stmts, results }, sink)));
-    let result = value_like(writer.function, model);
+    let result = writer.function.new_value_like(model);
     writer.stmts.push(Stmt { label, ..Stmt::new(vec![result], op, writer.origin) });
     result
 }

@@ -80,11 +80,7 @@ pub(super) fn write_pipeline(function: &mut Function, members: &[Stmt], results:
 
     let mut pipeline = Parallel::new(Vec::new(), body, Sink::Map);
     pipeline.fused = members.iter().map(|member| member.label.clone()).collect();
-    let mut arrays = Vec::new();
-    for &result in results {
-        arrays.push(function.new_value(function.type_of(result)));
-        function.name_after(arrays[arrays.len() - 1], result);
-    }
+    let arrays = Vec::from_iter(results.iter().map(|&result| function.new_value_like(result)));
     let stmt = Stmt { label, ..Stmt::new(arrays.clone(), Op::Parallel(Box::new(pipeline)), &origin) };
     Block { params: Vec::new(), stmts: vec![stmt], results: arrays }
 }

@@ -23,9 +23,7 @@ pub(super) fn find(body: &mut Block, function: &mut Function) -> FxHashMap<Label
         let op = Op::Parallel(Box::new(Parallel::new(vec![scan.ranges[scan.along]], body, scan.sink.clone())));
         let mut results = Vec::new();
         for &result in &stmt.results {
-            let line = function.new_value(Type { rank: 1, ..function.type_of(result) });
-            function.name_after(line, result);
-            results.push(line);
+            results.push(function.new_namesake(result, Type { rank: 1, ..function.type_of(result) }));
         }
         lines.insert(stmt.label.clone(), Stmt::new(results, op, &stmt.origin));
     });

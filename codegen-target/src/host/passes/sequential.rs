@@ -42,7 +42,7 @@ fn find_in(block: &Block, function: &mut Function, found: &mut FxHashMap<Label, 
         if let Op::Loop { init, body, .. } = &mut sequential.op {
             for first in init {
                 if function.type_of(*first).is_array() {
-                    *first = copy_of(*first, function);
+                    *first = function.new_value_like(*first);
                 }
             }
             replace_scatters(body, function);
@@ -105,12 +105,6 @@ fn copies_nothing(block: &Block, owned: &[Value], function: &Function) -> bool {
     })
 }
 
-fn copy_of(value: Value, function: &mut Function) -> Value {
-    let copy = function.new_value(function.type_of(value));
-    function.name_after(copy, value);
-    copy
-}
-
 fn replace_scatters(block: &mut Block, function: &mut Function) {
     for stmt in &mut block.stmts {
         match &mut stmt.op {
@@ -134,8 +128,8 @@ impl Nest<'_> {
     /// The loop over one range, which carries `arrays`.
     fn loop_at(&self, level: usize, arrays: &[Value], function: &mut Function) -> Op {
         let range: Range = self.scatter.ranges[level];
-        let state: Vec<Value> = arrays.iter().map(|&array| copy_of(array, function)).collect();
-        let results: Vec<Value> = arrays.iter().map(|&array| copy_of(array, function)).collect();
+        let state: Vec<Value> = arrays.iter().map(|&array| function.new_value_like(array)).collect();
+        let results: Vec<Value> = arrays.iter().map(|&array| function.new_value_like(array)).collect();
         let mut stmts = Vec::new();
         let last = if level + 1 < self.scatter.ranges.len() {
             self.loop_at(level + 1, &state, function)

@@ -16,9 +16,9 @@ use smallvec::SmallVec;
 use super::reads::{MANY, Uses, repetitions};
 use super::{MAX_INPUTS, describe};
 use crate::analysis::{Extent, ShapeRule, contractions};
-use crate::ir::{Failure, Function, Note, Op, Parallel, Prim, ScalarType, Sink, Value};
+use crate::ir::{Function, Note, Op, Parallel, Prim, ScalarType, Sink, Value};
 use crate::opt::cost::constant_cost;
-use crate::opt::dead::is_check;
+use crate::opt::dead::may_assert;
 use crate::opt::edit::Constants;
 use crate::opt::outline::Outline;
 use crate::opt::short_axes::most_reads;
@@ -177,8 +177,7 @@ impl Planner<'_> {
         } else if self.is_padding_worth_storing(node, map, &reads) {
             return refuse(format!("its indices would be clamped {} times for each element", reads.times));
         }
-        let must_run =
-            |op: &Op| is_check(op, self.checks) && !matches!(op, Op::Check { failure: Failure::Bounds { .. }, .. });
+        let must_run = |op: &Op| may_assert(op, self.checks);
         if map.body.any(&must_run) && !(reads.placement.is_whole && self.runs_to_its_end(node)) {
             return refuse("its assertions must run for every element");
         }

@@ -7,8 +7,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::BoundsCheck;
 use super::cover::MOST_STEPS;
-use crate::ir::{Failure, Function, Op, Prim, Range, Stmt, Value};
-use crate::opt::dead::is_check;
+use crate::ir::{Function, Op, Prim, Range, Stmt, Value};
+use crate::opt::dead::may_assert;
 use crate::opt::edit::Writer;
 use crate::opt::polynomial::{self, Polynomial};
 
@@ -53,7 +53,7 @@ impl<'a> Nest<'a> {
 
     /// Whether a failure of the operation may be meant to keep later accesses from running.
     pub fn may_assert(&self, op: &Op) -> bool {
-        is_check(op, self.helper_checks) && !matches!(op, Op::Check { failure: Failure::Bounds { .. }, .. })
+        may_assert(op, self.helper_checks)
     }
 
     /// How each of an operation's blocks is run.

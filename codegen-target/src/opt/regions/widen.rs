@@ -297,12 +297,7 @@ fn keep_checks(function: &mut Function, block: &mut Block, arrays: &[Value], siz
         {
             let writer = &mut Writer::new(function, &mut block.stmts, &stmt.origin);
             for axis in (0..sizes.len()).filter(|&axis| access.is_checked(axis)) {
-                let (index, size) = (access.indices[axis], sizes[axis]);
-                let zero = writer.constant(0i64);
-                let sides = [writer.prim(Prim::Le, &[zero, index]), writer.prim(Prim::Lt, &[index, size])];
-                let ok = writer.prim(Prim::And, &sides);
-                let failure = Failure::Bounds { array: access.name.clone(), axis, index, size };
-                writer.define(Vec::new(), Op::Check { ok, failure });
+                writer.check_bounds(access, axis, sizes[axis]);
             }
         }
         block.stmts.push(stmt);

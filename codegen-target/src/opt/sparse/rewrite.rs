@@ -87,10 +87,8 @@ impl Pair<'_> {
     fn store_updates(&self, writer: &mut Writer) -> Updates {
         let body = self.over_updates(writer, |writer, update| {
             let given = writer.inline(&parallel(self.hist).body, &[update]);
-            let [zero, dropped] = [0i64, -1].map(|constant| writer.constant(constant));
-            let size = self.map.op.ranges()[0].end;
-            let sides = [writer.prim(Prim::Le, &[zero, given[0]]), writer.prim(Prim::Lt, &[given[0], size])];
-            let is_kept = writer.prim(Prim::And, &sides);
+            let dropped = writer.constant(-1i64);
+            let is_kept = writer.is_within(given[0], self.map.op.ranges()[0].end);
             let bin = writer.prim(Prim::Select, &[is_kept, given[0], dropped]);
             let old =
                 writer.when(is_kept, |writer| self.bases.iter().map(|&base| writer.load(base, &given[..1])).collect());

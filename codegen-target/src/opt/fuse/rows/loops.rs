@@ -95,8 +95,7 @@ impl Interchange<'_, '_> {
     fn new_row(&mut self, array: Value) -> Option<Value> {
         let rank = self.row_shape(array)?.len() as u8;
         let function = &mut *self.fuser.function;
-        let row = function.new_value(Type { rank, ..function.type_of(array) });
-        function.name_after(row, array);
+        let row = function.new_namesake(array, Type { rank, ..function.type_of(array) });
         self.rows.insert(array, row);
         Some(row)
     }

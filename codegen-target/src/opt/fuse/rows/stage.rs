@@ -11,8 +11,8 @@ use rustc_hash::FxHashSet;
 use super::reads::{Reads, Rules};
 use super::{Fuser, Goal};
 use crate::ir::{
-    Access, Block, Failure, Function, Op, Parallel, Prim, Range, Renaming, Scalar, Sink, Stmt, Type, Value,
-    backward_slice, rename,
+    Access, Block, Function, Op, Parallel, Prim, Range, Renaming, Scalar, Sink, Stmt, Type, Value, backward_slice,
+    rename,
 };
 use crate::opt::edit::{Writer, refresh};
 
@@ -212,12 +212,8 @@ fn index_rows(block: &mut Block, rows: &Renaming, axes: usize, function: &mut Fu
         let mut writer = Writer::new(function, &mut block.stmts, &origin);
         let mut conditions = Vec::new();
         for axis in (axes..access.indices.len()).filter(|&axis| access.is_checked(axis)) {
-            let (index, zero, size) = (access.indices[axis], writer.constant(0i64), writer.dim(row, axis - axes));
-            let sides = [writer.prim(Prim::Le, &[zero, index]), writer.prim(Prim::Lt, &[index, size])];
-            let ok = writer.prim(Prim::And, &sides);
-            let failure = Failure::Bounds { array: access.name.clone(), axis, index, size };
-            writer.define(Vec::new(), Op::Check { ok, failure });
-            conditions.push(ok);
+            let size = writer.dim(row, axis - axes);
+            conditions.push(writer.check_bounds(access, axis, size));
         }
         *access =
             Access { array: row, indices: access.indices[axes..].to_vec(), checked: 0, name: access.name.clone() };
