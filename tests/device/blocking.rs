@@ -138,3 +138,19 @@ fn a_loop_that_comes_back_to_what_it_reads_is_not_blocked() {
         ));
     }
 }
+
+#[test]
+fn a_helper_that_stays_a_function_sees_every_update() {
+    let mixing = "s = s * 3 + m[n - 1, n - 1]; ".repeat(120);
+    check_not_blocked(&format!(
+        "fn corner(m: i32[n, n], first: i32) -> i32 {{ var s = first; {mixing} s }}
+        entry f(a: i32[n, n]) -> (f: i32[n, n]) {{
+            var f = a;
+            for k in 0..n {{
+                f[k + 1.., k] = map i in k + 1..n {{ corner(f, f[i, k]) ^ corner(f, i32(i)) }};
+                f[k + 1.., k + 1..] -= map i in k + 1..n, j in k + 1..n {{ f[i, k] * f[k, j] }};
+            }}
+            f
+        }}"
+    ));
+}

@@ -70,6 +70,7 @@ impl DeferredUpdate {
             Op::Load(access) if array.versions.contains(&access.array) => {
                 stays_at_pivots &= own_loads.contains(&stmt.results[0]) || is_at_pivot(&forms(access));
             }
+            Op::Call { args, .. } => stays_at_pivots &= !args.iter().any(|arg| array.versions.contains(arg)),
             _ if stmt.results.iter().any(|result| array.versions.contains(result)) => {}
             op => op.for_each_stored(|whole| stays_at_pivots &= !array.versions.contains(&whole)),
         });
