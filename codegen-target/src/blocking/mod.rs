@@ -291,11 +291,7 @@ fn write_block(
 
 /// New values with the types and the names of a loop's state.
 fn like_state(writer: &mut Writer, iteration: &Iteration<'_>) -> Vec<Value> {
-    let values = writer.values_like(iteration.state());
-    for (&value, &original) in values.iter().zip(iteration.state()) {
-        writer.function.name_after(value, original);
-    }
-    values
+    iteration.state().iter().map(|&original| writer.function.new_value_like(original)).collect()
 }
 
 /// Gives the statements that may be launched names other than those of the original loop's.

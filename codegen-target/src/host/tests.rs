@@ -262,7 +262,7 @@ mod memory {
             assert!(!has_temporary(&gpu(), statement), "{statement}");
         }
         for statement in
-            ["a[1..] = a[..n - 1]", "a[..k] = a[k - 1..2 * k - 1]", "a[k] = a[.., k]", "a[0] = a[0, .. by -1]"]
+            ["a[k + 1..] = a[k..n - 1]", "a[..k] = a[k - 1..2 * k - 1]", "a[k] = a[.., k]", "a[0] = a[0, .. by -1]"]
         {
             assert!(has_temporary(&gpu(), statement), "{statement}");
         }
