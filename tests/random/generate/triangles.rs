@@ -37,7 +37,7 @@ const UPDATES: [&str; 6] = [
 ];
 
 /// The largest matrix, which takes the evaluator little time.
-const MOST_SIZE: usize = 45;
+const MOST_SIZE: usize = 70;
 
 impl Generator {
     pub fn triangular(&mut self) -> Typed {
@@ -49,6 +49,11 @@ impl Generator {
             _ => format!("{}\n{}", self.pick(&AT_PIVOTS), self.pick(&UPDATES)),
         };
         let (height, width, first) = (&plane[0].text, &plane[1].text, self.pick(&[0, 0, 1, 3]));
+        let mut size = format!("min({height}, {width})");
+        // A matrix that is known to be small gets no blocked form.
+        if plane[0].most.min(plane[1].most) > MOST_SIZE {
+            size = format!("min({size}, {MOST_SIZE})");
+        }
         let mut text = format!(
             "let B = map i in 0..N, j in 0..N {{ G[i, j] }}; var A = B; var X = map i in 0..N {{ B[i, 0] }};
             for k in {first}..N {{\n{steps}\n}}"
@@ -60,7 +65,7 @@ impl Generator {
             }
         }
         let text = format!(
-            "{{ let {name}_g = {start}; let {name}_n = min(min({height}, {width}), {MOST_SIZE});\n{text}
+            "{{ let {name}_g = {start}; let {name}_n = {size};\n{text}
             map i in 0..{height}, j in 0..{width} {{ {result} }} }}"
         );
         (text, Type::from(of).array(&plane))
