@@ -108,13 +108,19 @@ fn an_axis_with_no_pivot_is_deferred_whole() {
 
 #[test]
 fn a_pin_blocks_a_loop_at_any_size_and_on_a_gpu() {
-    for (text, launch, sizes) in [
-        (ELIMINATION, "map2-deferred-block", &[("h", 23), ("w", 41)][..]),
-        (FACTORIZATION, "map1-ahead-block", &[("n", 27)]),
+    let by_rows = "entry f(a: i32[n, n]) -> (up: i32[n, n]) {
+        var up = a;
+        for k in 0..n { up[k, k..] = map j in k..n { a[k, j] - reduce(+) p in 0..k { up[k, p] * up[p, j] } }; }
+        up
+    }";
+    for (text, launch, variant, sizes) in [
+        (ELIMINATION, "map2-deferred-block", "portable", &[("h", 23), ("w", 41)][..]),
+        (FACTORIZATION, "map1-ahead-block", "portable", &[("n", 27)]),
+        (by_rows, "map1-ahead-block", "tiles of 32", &[("n", 43)]),
     ] {
         let program = Program::parse(text).unwrap();
         let plan = specialize(&program, None, &small_gpu(), &Options::default()).unwrap();
-        let table = plan.launch(launch).unwrap().variants().last().unwrap().table.clone();
+        let table = plan.launch(launch).unwrap().variant(variant).unwrap().table.clone();
         let options = Options { schedules: [(launch.into(), table)].into(), ..Options::default() };
         let subject = Subject::on(text, &[small_gpu()], &options);
         subject.check_sizes(sizes);

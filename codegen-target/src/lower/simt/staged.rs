@@ -116,8 +116,14 @@ impl<'k> Panel<'k> {
             columns.extend(for_each_lane(clamped_run(tile.axes[axis].origin + cell.column, column_run, extent)));
         }
         let context = Context::scalar().shaped(steps.len(), 1);
-        let axis_index = emitter.variant.spec.stage().axes[axis].index;
-        let indices = [(range_index, steps.into_iter().collect()), (axis_index, columns.into_iter().collect())];
+        let axes = &emitter.variant.spec.stage().axes;
+        // The load does not move along the tile's other axis, but its arithmetic may add and subtract that index.
+        let other = if axis + 1 == axes.len() { axis - 1 } else { axis + 1 };
+        let indices = [
+            (range_index, steps.into_iter().collect()),
+            (axes[axis].index, columns.into_iter().collect()),
+            (axes[other].index, tile.axes[other].origin.into()),
+        ];
         self.fetched.set(&emitter.recompute(&context, value, &indices));
     }
 
