@@ -11,7 +11,7 @@ use crate::support::processes::{check_each, doing};
 use crate::{seeds, target};
 
 /// Words from the note of each rewrite that the programs must reach.
-const REWRITES: [&str; 18] = [
+const REWRITES: [&str; 19] = [
     "and updates it in place",
     "is folded into",
     "writes a new array in one pass",
@@ -30,6 +30,7 @@ const REWRITES: [&str; 18] = [
     "a strip at a time",
     "read only what is final by then",
     "loaded and stored once for all of them",
+    "both triangles",
 ];
 
 /// Gives the rewrites that were made.

@@ -102,7 +102,19 @@ impl Generator {
             text += &format!("let {} = {};\n", stage.name, self.stage(&stage, &stages));
             stages.push(stage);
         }
-        text + &self.stage(first, &stages)
+        let (name, last) = (&first.name, self.stage(first, &stages));
+        let total = |array: &str| format!("reduce(+) y in 0..ROWS, x in 0..COLUMNS {{ {array}[y, x] }}");
+        let plus_total = |array: &str| format!("map y in 0..ROWS, x in 0..COLUMNS {{ {array}[y, x] + total }}");
+        match self.rng.u32(..6) {
+            // The chain ends in a `reduce`, or stands in a loop that has one.
+            0 => format!("{text}let last = {last};\nlet total = {};\n{}", total("last"), plus_total(name)),
+            1 if is_affordable => format!(
+                "for _ in 0..2 {{ let total = {};\n{text}let last = {last};\n{name} = {}; }}\n{name}",
+                total(name),
+                plus_total("last")
+            ),
+            _ => text + &last,
+        }
     }
 
     /// A loop with one array as its state, or with the last two.

@@ -216,7 +216,11 @@ impl Generator {
             _ => ("+", format!("{a} * {b}"), Grid::INPUT.widened(11, 2)),
         };
         let finish = self.pick(&["".into(), format!(" + {of}(x % 4)")]);
-        let text = format!("map y in 0..{h}, x in 0..{w} {{ reduce({operator}) p in 0..{k} {{ {term} }}{finish} }}");
+        let mut value = format!("reduce({operator}) p in 0..{k} {{ {term} }}{finish}");
+        if self.chance(20) {
+            value = format!("if x <= y {{ {value} }} else {{ {of}(0) }}");
+        }
+        let text = format!("map y in 0..{h}, x in 0..{w} {{ {value} }}");
         (text, Type::from(Leaf { of, grid }).array(&[h, w]))
     }
 
