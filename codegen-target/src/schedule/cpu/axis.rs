@@ -40,6 +40,9 @@ const STENCIL_ROWS: u32 = 4;
 /// A stencil of a few taps shares little between rows, and each row has addresses of its own to compute. So its tile
 /// gives up rows to be this wide. Timed with Jacobi sweeps of doubles, in two and three dimensions.
 const LEAST_STAR_COLUMNS: u32 = 16;
+/// A stencil with so many operations for each load uses its values again and again. Timed with a median of 5 by 5, which
+/// four rows make 2.5 times as slow as one.
+const LEAST_NETWORK_SIZE_PER_LOAD: usize = 8;
 /// The rows that share the work on uneven indices. Timed with an FFT.
 const INDEX_SHARING_ROWS: u32 = 4;
 /// The lanes in flight when loops differ in length. More would wait longer for the slowest. Timed with `mandelbrot`.
@@ -279,10 +282,22 @@ impl Cpu<'_> {
         if vectors == 1 && self.width < LEAST_STAR_COLUMNS && !self.problem.structure.has_loop {
             (most_rows, vectors) = (STENCIL_ROWS / STENCIL_VECTORS, STENCIL_VECTORS);
         }
+        if self.keeps_window_live() {
+            most_rows = 1;
+        }
         tiles.axes[axis].factors.unroll = vectors;
         tiles.axes[rows].factors.unroll =
             self.problem.unroll_within(most_rows, self.budget_after_short_axes(axis, STENCIL_BUDGET));
         self.tiled("stencil tiles", tiles, "neighbouring rows share loads")
+    }
+
+    /// Whether an element works so long on so many loaded values, as a rank filter does, that it fills the registers.
+    fn keeps_window_live(&self) -> bool {
+        let structure = self.problem.structure;
+        let loads = structure.accesses.iter().filter(|access| access.load.is_some()).count();
+        !structure.has_loop
+            && 2 * loads > self.vectors_in_registers() as usize
+            && self.problem.facts.size >= LEAST_NETWORK_SIZE_PER_LOAD * loads
     }
 
     fn index_sharing_tiles(&self, axis: usize, rows: usize) -> Candidate {
