@@ -120,11 +120,12 @@ fn suffix(width: u32) -> String {
     if width == 1 { String::new() } else { width.to_string() }
 }
 
-/// One AVX-512 register of a masked access. Integers go as floats of their size.
+/// One AVX-512 register of a masked access.
 struct MaskedRegister {
     /// What the names of its built-ins have for the type and the size.
     kind: String,
-    float: ScalarType,
+    /// The type of the built-ins' lanes, which have no unsigned form.
+    carrier: ScalarType,
     lanes: u32,
     /// Its first lane in the whole vector, and the selector of its lanes.
     first: u32,
@@ -136,12 +137,17 @@ struct MaskedRegister {
 impl MaskedRegister {
     fn all(scalar: ScalarType, width: u32) -> impl Iterator<Item = Self> {
         let bytes = scalar.bytes() as u32;
-        let (float, letter) = if bytes == 8 { (F64, 'd') } else { (F32, 's') };
+        let (carrier, letters) = match scalar {
+            F32 => (F32, "ups"),
+            F64 => (F64, "upd"),
+            _ if bytes == 8 => (I64, "dqudi"),
+            _ => (I32, "dqusi"),
+        };
         let lanes = width.min(MOST_LONG_VECTOR / bytes);
         let parts: &[&str] = if lanes == width { &[""] } else { &[".lo", ".hi"] };
         (0..).zip(parts).map(move |(number, &part)| Self {
-            kind: format!("p{letter}{}", 8 * bytes * lanes),
-            float,
+            kind: format!("{letters}{}", 8 * bytes * lanes),
+            carrier,
             lanes,
             first: number * lanes,
             part,
@@ -268,9 +274,9 @@ impl Snippet {
     fn masked_load(self, scalar: ScalarType, width: u32) -> String {
         let ty = vector(scalar, width);
         let load = |register: MaskedRegister| {
-            let MaskedRegister { kind, float, lanes, first, bits, .. } = register;
-            let address = format!("(const {}*)(size_t)((from) + {first})", float.opencl_name());
-            let loaded = format!("__builtin_ia32_loadu{kind}_mask({address}, ({})0, {bits})", vector(float, lanes));
+            let MaskedRegister { kind, carrier, lanes, first, bits, .. } = register;
+            let address = format!("(const {}*)(size_t)((from) + {first})", carrier.opencl_name());
+            let loaded = format!("__builtin_ia32_load{kind}_mask({address}, ({})0, {bits})", vector(carrier, lanes));
             format!("as_{}({loaded})", vector(scalar, lanes))
         };
         let native = Vec::from_iter(MaskedRegister::all(scalar, width).map(load));
@@ -281,9 +287,9 @@ impl Snippet {
 
     fn masked_store(self, scalar: ScalarType, width: u32) -> String {
         let store = |register: MaskedRegister| {
-            let MaskedRegister { kind, float, lanes, first, part, bits } = register;
-            let address = format!("({}*)(size_t)((to) + {first})", float.opencl_name());
-            format!("__builtin_ia32_storeu{kind}_mask({address}, as_{}((x){part}), {bits}); ", vector(float, lanes))
+            let MaskedRegister { kind, carrier, lanes, first, part, bits } = register;
+            let address = format!("({}*)(size_t)((to) + {first})", carrier.opencl_name());
+            format!("__builtin_ia32_store{kind}_mask({address}, as_{}((x){part}), {bits}); ", vector(carrier, lanes))
         };
         let native: String = MaskedRegister::all(scalar, width).map(store).collect();
         let lanes =
