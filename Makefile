@@ -4,9 +4,13 @@ export CARGO_TARGET_DIR ?= $(CURDIR)/target
 PYTHON_ENV := $(abspath $(CARGO_TARGET_DIR))/python
 SCRATCH := $(abspath $(CARGO_TARGET_DIR))/scratch
 INSTALL := sh scripts/install.sh "$(PYTHON_ENV)"
+PEERS_ENV := $(abspath $(CARGO_TARGET_DIR))/peers
+INSTALL_PEERS := sh scripts/install.sh "$(PEERS_ENV)"
+BOOST_PEER := $(PEERS_ENV)/lib/libboost_peer.so
 PREFIX ?= /usr/local
 SEED := 0
 COUNT := 2000
+FIGURES := $(abspath $(CARGO_TARGET_DIR))/figures/$(or $(DEVICE),cpu)
 ON_DEVICE := $(if $(DEVICE),CLTAILOR_DEVICE="$(DEVICE)")
 PROBE := cargo run --release --locked --quiet --package cltailor-probe-example --
 
@@ -20,7 +24,7 @@ ISOLATED := env -u CLTAILOR_DEVICE -u CLTAILOR_ENABLED \
 	MESA_SHADER_CACHE_DIR="$(SCRATCH)/cache/mesa" \
 	CUDA_CACHE_PATH="$(SCRATCH)/cache/cuda"
 
-.PHONY: demo test sweep random test-remote bench lint install-capi
+.PHONY: demo test sweep random test-remote bench compare lint install-capi
 
 # With no driver, and no way to install one, the demo runs on the reference evaluator.
 demo:
@@ -35,6 +39,7 @@ test:
 	@$(INSTALL) compiler driver test-tools python
 	@mkdir -p "$(SCRATCH)/cache"
 	$(ISOLATED) cargo test --workspace --locked --no-fail-fast
+	$(ISOLATED) python3 -B -m benches.peers applications --check --no-peers --command "$(CARGO_TARGET_DIR)/debug/cltailor"
 
 # Every variant and every built-in against the evaluator, and the other tests that are too long for `make test`.
 # `make sweep DEVICE=gpu` chooses the device.
@@ -62,6 +67,19 @@ bench:
 	@$(INSTALL) compiler driver
 	@mkdir -p "$(SCRATCH)/cache"
 	$(ISOLATED) cargo bench --workspace --locked
+
+# cltailor beside its peers: `make compare DEVICE=gpu ONLY="yardstick lu"`. See benches/README.md.
+# A peer that cannot be installed or built does not stop the run, which names it as missing.
+compare:
+	@$(INSTALL_PEERS) compiler driver python-peers $(if $(filter gpu,$(DEVICE)),$(if $(shell command -v nvidia-smi),cuda-peers))
+	@$(INSTALL_PEERS) opencl-peers && $(MAKE) --silent "$(BOOST_PEER)" || true
+	$(if $(CLTAILOR),,cargo build --release --locked --bin cltailor)
+	@mkdir -p "$(SCRATCH)/cache"
+	@$(ISOLATED) BOOST_PEER="$(BOOST_PEER)" "$(PEERS_ENV)/bin/python" -Bu -m benches.peers $(ONLY) $(FLAGS) \
+		--command "$(or $(CLTAILOR),$(CARGO_TARGET_DIR)/release/cltailor)" --device $(or $(DEVICE),cpu) --out "$(FIGURES)"
+
+$(BOOST_PEER): benches/peers/yardstick/boost_peer.cpp
+	$(CXX) -O2 -shared -fPIC -DCL_TARGET_OPENCL_VERSION=120 $< -o "$@" -lOpenCL
 
 lint:
 	@$(INSTALL) compiler linters python

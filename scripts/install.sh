@@ -2,16 +2,18 @@
 # Installs what the Makefile's jobs need and this machine lacks, saying so first.
 #
 # Usage: install.sh PYTHON_ENV GROUP...
-# Groups: compiler, driver, test-tools, linters, python. Python packages go into the environment at PYTHON_ENV.
+# Groups: compiler, driver, test-tools, linters, python, opencl-peers, python-peers, cuda-peers.
+# Python packages go into the environment at PYTHON_ENV.
 set -eu
 
 python_env=$1
 shift
-requirements=$(dirname "$0")/requirements.txt
+scripts=$(dirname "$0")
+requirements=$scripts/requirements.txt
 packages=
 
 has() { command -v "$1" >/dev/null 2>&1; }
-has_loader() { PATH=$PATH:/sbin:/usr/sbin ldconfig -p 2>/dev/null | grep -q 'libOpenCL\.so\.1'; }
+has_library() { PATH=$PATH:/sbin:/usr/sbin ldconfig -p 2>/dev/null | grep -qF "$1"; }
 has_driver() { [ -e "/etc/OpenCL/vendors/$1.icd" ]; }
 want() { packages="$packages $*"; }
 
@@ -21,7 +23,7 @@ for group; do
         has cc || want gcc libc6-dev
         ;;
     driver)
-        has_loader || want ocl-icd-libopencl1
+        has_library libOpenCL.so.1 || want ocl-icd-libopencl1
         has_driver pocl || want pocl-opencl-icd
         ;;
     test-tools)
@@ -37,7 +39,13 @@ for group; do
             rustup component add rustfmt clippy
         fi
         ;;
-    python)
+    opencl-peers)
+        has c++ || want g++
+        has_library libclblast.so.1 || want libclblast1
+        [ -e /usr/include/boost/compute.hpp ] || want libboost-dev
+        [ -e /usr/include/CL/cl.h ] || want ocl-icd-opencl-dev
+        ;;
+    python | python-peers | cuda-peers)
         python3 -c 'import ensurepip' 2>/dev/null || want python3-venv
         ;;
     *)
@@ -63,13 +71,33 @@ if [ -n "$packages" ] && ! install_packages; then
     exit 1
 fi
 
-case " $* " in
-*" python "*)
-    if ! cmp -s "$requirements" "$python_env/requirements.txt"; then
-        echo "Installing NumPy, mypy and ruff into $python_env" >&2
-        python3 -m venv "$python_env"
-        "$python_env/bin/pip" install --quiet --disable-pip-version-check --requirement "$requirements"
-        cp "$requirements" "$python_env/"
-    fi
-    ;;
-esac
+pip_install() { "$python_env/bin/pip" install --quiet --disable-pip-version-check "$@"; }
+
+install_tools() {
+    cmp -s "$requirements" "$python_env/requirements.txt" && return
+    echo "Installing NumPy, mypy and ruff into $python_env" >&2
+    python3 -m venv "$python_env"
+    pip_install --requirement "$requirements"
+    cp "$requirements" "$python_env/"
+}
+
+# Each line of the file is installed alone, so that a peer with no build for this machine does not stop the others.
+install_peers() {
+    installed=$python_env/installed.txt
+    [ -e "$installed" ] || { python3 -m venv "$python_env" && touch "$installed"; }
+    grep -v '^#' "$1" | grep -vxFf "$installed" | while read -r pin; do
+        echo "Installing $pin into $python_env" >&2
+        if pip_install --constraint "$scripts/python-peers.txt" "$pin"; then
+            echo "$pin" >>"$installed"
+        else
+            echo "Could not install $pin; going on without it." >&2
+        fi
+    done
+}
+
+for group; do
+    case $group in
+    python) install_tools ;;
+    python-peers | cuda-peers) install_peers "$scripts/$group.txt" ;;
+    esac
+done

@@ -1,0 +1,1 @@
+"""Checks cltailor's results against NumPy, and times it beside its peers on one device."""
