@@ -141,9 +141,44 @@ fn a_gpu_computes_all_pairs_a_strip_at_a_time() {
 }
 
 #[test]
+fn a_walk_along_each_row_resumes_in_the_next_strip() {
+    let last_stages = [
+        "map q in 0..m { sort(3) p in 0..n { (all[q, p], (all[q, p], i32(p))) } }",
+        // Some values are made before the loop, and one producer has no rows.
+        "let norms = map q in 0..m { reduce(+) j in 0..d { a[q, j] * a[q, j] } };
+        map q in 0..m {
+            let bias = reduce(max) j in 0..d { a[q, j] };
+            var (latest, hash) = (map t in 0..3 { bias + i32(t) }, i32(q));
+            for p in 0..n {
+                hash = hash * 31 + all[q, p] + bias + norms[q];
+                latest[p % 3] ^= hash;
+            }
+            (latest, map t in 0..3 { hash + bias * norms[q] + latest[2 - t] })
+        }",
+    ];
+    let target = edited("nvidia-h100", &[("device.compute_units", 1), ("device.global_mem_bytes", 256 << 10)]);
+    for last_stage in last_stages {
+        let text = format!(
+            "entry f(a: i32[m, d], points: i32[n, d]) -> (first: i32[m, 3], second: i32[m, 3]) {{
+                let all = map q in 0..m, p in 0..n {{ reduce(+) j in 0..d {{ abs(a[q, j] - points[p, j]) }} }};
+                {last_stage}
+            }}"
+        );
+        let subject = Subject::on(&text, std::slice::from_ref(&target), &Options::default());
+        // A strip has all the rows, and then only some.
+        for (m, n) in [(37, 301), (1500, 11)] {
+            let args = arguments(&subject.program, &[("m", m), ("n", n), ("d", 3)]);
+            subject.check(&args);
+            let results = call(&subject.entries[0], &args).unwrap();
+            assert!(results.variants().any(|(launch, _)| launch.ends_with("-strip-start")), "{text}");
+        }
+    }
+}
+
+#[test]
 fn a_table_of_all_pairs_never_exists_whole() {
-    let (m, n) = (8192, 1024);
-    let gpu = edited("nvidia-h100", &[("device.compute_units", 1), ("device.global_mem_bytes", 32 << 20)]);
+    let (m, n) = (4096, 2048);
+    let gpu = edited("nvidia-h100", &[("device.compute_units", 1), ("device.global_mem_bytes", 256 << 20)]);
     for text in [NEAREST, ATTENTION] {
         let program = Program::parse(text).unwrap();
         let args = arguments(&program, &[("m", m), ("n", n), ("d", 32)]);
@@ -152,7 +187,7 @@ fn a_table_of_all_pairs_never_exists_whole() {
             let device = open();
             call(&device.load_as(target, &program, None, &Options::default()).unwrap(), &args).unwrap();
             let (peak, table) = (device.pool_stats().peak_bytes, m * n * size_of::<f32>());
-            assert!(peak < table / 4, "{} holds {peak} bytes for\n{text}", target.name());
+            assert!(peak < table / 5, "{} holds {peak} bytes for\n{text}", target.name());
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::support::processes::{check_each, doing};
 use crate::{seeds, target};
 
 /// Words from the note of each rewrite that the programs must reach.
-const REWRITES: [&str; 19] = [
+const REWRITES: [&str; 20] = [
     "and updates it in place",
     "is folded into",
     "writes a new array in one pass",
@@ -27,7 +27,8 @@ const REWRITES: [&str; 19] = [
     "of the map is unrolled",
     "computed a tile at a time",
     "iterations at once run",
-    "a strip at a time",
+    "a strip has whole rows",
+    "a strip has parts of rows",
     "read only what is final by then",
     "loaded and stored once for all of them",
     "both triangles",

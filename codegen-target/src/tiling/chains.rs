@@ -331,7 +331,7 @@ impl<'a> Chains<'a> {
 }
 
 /// Whether a stage has a long axis that the last stage lacks.
-fn may_be_huge(stage: &Window) -> bool {
+pub(super) fn may_be_huge(stage: &Window) -> bool {
     let whole_axes = stage.axes.iter().filter(|axis| axis.reach.is_none()).map(|axis| &axis.size);
     let mut sizes = whole_axes.chain(stage.arrays.iter().flat_map(|array| &array.element_shape));
     sizes.any(|size| size.as_integer().is_none_or(|size| size >= LEAST_HUGE_AXIS))

@@ -22,7 +22,7 @@
 //! | `sizes` | Says at which sizes a chain is worth its tiles. |
 //! | `steps` | Makes a chain of several iterations of a loop. |
 //! | `loops` | Fuses the chains in any other loop. |
-//! | `strips` | Has the host loop over a chain whose temporaries are huge and fit no tile. |
+//! | `strips/` | Has the host loop over a chain whose temporaries are huge and fit no tile. |
 //! | `totals` | Lets a chain end with the operands of a `reduce`. |
 //! | `writing` | Copies statements, and spells the host's expressions in the IR. |
 
@@ -37,6 +37,7 @@ mod writing;
 use rustc_hash::FxHashMap;
 
 use self::chains::{Chain, Chains, replace_members};
+use self::strips::StripSizes;
 use self::writing::{Sizes, write_expr, write_pipeline, write_unfused};
 use crate::analysis::HostScalars;
 use crate::host_ir::Expr;
@@ -124,9 +125,10 @@ impl Tiler<'_> {
             (condition, write_pipeline(function, members, &chain.results, label), how)
         } else {
             let labels: Vec<Label> = members.iter().map(|member| member.label.derived("strip")).collect();
-            let condition = self.unless_pinned(strips::is_worthwhile(pipeline, machine), &labels, unfused)?;
-            let how = format!("a strip at a time: {}", strips::reason(machine));
-            (condition, strips::write_strips(function, members, pipeline, machine), how)
+            let sizes = StripSizes::new(members, pipeline, machine);
+            let condition = self.unless_pinned(sizes.is_worthwhile(), &labels, unfused)?;
+            let how = format!("a strip at a time: {}", sizes.reason());
+            (condition, strips::write_strips(function, members, &sizes), how)
         };
         self.note_fused(&last.origin, format!("{} computed {how}", describe(producers, function)));
 

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use crate::Prim;
 use crate::analysis::{HostScalars, HostSizes};
 use crate::host_ir::{Expr, ScalarId};
-use crate::ir::{Access, Block, Function, Label, Op, Parallel, Renaming, Sink, Stmt, Value};
+use crate::ir::{Access, Block, Function, Label, Op, Parallel, Range, Renaming, ScalarType, Sink, Stmt, Value};
 use crate::opt::{Shape, Writer, refresh};
 
 /// Spells sizes before there is a host program: a variable has the number of the value that it stands for.
@@ -83,4 +83,21 @@ pub(super) fn write_pipeline(function: &mut Function, members: &[Stmt], results:
     let arrays = Vec::from_iter(results.iter().map(|&result| function.new_value_like(result)));
     let stmt = Stmt { label, ..Stmt::new(arrays.clone(), Op::Parallel(Box::new(pipeline)), &origin) };
     Block { params: Vec::new(), stmts: vec![stmt], results: arrays }
+}
+
+/// Appends an operation over some sizes, with results like `models`. `write_body` is given its indices.
+pub(super) fn write_parallel(
+    writer: &mut Writer<'_>,
+    models: &[Value],
+    sizes: &[Value],
+    (sink, label): (Sink, Label),
+    write_body: impl FnOnce(&mut Writer<'_>, &[Value]) -> Vec<Value>,
+) -> Vec<Value> {
+    let start = writer.constant(0i64);
+    let params: Vec<Value> = sizes.iter().map(|_| writer.function.new_value(ScalarType::I64)).collect();
+    let body = writer.block(|writer| write_body(writer, &params));
+    let ranges = sizes.iter().map(|&end| Range { start, end }).collect();
+    let results: Vec<Value> = models.iter().map(|&model| writer.function.new_value_like(model)).collect();
+    writer.operation(label, results.clone(), Parallel::new(ranges, Block { params, ..body }, sink));
+    results
 }

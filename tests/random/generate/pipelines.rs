@@ -74,7 +74,8 @@ impl Generator {
         (text, Type::from(of).array(&plane))
     }
 
-    /// Products of each row of the plane with other rows, which later stages reduce as attention does.
+    /// Products of each row of the plane with other rows, which later stages reduce as attention does, or walk along as
+    /// a top-k does.
     fn all_pairs(&mut self) -> Typed {
         let ([h, w], of) = (self.plane(), self.integer_type());
         let name = self.name("others");
@@ -82,10 +83,27 @@ impl Generator {
         let rows = self.input("rows", of.into(), &self.plane());
         let keys = self.input("keys", of.into(), &[others.clone(), w.clone()]);
         let (weight, operator) = (self.pick(&["(all[y, p] - top[y])", "all[y, p]"]), self.pick(&["+", "max"]));
+        let reduced = format!(
+            "let top = map y in 0..{h} {{ reduce(max) p in 0..{others} {{ all[y, p] }} }};
+            map y in 0..{h}, x in 0..{w} {{ reduce({operator}) p in 0..{others} {{ {weight} * {keys}[p, x] }} }}"
+        );
+        let bias = self.pick(&["reduce(+) x in 0..COLUMNS { first[x] }", "first[0]"]).replace("COLUMNS", &w.text);
+        let walked = format!(
+            "map y in 0..{h} {{
+                let first = map x in 0..{w} + 1 {{ if x < {w} {{ {rows}[y, x] }} else {{ 1 }} }};
+                let bias = {bias};
+                var (latest, hash) = (first, bias);
+                for p in 0..{others} {{
+                    hash = hash * 3 + all[y, p] * (all[y, p] + bias);
+                    latest[p % ({w} + 1)] ^= hash;
+                }}
+                map x in 0..{w} {{ latest[x] + hash - first[x + 1] }}
+            }}"
+        );
+        let rest = if self.chance(50) { reduced } else { walked };
         let text = format!(
             "{{ let all = map y in 0..{h}, p in 0..{others} {{ reduce(+) x in 0..{w} {{ {rows}[y, x] * {keys}[p, x] }} }};
-            let top = map y in 0..{h} {{ reduce(max) p in 0..{others} {{ all[y, p] }} }};
-            map y in 0..{h}, x in 0..{w} {{ reduce({operator}) p in 0..{others} {{ {weight} * {keys}[p, x] }} }} }}"
+            {rest} }}"
         );
         (text, Type::from(of).array(&[h, w]))
     }
