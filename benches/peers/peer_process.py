@@ -5,13 +5,14 @@ import json
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
 from .arrays import Array
 from .processes import load, save
 from .suites import WORKLOADS
-from .timing import keep_freed_memory, median_seconds
+from .timing import call_seconds, keep_freed_memory
 from .workload import Device, Missing
 
 
@@ -39,7 +40,8 @@ def time_peer(options: argparse.Namespace) -> dict[str, object]:
     first = time.perf_counter() - start
     save(options.out, {name: to_host(value) for name, value in workload.named(answer).items()})
     del answer  # The timed calls may then reuse its memory.
-    return {"device": options.device, "first_s": first, "median_s": median_seconds(launch)}
+    times = call_seconds(launch)
+    return {"device": options.device, "first_s": first, "median_s": median(times), "min_s": min(times)}
 
 
 def main() -> None:

@@ -50,6 +50,7 @@ class Outcome:
 
     device: str
     median: float
+    least: float
     first: float
     results: Values
 
@@ -97,7 +98,7 @@ class Sandbox:
     def run(self, who: str, command: Sequence[str]) -> Outcome:
         with tempfile.TemporaryDirectory() as out:
             report = self.report(who, [*command, "--out", out])
-            return Outcome(report["device"], report["median_s"], report["first_s"], load(Path(out)))
+            return Outcome(report["device"], report["median_s"], report["min_s"], report["first_s"], load(Path(out)))
 
     def run_cltailor(self, program: Path, *options: str) -> Outcome:
         command = [self.settings.command, "bench", str(program), "--json", "--device", self.settings.device_kind]

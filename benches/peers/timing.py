@@ -1,7 +1,6 @@
 """Times a peer as `cltailor bench` times a program: the wall time of a call whose inputs are in place."""
 
 import ctypes
-import statistics
 import time
 from collections.abc import Callable
 
@@ -19,14 +18,14 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(parameter, value)
 
 
-def median_seconds(launch: Launch) -> float:
+def call_seconds(launch: Launch) -> list[float]:
     """The caller has already launched once, so nothing is left to compile."""
     times: list[float] = []
     while len(times) < MOST_CALLS and sum(times) < (MOST_SECONDS if len(times) < LEAST_CALLS else LEAST_SECONDS):
         start = time.perf_counter()
         launch()
         times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return times
 
 
 def waited(enqueue: Launch, wait: Callable[[], object]) -> Launch:

@@ -30,14 +30,14 @@ GREATEST_RATIO = 2
 
 
 def run(names: list[str], seed: int, settings: Settings) -> list[str]:
-    """Prints the pairs' times, and gives the names of those that failed to run or are too far apart."""
+    """Prints the pairs' least times, and gives the names of those that failed to run or are too far apart."""
     rng, shape = np.random.default_rng(seed), SHAPES[settings.device_kind]
     inputs = {"a": rng.random(shape, f32), "bytes": rng.integers(0, 256, shape, u8), "s": i64(3)}
     own, baseline = {}, {}
     with sandbox(settings, inputs) as box:
         for name in names:
             try:
-                pair = [box.run_cltailor(PROGRAM, "--entry", entry).median for entry in (name, BASELINES[name])]
+                pair = [box.run_cltailor(PROGRAM, "--entry", entry).least for entry in (name, BASELINES[name])]
                 own[name], baseline[name] = pair
             except Failure as failure:
                 print(f"{name:16} FAILED: {failure}", file=sys.stderr)

@@ -2,12 +2,13 @@
 
 import sys
 from functools import partial
+from statistics import median
 
 import numpy as np
 
 from ..arrays import f32
 from ..peer_process import print_report
-from ..timing import median_seconds, waited
+from ..timing import call_seconds, waited
 from ..workload import Device
 from .inputs import TIMED_SIZES
 
@@ -29,7 +30,7 @@ def measure(device: Device) -> dict[str, object]:
     for enqueue in (by_kernel, by_driver):
         launch = waited(enqueue, queue.finish)
         launch()
-        times.append(median_seconds(launch))
+        times.append(median(call_seconds(launch)))
     return {"rate": 2 * x.nbytes / min(times)}
 
 
