@@ -4,6 +4,7 @@ mod analysis;
 mod blocking;
 mod bundle;
 mod eval;
+mod forms;
 mod front;
 pub mod handwritten;
 mod host;

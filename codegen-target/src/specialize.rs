@@ -3,6 +3,7 @@
 use cltailor_clinfo::{Requirements, Target};
 
 use crate::eval::name_size_sources;
+use crate::forms::FormChoices;
 use crate::ir::{Entry, Input, with_deep_stack};
 use crate::machine::Machine;
 use crate::migration::Format1Names;
@@ -55,12 +56,16 @@ fn make_plan(
     let renamed =
         |old: &str| Format1Names::new(program, &entry.signature.name, target, &fixed, true).new_names(old).to_vec();
     let machine = Machine::new(target, options.fast_math);
-    let fuse_by_tiles = |entry: Simplified<'_>| tiling::fuse_by_tiles(entry, &machine, &pinned);
-    let block_loops = |entry: Simplified<'_>| blocking::block_loops(entry, &machine, &pinned);
+    let sizes = fixable_inputs(entry).into_iter().filter(|input| input.scalar == ScalarType::I64);
+    let forms = FormChoices::new(&options.tuned, sizes.map(|input| (input.name, input.position)).collect());
+    let fuse_by_tiles = |entry: Simplified<'_>| tiling::fuse_by_tiles(entry, &machine, &pinned, &forms);
+    let block_loops = |entry: Simplified<'_>| blocking::block_loops(entry, &machine, &pinned, &forms);
     let lower = |optimized: Optimized| {
         Needs::of(&optimized.entry.function, &optimized.helpers).check(target).map_err(SpecializeError::Unsupported)?;
-        let host_program = host::lower(optimized, &machine, &pinned, &fixed, device_scalars);
+        let host_program = host::lower(optimized, &machine, &pinned, &forms, &fixed, device_scalars);
         let mut plan = plan::assemble(host_program, &machine, options, renamed)?;
+        plan.forms = forms.names();
+        plan.notes.extend(forms.notes());
         name_size_sources(program.module(), entry, &mut plan.faults);
         Ok(plan)
     };

@@ -38,11 +38,19 @@ pub struct Tuned {
     pub sizes: SizeClass,
     /// The schedules, by the name of the launch.
     pub schedules: BTreeMap<String, Table>,
+    /// Whether those calls take each of some [forms](crate::plan::Plan::forms), whatever the cost model says.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub forms: BTreeMap<String, bool>,
 }
 
 impl Tuned {
     /// The name of a launch's first tuned variant. Later ones have a number after it.
     pub const VARIANT: &str = "tuned";
+
+    /// Whether it leaves everything to the defaults.
+    pub fn is_empty(&self) -> bool {
+        self.schedules.is_empty() && self.forms.is_empty()
+    }
 }
 
 impl Program {

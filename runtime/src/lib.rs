@@ -59,7 +59,7 @@ pub use profile::{CommandKind, CommandRecord, CommandStats, Profile, Subject, Ti
 pub use raw::RawDevice;
 use raw::cl;
 pub use score::Score;
-pub use tune::{Progress, Trial, TuneOptions, Tuning, TuningFile};
+pub use tune::{Change, Progress, Trial, TuneOptions, Tuning, TuningFile};
 
 /// What the crate's macros expand to.
 #[doc(hidden)]

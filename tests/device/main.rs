@@ -9,6 +9,7 @@ mod bodies;
 mod defined;
 mod drivers;
 mod failures;
+mod forms;
 mod fused;
 mod harness;
 mod indexing;

@@ -29,6 +29,7 @@ mod settled;
 use self::deferred::DeferredUpdate;
 use self::iteration::{Arithmetic, Iteration, Steps};
 use self::settled::SettledReduce;
+use crate::forms::{Chooser, FormChoices};
 use crate::ir::{Block, Function, LabelKind, Note, Op, Prim, Range, ScalarType, Stmt, Value};
 use crate::machine::Machine;
 use crate::opt::{Simplified, Writer, edit_body};
@@ -50,14 +51,20 @@ const MAX_STATEMENTS: usize = 400;
 const SUFFIX: &str = "block";
 
 /// Tells whether it changed the entry. `pinned` has the names of the launches whose schedules are pinned.
-pub(crate) fn block_loops(entry: Simplified<'_>, machine: &Machine<'_>, pinned: &[&str]) -> bool {
+pub(crate) fn block_loops(
+    entry: Simplified<'_>,
+    machine: &Machine<'_>,
+    pinned: &[&str],
+    forms: &FormChoices<'_>,
+) -> bool {
     let Simplified { function, notes, .. } = entry;
     // Sizes are weighed in 64 bits.
     if !machine.int64 || !function.body.any(&Op::stores_region) {
         return false;
     }
     let earlier_notes = notes.len();
-    let mut blocker = Blocker { machine, pinned, arithmetic: Arithmetic::of(function), notes };
+    let mut blocker =
+        Blocker { machine, pinned, chooser: forms.chooser(function), arithmetic: Arithmetic::of(function), notes };
     edit_body(function, |function, body| blocker.visit(function, body));
     notes.len() > earlier_notes
 }
@@ -111,9 +118,6 @@ impl Sizing {
 
     /// Whether the work that would move is large, in the iteration in the middle.
     fn write_condition(self, writer: &mut Writer, iteration: &Iteration<'_>, moved: &Moved, range: Range) -> Value {
-        if self.is_forced {
-            return writer.constant(true);
-        }
         let two = writer.constant(2i64);
         let count = writer.prim(Prim::Span, &[range.start, range.end]);
         let half = writer.prim(Prim::Div, &[count, two]);
@@ -145,6 +149,7 @@ impl Sizing {
 struct Blocker<'a> {
     machine: &'a Machine<'a>,
     pinned: &'a [&'a str],
+    chooser: Chooser<'a>,
     arithmetic: Arithmetic,
     notes: &'a mut Vec<Note>,
 }
@@ -189,7 +194,12 @@ impl Blocker<'_> {
         let mut stmts = Vec::new();
         let mut writer = Writer::new(function, &mut stmts, &stmt.origin);
         let sizing = Sizing::new(self.machine, &moved, pins_blocked && !pins_original);
-        let condition = sizing.write_condition(&mut writer, &iteration, &moved, *range);
+        let condition = if sizing.is_forced {
+            writer.constant(true)
+        } else {
+            let should_pay = sizing.write_condition(&mut writer, &iteration, &moved, *range);
+            self.chooser.choose(&mut writer, &stmt.label.derived(SUFFIX), should_pay)
+        };
         let then = writer.block(|writer| write_blocks(writer, stmt, *range, init, &iteration, &moved, sizing));
         let results = writer.values_like(&stmt.results);
         let original = Stmt { results: results.clone(), ..stmt.clone() };

@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Build, Bundle};
 use crate::front::upgrade_released_text;
-use crate::{Diagnostic, Options, Program, SizeClass, Tuned, specialize};
+use crate::{Diagnostic, Options, Program, Tuned, specialize};
 
 const FORMAT: u32 = 2;
 const GENERATOR: &str = env!("CARGO_PKG_VERSION");
@@ -149,6 +149,6 @@ impl Build {
             unpinned.launch(name).is_some() && plan_with([(name.clone(), table.clone())].into()).is_ok()
         });
         self.options.schedules = kept;
-        self.options.tuned.insert(0, Tuned { sizes: SizeClass::default(), schedules: refused });
+        self.options.tuned.insert(0, Tuned { schedules: refused, ..Tuned::default() });
     }
 }

@@ -67,6 +67,7 @@ use self::control::OpenLoop;
 use self::passes::Alternatives;
 pub(crate) use self::passes::name_operations;
 use self::registry::Registry;
+use crate::forms::FormChoices;
 use crate::host_ir::{Expr, Names, Output, Place, Purposes, ScalarId, Step, Variables, WaitCause};
 use crate::ir::{Entry, FaultSite, Function, LabelKind, Note, Op, Stmt, Value};
 use crate::machine::Machine;
@@ -101,12 +102,13 @@ pub(crate) fn lower(
     optimized: Optimized,
     machine: &Machine<'_>,
     pinned: &[&str],
+    forms: &FormChoices<'_>,
     fixed: &[(usize, Scalar)],
     device_scalars: Option<&[usize]>,
 ) -> HostProgram {
     let Optimized { entry, helpers, notes } = optimized;
     let Entry { signature, inputs, mut function } = entry;
-    let alternatives = passes::run(&mut function, machine, pinned);
+    let alternatives = passes::run(&mut function, machine, pinned, forms);
     debug_assert_eq!(crate::ir::verify(&function, &helpers).map_err(|error| error.rule), Ok(()));
     let function = Arc::new(function);
     let updated_arguments = updated::arguments(&function, &signature, &inputs);

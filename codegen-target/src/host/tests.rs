@@ -30,7 +30,7 @@ fn gpu_with_watchdog() -> Target {
 fn lowered(text: &str, target: &Target, pinned: &[&str]) -> HostProgram {
     let program = Program::parse(text).unwrap_or_else(|error| panic!("{error}"));
     let optimized = opt::optimize(program.module(), program.entry(None).unwrap(), &[]).unwrap();
-    lower(optimized, &Machine::new(target, false), pinned, &[], None)
+    lower(optimized, &Machine::new(target, false), pinned, &Default::default(), &[], None)
 }
 
 /// What an outline shows beside launches, waits, branches and loops.

@@ -71,6 +71,7 @@ pub(crate) fn assemble(
         names: program.names,
         slots,
         launches,
+        forms: Vec::new(),
         faults,
         notes,
         ir: OptimizedIr { entry: program.function, helpers: context.helpers.clone() },

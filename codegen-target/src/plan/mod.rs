@@ -60,6 +60,8 @@ pub struct Plan {
     pub slots: u32,
     /// The launches, in the order of the host program. [`Step::Launch`] refers to them.
     pub launches: Vec<Launch>,
+    /// The rewritten forms that calls take or avoid by their sizes, each named after a launch or a loop of its own.
+    pub forms: Vec<String>,
     /// Every place that can fail.
     pub faults: Vec<FaultSite>,
     /// What the optimizer decided, and why.

@@ -9,7 +9,7 @@
 
 use super::chains::{Chain, Chains, replace_members};
 use super::steps::{WORTHWHILE_SHARE, is_steady};
-use super::writing::{copy, write_expr, write_pipeline};
+use super::writing::{copy, write_pipeline};
 use super::{Tiler, describe, pipeline_label, sizes};
 use crate::host_ir::Expr;
 use crate::ir::{Block, Function, LabelKind, Op, Renaming, Stmt, Value};
@@ -26,9 +26,8 @@ impl Tiler<'_> {
             conditions.extend(condition.clone());
             condition.is_some()
         });
-        if chains.is_empty() {
-            return;
-        }
+        let Some(first) = chains.first() else { return };
+        let form = pipeline_label(&body.stmts[first.last()]);
 
         let mut renaming = Renaming::default();
         let mut fused = copy(function, std::slice::from_ref(stmt), &mut renaming).remove(0);
@@ -42,7 +41,8 @@ impl Tiler<'_> {
         name_apart(&mut fused);
         let unfused = copy(function, std::slice::from_ref(stmt), &mut Renaming::default()).remove(0);
 
-        let condition = write_expr(&mut Writer::new(function, before, &stmt.origin), &sizes::all_of(conditions));
+        let condition =
+            self.write_choice(&mut Writer::new(function, before, &stmt.origin), &form, &sizes::all_of(conditions));
         let side = |only: Stmt| Block { params: Vec::new(), results: only.results.clone(), stmts: vec![only] };
         let choice = Op::If { condition, then: side(fused), otherwise: side(unfused) };
         *stmt = Stmt::new(stmt.results.clone(), choice, &stmt.origin);

@@ -40,20 +40,27 @@ use self::chains::{Chain, Chains, replace_members};
 use self::strips::StripSizes;
 use self::writing::{Sizes, write_expr, write_pipeline, write_unfused};
 use crate::analysis::HostScalars;
+use crate::forms::{Chooser, FormChoices};
 use crate::host_ir::Expr;
 use crate::ir::{Block, Function, Label, LabelKind, Note, Op, Origin, Stmt, Value};
 use crate::machine::Machine;
 use crate::opt::{Shape, Simplified, Writer, edit_body};
 
 /// Tells whether it changed the entry. `pinned` has the names of the launches whose schedules are pinned.
-pub(crate) fn fuse_by_tiles(entry: Simplified<'_>, machine: &Machine<'_>, pinned: &[&str]) -> bool {
+pub(crate) fn fuse_by_tiles(
+    entry: Simplified<'_>,
+    machine: &Machine<'_>,
+    pinned: &[&str],
+    forms: &FormChoices<'_>,
+) -> bool {
     // Sizes are weighed in 64 bits, and a CPU's thread takes a whole tile however long that is.
     if !machine.int64 || (machine.is_cpu && machine.target.has_watchdog()) {
         return false;
     }
     let Simplified { function, shapes, helper_checks, notes } = entry;
     let host = HostScalars::of(function);
-    let mut tiler = Tiler { machine, pinned, shapes, helper_checks, host, notes, has_fused: false };
+    let chooser = forms.chooser(function);
+    let mut tiler = Tiler { machine, pinned, chooser, shapes, helper_checks, host, notes, has_fused: false };
     edit_body(function, |function, body| tiler.block(function, body));
     tiler.has_fused
 }
@@ -61,6 +68,7 @@ pub(crate) fn fuse_by_tiles(entry: Simplified<'_>, machine: &Machine<'_>, pinned
 struct Tiler<'a> {
     machine: &'a Machine<'a>,
     pinned: &'a [&'a str],
+    chooser: Chooser<'a>,
     shapes: &'a FxHashMap<Value, Shape>,
     helper_checks: &'a [bool],
     host: HostScalars,
@@ -133,7 +141,12 @@ impl Tiler<'_> {
         self.note_fused(&last.origin, format!("{} computed {how}", describe(producers, function)));
 
         let mut stmts = Vec::new();
-        let condition = write_expr(&mut Writer::new(function, &mut stmts, &last.origin), &is_worthwhile);
+        let mut writer = Writer::new(function, &mut stmts, &last.origin);
+        // Strips save memory and not time, so no measurement may overrule them.
+        let condition = match chain.choice {
+            Some(_) => self.write_choice(&mut writer, &pipeline_label(last), &is_worthwhile),
+            None => write_expr(&mut writer, &is_worthwhile),
+        };
         let otherwise = write_unfused(function, members, &chain.results);
         stmts.push(Stmt::new(chain.results.clone(), Op::If { condition, then, otherwise }, &last.origin));
         Some(stmts)
@@ -153,6 +166,12 @@ impl Tiler<'_> {
             (false, true) => None,
             _ => Some(condition).filter(|condition| condition.as_integer() != Some(0)),
         }
+    }
+
+    /// Whether a call takes the form that has this pipeline. Tuning has a say, unless the pipeline is pinned.
+    fn write_choice(&self, writer: &mut Writer<'_>, pipeline: &Label, is_worthwhile: &Expr) -> Value {
+        let should_pay = write_expr(writer, is_worthwhile);
+        if self.is_pinned(pipeline) { should_pay } else { self.chooser.choose(writer, pipeline, should_pay) }
     }
 
     fn is_pinned(&self, label: &Label) -> bool {

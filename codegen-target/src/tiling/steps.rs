@@ -11,7 +11,7 @@
 //! ```
 
 use super::chains::{Chain, Chains, MOST_STAGES};
-use super::writing::{copy, write_expr, write_pipeline};
+use super::writing::{copy, write_pipeline};
 use super::{Tiler, pipeline_label, sizes};
 use crate::host_ir::ScalarId;
 use crate::ir::{Block, Function, Op, Origin, Prim, Range, Renaming, ScalarType, Stmt, Value};
@@ -47,7 +47,7 @@ impl Tiler<'_> {
         let what = if steps == 1 { "each iteration runs".into() } else { format!("{steps} iterations at once run") };
         self.note_fused(&stmt.origin, format!("{what} a tile at a time in `{label}`: {}", choice.reason(self.machine)));
 
-        let pipeline = write_pipeline(function, &members, &chain.results, label);
+        let pipeline = write_pipeline(function, &members, &chain.results, label.clone());
         let given: Renaming = chain.results.iter().copied().zip(pipeline.results).collect();
         let scalars = round.stmts.into_iter().filter(|inner| inner.op.as_parallel().is_none());
         let round = Block {
@@ -60,7 +60,7 @@ impl Tiler<'_> {
 
         let mut writer = Writer::new(function, before, &stmt.origin);
         let [zero, steps] = [0, steps as i64].map(|number| writer.constant(number));
-        let is_worthwhile = write_expr(&mut writer, &is_worthwhile);
+        let is_worthwhile = self.write_choice(&mut writer, &label, &is_worthwhile);
         let iterations = writer.prim(Prim::Span, &[range.start, range.end]);
         let whole_rounds = writer.prim(Prim::Div, &[iterations, steps]);
         let rounds = writer.prim(Prim::Select, &[is_worthwhile, whole_rounds, zero]);

@@ -85,6 +85,7 @@ struct Record {
     format: u32,
     speedup: Option<f64>,
     schedules: BTreeMap<String, Table>,
+    forms: BTreeMap<String, bool>,
 }
 
 type Records = BTreeMap<(Identity, SizeClass), Record>;
@@ -112,6 +113,8 @@ fn parse(text: &str) -> Result<Records, String> {
         sizes: SizeClass,
         speedup: Option<f64>,
         schedules: BTreeMap<String, Table>,
+        #[serde(default)]
+        forms: BTreeMap<String, bool>,
     }
 
     if text.trim_start_matches('\u{feff}').trim().is_empty() {
@@ -129,10 +132,11 @@ fn parse(text: &str) -> Result<Records, String> {
     };
     check_format("the file", contents.format)?;
     let mut records = Records::new();
-    for Written { format, entry, program, device, driver, sizes, speedup, schedules } in contents.tuned {
+    for Written { format, entry, program, device, driver, sizes, speedup, schedules, forms } in contents.tuned {
         let format = format.unwrap_or(contents.format);
         check_format("a record", format)?;
-        records.insert((Identity { entry, program, device, driver }, sizes), Record { format, speedup, schedules });
+        records
+            .insert((Identity { entry, program, device, driver }, sizes), Record { format, speedup, schedules, forms });
     }
     Ok(records)
 }
@@ -158,6 +162,10 @@ fn print(records: &Records) -> String {
         _ = writeln!(text, "sizes = {}", Value::Table(sizes.collect()));
         if let Some(speedup) = record.speedup {
             _ = writeln!(text, "speedup = {}", Value::from((speedup * 100.0).round() / 100.0));
+        }
+        if !record.forms.is_empty() {
+            let forms = record.forms.iter().map(|(name, &is_taken)| (name.clone(), Value::from(is_taken)));
+            _ = writeln!(text, "forms = {}", Value::Table(forms.collect()));
         }
         text += "[tuned.schedules]\n";
         for (launch, table) in &record.schedules {
@@ -236,8 +244,8 @@ impl TuningFile {
 
     /// Merges what the tuner found. Concurrent changes are all kept, and a file that cannot be read is left as it is.
     pub fn save(&self, tuning: &Tuning) -> Result<()> {
-        let Tuned { sizes, mut schedules } = tuning.tuned.clone();
-        if schedules.is_empty() && !tuning.discards_stored {
+        let Tuned { sizes, mut schedules, forms } = tuning.tuned.clone();
+        if tuning.tuned.is_empty() && !tuning.discards_stored {
             return Ok(());
         }
         let failed = |error| self.error(error);
@@ -252,10 +260,10 @@ impl TuningFile {
         let mut records = self.read()?;
         tuning.key.migrate(&mut records)?;
         let key = (tuning.key.identity.clone(), sizes);
-        if schedules.is_empty() {
+        if schedules.is_empty() && forms.is_empty() {
             records.remove(&key);
         } else {
-            records.insert(key, Record { format: FORMAT, speedup: Some(tuning.speedup()), schedules });
+            records.insert(key, Record { format: FORMAT, speedup: Some(tuning.speedup()), schedules, forms });
         }
         let replace = || {
             let mut draft = Draft::new(path)?;
@@ -303,7 +311,7 @@ impl Contents<'_> {
         wanted.migrate(&mut records)?;
         for ((_, sizes), record) in records.into_iter().rev() {
             options.tuned.retain(|tuned| tuned.sizes != sizes);
-            options.tuned.insert(0, Tuned { sizes, schedules: record.schedules });
+            options.tuned.insert(0, Tuned { sizes, schedules: record.schedules, forms: record.forms });
         }
         Ok(())
     }

@@ -34,19 +34,31 @@ impl Default for TuneOptions {
     }
 }
 
-/// One table that was tried for one launch. A launch's first is the one that the search starts from.
+/// How a candidate differs from the best before it.
+#[derive(Clone, Copy, Debug)]
+pub enum Change<'a> {
+    /// A launch has this table. Its first is the one that the search starts from.
+    Table(&'a Table),
+    /// The call takes a [form](cltailor_codegen_target::plan::Plan::forms), or avoids it.
+    Form {
+        /// Which of the two.
+        is_taken: bool,
+    },
+}
+
+/// One candidate that was tried.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Trial<'a> {
-    /// The launch's name.
+    /// The name of the launch or the form.
     pub launch: &'a str,
-    /// The table.
-    pub table: &'a Table,
+    /// What was tried for it.
+    pub change: Change<'a>,
     /// The time of a whole call with it, or why it was dismissed.
     pub outcome: Result<Duration, &'a Error>,
     /// That time as a multiple of the best before it, measured in turns. NaN if it was dismissed.
     pub ratio: f64,
-    /// Whether it is now the launch's best.
+    /// Whether it is now the best.
     pub is_best: bool,
 }
 
@@ -65,7 +77,7 @@ pub struct Progress<'a> {
 /// What the tuner found.
 #[derive(Clone, Debug)]
 pub struct Tuning {
-    /// The schedules to use, and their sizes. There are none if nothing clearly beat the defaults.
+    /// The schedules and forms to use, and their sizes. There are none if nothing clearly beat the defaults.
     pub tuned: Tuned,
     /// The time of a call with the default schedules.
     pub default_time: Duration,
@@ -92,7 +104,7 @@ impl Device {
     /// [tuning file](crate::OpenOptions::tuning), if it has one. Entries that are loaded afterwards use them.
     ///
     /// It goes on from what is stored for these sizes, and leaves pinned launches alone. It works in an opening of its
-    /// own, with a copy of the arguments. `progress` hears of each table, and may end the search early.
+    /// own, with a copy of the arguments. `progress` hears of each candidate, and may end the search early.
     pub fn tune(
         &self,
         program: &Program,
@@ -114,12 +126,13 @@ impl Device {
         let names = program.size_names(entry)?;
         let integers = workshop.default.integers(&workshop.args())?;
         let sizes = SizeClass::around(integers.into_iter().filter(|(name, _)| names.contains(name)));
-        let stored = options.tuned.iter().find(|tuned| tuned.sizes == sizes).map(|tuned| tuned.schedules.clone());
-        let (shadowed, stored) =
-            stored.into_iter().flatten().partition(|(launch, _)| options.schedules.contains_key(launch));
+        let stored = options.tuned.iter().find(|tuned| tuned.sizes == sizes).cloned().unwrap_or_default();
+        let (shadowed, schedules) =
+            stored.schedules.into_iter().partition(|(launch, _)| options.schedules.contains_key(launch));
+        let stored = Tuned { sizes: SizeClass::default(), schedules, forms: stored.forms };
         let found = Search::run(&subject, (start, how.budget), workshop, &stored, &mut progress)?;
         let tuning = Tuning {
-            tuned: Tuned { sizes, schedules: found.schedules },
+            tuned: Tuned { sizes, ..found.tuned },
             default_time: found.times[0],
             tuned_time: found.times[1],
             tried: found.tried,

@@ -1,23 +1,26 @@
-//! The search: best first among each launch's tables, with the other launches at their best so far.
+//! The search. It first settles the forms, which decide what launches there are. Then it goes best first among each
+//! launch's tables, with the other launches at their best so far.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
-use cltailor_codegen_target::Table;
 use cltailor_codegen_target::plan::{Launch, Neighbour, Plan, VariantKind};
+use cltailor_codegen_target::{Table, Tuned};
 use rustc_hash::FxHashSet;
 
 use super::race::{Length, Race};
-use super::workshop::{Schedules, Share, Subject, Workshop};
-use super::{Progress, Trial};
+use super::workshop::{Share, Subject, Workshop};
+use super::{Change, Progress, Trial};
 use crate::{Entry, Error, Result};
 
 /// The neighbours of a table this many times slower than the best are not tried.
 const PROMISING: f64 = 1.2;
 /// A launch with less than this share of the time cannot bring a gain that would be kept.
 const LEAST_SHARE: f64 = 0.02;
+/// The choices between forms may take one part in this many of the budget.
+const PARTS_FOR_FORMS: u32 = 2;
 /// By how many standard deviations a challenger must win to lead the search, and to be kept.
 const LEADING_DEVIATIONS: f64 = 1.3;
 const KEPT_DEVIATIONS: f64 = 2.5;
@@ -51,23 +54,29 @@ impl Lead {
 
 /// The best schedules with one table changed.
 struct Challenger {
-    schedules: Schedules,
+    tuned: Tuned,
     plan: Plan,
     /// That of the changed launch's code.
     fingerprint: u64,
 }
 
-/// Schedules, as an entry that gave the right results.
+/// Tuning, as an entry that gave the right results.
 #[derive(Clone)]
 struct Holder {
-    schedules: Schedules,
+    tuned: Tuned,
     entry: Entry,
 }
 
-/// What is known to be faster than the default, or else no schedules.
+/// How a candidate did against the best before it.
+struct Verdict {
+    ratio: f64,
+    is_best: bool,
+}
+
+/// What is known to be faster than the default, or else nothing.
 pub(super) struct Found {
-    pub schedules: Schedules,
-    /// The time of a call by default, and with the schedules.
+    pub tuned: Tuned,
+    /// The time of a call by default, and with the tuning.
     pub times: [Duration; 2],
     pub tried: usize,
     pub discards_stored: bool,
@@ -96,36 +105,33 @@ impl<'a> Search<'a> {
         subject: &'a Subject<'a>,
         (start, budget): (Instant, Duration),
         workshop: Workshop,
-        stored: &Schedules,
+        stored: &Tuned,
         report: &'a mut dyn FnMut(&Progress) -> ControlFlow<()>,
     ) -> Result<Found> {
-        let mut launches = workshop.launches()?;
-        let total: f64 = launches.iter().map(|share| share.seconds).sum();
-        let is_pinned = |share: &Share| subject.options.schedules.contains_key(&share.launch);
-        launches.retain(|share| share.seconds / total >= LEAST_SHARE && !is_pinned(share));
         let times = [workshop.time(&workshop.default)?; 2];
-        let found = Found { schedules: Schedules::new(), times, tried: 0, discards_stored: false };
-        let best = Holder { schedules: Schedules::new(), entry: workshop.default.clone() };
+        let found = Found { tuned: Tuned::default(), times, tried: 0, discards_stored: false };
+        let best = Holder { tuned: Tuned::default(), entry: workshop.default.clone() };
         let mut search = Self { subject, workshop, best, found, start, budget, report };
-        let outcome = search.resume(stored).and_then(|()| search.all(&launches));
+        let outcome = search.resume(stored).and_then(|()| search.forms()).and_then(|()| search.tables());
         match outcome {
             // A device that is lost for good does not undo what was confirmed on it.
-            Err(error) if search.found.schedules.is_empty() => Err(error),
+            Err(error) if search.found.tuned.is_empty() => Err(error),
             _ => Ok(search.found),
         }
     }
 
     /// Goes on from an earlier result, if it still holds.
-    fn resume(&mut self, stored: &Schedules) -> Result<()> {
+    fn resume(&mut self, stored: &Tuned) -> Result<()> {
         if stored.is_empty() {
             return Ok(());
         }
         let (workshop, plan) = (&self.workshop, self.subject.plan(stored)?);
-        let mut schedules = stored.clone();
-        schedules.retain(|launch, _| fingerprint(&plan, launch).is_some());
-        match workshop.admit(plan, &schedules) {
-            Ok(entry) if !schedules.is_empty() => {
-                self.best = Holder { schedules, entry };
+        let mut tuned = stored.clone();
+        tuned.schedules.retain(|launch, _| fingerprint(&plan, launch).is_some());
+        tuned.forms.retain(|form, _| plan.forms.contains(form));
+        match workshop.admit(plan, &tuned.schedules) {
+            Ok(entry) if !tuned.is_empty() => {
+                self.best = Holder { tuned, entry };
                 self.found.discards_stored = self.confirm()? > 1.0;
             }
             Ok(_) | Err(Error::Invalid(_)) => self.found.discards_stored = true,
@@ -135,7 +141,44 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn all(&mut self, launches: &[Share]) -> Result<()> {
+    /// Tries the other side of each choice between forms, with the default schedules.
+    fn forms(&mut self) -> Result<()> {
+        let forms = self.workshop.default.plan().map(|plan| plan.forms.clone()).unwrap_or_default();
+        for (form, is_taken) in forms.iter().flat_map(|form| [(form, false), (form, true)]) {
+            if self.start.elapsed() >= self.budget / PARTS_FOR_FORMS {
+                break;
+            }
+            let mut tuned = self.best_forms();
+            tuned.forms.insert(form.clone(), is_taken);
+            let Some(outcome) = self.challenge_form(tuned).transpose() else { continue };
+            if let Some(Verdict { is_best: true, .. }) = self.judge(form, Change::Form { is_taken }, outcome)? {
+                self.confirm()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn best_forms(&self) -> Tuned {
+        Tuned { forms: self.best.tuned.forms.clone(), ..Tuned::default() }
+    }
+
+    /// There is no race if the call runs the same launches as with the best.
+    fn challenge_form(&self, tuned: Tuned) -> Result<Option<(Holder, Race)>> {
+        let workshop = &self.workshop;
+        let entry = workshop.admit(self.subject.plan(&tuned)?, &tuned.schedules)?;
+        if workshop.launches_run(&entry)? == workshop.launches_run(&self.best.entry)? {
+            return Ok(None);
+        }
+        let race = workshop.race(&self.best.entry, &entry, Length::SHORT)?;
+        Ok(Some((Holder { tuned, entry }, race)))
+    }
+
+    fn tables(&mut self) -> Result<()> {
+        let defaults = self.subject.plan(&self.best_forms())?;
+        let mut launches = self.workshop.launches(&self.workshop.device().entry(defaults.clone())?)?;
+        let total: f64 = launches.iter().map(|share| share.seconds).sum();
+        let is_pinned = |share: &Share| self.subject.options.schedules.contains_key(&share.launch);
+        launches.retain(|share| share.seconds / total >= LEAST_SHARE && !is_pinned(share));
         for (at, Share { launch, variant, seconds }) in launches.iter().enumerate() {
             if self.start.elapsed() >= self.budget {
                 break;
@@ -143,8 +186,9 @@ impl<'a> Search<'a> {
             let share = seconds / launches[at..].iter().map(|share| share.seconds).sum::<f64>();
             let allowed = self.budget.saturating_sub(self.start.elapsed()).min(LONGEST).mul_f64(share);
             let confirming = Length::LONG.with_calls_of(self.found.times[0]).min(allowed / 2);
-            self.climb(launch, variant, self.start.elapsed() + allowed - confirming)?;
-            if self.best.schedules != self.found.schedules {
+            let Some(defaults) = defaults.launch(launch) else { continue };
+            self.climb(defaults, variant, self.start.elapsed() + allowed - confirming)?;
+            if self.best.tuned != self.found.tuned {
                 self.confirm()?;
             }
         }
@@ -152,16 +196,15 @@ impl<'a> Search<'a> {
     }
 
     /// Tries tables for one launch, until `end` after the start. `ran` is the variant that it takes by default.
-    fn climb(&mut self, launch: &str, ran: &str, end: Duration) -> Result<()> {
-        let default = self.workshop.default.clone();
-        let Some(defaults) = default.plan().and_then(|plan| plan.launch(launch)) else { return Ok(()) };
+    fn climb(&mut self, defaults: &Launch, ran: &str, end: Duration) -> Result<()> {
+        let launch = &defaults.name;
         let Some(ran) = defaults.variant(ran) else { return Ok(()) };
-        let first = self.best.schedules.get(launch).unwrap_or(&ran.table).clone();
+        let first = self.best.tuned.schedules.get(launch).unwrap_or(&ran.table).clone();
         let time = self.workshop.race(&self.best.entry, &self.best.entry, Length::SHORT)?.times()[0];
-        if self.best.schedules.is_empty() {
+        if self.best.tuned.is_empty() {
             self.found.times = [time; 2];
         }
-        self.tell(Trial { launch, table: &first, outcome: Ok(time), ratio: 1.0, is_best: true });
+        self.tell(Trial { launch, change: Change::Table(&first), outcome: Ok(time), ratio: 1.0, is_best: true });
 
         let mut leads = vec![Lead::of_defaults(defaults), Lead::around(defaults, &first, 0, 1.0)];
         let mut fingerprints = FxHashSet::default();
@@ -182,44 +225,54 @@ impl<'a> Search<'a> {
                 Ok(_) => continue,
                 Err(error) => Err(error),
             };
-            self.found.tried += 1;
-            match outcome {
-                Ok((holder, race)) => {
-                    let (ratio, is_best) = (race.ratio(), race.is_won(LEADING_DEVIATIONS));
-                    self.tell(Trial { launch, table: &table, outcome: Ok(race.times()[1]), ratio, is_best });
-                    leads.push(Lead::around(defaults, &table, step, if is_best { ratio } else { ratio.max(1.0) }));
-                    if is_best {
-                        for lead in &mut leads {
-                            lead.ratio /= ratio;
-                        }
-                        self.best = holder;
-                    }
-                }
-                Err(error) => {
-                    self.tell(Trial { launch, table: &table, outcome: Err(&error), ratio: f64::NAN, is_best: false });
-                    self.recover(&error)?;
+            let Some(Verdict { ratio, is_best }) = self.judge(launch, Change::Table(&table), outcome)? else {
+                continue;
+            };
+            leads.push(Lead::around(defaults, &table, step, if is_best { ratio } else { ratio.max(1.0) }));
+            if is_best {
+                for lead in &mut leads {
+                    lead.ratio /= ratio;
                 }
             }
         }
         Ok(())
     }
 
+    /// Reports a candidate, and makes it the best if it has won its race. One that is dismissed gets no verdict.
+    fn judge(&mut self, launch: &str, change: Change, outcome: Result<(Holder, Race)>) -> Result<Option<Verdict>> {
+        self.found.tried += 1;
+        match outcome {
+            Ok((holder, race)) => {
+                let (ratio, is_best) = (race.ratio(), race.is_won(LEADING_DEVIATIONS));
+                self.tell(Trial { launch, change, outcome: Ok(race.times()[1]), ratio, is_best });
+                if is_best {
+                    self.best = holder;
+                }
+                Ok(Some(Verdict { ratio, is_best }))
+            }
+            Err(error) => {
+                self.tell(Trial { launch, change, outcome: Err(&error), ratio: f64::NAN, is_best: false });
+                self.recover(&error).map(|()| None)
+            }
+        }
+    }
+
     /// Generates the code for a table, if it is legal.
     fn prepare(&self, launch: &str, table: &Table) -> Result<Option<Challenger>> {
-        let mut schedules = self.best.schedules.clone();
-        schedules.insert(launch.into(), table.clone());
+        let mut tuned = self.best.tuned.clone();
+        tuned.schedules.insert(launch.into(), table.clone());
         let generate = || {
-            let plan = self.subject.plan(&schedules)?;
-            Ok(fingerprint(&plan, launch).map(|fingerprint| Challenger { schedules, plan, fingerprint }))
+            let plan = self.subject.plan(&tuned)?;
+            Ok(fingerprint(&plan, launch).map(|fingerprint| Challenger { tuned, plan, fingerprint }))
         };
         catch_unwind(AssertUnwindSafe(generate))
             .map_err(|_| Error::Unsupported("no code could be made for it".into()))?
     }
 
-    fn challenge(&self, Challenger { plan, schedules, .. }: Challenger) -> Result<(Holder, Race)> {
-        let entry = self.workshop.admit(plan, &schedules)?;
+    fn challenge(&self, Challenger { plan, tuned, .. }: Challenger) -> Result<(Holder, Race)> {
+        let entry = self.workshop.admit(plan, &tuned.schedules)?;
         let race = self.workshop.race(&self.best.entry, &entry, Length::SHORT)?;
-        Ok((Holder { schedules, entry }, race))
+        Ok((Holder { tuned, entry }, race))
     }
 
     /// Measures the best against the default afresh, since the winner of many short races may have been lucky.
@@ -227,17 +280,17 @@ impl<'a> Search<'a> {
         let race = self.workshop.race(&self.workshop.default, &self.best.entry, Length::LONG)?;
         let [default, kept] = self.found.times;
         if race.is_won(KEPT_DEVIATIONS) && race.ratio() < kept.div_duration_f64(default) {
-            (self.found.schedules, self.found.times) = (self.best.schedules.clone(), race.times());
+            (self.found.tuned, self.found.times) = (self.best.tuned.clone(), race.times());
         } else {
-            self.restore(self.found.schedules.clone())?;
+            self.restore(self.found.tuned.clone())?;
         }
         Ok(race.ratio())
     }
 
-    fn restore(&mut self, schedules: Schedules) -> Result<()> {
-        let entry = self.workshop.device().entry(self.subject.plan(&schedules)?)?;
+    fn restore(&mut self, tuned: Tuned) -> Result<()> {
+        let entry = self.workshop.device().entry(self.subject.plan(&tuned)?)?;
         self.workshop.call(&entry)?;
-        self.best = Holder { schedules, entry };
+        self.best = Holder { tuned, entry };
         Ok(())
     }
 
@@ -245,7 +298,7 @@ impl<'a> Search<'a> {
     fn recover(&mut self, error: &Error) -> Result<()> {
         if matches!(error, Error::DeviceLost { .. }) {
             self.workshop = Workshop::open(self.subject)?;
-            self.restore(self.best.schedules.clone())?;
+            self.restore(self.best.tuned.clone())?;
         }
         Ok(())
     }

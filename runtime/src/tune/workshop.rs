@@ -1,6 +1,6 @@
 //! Where candidates are built, checked and timed: an opening of the device that only the tuner uses.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use cltailor_clinfo::Target;
@@ -24,9 +24,9 @@ pub(super) struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    /// The plan with no tuning but these schedules.
-    pub fn plan(&self, schedules: &Schedules) -> Result<Plan> {
-        let tuned = vec![Tuned { schedules: schedules.clone(), ..Tuned::default() }];
+    /// The plan with no other tuning than this.
+    pub fn plan(&self, tuned: &Tuned) -> Result<Plan> {
+        let tuned = vec![tuned.clone()];
         Ok(specialize(self.program, Some(self.entry), self.target, &Options { tuned, ..self.options.clone() })?)
     }
 }
@@ -60,7 +60,7 @@ impl Workshop {
             share_host_memory: !context.traits.is_discrete,
         };
         let device = opening.open_device(&context.info)?;
-        let default = device.entry(subject.plan(&Schedules::new())?)?;
+        let default = device.entry(subject.plan(&Tuned::default())?)?;
         let args = default.copy_arguments(subject.args)?;
         let mut workshop = Self { args, default, expected: Vec::new() };
         let [first, second] = [(); 2].map(|()| workshop.call(&workshop.default)?.to_host());
@@ -93,10 +93,15 @@ impl Workshop {
         Race::run(length, |side| self.time([holder, challenger][side]))
     }
 
+    /// The launches that a call runs.
+    pub fn launches_run(&self, entry: &Entry) -> Result<BTreeSet<String>> {
+        Ok(self.call(entry)?.variants().map(|(launch, _)| launch.into()).collect())
+    }
+
     /// The share of each launch that runs, the largest first.
-    pub fn launches(&self) -> Result<Vec<Share>> {
+    pub fn launches(&self, entry: &Entry) -> Result<Vec<Share>> {
         self.device().set_profiling(true);
-        let results = self.call(&self.default);
+        let results = self.call(entry);
         self.device().set_profiling(false);
         let (results, profile) = (results?, self.device().take_profile()?);
         let mut launches = Vec::new();

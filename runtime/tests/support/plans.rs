@@ -75,6 +75,7 @@ pub fn plan(variants: Vec<Variant>, steps: Vec<Step>) -> Plan {
     let bytes = Expr::Product(vec![array_bytes(), int(2)]);
     let program = Program::parse("entry made(x: f32[n]) -> (y: f32[n]) { x }").unwrap();
     Plan {
+        forms: Vec::new(),
         signature: program.signature(None).unwrap().clone(),
         target: "any".into(),
         workers: None,

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::Result;
-use cltailor::runtime::{Argument, Progress, Trial, TuneOptions};
+use cltailor::runtime::{Argument, Change, Progress, Trial, TuneOptions};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::{bench, job, say};
@@ -31,12 +31,20 @@ pub struct Args {
     verbose: bool,
 }
 
-fn describe(Trial { launch, table, outcome, ratio, is_best, .. }: &Trial) -> String {
+fn describe_form(name: &str, is_taken: bool) -> String {
+    format!("{} the form {name}", if is_taken { "with" } else { "without" })
+}
+
+fn describe(Trial { launch, change, outcome, ratio, is_best, .. }: &Trial) -> String {
+    let what = match *change {
+        Change::Table(table) => format!("{launch}={}", table.to_toml()),
+        Change::Form { is_taken } => describe_form(launch, is_taken),
+    };
     match outcome {
         Ok(time) => {
-            format!("{} {time:>10.2?} {ratio:>6.3}  {launch}={}", if *is_best { '*' } else { ' ' }, table.to_toml())
+            format!("{} {time:>10.2?} {ratio:>6.3}  {what}", if *is_best { '*' } else { ' ' })
         }
-        Err(error) => format!("{:>19}  {launch}={}: {error}", "dismissed", table.to_toml()),
+        Err(error) => format!("{:>19}  {what}: {error}", "dismissed"),
     }
 }
 
@@ -64,10 +72,13 @@ pub fn execute(Args { call, time, verbose }: Args, out: &mut dyn Write) -> Resul
 
     writeln!(out, "`{name}` on {}, for {}: {} tried", job.device.name(), tuning.tuned.sizes, tuning.tried)?;
     let (before, after) = (tuning.default_time, tuning.tuned_time);
-    if tuning.tuned.schedules.is_empty() {
+    if tuning.tuned.is_empty() {
         return Ok(writeln!(out, "nothing was clearly faster than the default, at {before:.2?}")?);
     }
     writeln!(out, "{:.2} times as fast, from {before:.2?} to {after:.2?}", tuning.speedup())?;
+    for (form, &is_taken) in &tuning.tuned.forms {
+        writeln!(out, "  {}", describe_form(form, is_taken))?;
+    }
     for (launch, table) in &tuning.tuned.schedules {
         writeln!(out, "  {launch}={}", table.to_toml())?;
     }

@@ -18,8 +18,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{for_each_host_statement, push};
 use crate::Prim;
 use crate::ScalarType::I64;
+use crate::forms::Chooser;
 use crate::ir::{Access, Block, Function, Label, Op, Parallel, Renaming, Sink, Stmt, Value, rename};
 use crate::machine::Machine;
+use crate::opt::Writer;
 
 /// For each map that combines blocks of rows, the operators of its last results.
 pub(super) type ColumnOperators = FxHashMap<Label, Vec<Prim>>;
@@ -29,11 +31,18 @@ pub(super) fn settle(
     function: &mut Function,
     machine: &Machine<'_>,
     pinned: &[&str],
+    chooser: &Chooser<'_>,
 ) -> ColumnOperators {
     // A work-item of a fused form runs many rows or steps, and counts them in 64 bits.
     let allows_fused = !machine.target.has_watchdog() && machine.int64;
-    let mut settler =
-        Settler { function, pinned, allows_fused, renaming: Renaming::default(), operators: FxHashMap::default() };
+    let mut settler = Settler {
+        function,
+        pinned,
+        chooser,
+        allows_fused,
+        renaming: Renaming::default(),
+        operators: FxHashMap::default(),
+    };
     settler.block(body);
     if !settler.renaming.is_empty() {
         rename(body, &settler.renaming);
@@ -44,6 +53,7 @@ pub(super) fn settle(
 struct Settler<'a> {
     function: &'a mut Function,
     pinned: &'a [&'a str],
+    chooser: &'a Chooser<'a>,
     allows_fused: bool,
     /// What stands for the results of each choice that is gone.
     renaming: Renaming,
@@ -63,8 +73,8 @@ impl Settler<'_> {
                 Op::If { condition, then, otherwise } if let Some(form) = forms.get(condition) => {
                     let is_usable = self.allows_fused && (form.is_loop() || self.combine_blocks(then).is_some());
                     let only_side = match (is_usable, self.has_pin(then), self.has_pin(otherwise)) {
-                        (false, ..) | (true, false, true) => Some(otherwise),
-                        (true, true, false) => Some(then),
+                        (false, ..) | (true, false, true) => Some(&mut *otherwise),
+                        (true, true, false) => Some(&mut *then),
                         _ => None,
                     };
                     if let Some(side) = only_side {
@@ -74,6 +84,10 @@ impl Settler<'_> {
                             self.renaming.insert(result, *self.renaming.get(given).unwrap_or(given));
                         }
                         continue;
+                    }
+                    if let Some(first) = then.stmts.iter().find(|stmt| stmt.op.as_parallel().is_some()) {
+                        let mut writer = Writer::new(self.function, &mut block.stmts, &stmt.origin);
+                        *condition = self.chooser.choose(&mut writer, &first.label, *condition);
                     }
                 }
                 _ => {}

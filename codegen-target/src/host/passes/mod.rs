@@ -27,6 +27,7 @@ pub(super) use self::reuse::Reused;
 pub(super) use self::sequential::MAX_LOOP_STATEMENTS;
 pub(super) use self::unfuse::Unfused;
 use crate::analysis::HostScalars;
+use crate::forms::FormChoices;
 use crate::ir::{Block, Function, Label, Op, Origin, Stmt, Type, Value};
 use crate::machine::Machine;
 
@@ -48,13 +49,19 @@ pub(super) struct Alternatives {
     pub definitions: Definitions,
 }
 
-pub(super) fn run(function: &mut Function, machine: &Machine<'_>, pinned: &[&str]) -> Alternatives {
+pub(super) fn run(
+    function: &mut Function,
+    machine: &Machine<'_>,
+    pinned: &[&str],
+    choices: &FormChoices<'_>,
+) -> Alternatives {
+    let chooser = choices.chooser(function);
     // The passes make values while they walk the body, so the two are borrowed apart.
     let mut body = std::mem::take(&mut function.body);
     let host_scalars = pipelines::settle(&mut body, function);
     // Names come next, so that nothing else that depends on the target can disturb them.
     name_operations(&mut body);
-    let column_operators = forms::settle(&mut body, function, machine, pinned);
+    let column_operators = forms::settle(&mut body, function, machine, pinned, &chooser);
     let definitions = if body.any(&Op::is_scatter) { Definitions::of(&body) } else { Definitions::default() };
     scatters::separate_updates(&mut body, function, machine, &definitions);
     totals::reduce_while_storing(&mut body, function, pinned);

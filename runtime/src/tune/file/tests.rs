@@ -11,7 +11,11 @@ fn gpu() -> Target {
 fn tuning(target: &Target, size: i64, group: u32) -> Tuning {
     let table = Table { group, axes: vec![Default::default()], ..Table::default() };
     Tuning {
-        tuned: Tuned { sizes: SizeClass::around([("n".into(), size)]), schedules: [("map1".into(), table)].into() },
+        tuned: Tuned {
+            sizes: SizeClass::around([("n".into(), size)]),
+            schedules: [("map1".into(), table)].into(),
+            forms: [("map2-tiles".into(), false)].into(),
+        },
         default_time: Duration::from_millis(3),
         tuned_time: Duration::from_millis(2),
         tried: 1,
