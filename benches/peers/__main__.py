@@ -34,7 +34,7 @@ def parse_options() -> argparse.Namespace:
     add("--programs", type=Path, help="a folder of other spellings, which replace the programs of their names")
     add("--no-peers", action="store_true", help="run only cltailor")
     add("--seed", type=int, default=0)
-    add("--time-limit", type=float, default=300, metavar="SECONDS", help="for each process (default: %(default)s)")
+    add("--time-limit", type=float, default=600, metavar="SECONDS", help="for each process (default: %(default)s)")
     add("--out", type=Path, metavar="FOLDER", help="write the figures of each suite to SUITE.json here")
     options = parser.parse_intermixed_args()
     if unknown := set(options.names) - {*SUITE_NAMES, *WORKLOADS, *spellings.BASELINES}:
