@@ -31,6 +31,7 @@ mod steering;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweeps;
+mod uneven;
 mod updates;
 mod views;
 mod watchdog;

@@ -79,7 +79,8 @@ pub struct Coverage {
 }
 
 /// Rules that only some kinds of program have. Naming them makes sure that the sweep keeps such programs.
-const CPU_MAPS: &str = "split; long ranges; short ranges; long vectors; vectors; vectors along another axis; unrolled vectors; \
+const CPU_MAPS: &str = "split; long ranges; short ranges; chained ranges; neighbours; \
+    long vectors; vectors; vectors along another axis; unrolled vectors; \
     transposed rows; packed tiles; register tiles; transposed tiles; stencil tiles; blocks of rows; narrow columns; scalar";
 const GPU_MAPS: &str = "split; a group each; lanes each; a few lanes each; one large group; rows in registers; \
     rows in local memory; \

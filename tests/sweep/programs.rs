@@ -138,6 +138,20 @@ pub const TEMPLATES: &[Template] = &[
             let start = if i == 0 { 0 } else { i64(ends[i - 1]) };
             reduce(+) k in start..i64(ends[i]) { C(x[i64(at[k] % 64)]) }
         } }"),
+    template("neighbours", "hw", &[F32, I64], "(ends: i32[h], at: u32[h], x: T[hw, 2], w: i64) -> (y: C[h]) {
+        map i in 0..h {
+            let own = i64(ends[i64(at[i]) % h]);
+            reduce(+) side in 0..1 + own % 2, k in max(own - w, 0)..own { C(x[k, 1]) - C(x[k, 0]) * C(side) }
+        } }"),
+    template("search", "hw", &[I32], "(ends: i32[h], w: i64) -> (y: T[w]) {
+        map i in 0..w {
+            var (low, high) = (0, h);
+            while low < high {
+                let middle = (low + high) / 2;
+                if ends[middle] <= T(i * h) { low = middle + 1; } else { high = middle; }
+            }
+            T(low)
+        } }"),
     template("uneven rows", "hw", &[I32], "(x: T[h, w]) -> (y: C[h]) {
         map i in 0..h {
             reduce(+) j in 0..w {
@@ -278,6 +292,10 @@ pub const TEMPLATES: &[Template] = &[
         filter i in 0..h, j in 0..w { (x[i, j] > 200, (i, j)) } }"),
     template("hist", "nb", &[I32, U8, I16, U64, F32, F64], "(x: T[n], at: u32[n], b: i64) -> (y: C[b]) {
         hist(b, +) i in 0..n { (i64(at[i] % u32(b + 2)) - 1, C(x[i])) } }"),
+    template("deposit", "nb", &[F32, I64], "(x: T[n], at: u32[n], b: i64) -> (y: (C, C, C)[b]) {
+        hist(b, +) p in 0..n, i in 0..2, j in 0..3 {
+            (i64(at[p] % u32(b + 2)) + i - j, (C(x[p]), C(x[p]) * C(j), C(i)))
+        } }"),
     template("hist of best", "nb", &[U32], "(x: T[n], at: u32[n], b: i64) -> (best: (C, i64)[b]) {
         hist(b, commutative better, (C(0), n)) i in 0..n { (i64(at[i] % u32(b + 2)) - 1, (C(x[i]), i)) } }"),
     template("sort", "n", &[U32, I8, U16, I64, F32, F64], "(x: T[n]) -> (y: T[n]) {

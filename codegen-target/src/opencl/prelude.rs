@@ -184,7 +184,8 @@ impl Snippet {
                 self.either(&recent(), "a, b", &native, &format!("((a) {order} (b) ? (a) : (b))"))
             }
             Self::Convert => self.either(NATIVE, "x, type", "__builtin_convertvector(x, type)", "convert_##type(x)"),
-            Self::Any => self.either(&recent(), "mask", "(__builtin_reduce_or(mask) < 0)", "any(mask)"),
+            // With the comparison, clang gathers a bit of each lane in one instruction. Without it, it may fold the lanes.
+            Self::Any => self.either(&recent(), "mask", "(__builtin_reduce_or((mask) != 0) != 0)", "any(mask)"),
             Self::MaskBits8 => {
                 let bits: Vec<String> = (0..8).map(|lane| format!("((mask).s{lane} & {})", 1 << lane)).collect();
                 let standard = format!("(uint)({})", bits.join(" | "));

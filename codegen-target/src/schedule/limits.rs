@@ -80,7 +80,7 @@ impl Problem<'_> {
         match hist.algorithm {
             HistAlgorithm::Private { replicas } => {
                 let tables = PrivateTables::new(self, hist.traversal, replicas, UNBOUND);
-                Some(tables.parts.times(tables.part_len()))
+                Some(tables.parts.times(tables.part_len()).times(tables.pitch.unwrap_or(1)))
             }
             // A few bins for each of a few threads.
             HistAlgorithm::Registers { .. } => None,

@@ -7,6 +7,8 @@
 //! |---|---|
 //! | `family` | What can a schedule say? `table` has the flat form that users write. |
 //! | `patterns` | Does the body transpose, slide a stencil, or share loads among elements? |
+//! | `chained` | Does each element's range start where the one before it ends? |
+//! | `short_rows` | Are the elements of a `hist` short rows that share most of their work? |
 //! | `cpu`, `gpu` | Which schedules are likely to be fast, and at which sizes? Each is a `candidate`. |
 //! | `pipeline` | The same, with their rules and grids, for a kernel of several stages. |
 //! | `legal` | Can a schedule be lowered for this spec and device, and which sizes has it room for? |
@@ -30,6 +32,7 @@
 
 mod assumptions;
 mod candidate;
+mod chained;
 mod cpu;
 mod family;
 mod gpu;
@@ -40,6 +43,7 @@ mod limits;
 mod neighbours;
 mod patterns;
 mod pipeline;
+mod short_rows;
 mod table;
 #[cfg(test)]
 mod tests;

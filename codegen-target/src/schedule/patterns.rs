@@ -1,9 +1,9 @@
 //! Recognizes the patterns of memory access that the rules of thumb go by, on either kind of device.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Nesting, Problem, Schedule, SimdInner, SimdTiles};
-use crate::analysis::{Inner, MemoryAccess, Stride};
+use crate::analysis::{Cost, Inner, MemoryAccess, Stride};
 use crate::host_ir::Expr;
 use crate::ir::{Op, Value};
 use crate::machine::floor_power_of_two;
@@ -20,6 +20,8 @@ const HOT_ACCESS_RUNS: f64 = 8.0;
 const LEAST_STENCIL_TAPS: f64 = 3.0;
 /// A batch of a scan applies the operator about this often for each element. A guess.
 const OPERATOR_USES_IN_SCAN: usize = 4;
+/// The most statements in a row that lead to the index of a prefetched lookup. A guess.
+const MOST_LOOKUP_DEPTH: u32 = 4;
 
 /// An axis that is unrolled whole.
 #[derive(Clone, Copy)]
@@ -200,6 +202,41 @@ impl Problem<'_> {
         by_array.values().map(|loads| (loads[loads.len() / 2], rows.factors.unroll)).collect()
     }
 
+    /// On a CPU that takes one element at a time through its loops: the first load from each array that is looked up
+    /// directly in the body, by indices that any element may compute for another.
+    pub fn prefetched_lookups(&self, schedule: &Schedule) -> Vec<Value> {
+        let is_scalar = matches!(schedule, Schedule::SimdTiles(tiles) if tiles.vector_axis().is_none());
+        if !is_scalar || self.rank() != 1 || !self.structure.has_loop || self.spec.reads_its_outputs() {
+            return Vec::new();
+        }
+        let mut lookups = Vec::new();
+        let mut arrays = FxHashSet::default();
+        for stmt in &self.spec.stage().body {
+            let Op::Load(access) = &stmt.op else { continue };
+            let loaded = stmt.results[0];
+            let is_irregular = |it: &MemoryAccess| it.along(self.index(0)) == Stride::Irregular;
+            if self.loads().any(|it| it.load == Some((access.array, loaded)) && is_irregular(it))
+                && access.indices.iter().all(|&index| self.is_safely_recomputed(index, MOST_LOOKUP_DEPTH))
+                && arrays.insert(access.array)
+            {
+                lookups.push(loaded);
+            }
+        }
+        lookups
+    }
+
+    /// Whether a value follows from the axes and the captures by a few cheap statements that cannot fail.
+    fn is_safely_recomputed(&self, value: Value, depth: u32) -> bool {
+        let Some(stmt) = self.facts.definitions.get(&value) else { return true };
+        let is_safe = match &stmt.op {
+            Op::Const(_) => return true,
+            Op::Load(access) => access.checked == 0,
+            Op::Prim(prim, _) => Cost::of_prim(*prim).is_basic(),
+            _ => false,
+        };
+        is_safe && depth > 0 && stmt.inputs().iter().all(|&input| self.is_safely_recomputed(input, depth - 1))
+    }
+
     /// The members of the widest accumulator.
     pub(super) fn accumulators(&self) -> u32 {
         let reductions = self.structure.inner.iter().filter(|inner| inner.is_reduce());
@@ -219,6 +256,13 @@ impl Problem<'_> {
     /// The length of the one range along which a CPU's vectors lie.
     pub(super) fn vectorized_length(&self, inner: &Inner<'_>) -> Option<Expr> {
         self.facts.count(inner.parallel.ranges[inner.range])
+    }
+
+    /// The length of the array that a range runs along, if that is a list of scalars or of short records.
+    pub(super) fn walked_list(&self, inner: &Inner<'_>) -> Option<&Expr> {
+        let access = self.loads().find(|access| access.along(inner.index()).is_dense())?;
+        let (len, record) = self.facts.shapes[&access.load?.0].split_first()?;
+        (Stride::Known(Expr::product(record).as_integer()?) == access.along(inner.index())).then_some(len)
     }
 
     /// A range that runs along an array is taken to cover a row. If the elements share out a flat array, as the rows

@@ -109,7 +109,8 @@ pub struct Table {
     pub axes_first: bool,
     /// Spreads the inner range over the grid too. A further kernel combines the parts.
     pub split: bool,
-    /// Lets the parts of a split `scan` or `filter` hand on their totals within one kernel.
+    /// Lets the parts of a split `scan` or `filter` hand on their totals within one kernel. For a CPU's `map`, it
+    /// computes the operands of ranges that follow each other ahead, in whole vectors.
     pub chained: bool,
     /// Steps of the inner range whose reused loads are staged at a time; 0 for none.
     /// A group stages them in local memory, and a CPU work-item packs them for its whole range.
@@ -211,7 +212,8 @@ impl fmt::Display for Table {
         }
         let flags = [
             (self.split, "inner range split over the grid"),
-            (self.chained, "chained in one kernel"),
+            (self.chained && self.split, "chained in one kernel"),
+            (self.chained && !self.split, "ranges chained"),
             (self.stage > 0, "reused loads staged"),
             (self.window > 0, "scattered a window at a time"),
             (self.aligned, "aligned"),

@@ -18,6 +18,7 @@ mod sorts;
 mod steps;
 mod triangles;
 mod types;
+mod uneven;
 mod updates;
 mod views;
 

@@ -131,6 +131,9 @@ impl Generator {
         if self.chance(6) {
             return self.relaid();
         }
+        if self.chance(7) {
+            return self.uneven();
+        }
         if ranges.len() > 1 && self.chance(35) {
             return if self.chance(50) { self.scan_along(&ranges) } else { self.over_dependent_ranges(&ranges) };
         }

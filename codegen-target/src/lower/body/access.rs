@@ -4,7 +4,7 @@ use super::arrays::{Array, Dying};
 use super::{Context, Emitter};
 use crate::analysis::Stride;
 use crate::ir::{Access, FaultKind, Stmt, Value};
-use crate::kernel::{Alignment, Reg};
+use crate::kernel::Reg;
 use crate::lower::memory::{self, Store};
 use crate::lower::values::{Region, Unrolled, Write};
 use crate::{Origin, ScalarType};
@@ -80,6 +80,9 @@ impl<'k> Emitter<'k> {
         if wide.width() == 1 || wide.ty().index {
             return None;
         }
+        if wide.widened_from() == Some(self.builder.index_ty().scalar) && wide.wide_affine().is_some() {
+            return Some(wide.to(self.builder.index_ty()));
+        }
         let (first, step) = wide.wide_affine().filter(|&(_, step)| Stride::Known(step).is_dense())?;
         let reach = step.abs() * i64::from(wide.width());
         let near = first.max(-reach).min((size + reach).to(ScalarType::I64));
@@ -107,15 +110,16 @@ impl<'k> Emitter<'k> {
             return loaded;
         }
         let Some(mask) = mask else { return memory::load_all(region.buffer, &addresses, &self.notes) };
-        addresses.zip(&mask, |address, mask| match memory::contiguous_start(address) {
+        addresses.zip(&mask, |address, mask| {
             // In the interior, the lanes that are masked off are inside the buffer too.
-            Some(first) if !region.is_private && context.speculates_in_bounds(address, region.capacity) => {
-                region.buffer.load_vector(first, address.width(), Alignment::Element)
-            }
-            _ if let Some(first) = memory::masked_start(region, address, mask, self.variant.machine) => {
+            let is_inside = || !region.is_private && context.speculates_in_bounds(address, region.capacity);
+            if let Some(loaded) = memory::load_evenly_spaced(region.buffer, address, is_inside) {
+                loaded
+            } else if let Some(first) = memory::masked_start(region, address, mask, self.variant.machine) {
                 region.buffer.load_masked(first, mask)
+            } else {
+                memory::gather_masked(region, address, mask)
             }
-            _ => memory::gather_masked(region, address, mask),
         })
     }
 

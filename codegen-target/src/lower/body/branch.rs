@@ -114,13 +114,24 @@ impl<'k> Emitter<'k> {
     ) -> Members<'k> {
         let masks = [condition.clone(), condition.map(|holds| !holds)].map(|mask| mask.and(context.mask.as_ref()));
         let [then, otherwise] = [0, 1].map(|which| {
-            if branch.arrays.is_empty() && is_safe_and_cheap(branch.sides[which]) {
+            if branch.arrays.is_empty() && self.is_safe_and_cheap(context, branch.sides[which]) {
                 self.side(context, branch, which)
             } else {
                 self.side_unless_idle(context, branch, which, masks[which].map(|mask| mask.splat(context.width)))
             }
         });
         select_members(condition, &then, &otherwise)
+    }
+
+    /// Whether a block can run in every lane, and is better run so than branched around.
+    fn is_safe_and_cheap(&self, context: &Context<'k>, block: &Block) -> bool {
+        let is_plain = |stmt: &Stmt| match &stmt.op {
+            // A division of floats cannot fail, and a vector is seldom without a lane that needs it.
+            Op::Prim(Prim::Div, args) => context.width > 1 && self.type_in_kernel(args[0]).scalar.is_float(),
+            Op::Prim(prim, _) => !prim.is_approximate() && *prim != Prim::Rem,
+            op => matches!(op, Op::Const(_)),
+        };
+        block.stmts.len() <= MOST_SPECULATED_STATEMENTS && block.stmts.iter().all(is_plain)
     }
 
     fn side_unless_idle(
@@ -155,13 +166,4 @@ fn updated_array(mut value: Value, block: &Block) -> Option<Value> {
         };
     }
     Some(value)
-}
-
-/// Whether a block can run in every lane, and is better run so than branched around.
-fn is_safe_and_cheap(block: &Block) -> bool {
-    let is_plain = |stmt: &Stmt| match &stmt.op {
-        Op::Prim(prim, _) => !prim.is_approximate() && !matches!(prim, Prim::Div | Prim::Rem),
-        op => matches!(op, Op::Const(_)),
-    };
-    block.stmts.len() <= MOST_SPECULATED_STATEMENTS && block.stmts.iter().all(is_plain)
 }

@@ -65,6 +65,14 @@ impl<'k> Emitter<'k> {
         }
 
         let leave_together = context.width == 1 || self.source.facts.is_steered(stmt);
+        let mut init = init;
+        if !leave_together
+            && range.is_none()
+            && let Some(reached) = self.advance_in_lockstep(context, init, body)
+        {
+            self.bind_all(params, reached);
+            init = params;
+        }
         let state = self.initial_state(context, init, params, body, dying, leave_together);
         let mut active = None;
         if !leave_together && body.has_exit() {

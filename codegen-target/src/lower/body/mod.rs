@@ -20,6 +20,7 @@ mod context;
 mod control;
 mod division;
 mod failure;
+mod lockstep;
 mod loops;
 mod nested;
 mod prefetch;
@@ -260,6 +261,7 @@ impl<'k> Emitter<'k> {
             Op::Dim { array, axis } => self.arrays[array].dims[*axis].into(),
             Op::Load(access) => {
                 self.prefetch_next_rows(context, access, stmt.results[0]);
+                self.prefetch_later_lookup(context, access, stmt.results[0]);
                 self.load(context, access, &stmt.origin)
             }
             Op::Sample { array, coordinates, name } => self.sample(context, *array, coordinates, name, &stmt.origin),

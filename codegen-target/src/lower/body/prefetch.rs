@@ -1,12 +1,18 @@
-//! Prefetches the next row on a CPU, where a body goes through each row several times.
+//! Prefetches on a CPU what a core's own prefetcher cannot foresee.
 //!
-//! Only the first of those passes reads memory, and a core's own prefetcher stops with it. So memory would be idle during
-//! the others, unless one of them asks for the same columns of the row that comes next.
+//! Where a body goes through each row several times, only the first of those passes reads memory. So memory would be idle
+//! during the others, unless one of them asks for the same columns of the row that comes next.
+//!
+//! Where a body looks something up, as in `cell[order[i]]`, and then runs loops, the core does not reach the next
+//! element's lookup while it waits for this one. So each element asks for that of a later one.
 
 use super::{Context, Emitter};
 use crate::ir::{Access, Value};
 use crate::kernel::Reg;
 use crate::lower::values::Unrolled;
+
+/// A lookup is prefetched this many elements ahead. A guess: enough for short loops to cover a miss.
+const LOOKUP_DISTANCE: u32 = 4;
 
 impl<'k> Emitter<'k> {
     /// Asks for one element of an array, if that is in memory. The indices may be out of bounds.
@@ -16,6 +22,22 @@ impl<'k> Emitter<'k> {
         let element =
             indices.iter().zip(&array.dims).fold(self.builder.index(0), |outer, (&at, &size)| outer * size + at);
         region.buffer.prefetch(region.address(&element.into()).at(0));
+    }
+
+    /// Goes with the load that gives `loaded`, whose indices can be computed for any element.
+    pub(super) fn prefetch_later_lookup(&mut self, context: &Context<'k>, access: &Access, loaded: Value) {
+        let is_wanted = self.variant.conventions.prefetched_lookups.contains(&loaded) && !self.source.is_helper;
+        if !is_wanted || context.elements_in_flight() > 1 {
+            return;
+        }
+        let index = self.variant.spec.stage().axes[0].index;
+        let later = [(index, (self.get(index).at(0) + LOOKUP_DISTANCE).min(self.extent(0) - 1).into())];
+        let mut indices = Vec::new();
+        for (&value, size) in access.indices.iter().zip(self.arrays[&access.array].dims.clone()) {
+            let at = self.recompute(&Context::scalar(), value, &later).at(0);
+            indices.push(at.is_within(size.to(at.ty())).select(at, 0).to(size.ty()));
+        }
+        self.prefetch_element(access.array, &indices);
     }
 
     /// Goes with the load that gives `loaded`.

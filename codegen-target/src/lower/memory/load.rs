@@ -56,6 +56,16 @@ fn load_first<'k>(buffer: Buffer<'k>, group: &[Offset<Reg<'k>>], notes: &IndexNo
     vec![buffer.load(address)]
 }
 
+/// Loads in every lane with whole vectors, if the lanes are evenly spaced and near, and `is_safe` says that it may.
+pub(crate) fn load_evenly_spaced<'k>(
+    buffer: Buffer<'k>,
+    address: Reg<'k>,
+    is_safe: impl FnOnce() -> bool,
+) -> Option<Reg<'k>> {
+    let (first, stride) = shuffled_stride(address).filter(|&(_, stride)| stride > 0)?;
+    is_safe().then(|| load_strided(buffer, first, stride, address.width()))
+}
+
 /// The first lane's address and the stride, if whole vectors and a shuffle can load the lanes.
 fn shuffled_stride(address: Reg<'_>) -> Option<(Reg<'_>, i64)> {
     let (first, stride) = address.affine()?;

@@ -21,9 +21,10 @@ mod window;
 
 use rustc_hash::FxHashMap;
 
-pub(crate) use load::{gather_masked, load_all};
+pub(crate) use load::{gather_masked, load_all, load_evenly_spaced};
 pub(crate) use masked::masked_start;
 pub(crate) use store::{Store, Streaming, store_all};
+pub(crate) use transpose::interleave;
 pub(crate) use window::{load_near, permute};
 
 use crate::kernel::Reg;

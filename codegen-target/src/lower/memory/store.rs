@@ -1,6 +1,6 @@
 //! Stores.
 
-use super::transpose::{shuffle, transpose};
+use super::transpose::{interleave, transpose};
 use super::{Offset, contiguous_start, group_by_base, starts_with_run};
 use crate::ScalarType;
 use crate::host_ir::Expr;
@@ -101,9 +101,7 @@ fn store_first<'k>(region: &Region<'k>, group: &[Offset<Store<'k>>], runs: &mut 
         }
         Some((first, Some(stride @ 2..=MOST_INTERLEAVED_FIELDS))) if starts_with_run(group, stride as u32) => {
             let fields = first_values(stride as usize);
-            let elements = Vec::from_iter((0..width).flat_map(|lane| fields.iter().map(move |&field| (field, lane))));
-            let vectors = Vec::from_iter(elements.chunks(width as usize).map(shuffle));
-            runs.push(Run { first, vectors });
+            runs.push(Run { first, vectors: interleave(&fields) });
             fields.len()
         }
         Some(_) if width > 1 && starts_with_run(group, width) => {

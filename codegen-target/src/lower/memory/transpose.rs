@@ -33,6 +33,13 @@ pub(super) fn shuffle<'k>(lanes: &[(Reg<'k>, u32)]) -> Reg<'k> {
     builder.pack(&Vec::from_iter(lanes.iter().map(|&(source, lane)| source.lane(lane))))
 }
 
+/// The lanes of vectors of one width in turn: the first lane of each, then the second of each, and so on.
+pub(crate) fn interleave<'k>(fields: &[Reg<'k>]) -> Vec<Reg<'k>> {
+    let width = fields[0].width();
+    let elements = Vec::from_iter((0..width).flat_map(|lane| fields.iter().map(move |&field| (field, lane))));
+    elements.chunks(width as usize).map(shuffle).collect()
+}
+
 fn distinct_sources<'k>(lanes: &[(Reg<'k>, u32)]) -> Vec<Reg<'k>> {
     let mut sources = Vec::new();
     for (source, _) in lanes {

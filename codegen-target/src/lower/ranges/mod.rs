@@ -146,7 +146,7 @@ pub(crate) trait RangeMapping<'k> {
     );
 }
 
-/// A reduction like a matrix product's, whose reused loads are read from a copy in faster memory.
+/// A reduction that reads from a copy in faster memory: a matrix product's reused loads, or operands computed ahead.
 pub(crate) trait StagedReduction<'k> {
     /// Combines a part of the operation's one range.
     fn reduce(

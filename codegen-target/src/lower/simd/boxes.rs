@@ -18,6 +18,7 @@
 use std::rc::Rc;
 
 use super::VectorSteps;
+use super::chained::Stretch;
 use super::edges::Edges;
 use super::in_place;
 use super::overlapping::{RowAlignment, for_each_step};
@@ -67,6 +68,8 @@ struct ItemBox<'k> {
 pub(super) struct TileMaker<'a, 'k> {
     part: Reg<'k>,
     inner: VectorSteps<'k>,
+    /// What all of the box's tiles reduce through, if their ranges are chained.
+    stretch: Option<Rc<dyn StagedReduction<'k> + 'k>>,
     emit_tile: EmitTile<'a, 'k>,
 }
 
@@ -87,6 +90,7 @@ impl<'k> TileMaker<'_, 'k> {
             offsets.iter().zip(firsts).map(|(offsets, &first)| offsets.map(|offset| first + offset)).collect();
         let context =
             context.shaped(unrolls.iter().product::<u32>() as usize, factors.iter().map(|axis| axis.vector).product());
+        let staging = staging.or_else(|| self.stretch.clone());
         let tile = Tile { context, indices, guard: None, part: self.part, mapping: Rc::new(self.inner), staging };
         (self.emit_tile)(emitter, tile);
     }
@@ -151,7 +155,10 @@ fn cover_box<'k>(emitter: &mut Emitter<'k>, schedule: &SimdTiles, whole: ItemBox
     let builder = emitter.builder;
     let ItemBox { mut axes, part, aligns_stores } = whole;
     let inner = VectorSteps::new(builder, schedule.inner.factors());
-    let mut tiles = TileMaker { part, inner, emit_tile };
+    let mut tiles = TileMaker { part, inner, stretch: None, emit_tile };
+    if schedule.inner.is_chained() {
+        tiles.stretch = Some(Rc::new(Stretch::new(emitter, inner.factors, axes[0].range)));
+    }
     if axes.iter().all(|axis| axis.is_one_tile() || axis.factors.tile() == 1) {
         return Edges::whole_box(&axes).emit(emitter, &mut tiles);
     }

@@ -12,9 +12,11 @@
 //! | `in_place` | Keeps tiles apart, and aligned, where elements overwrite what they read. |
 //! | `steps` | Steps through a range with vectors. |
 //! | `horizontal` | Reduces and scans across the lanes of vectors. |
+//! | `chained` | Computes the operands of many short ranges at once, as for a sparse matrix. |
 //! | `packed` | Copies what a tile reuses into contiguous memory, as for a matrix product. |
 
 mod boxes;
+mod chained;
 mod edges;
 mod horizontal;
 mod in_place;
@@ -52,5 +54,6 @@ pub(crate) fn conventions(request: &Request<'_>) -> Conventions {
         prefetches_scattered_stores: true,
         streaming,
         prefetched_rows: request.problem.prefetched_rows(request.schedule),
+        prefetched_lookups: request.problem.prefetched_lookups(request.schedule),
     }
 }

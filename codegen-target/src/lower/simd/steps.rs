@@ -46,11 +46,6 @@ impl<'k> VectorSteps<'k> {
         self.for_each_step(emitter, context, part, true, None, visit);
     }
 
-    /// A range whose indices need 64 bits is taken one element at a time.
-    fn factors_for(self, part: Part<'k>) -> SimdFactors {
-        if part.range.start.ty().index { self.factors } else { SimdFactors::ONE }
-    }
-
     fn for_each_step(
         self,
         emitter: &mut Emitter<'k>,
@@ -60,12 +55,13 @@ impl<'k> VectorSteps<'k> {
         accumulator: Option<&Accumulator<'k>>,
         visit: VisitStep<'_, 'k>,
     ) {
-        let factors = self.factors_for(part);
+        let factors = self.factors;
         let mut body = SteppedBody { factors, visit };
-        if !part.range.start.ty().index {
+        let is_wide = !part.range.start.ty().index;
+        if factors.vector > 1 && (is_wide || (factors.unroll == 1 && emitter.variant.structure.diverges)) {
+            body.ragged(emitter, context, part.range, accumulator);
+        } else if is_wide {
             emitter.counted_loop(part.range, accumulator, &mut |emitter, at| body.step(emitter, context, &[at], None));
-        } else if factors.unroll == 1 && factors.vector > 1 && emitter.variant.structure.diverges {
-            body.ragged(emitter, context, part, accumulator);
         } else {
             let (tile, vector) = (factors.tile(), factors.vector);
             let range = PeeledRange { range: part.range, whole: part.whole, tile, vector, is_ordered };
@@ -98,19 +94,21 @@ impl<'k> SteppedBody<'_, 'k> {
     /// A range whose length differs from element to element, such as a row of a sparse matrix.
     ///
     /// Each loop over it costs a mispredicted branch, so it gets only one, of masked vectors. If even the lanes past its
-    /// end are in the interior, those vectors load whole.
+    /// end are in the interior, those vectors load whole. The ends of such a range are often `i64`s from data, and the
+    /// interior has only those that fit an index.
     fn ragged(
         &mut self,
         emitter: &mut Emitter<'k>,
         context: &Context<'k>,
-        part: Part<'k>,
+        range: Interval<'k>,
         accumulator: Option<&Accumulator<'k>>,
     ) {
         let builder = emitter.builder;
         let vector = self.factors.vector;
-        let Interval { start, end } = part.range;
+        let fits = |end: Reg<'k>| if end.ty().index { builder.constant(true) } else { end.is_within(INDEX32_LIMIT) };
+        let [start, end] = [range.start, range.end].map(|end| end.to(builder.index_ty()));
         let first = builder.symbol("first", start.ty());
-        let axis = PeeledAxis { counter: first, scale: 1, range: part.whole, is_tiled: false };
+        let axis = PeeledAxis { counter: first, scale: 1, range: Interval { start, end }, is_tiled: false };
         let Interior { bounds, code } = Interior::emit(emitter, context, vec![axis], |emitter, context| {
             let in_range = builder.iota(vector).lt((end - first).opaque());
             self.step(emitter, context, &[first + builder.iota(vector)], Some(in_range));
@@ -119,13 +117,14 @@ impl<'k> SteppedBody<'_, 'k> {
         let any_index = Interval { start: builder.index(-INDEX32_LIMIT), end: builder.index(INDEX32_LIMIT) };
         let interior = bounds.clip(first, vector, any_index);
         let is_inside = start.ge(interior.start) & end.le(interior.end - (vector - 1)) & bounds.may_exist();
-        let len = part.range.unsigned_len();
+        let is_inside = is_inside & fits(range.start) & fits(range.end);
+        let len = Interval { start, end }.unsigned_len();
         let most_vectors = accumulator.and_then(Accumulator::iterations_per_block).unwrap_or(MOST_RAGGED_VECTORS);
         let (in_interior, ()) = builder.fragment(|| {
             let vectors = Interval::up_to(((len + (vector - 1)) / vector).to(start.ty()));
             code.run_in_loop(emitter, vectors, None, first, |at| start + at * vector);
         });
-        let (otherwise, ()) = builder.fragment(|| self.edge(emitter, context, part.range, accumulator));
+        let (otherwise, ()) = builder.fragment(|| self.edge(emitter, context, range, accumulator));
         builder.branch(len.le(most_vectors * vector) & is_inside, in_interior, Some(otherwise));
     }
 }
@@ -152,9 +151,9 @@ impl<'k> PeeledBody<'k> for SteppedBody<'_, 'k> {
         let vectors = len / vector + (len % vector).min(1);
         emitter.counted_loop(Interval::up_to(vectors.to(ty)), accumulator, &mut |emitter, at| {
             let first = (part.start + at * vector).opaque();
-            let remaining = (part.end.to(len.ty()) - first.to(len.ty())).min(vector).to(ty);
+            let remaining = (part.end.to(len.ty()) - first.to(len.ty())).min(vector).to(builder.index_ty());
             let in_range = (vector > 1).then(|| builder.iota(vector).lt(remaining));
-            self.step(emitter, context, &[first + builder.iota(vector)], in_range);
+            self.step(emitter, context, &[first + builder.iota(vector).to(ty)], in_range);
         });
     }
 }
@@ -190,7 +189,7 @@ impl<'k> RangeMapping<'k> for VectorSteps<'k> {
         combiner: &'k Combiner,
         emit_step: EmitStep<'_, 'k>,
     ) -> Members<'k> {
-        let vector = self.factors_for(part).vector;
+        let vector = self.factors.vector;
         let vectors = context.unmasked().shaped(context.instances, vector);
         // Lanes may keep totals of their own only if the operands may be swapped.
         let has_lane_totals = vector > 1 && combiner.commutative;

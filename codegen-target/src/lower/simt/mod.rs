@@ -43,5 +43,6 @@ pub(crate) fn conventions(request: &Request<'_>) -> Conventions {
         prefetches_scattered_stores: false,
         streaming: None,
         prefetched_rows: Default::default(),
+        prefetched_lookups: Vec::new(),
     }
 }

@@ -30,4 +30,6 @@ pub(crate) struct Conventions {
     pub streaming: Option<Streaming>,
     /// The loads that also ask for the same columns, so many rows further on.
     pub prefetched_rows: FxHashMap<Value, u32>,
+    /// The loads that also ask for what they will read a few elements later.
+    pub prefetched_lookups: Vec<Value>,
 }

@@ -27,6 +27,10 @@ const SHORT_RANGE_ROWS: u32 = 4;
 const SHORT_RANGE_BUDGET: usize = 64;
 /// With a larger body, short ranges in huge arrays gain too little to be worth a variant. A guess.
 const MOST_HUGE_SHORT_SIZE: usize = 12;
+/// Where chained ranges are shorter than this on average, combining the lanes of each costs more than a loop. A guess.
+const LEAST_CHAINED_LENGTH: u32 = 2;
+/// Most short ranges then take one step, and so no mispredicted branch. Timed with `spmv`.
+const CHAINED_UNROLL: u32 = 2;
 /// The elements of the last two axes that share the loads of one loop (unroll-and-jam). Their 8 accumulators take half
 /// of the registers of AVX2.
 const JAMMED_ELEMENTS: [u32; 2] = [4, 2];
@@ -48,7 +52,25 @@ impl Cpu<'_> {
         Some(candidate.also_for_huge_arrays())
     }
 
+    /// For ranges that follow each other through a list, and are short on average.
+    pub(super) fn chained_ranges(&self) -> Option<Candidate> {
+        let problem = self.problem;
+        let list = problem.walked_list(problem.only_outermost().filter(|_| problem.has_chained_ranges())?)?;
+        let mean_length = list.div(problem.elements().max(1u32));
+        let factors = SimdFactors { vector: self.width, unroll: CHAINED_UNROLL };
+        let tiles = SimdTiles { inner: SimdInner::Chained { factors }, ..self.plain() };
+        let reason = self.because("the ranges follow each other, so whole vectors run across their ends");
+        let candidate = Candidate::new("chained ranges", tiles, reason)
+            .when(mean_length.ge(LEAST_CHAINED_LENGTH))
+            .when(mean_length.lt(VECTORS_IN_LONG_RANGE * self.width));
+        (self.width > 1).then_some(candidate)
+    }
+
     pub(super) fn long_ranges(&self, nesting: Nesting) -> Candidate {
+        if self.walks_neighbours(nesting) {
+            let tiles = SimdTiles { inner: self.one_inner_vector(nesting, false), ..self.plain() };
+            return Candidate::new("neighbours", tiles, self.because("each range of neighbours is contiguous"));
+        }
         let candidate = Candidate::new("long ranges", self.long_range_tiles(nesting), self.because(REASON));
         match self.repeated_length(nesting) {
             Some(length) => candidate.when(length.ge(VECTORS_IN_LONG_RANGE * self.width)),
@@ -110,7 +132,19 @@ impl Cpu<'_> {
     /// The length of the ranges, if they run often enough that short ones deserve code of their own.
     fn repeated_length(&self, nesting: Nesting) -> Option<Expr> {
         let runs_once = nesting == Nesting::Outermost && self.problem.rank() == 0;
-        if runs_once { None } else { self.problem.inner_length(nesting) }
+        if runs_once || self.walks_neighbours(nesting) { None } else { self.problem.inner_length(nesting) }
+    }
+
+    /// Whether the ranges are stretches of a list that the elements do not share out, as the particles of nearby cells
+    /// are. The sizes of a call then say nothing of their lengths.
+    fn walks_neighbours(&self, nesting: Nesting) -> bool {
+        let problem = self.problem;
+        let mut ragged = problem.inner_operations(nesting).filter(|inner| problem.vectorized_length(inner).is_none());
+        problem.structure.diverges
+            && ragged.any(|inner| {
+                let is_outermost = inner.is_top && inner.range == 0;
+                problem.walked_list(inner).is_some_and(|len| !is_outermost || *len == problem.elements())
+            })
     }
 
     /// Whether several elements can go through their loops together.

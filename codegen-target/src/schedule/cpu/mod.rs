@@ -59,7 +59,7 @@ struct Cpu<'a> {
 impl Cpu<'_> {
     fn tiles(&self) -> Vec<Candidate> {
         let Ways { axes, inner, is_inner_cheapest } = self.ways();
-        let mut candidates = Vec::new();
+        let mut candidates = Vec::from_iter(self.chained_ranges());
         if inner == Some(Nesting::Outermost) {
             candidates.extend(self.split_ranges(self.long_range_tiles(Nesting::Outermost)));
         } else if axes.is_empty() {

@@ -160,6 +160,7 @@ impl Schedule {
                 SimdInner::Loops => Family::SimdTiles,
                 SimdInner::Vectors { .. } => Family::SimdInnerVectors,
                 SimdInner::Split { .. } => Family::SimdSplit,
+                SimdInner::Chained { .. } => Family::SimdChained,
                 SimdInner::Packed { .. } => Family::SimdPacked,
             },
             Self::SimtTiles(tiles) => match tiles.inner {
@@ -243,6 +244,7 @@ families! {
     SimdTiles: "CPU tiles with plain inner loops",
     SimdInnerVectors: "CPU tiles with vectors along the inner range",
     SimdSplit: "CPU tiles whose inner range is split among threads",
+    SimdChained: "CPU tiles whose ranges are chained",
     SimdPacked: "CPU tiles that pack their reused loads",
     SimtTiles: "GPU tiles with plain inner loops",
     SimtShared: "GPU tiles whose work-items share the inner range",

@@ -95,6 +95,9 @@ fn take_simd_tiles(table: &mut Table, window_mib: Option<u32>) -> SimdTiles {
 }
 
 fn take_simd_inner(table: &mut Table) -> SimdInner {
+    if table.inner.vector > 1 && table.stage == 0 && !table.split && take(&mut table.chained) {
+        return SimdInner::Chained { factors: take_simd_factors(&mut table.inner) };
+    }
     let most_steps = take_limit(&mut table.inner.serial);
     if take_limit(&mut table.stage).is_some() {
         return SimdInner::Packed { unroll: take_factor(&mut table.inner.unroll), most_steps };

@@ -36,6 +36,7 @@ fn simd_tiles(tiles: &SimdTiles) -> Table {
         inner: simd_factors(tiles.inner.factors(), tiles.inner.most_steps()),
         deep: tiles.inner.nesting() == Some(Nesting::Innermost),
         split: tiles.inner.is_split(),
+        chained: tiles.inner.is_chained(),
         stage: tiles.inner.is_packed().into(),
         strip: tiles.strip,
         window: tiles.window_mib.unwrap_or(0),

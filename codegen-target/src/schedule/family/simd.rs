@@ -68,6 +68,9 @@ pub(crate) enum SimdInner {
         /// There are enough parts that none has more steps than this.
         most_steps_in_part: Option<u32>,
     },
+    /// The body has one reduction, whose range starts where that of the element before ends. The work-item computes the
+    /// operands for many elements' ranges at once, and each element combines its own by these factors.
+    Chained { factors: SimdFactors },
     /// The body is one reduction like a matrix product's. A box is one tile wide, and the work-item first copies what
     /// that tile loads over the whole range into contiguous memory.
     Packed {
@@ -81,7 +84,7 @@ impl SimdInner {
     pub fn factors(self) -> SimdFactors {
         match self {
             Self::Loops => SimdFactors::ONE,
-            Self::Vectors { factors, .. } | Self::Split { factors, .. } => factors,
+            Self::Vectors { factors, .. } | Self::Split { factors, .. } | Self::Chained { factors } => factors,
             Self::Packed { unroll, .. } => SimdFactors { vector: 1, unroll },
         }
     }
@@ -91,20 +94,24 @@ impl SimdInner {
         match self {
             Self::Loops => None,
             Self::Vectors { nesting, .. } => Some(nesting),
-            Self::Split { .. } | Self::Packed { .. } => Some(Nesting::Outermost),
+            Self::Split { .. } | Self::Chained { .. } | Self::Packed { .. } => Some(Nesting::Outermost),
         }
     }
 
     /// The same with each range cut into parts, if the ranges stand directly in the body and nothing is packed.
     pub fn split(self) -> Option<Self> {
         match self {
-            Self::Vectors { nesting: Nesting::Innermost, .. } | Self::Packed { .. } => None,
+            Self::Vectors { nesting: Nesting::Innermost, .. } | Self::Chained { .. } | Self::Packed { .. } => None,
             _ => Some(Self::Split { factors: self.factors(), most_steps_in_part: self.most_steps() }),
         }
     }
 
     pub fn is_split(self) -> bool {
         matches!(self, Self::Split { .. })
+    }
+
+    pub fn is_chained(self) -> bool {
+        matches!(self, Self::Chained { .. })
     }
 
     pub fn is_packed(self) -> bool {
@@ -114,7 +121,7 @@ impl SimdInner {
     /// The most steps that a work-item takes through a range, or through its part of a split one.
     pub fn most_steps(self) -> Option<u32> {
         match self {
-            Self::Loops => None,
+            Self::Loops | Self::Chained { .. } => None,
             Self::Vectors { most_steps, .. } | Self::Packed { most_steps, .. } => most_steps,
             Self::Split { most_steps_in_part, .. } => most_steps_in_part,
         }

@@ -3,6 +3,7 @@
 use super::{Bind, KeyedGrid};
 use crate::Prim;
 use crate::host_ir::Expr;
+use crate::machine::MOST_VECTOR;
 use crate::schedule::{Problem, Replicas, Traversal};
 
 /// With this many replicas in local memory, each takes so few of a group's floats that their sums stay accurate.
@@ -13,6 +14,8 @@ pub(crate) const UPPER_TABLES: u32 = 2;
 const PADDING_BINS: u32 = 16;
 /// A core has a second set of private tables only if filling it is this many times the work of merging it. A guess.
 const SECOND_TABLES_FACTOR: u32 = 16;
+/// Narrower members may be held in another type than they are stored in, and are never interleaved.
+const LEAST_INTERLEAVED_BYTES: usize = 4;
 /// Bounds the memory that private tables take on a GPU. A guess.
 const MOST_ITEMS_WITH_TABLES: u32 = 4096;
 /// A group with local tables is worth having for this many elements in each work-item. A guess.
@@ -43,6 +46,10 @@ pub(crate) struct PrivateTables {
     pub tables_in_part: u32,
     /// One for each work-item. Under a watchdog no work-item may walk through a table, so each replica is a part.
     pub parts: Expr,
+    /// The elements that a bin takes, if its members lie side by side.
+    pub pitch: Option<u32>,
+    /// Whether it is a CPU's algorithm for tables of any size, with an operator that is made of primitives.
+    pub may_be_large: bool,
 }
 
 impl PrivateTables {
@@ -52,25 +59,48 @@ impl PrivateTables {
         let table_len = bind(stage.bins().div(PADDING_BINS).plus(2u32).times(PADDING_BINS));
         // Clearing and merging a table must cost less than filling it.
         let filled = stage.elements().div(table_len.times(replicas * group));
-        let worthwhile = filled.div(SECOND_TABLES_FACTOR).max(problem.machine.cores).min(filled.max(1u32));
+        // A CPU's cores all get equally many, or the last to finish would keep the others waiting.
+        let cores = problem.machine.cores;
+        let round = if problem.machine.is_cpu { cores } else { 1 };
+        let worthwhile = filled.div(SECOND_TABLES_FACTOR * round).times(round).max(cores).min(filled.max(1u32));
         let most_groups = problem.busy_groups(traversal).min(MOST_ITEMS_WITH_TABLES / group);
         let grid = KeyedGrid::new(problem, traversal, worthwhile.min(most_groups), bind);
         if problem.has_watchdog() {
             let parts = grid.groups.times(group * replicas);
-            return Self { grid, table_len, flushes: false, tables_in_part: 1, parts };
+            return Self {
+                grid,
+                table_len,
+                flushes: false,
+                tables_in_part: 1,
+                parts,
+                pitch: None,
+                may_be_large: false,
+            };
         }
         // Replicas mean that the tables are small, and a CPU's vectors then empty them for less than counting costs.
         let has_primitives = stage.sink.combiner().is_some_and(|combiner| combiner.primitives().is_some());
         let flushes = problem.sink_rounds() && problem.machine.is_cpu && has_primitives && replicas > 1;
         let tables_in_part = if flushes { replicas + UPPER_TABLES } else { replicas };
         let parts = grid.groups.times(group);
-        Self { grid, table_len, flushes, tables_in_part, parts }
+        let may_be_large = problem.machine.is_cpu && has_primitives && replicas == 1;
+        let pitch = interleaved_pitch(problem).filter(|_| may_be_large);
+        Self { grid, table_len, flushes, tables_in_part, parts, pitch, may_be_large }
     }
 
     /// The distance between two parts' first bins.
     pub fn part_len(&self) -> Expr {
         self.table_len.times(self.tables_in_part)
     }
+}
+
+/// The lanes of a vector that holds a whole bin, if its members have one type and one primitive.
+fn interleaved_pitch(problem: &Problem<'_>) -> Option<u32> {
+    let stage = problem.spec.stage();
+    let prims = stage.sink.combiner()?.primitives()?;
+    let types = Vec::from_iter(stage.values().iter().map(|&value| problem.spec.function.type_of(value).scalar));
+    let are_alike = prims.iter().all(|&prim| prim == prims[0]) && types.iter().all(|&scalar| scalar == types[0]);
+    let pitch = (types.len() as u32).next_power_of_two();
+    (are_alike && (2..=MOST_VECTOR).contains(&pitch) && types[0].bytes() >= LEAST_INTERLEAVED_BYTES).then_some(pitch)
 }
 
 /// The tables that each group has in local memory. It hands them in as one part, of as many bins as the result has.

@@ -29,6 +29,10 @@ impl Problem<'_> {
             require(nesting == Nesting::Outermost, "`deep` is for a CPU's inner vectors only")?;
             require(self.outermost().all(|inner| inner.count.is_some()), NEEDS_HOST_RANGE)?;
         }
+        if tiles.inner.is_chained() {
+            require(self.has_chained_ranges(), "the body has no `reduce` whose ranges are chained")?;
+            require(tiles.tile() == 1, "chained ranges are taken one at a time")?;
+        }
         let mut conditions = Vec::new();
         if tiles.inner.is_packed() {
             conditions.push(self.check_packing(tiles, index_ranges)?);

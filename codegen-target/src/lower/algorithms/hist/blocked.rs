@@ -15,11 +15,12 @@
 //! So a count of at least 256 says that the upper bin is in use. The upper tables are never cleared as a whole, and
 //! cost no time where bins take few operands.
 
-use super::operator::{combine, combine_into, neutral};
+use super::operator::{combine, neutral};
+use super::totals::{OpenTotals, Totals};
 use crate::ScalarType::{U16, U32};
 use crate::host_ir::Expr;
 use crate::kernel::{Buffer, Reg};
-use crate::lower::algorithms::keyed::{Columns, Record, RecordVar, Records};
+use crate::lower::algorithms::keyed::{Record, RecordVar};
 use crate::lower::body::{BLOCK_STEPS, Emitter};
 use crate::lower::variant::VariantBuilder;
 use crate::schedule::UPPER_TABLES;
@@ -27,13 +28,13 @@ use crate::spec::DeviceArray;
 
 /// The tables of one level, in the host program.
 pub(super) struct Tables {
-    pub totals: Columns,
+    pub totals: Totals,
     overflow: Option<Box<Overflow<DeviceArray, Self>>>,
 }
 
 /// The same inside a kernel.
 pub(super) struct Bins<'k> {
-    pub totals: Records<'k>,
+    pub totals: OpenTotals<'k>,
     overflow: Option<Box<Overflow<Buffer<'k>, Self>>>,
 }
 
@@ -45,21 +46,27 @@ struct Overflow<Counts, Level> {
 
 impl Tables {
     /// Tables with `len` bins in all, of which none takes more than `most_operands`.
-    pub fn new(variant: &VariantBuilder<'_>, len: &Expr, most_operands: &Expr) -> Self {
+    pub fn new(variant: &VariantBuilder<'_>, len: &Expr, most_operands: &Expr, pitch: Option<u32>) -> Self {
         let is_one_block = most_operands.as_integer().is_some_and(|most| most < BLOCK_STEPS.into());
         let upper_levels = if variant.problem().sink_rounds() && !is_one_block { UPPER_TABLES } else { 0 };
-        Self::with_levels(variant, len, most_operands, upper_levels)
+        Self::with_levels(variant, len, most_operands, pitch, upper_levels)
     }
 
-    fn with_levels(variant: &VariantBuilder<'_>, len: &Expr, most_operands: &Expr, upper_levels: u32) -> Self {
-        let totals = Columns::temporary(variant, Columns::outputs(variant).types(), len);
+    fn with_levels(
+        variant: &VariantBuilder<'_>,
+        len: &Expr,
+        most_operands: &Expr,
+        pitch: Option<u32>,
+        upper_levels: u32,
+    ) -> Self {
+        let totals = Totals::new(variant, len, pitch);
         if upper_levels == 0 {
             return Self { totals, overflow: None };
         }
         // A level that nothing can reach in this call takes no memory.
         let most_blocks = most_operands.div(BLOCK_STEPS);
         let upper_len = variant.bind(len.times(most_blocks.min(1u32)));
-        let upper = Self::with_levels(variant, &upper_len, &most_blocks, upper_levels - 1);
+        let upper = Self::with_levels(variant, &upper_len, &most_blocks, pitch, upper_levels - 1);
         Self { totals, overflow: Some(Box::new(Overflow { counts: variant.temporary(U16, len.clone()), upper })) }
     }
 
@@ -68,7 +75,7 @@ impl Tables {
     }
 
     pub fn open<'k>(&self, emitter: &Emitter<'k>) -> Bins<'k> {
-        let totals = self.totals.open(emitter, "tables", true);
+        let totals = self.totals.open(emitter, true);
         let Some(Overflow { counts, upper }) = self.overflow.as_deref() else { return Bins { totals, overflow: None } };
         let counts = emitter.open("counts", counts, U16, true).buffer;
         Bins { totals, overflow: Some(Box::new(Overflow { counts, upper: upper.open(emitter) })) }
@@ -85,14 +92,24 @@ impl<'k> Bins<'k> {
     }
 
     pub fn add(&self, emitter: &mut Emitter<'k>, at: Reg<'k>, operand: &[Reg<'k>]) {
+        self.totals.combine(emitter, at, operand);
+        self.count(emitter, at, 1);
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.overflow.is_some()
+    }
+
+    /// Counts some more operands of a bin, a power of two of them, and moves its total up if that ends a block.
+    pub fn count(&self, emitter: &mut Emitter<'k>, at: Reg<'k>, operands: u32) {
         let builder = emitter.builder;
-        combine_into(emitter, &self.totals, at, operand);
         let Some(Overflow { counts, upper }) = self.overflow.as_deref() else { return };
-        let count = counts.load(at).to(U32) + 1;
+        let count = counts.load(at).to(U32) + operands;
         counts.store(at, count);
-        builder.when((count & (BLOCK_STEPS - 1)).equals(0), || {
+        builder.when((count & (BLOCK_STEPS - operands)).equals(0), || {
             let empty = neutral(emitter);
-            builder.when(count.equals(BLOCK_STEPS), || upper.set(at, &empty));
+            let is_first_block = if operands == 1 { count.equals(BLOCK_STEPS) } else { count.lt(2 * BLOCK_STEPS) };
+            builder.when(is_first_block, || upper.set(at, &empty));
             upper.add(emitter, at, &self.totals.load(at));
             self.totals.store(at, &empty);
             counts.store(at, builder.number(U16, BLOCK_STEPS));

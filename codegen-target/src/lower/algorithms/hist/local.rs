@@ -37,7 +37,7 @@ pub(super) fn lower(variant: &VariantBuilder<'_>, traversal: Traversal, replicas
         Replicas::AsManyAsFit => slots,
     };
     let rounds = variant.bind(plan.grid.rounds());
-    let parts = Parts::new(variant, traversal, plan.grid.groups.clone(), variant.spec.stage().bins(), &rounds);
+    let parts = Parts::new(variant, traversal, plan.grid.groups.clone(), variant.spec.stage().bins(), &rounds, None);
 
     Walk { traversal, grid: &plan.grid }.dispatch(variant, |emitter, share| {
         let builder = emitter.builder;

@@ -41,6 +41,11 @@ impl<'k> Lot<'k> {
         Self(hash)
     }
 
+    /// An index below `count`, which is a power of two above 1.
+    pub fn one_of(self, count: u32) -> Reg<'k> {
+        (self.0 >> (u32::BITS - count.ilog2())).to(self.0.builder.index_ty())
+    }
+
     /// Whether the bin moves up from the first table.
     pub fn empties_first_table(self) -> Reg<'k> {
         (self.0 >> (u32::BITS - FIRST_BITS)).equals(0)

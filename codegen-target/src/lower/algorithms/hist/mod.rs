@@ -23,9 +23,11 @@ mod lottery;
 mod operator;
 mod parts;
 mod private;
+mod queue;
 mod registers;
 mod replicas;
 mod sorted;
+mod totals;
 
 use crate::lower::variant::VariantBuilder;
 use crate::schedule::{Hist, HistAlgorithm};

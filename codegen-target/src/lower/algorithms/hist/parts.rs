@@ -12,10 +12,11 @@
 
 use super::blocked::{Bins, Tables};
 use super::elements::bin_count;
-use super::operator::{fold_few, fold_many};
+use super::operator::{combine, fold_few, fold_many};
+use crate::ScalarType::F32;
 use crate::host_ir::Expr;
 use crate::kernel::{Builder, Reg};
-use crate::lower::algorithms::keyed::{Columns, Record, Records, dispatch_for_each};
+use crate::lower::algorithms::keyed::{Columns, Record, RecordVar, Records, dispatch_for_each};
 use crate::lower::body::Emitter;
 use crate::lower::variant::VariantBuilder;
 use crate::schedule::Traversal;
@@ -24,6 +25,8 @@ use crate::schedule::Traversal;
 const MERGED_BINS: u32 = 8;
 /// With this many lanes to merge a bin, none has so many parts that it needs blocked summation.
 const AMPLE_LANES: u32 = 32;
+/// The vectors of bins that a CPU's work-item merges. A guess: enough to pay for starting it.
+const VECTORS_PER_THREAD: u32 = 1 << 10;
 
 pub(super) struct Parts<'a> {
     variant: &'a VariantBuilder<'a>,
@@ -48,15 +51,16 @@ pub(super) fn is_plural(count: &Expr) -> Expr {
 }
 
 impl<'a> Parts<'a> {
-    /// Parts in which no bin takes more than `most_operands`.
+    /// Parts in which no bin takes more than `most_operands`. With a `pitch`, a bin's members are interleaved.
     pub fn new(
         variant: &'a VariantBuilder<'a>,
         traversal: Traversal,
         count: Expr,
         stride: Expr,
         most_operands: &Expr,
+        pitch: Option<u32>,
     ) -> Self {
-        let tables = Tables::new(variant, &variant.bind(count.times(&stride)), most_operands);
+        let tables = Tables::new(variant, &variant.bind(count.times(&stride)), most_operands, pitch);
         Self { variant, traversal, count, stride, tables, outputs: Columns::outputs(variant) }
     }
 
@@ -86,6 +90,35 @@ impl<'a> Parts<'a> {
         });
     }
 
+    /// The same with a CPU's vectors, for a built-in operator, and parts that are too few to need blocked summation.
+    pub fn merge_in_vectors(&self, is_needed: Expr) {
+        let width = self.variant.machine.vector(F32).elements;
+        let merged_bins = self.variant.spec.stage().bins().times(is_needed);
+        self.variant.dispatch(&merged_bins.div_ceil(VECTORS_PER_THREAD * width), |emitter, thread| {
+            let builder = emitter.builder;
+            let tables = self.tables.totals.open(emitter, false);
+            let outputs = self.outputs.open(emitter, "result", true);
+            let start = thread * (VECTORS_PER_THREAD * width);
+            let end = (start + VECTORS_PER_THREAD * width).min(bin_count(emitter));
+            // The tables are padded to whole vectors, but the result is not.
+            builder.for_unrolled(builder.index(0), (end - start).div_ceil(width), Some(1), |vector| {
+                let first = start + vector * width;
+                let total = RecordVar::new("total", &tables.load_vector(emitter, first, width));
+                builder.for_unrolled(builder.index(1), builder.size("parts", &self.count), Some(1), |part| {
+                    let other = tables.load_vector(emitter, self.start_of(part) + first, width);
+                    total.set(&combine(emitter, &total.get(), &other));
+                });
+                let total = total.get();
+                let store_each_lane = || {
+                    let lanes = Records(total.iter().map(|it| builder.private("lanes", it.scalar(), width)).collect());
+                    lanes.store(builder.index(0), &total);
+                    builder.for_scalars(first, end, |bin| outputs.store(bin, &lanes.load(bin - first)));
+                };
+                builder.if_else((first + width).le(end), || outputs.store(first, &total), store_each_lane);
+            });
+        });
+    }
+
     fn merge_with_lanes(&self, merged_bins: &Expr, lanes: u32) {
         self.variant.dispatch(&merged_bins.div_ceil(MERGED_BINS), |emitter, group| {
             let builder = emitter.builder;
@@ -109,7 +142,7 @@ impl<'a> Parts<'a> {
     /// Combines a bin of the parts that fall to one of `lanes`.
     fn fold_parts<'k>(&self, emitter: &mut Emitter<'k>, bin: Reg<'k>, lane: Reg<'k>, lanes: u32) -> Record<'k> {
         let builder = emitter.builder;
-        let tables = self.tables.totals.open(emitter, "tables", false);
+        let tables = self.tables.totals.open(emitter, false);
         let count = (builder.size("parts", &self.count) - lane).div_ceil(lanes);
         let total_of = |iteration: Reg<'k>| tables.load(self.start_of(lane + iteration * lanes) + bin);
         if lanes < AMPLE_LANES {

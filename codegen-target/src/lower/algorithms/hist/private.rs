@@ -14,6 +14,7 @@ use super::parts::{Parts, is_plural};
 use super::registers::SmallTable;
 use super::replicas::OwnTables;
 use crate::lower::algorithms::keyed::{Walk, dispatch_for_each, work_item_number};
+use crate::lower::body::BLOCK_STEPS;
 use crate::lower::variant::VariantBuilder;
 use crate::schedule::{PrivateTables, Traversal};
 
@@ -23,14 +24,19 @@ pub(super) fn lower(variant: &VariantBuilder<'_>, traversal: Traversal, replicas
     let tables = PrivateTables::new(&problem, traversal, replicas, &|value| variant.bind(value));
     // Tables that are flushed at fixed intervals need no count for each bin.
     let most_counted = if tables.flushes { 0u32.into() } else { variant.spec.stage().elements() };
-    let parts = Parts::new(variant, traversal, tables.parts.clone(), tables.part_len(), &most_counted);
+    let parts = Parts::new(variant, traversal, tables.parts.clone(), tables.part_len(), &most_counted, tables.pitch);
     let private = Private { variant, walk: Walk { traversal, grid: &tables.grid }, tables: &tables, parts, replicas };
     if problem.has_watchdog() {
         private.fill_in_rounds();
         private.parts.merge(1u32.into());
     } else {
         private.fill_at_once(slots);
-        private.parts.merge(is_plural(&tables.parts));
+        let is_needed = is_plural(&tables.parts);
+        if tables.may_be_large && slots.is_none() && problem.busy_groups(traversal) <= BLOCK_STEPS {
+            private.parts.merge_in_vectors(is_needed);
+        } else {
+            private.parts.merge(is_needed);
+        }
     }
 }
 
@@ -58,9 +64,14 @@ impl Private<'_> {
             let own = OwnTables { bins: &parts.bins, start, len, replicas };
             match walk.traversal {
                 Traversal::Simd(factors) if let Some(slots) = slots => {
-                    SmallTable { bins: &parts.bins, start, slots, factors }.fill(emitter, share.range())
+                    SmallTable { bins: &parts.bins, start, slots, factors }.fill(emitter, share.range(emitter))
                 }
-                Traversal::Simd(factors) if tables.flushes => own.fill_and_flush(emitter, factors, share.range()),
+                Traversal::Simd(factors) if tables.flushes => {
+                    own.fill_and_flush(emitter, factors, share.range(emitter))
+                }
+                Traversal::Simd(factors) if tables.may_be_large && factors.vector > 1 => {
+                    own.fill_through_queue(emitter, factors, share)
+                }
                 _ => own.fill(emitter, share),
             }
 

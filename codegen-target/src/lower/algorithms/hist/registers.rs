@@ -14,7 +14,7 @@ use super::blocked::Bins;
 use super::elements::{bin_count, clamped_bins, operands};
 use super::operator::{combine, neutral};
 use crate::kernel::Reg;
-use crate::lower::algorithms::keyed::{Elements, Record, RecordVar, Records, walk_range};
+use crate::lower::algorithms::keyed::{Elements, Record, RecordVar, Records, elements_in_tile, walk_range};
 use crate::lower::body::{BLOCK_STEPS, Emitter};
 use crate::lower::values::Interval;
 use crate::schedule::SimdFactors;
@@ -35,7 +35,7 @@ impl<'k> SmallTable<'_, 'k> {
         let builder = emitter.builder;
         let steps =
             if emitter.variant.problem().sink_rounds() { BLOCK_STEPS } else { BLOCK_STEPS * EXACT_BLOCK_FACTOR };
-        let block_len = (steps * self.factors.vector).next_multiple_of(self.factors.tile());
+        let block_len = (steps * self.factors.vector).next_multiple_of(elements_in_tile(emitter, self.factors));
         builder.for_unrolled(builder.index(0), (range.end - range.start).div_ceil(block_len), Some(1), |block| {
             let start = (range.start + block * block_len).opaque();
             let end = (start + (range.end - start).min(block_len)).opaque();

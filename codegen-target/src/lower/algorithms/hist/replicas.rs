@@ -8,9 +8,10 @@ use std::ops::Range;
 use super::blocked::Bins;
 use super::elements::{clamped_bins, for_each_kept, operands};
 use super::operator::{combine, combiner, neutral};
+use super::queue::Queue;
 use crate::ScalarType::F32;
 use crate::kernel::Reg;
-use crate::lower::algorithms::keyed::{Elements, Record, Share, walk_range};
+use crate::lower::algorithms::keyed::{Elements, Record, Share, elements_in_tile, walk_range};
 use crate::lower::body::{BLOCK_STEPS, Emitter};
 use crate::lower::values::Interval;
 use crate::schedule::SimdFactors;
@@ -28,6 +29,16 @@ pub(super) struct OwnTables<'a, 'k> {
 impl<'k> OwnTables<'_, 'k> {
     pub fn fill(self, emitter: &mut Emitter<'k>, share: &Share<'_, 'k>) {
         share.for_each(emitter, &mut |emitter, elements| self.add(emitter, self.start, elements));
+    }
+
+    /// The same for one table, vectors and an operator that is made of primitives.
+    pub fn fill_through_queue(self, emitter: &mut Emitter<'k>, factors: SimdFactors, share: &Share<'_, 'k>) {
+        let queue = Queue::new(self.bins, self.start, factors.vector, factors.tile());
+        share.for_each(emitter, &mut |emitter, elements| match elements.count() {
+            1 => self.add(emitter, self.start, elements),
+            _ => queue.push(emitter, elements),
+        });
+        queue.drain(emitter);
     }
 
     /// Combines elements into successive replicas, from the one that starts at `first` on.
@@ -49,7 +60,7 @@ impl<'k> OwnTables<'_, 'k> {
         // A table with no replicas is large, and the operator's branches would keep its cache misses from overlapping.
         if self.replicas == 1 {
             for element in 0..elements.count() {
-                self.bins.totals.prefetch(first + elements.scalar(&bins, element), 0);
+                self.bins.totals.prefetch(first + elements.scalar(&bins, element));
             }
         }
         for_each_kept(emitter, elements, |emitter, kept| add_to_next_replica(emitter, kept.bin, &kept.operand));
@@ -69,7 +80,7 @@ impl<'k> OwnTables<'_, 'k> {
         let middle = self.replicas;
         let top = middle + 1;
         let used_replicas = self.replicas.min(factors.tile());
-        let block_len = (BLOCK_STEPS * used_replicas).next_multiple_of(factors.tile());
+        let block_len = (BLOCK_STEPS * used_replicas).next_multiple_of(elements_in_tile(emitter, factors));
         builder.for_unrolled(builder.index(0), (range.end - range.start).div_ceil(block_len), Some(1), |block| {
             let start = (range.start + block * block_len).opaque();
             let end = (start + (range.end - start).min(block_len)).opaque();
@@ -93,9 +104,9 @@ impl<'k> OwnTables<'_, 'k> {
         let width = emitter.variant.machine.vector(F32).elements;
         builder.for_unrolled(builder.index(0), self.len.div_rem(width).0, Some(1), |vector| {
             let place_in = |table: u32| self.start + self.len * table + vector * width;
-            let mut total = totals.load_vector(place_in(from.start), width);
+            let mut total = totals.load_vector(emitter, place_in(from.start), width);
             for table in (from.start + 1..from.end).chain([to]) {
-                total = combine(emitter, &total, &totals.load_vector(place_in(table), width));
+                total = combine(emitter, &total, &totals.load_vector(emitter, place_in(table), width));
             }
             totals.store(place_in(to), &total);
             let empty: Record<'k> = neutral(emitter).iter().map(|member| member.splat(width)).collect();

@@ -19,6 +19,7 @@
 use super::columns::{Record, Records};
 use super::loops::even_part;
 use super::rows::{Row, for_each_row, row_divisor};
+use super::short_rows::ShortRows;
 use crate::Prim;
 use crate::host_ir::Expr;
 use crate::kernel::Reg;
@@ -47,11 +48,16 @@ impl<'k> Elements<'k> {
         Self { context, indices, results }
     }
 
+    /// The elements that the body has just run on.
+    fn computed(emitter: &Emitter<'k>, context: Context<'k>, indices: Unrolled<'k>) -> Self {
+        Self { context, indices, results: emitter.get_all(&emitter.variant.spec.stage().results) }
+    }
+
     fn compute_in_row(emitter: &mut Emitter<'k>, context: Context<'k>, row: Row<'k>, columns: Unrolled<'k>) -> Self {
         let indices = row.indices(&columns);
         emitter.bind_axes(std::slice::from_ref(&indices));
         row.emit_body(emitter, &context, &columns);
-        Self { context, indices, results: emitter.get_all(&emitter.variant.spec.stage().results) }
+        Self::computed(emitter, context, indices)
     }
 
     /// Runs the body on one element.
@@ -128,18 +134,25 @@ impl<'k> Share<'_, 'k> {
     pub fn for_each(&self, emitter: &mut Emitter<'k>, visit: VisitElements<'_, 'k>) {
         let Walk { traversal, grid } = self.walk;
         match (traversal, traversal.simt_tiles(), &grid.tiles) {
-            (Traversal::Simd(factors), ..) => walk_range(emitter, factors, self.range(), visit),
+            (Traversal::Simd(factors), ..) => walk_range(emitter, factors, self.range(emitter), visit),
             (_, Some(schedule), Some(tiles)) => self.walk_tiles(emitter, &schedule, tiles, visit),
             _ => unreachable!("a GPU's traversal and grid have tiles"),
         }
     }
 
-    /// The elements of a CPU's thread.
-    pub fn range(&self) -> Interval<'k> {
+    /// The elements of a CPU's thread. Short rows are shared out whole.
+    pub fn range(&self, emitter: &Emitter<'k>) -> Interval<'k> {
         let builder = self.group.builder;
         let groups = builder.size("groups", &self.walk.grid.groups);
         let first = builder.size("first", &self.first_unit);
-        let Interval { start, end } = even_part(builder.size("extent", &self.units), self.group, groups);
+        let elements = builder.size("extent", &self.units);
+        let Interval { start, end } = match emitter.variant.problem().short_row() {
+            Some(length) => {
+                let rows = even_part(elements.div_ceil(length), self.group, groups);
+                Interval { start: (rows.start * length).min(elements), end: (rows.end * length).min(elements) }
+            }
+            None => even_part(elements, self.group, groups),
+        };
         Interval { start: first + start, end: first + end }
     }
 
@@ -164,6 +177,11 @@ impl<'k> Share<'_, 'k> {
     }
 }
 
+/// The adjacent elements that a CPU's thread takes together. A range of whole multiples of them has no edges.
+pub(crate) fn elements_in_tile(emitter: &Emitter<'_>, factors: SimdFactors) -> u32 {
+    factors.tile() * emitter.variant.problem().short_row().unwrap_or(1)
+}
+
 /// Runs the body on a range of elements, with the vectors of a CPU's thread.
 pub(crate) fn walk_range<'k>(
     emitter: &mut Emitter<'k>,
@@ -171,26 +189,50 @@ pub(crate) fn walk_range<'k>(
     range: Interval<'k>,
     visit: VisitElements<'_, 'k>,
 ) {
+    if let Some(length) = emitter.variant.problem().short_row() {
+        let short = ShortRows { length, elements: range };
+        let line =
+            Line { range: short.reached(), for_tiles: short.whole(), extent: emitter.extent(0).div_ceil(length) };
+        return walk_line(emitter, factors, line, &mut |emitter, context, rows| {
+            short.emit_body(emitter, &context, &rows, &mut |emitter, indices| {
+                visit(emitter, &Elements::computed(emitter, context.clone(), indices));
+            });
+        });
+    }
     let Some(divisor) = row_divisor(emitter) else {
-        return walk_line(emitter, factors, range, emitter.extent(0), &mut |emitter, context, indices| {
+        return walk_line(emitter, factors, Line::new(range, emitter.extent(0)), &mut |emitter, context, indices| {
             let elements = Elements::compute(emitter, context, indices);
             visit(emitter, &elements);
         });
     };
     for_each_row(emitter, divisor, range, |emitter, row, columns| {
-        walk_line(emitter, factors, columns, row.length, &mut |emitter, context, columns| {
+        walk_line(emitter, factors, Line::new(columns, row.length), &mut |emitter, context, columns| {
             let elements = Elements::compute_in_row(emitter, context, row, columns);
             visit(emitter, &elements);
         });
     });
 }
 
-/// Gives `run` the indices of a part of `0..extent`, a tile at a time where it can.
+/// A part of `0..extent`.
+#[derive(Clone, Copy)]
+struct Line<'k> {
+    range: Interval<'k>,
+    /// The part of the range that tiles may cover.
+    for_tiles: Interval<'k>,
+    extent: Reg<'k>,
+}
+
+impl<'k> Line<'k> {
+    fn new(range: Interval<'k>, extent: Reg<'k>) -> Self {
+        Self { range, for_tiles: range, extent }
+    }
+}
+
+/// Gives `run` the indices of a line, a tile at a time where it can.
 fn walk_line<'k>(
     emitter: &mut Emitter<'k>,
     factors: SimdFactors,
-    range: Interval<'k>,
-    extent: Reg<'k>,
+    Line { range, for_tiles, extent }: Line<'k>,
     run: &mut dyn FnMut(&mut Emitter<'k>, Context<'k>, Unrolled<'k>),
 ) {
     let builder = emitter.builder;
@@ -206,7 +248,7 @@ fn walk_line<'k>(
         let indices = (0..unroll).map(|instance| first + builder.iota(vector) + instance * vector).collect();
         run(emitter, context.shaped(unroll as usize, vector), indices);
     });
-    let inside = bounds.clip(first, tile, range);
+    let inside = bounds.clip(first, tile, for_tiles);
     let tiles = bounds.may_exist().select((inside.end - inside.start).div_rem(tile).0, 0);
     builder.for_unrolled(builder.index(0), tiles, Some(1), |at| code.run_at(&[(first, inside.start + at * tile)]));
 
