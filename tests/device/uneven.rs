@@ -187,3 +187,22 @@ fn searches_run_in_lockstep_until_their_lanes_part() {
     let one_is_large = integers(ScalarType::I32, (0..100).map(|i| if i == 70 { 9999 } else { 0 }));
     assert!(subject.check_fault(&[sorted, one_is_large, 1001i64.into()]).contains("1000"));
 }
+
+#[test]
+fn nested_ranges_keep_one_accurate_total() {
+    let text = "entry tenths(x: f32[m], starts: i32[n], cells: i64) -> (sums: f32[n]) {
+        map i in 0..n {
+            reduce(+) cell in 0..cells, side in -1..2 {
+                let start = i64(starts[i]) + cell % 7;
+                if side != 0 { reduce(+) j in start..start + 20 + side { x[j] } } else { 0.0 }
+            }
+        }
+    }";
+    let subject = subject(text).within(1e-5);
+    let tenths = HostValue::from(HostArray::from_slice(&[0.1f32; 100]));
+    for cells in [0i64, 3, 10_000] {
+        let ran = subject.check(&[tenths.clone(), integers(ScalarType::I32, [0, 73]), cells.into()]);
+        assert_ran(&ran, &["neighbours"]);
+    }
+    assert!(subject.check_fault(&[tenths, integers(ScalarType::I32, [0, 80]), 1i64.into()]).contains("100"));
+}

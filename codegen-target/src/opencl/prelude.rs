@@ -184,7 +184,7 @@ impl Snippet {
                 self.either(&recent(), "a, b", &native, &format!("((a) {order} (b) ? (a) : (b))"))
             }
             Self::Convert => self.either(NATIVE, "x, type", "__builtin_convertvector(x, type)", "convert_##type(x)"),
-            // With the comparison, clang gathers a bit of each lane in one instruction. Without it, it may fold the lanes.
+            // The comparison lets clang test all lanes in one instruction, where it would fold them half by half.
             Self::Any => self.either(&recent(), "mask", "(__builtin_reduce_or((mask) != 0) != 0)", "any(mask)"),
             Self::MaskBits8 => {
                 let bits: Vec<String> = (0..8).map(|lane| format!("((mask).s{lane} & {})", 1 << lane)).collect();

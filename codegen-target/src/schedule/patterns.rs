@@ -225,6 +225,12 @@ impl Problem<'_> {
         lookups
     }
 
+    /// Whether any element of a `scatter` may compute where another goes.
+    pub fn foresees_targets(&self) -> bool {
+        let target = self.spec.stage().results[0];
+        self.rank() == 1 && !self.spec.reads_its_outputs() && self.is_safely_recomputed(target, MOST_LOOKUP_DEPTH)
+    }
+
     /// Whether a value follows from the axes and the captures by a few cheap statements that cannot fail.
     fn is_safely_recomputed(&self, value: Value, depth: u32) -> bool {
         let Some(stmt) = self.facts.definitions.get(&value) else { return true };

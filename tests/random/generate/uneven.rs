@@ -61,11 +61,16 @@ impl Generator {
         let (operator, ranges) = (self.pick(&["+", "+", "max", "^"]), self.pick(&ROWS));
         let reads = LIST_READS.len() - usize::from(self.chance(70));
         let operand = self.mixture(&LIST_READS[..reads]);
+        let mut total = format!("reduce({operator}) {ranges} {{ {operand} }}");
+        if self.chance(25) {
+            let turn = self.pick(&["@", "if turn != r % 3 { @ } else { T(0) }"]).replace('@', &total);
+            total = format!("reduce({operator}) turn in 0..2 + r % 2 {{ {} }}", turn.replace("T(k)", "T(k + turn)"));
+        }
         // A scan keeps the bounds and the list in memory, where a map would be fused.
         format!(
             "{{ let S = scan(+) r in 0..L + 1 {{ {bound}({mean} + (r + 1) * 7 % {wobble} - r * 7 % {wobble}) }};
             let V = scan(+) k in 0..(L + 1) * {mean} + {wobble}, c in 0..2 along k {{ T(k ^ c) }};
-            map r in 0..L {{ reduce({operator}) {ranges} {{ {operand} }} }} }}"
+            map r in 0..L {{ {total} }} }}"
         )
     }
 

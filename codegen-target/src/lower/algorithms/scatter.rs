@@ -17,6 +17,8 @@ use crate::lower::variant::VariantBuilder;
 
 /// A tile whose indices are closer than this is stored at once, whatever its window.
 const NEAR_INDICES: u32 = 1024;
+/// A CPU asks for the target of the element that is this far ahead. Timed with `invert`.
+const PREFETCH_DISTANCE: u32 = 64;
 
 pub(crate) fn lower(variant: &VariantBuilder<'_>, tiling: Tiling<'_>, window_mib: Option<u32>) {
     let kernels = combine_parts(variant, tiling);
@@ -75,17 +77,27 @@ impl<'k> Targets<'k> {
         Self { is_stored: mask.and(Some(&self.is_stored)), ..self }
     }
 
-    fn store(&self, emitter: &Emitter<'k>, elements: &Elements<'k>, outputs: &[Region<'k>]) {
-        // Stores miss the cache one after the other, and prefetches all at once.
+    fn store(&self, emitter: &mut Emitter<'k>, elements: &Elements<'k>, outputs: &[Region<'k>]) {
         if emitter.variant.conventions.prefetches_scattered_stores {
-            let irregular = || self.indices.iter().filter(|index| index.width() == 1 || index.affine().is_none());
-            for output in outputs {
-                for index in irregular().flat_map(Reg::lanes) {
-                    output.buffer.prefetch(index);
-                }
-            }
+            self.prefetch(emitter, elements, outputs);
         }
         self.write(emitter, elements, outputs);
+    }
+
+    /// Stores miss the cache one after the other, and prefetches all at once. A later element's come sooner still.
+    fn prefetch(&self, emitter: &mut Emitter<'k>, elements: &Elements<'k>, outputs: &[Region<'k>]) {
+        let variant = emitter.variant;
+        let indices = if elements.context.elements_in_flight() == 1 && variant.problem().foresees_targets() {
+            vec![emitter.later_index(variant.spec.stage().results[0], outputs[0].capacity, PREFETCH_DISTANCE)]
+        } else {
+            let irregular = self.indices.iter().filter(|index| index.width() == 1 || index.affine().is_none());
+            irregular.flat_map(Reg::lanes).collect()
+        };
+        for output in outputs {
+            for &index in &indices {
+                output.buffer.prefetch(index);
+            }
+        }
     }
 
     fn write(&self, emitter: &Emitter<'k>, elements: &Elements<'k>, outputs: &[Region<'k>]) {

@@ -92,7 +92,7 @@ impl<'k> Context<'k> {
     }
 
     /// For code that only some elements run.
-    pub(super) fn conditional(&self) -> Self {
+    pub fn conditional(&self) -> Self {
         Self { is_conditional: true, ..self.clone() }
     }
 
@@ -124,7 +124,7 @@ impl<'k> Context<'k> {
         }
     }
 
-    pub(super) fn elements_in_flight(&self) -> i64 {
+    pub fn elements_in_flight(&self) -> i64 {
         self.instances as i64 * i64::from(self.width)
     }
 }

@@ -71,8 +71,8 @@ impl<'k> Emitter<'k> {
         self.source.function.type_of(value) == Bool.into()
     }
 
-    /// For each statement, whether it reads what differs between lanes. It is `None` unless the loop looks something up,
-    /// and its state depends on the lanes only through conditions.
+    /// For each statement, whether it reads what differs between lanes. It is `None` unless the loop looks something
+    /// up, and its state depends on the lanes only through conditions.
     fn statements_in_lanes(&self, init: &[Value], body: &Block) -> Option<Vec<bool>> {
         let is_shared = |value: &Value| match self.is_array(*value) {
             true => self.source.facts.captured.contains(value),

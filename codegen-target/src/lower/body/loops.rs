@@ -22,7 +22,7 @@ use crate::kernel::Reg;
 use crate::lower::values::{Interval, Unrolled, UnrolledVar};
 
 /// Emits an iteration, whose index is bound. It is told the lanes that are still in their range, if some may not be.
-pub(super) type EmitIteration<'a, 'k> = &'a mut dyn FnMut(&mut Emitter<'k>, &Context<'k>, Option<&Unrolled<'k>>);
+pub(crate) type EmitIteration<'a, 'k> = &'a mut dyn FnMut(&mut Emitter<'k>, &Context<'k>, Option<&Unrolled<'k>>);
 
 /// Where one member of a loop's state is kept.
 enum State<'k> {
@@ -246,7 +246,7 @@ impl<'k> Emitter<'k> {
     }
 
     /// Loops over a range that may differ between lanes. An accumulator that the iterations add to is flushed as it needs.
-    pub(super) fn for_each_index(
+    pub fn for_each_index(
         &mut self,
         context: &Context<'k>,
         range: Range,

@@ -1,7 +1,7 @@
 //! Prefetches on a CPU what a core's own prefetcher cannot foresee.
 //!
-//! Where a body goes through each row several times, only the first of those passes reads memory. So memory would be idle
-//! during the others, unless one of them asks for the same columns of the row that comes next.
+//! Where a body goes through each row several times, only the first of those passes reads memory. So memory would be
+//! idle during the others, unless one of them asks for the same columns of the row that comes next.
 //!
 //! Where a body looks something up, as in `cell[order[i]]`, and then runs loops, the core does not reach the next
 //! element's lookup while it waits for this one. So each element asks for that of a later one.
@@ -24,18 +24,23 @@ impl<'k> Emitter<'k> {
         region.buffer.prefetch(region.address(&element.into()).at(0));
     }
 
+    /// What an index is for the element `distance` after the one that is bound, or 0 if that is not below `size`.
+    pub fn later_index(&mut self, value: Value, size: Reg<'k>, distance: u32) -> Reg<'k> {
+        let index = self.variant.spec.stage().axes[0].index;
+        let later = (self.get(index).at(0) + distance).min(self.extent(0) - 1);
+        let at = self.recompute(&Context::scalar(), value, &[(index, later.into())]).at(0);
+        at.is_within(size.to(at.ty())).select(at, 0).to(size.ty())
+    }
+
     /// Goes with the load that gives `loaded`, whose indices can be computed for any element.
     pub(super) fn prefetch_later_lookup(&mut self, context: &Context<'k>, access: &Access, loaded: Value) {
         let is_wanted = self.variant.conventions.prefetched_lookups.contains(&loaded) && !self.source.is_helper;
         if !is_wanted || context.elements_in_flight() > 1 {
             return;
         }
-        let index = self.variant.spec.stage().axes[0].index;
-        let later = [(index, (self.get(index).at(0) + LOOKUP_DISTANCE).min(self.extent(0) - 1).into())];
         let mut indices = Vec::new();
         for (&value, size) in access.indices.iter().zip(self.arrays[&access.array].dims.clone()) {
-            let at = self.recompute(&Context::scalar(), value, &later).at(0);
-            indices.push(at.is_within(size.to(at.ty())).select(at, 0).to(size.ty()));
+            indices.push(self.later_index(value, size, LOOKUP_DISTANCE));
         }
         self.prefetch_element(access.array, &indices);
     }

@@ -6,10 +6,11 @@
 
 use std::rc::Rc;
 
+use super::nests::Nest;
 use super::partials::Tree;
 use super::{Part, RangeMapping, StagedReduction, Step, scan};
 use crate::analysis::Inner;
-use crate::ir::{Combiner, Sink, Stmt, Value};
+use crate::ir::{Combiner, LoopId, Sink, Stmt, Value};
 use crate::kernel::Reg;
 use crate::lower::body::{Accumulator, Context, Distribution, EmitElement, Emitter, Operation};
 use crate::lower::operator::{Carry, Operator};
@@ -19,6 +20,8 @@ use crate::lower::values::{Interval, Members, Region, Unrolled, Write};
 pub(crate) struct InnerRanges<'k> {
     /// The operations that the schedule applies to.
     pub scheduled: Vec<&'k Inner<'k>>,
+    /// The `reduce`s around or among them that keep one total for all their ranges.
+    pub nests: Vec<LoopId>,
     pub mapping: Rc<dyn RangeMapping<'k> + 'k>,
     pub staging: Option<Rc<dyn StagedReduction<'k> + 'k>>,
     /// The most steps through one range, or through one part of it.
@@ -47,10 +50,16 @@ type EmitGuardedElement<'a, 'k> =
 
 impl<'k> Distribution<'k> for InnerRanges<'k> {
     fn takes(&self, stmt: &Stmt) -> bool {
-        self.scheduled.iter().any(|inner| inner.is(stmt))
+        self.is_nest(stmt) || self.scheduled.iter().any(|inner| inner.is(stmt))
     }
 
     fn emit(&self, emitter: &mut Emitter<'k>, context: &Context<'k>, operation: Operation<'k>) {
+        if let Some(combiner) = operation.combiner().filter(|_| self.is_nest(operation.stmt)) {
+            let total = self.mapping.open_total(emitter, context, combiner).expect("nests are found only for vectors");
+            Nest { scheduled: &self.scheduled, total: &*total }.add(emitter, context, operation.stmt);
+            let total = total.close(emitter);
+            return emitter.bind_all(&operation.stmt.results, total);
+        }
         let context = &context.undistributed();
         let finished = self.partial_results_of(operation.stmt);
         let total = match (&operation.parallel.sink, finished) {
@@ -78,6 +87,10 @@ impl<'k> Distribution<'k> for InnerRanges<'k> {
 }
 
 impl<'k> InnerRanges<'k> {
+    fn is_nest(&self, stmt: &Stmt) -> bool {
+        stmt.loop_id().is_some_and(|id| self.nests.contains(&id))
+    }
+
     fn partial_results_of(&self, stmt: &Stmt) -> Option<&PartialResults<'k>> {
         let (_, partials) = self.split.as_ref()?.finished.iter().find(|(inner, _)| inner.is(stmt))?;
         Some(partials)
@@ -243,7 +256,7 @@ impl<'k> InnerRanges<'k> {
 }
 
 /// One of an operation's ranges. A schedule spreads only those that are the same for all elements in flight.
-fn range_of<'k>(emitter: &Emitter<'k>, operation: Operation<'k>, level: usize) -> Interval<'k> {
+pub(super) fn range_of<'k>(emitter: &Emitter<'k>, operation: Operation<'k>, level: usize) -> Interval<'k> {
     emitter.uniform_range(operation.parallel.ranges[level], operation.parallel.body.params[level])
 }
 

@@ -6,12 +6,14 @@
 //! of a scan ([`scan`]).
 
 mod inner;
+mod nests;
 pub(crate) mod partials;
 mod scan;
 
 use std::rc::Rc;
 
 pub(crate) use inner::{InnerRanges, PartialResults, Split};
+pub(crate) use nests::find_nests;
 pub(crate) use scan::{Batch, BatchEdge, EmitBatch, EmitOperands, scan};
 
 use super::body::{Context, Emitter, Operation};
@@ -134,6 +136,16 @@ pub(crate) trait RangeMapping<'k> {
         emit_step: EmitStep<'_, 'k>,
     ) -> Members<'k>;
 
+    /// A total that several ranges can add to before its lanes are combined, if these lanes keep one.
+    fn open_total(
+        &self,
+        _emitter: &Emitter<'k>,
+        _context: &Context<'k>,
+        _combiner: &'k Combiner,
+    ) -> Option<Box<dyn OpenTotal<'k> + 'k>> {
+        None
+    }
+
     /// Scans each step on its own, and hands the batches to `emit_batch` in order.
     fn for_each_batch(
         &self,
@@ -144,6 +156,15 @@ pub(crate) trait RangeMapping<'k> {
         emit_operands: EmitOperands<'_, 'k>,
         emit_batch: EmitBatch<'_, 'k>,
     );
+}
+
+/// The result so far of an operator whose operands may be swapped.
+pub(crate) trait OpenTotal<'k> {
+    /// Takes in every element of a part.
+    fn add(&self, emitter: &mut Emitter<'k>, context: &Context<'k>, part: Part<'k>, emit_step: EmitStep<'_, 'k>);
+
+    /// The combination of all that it has taken in.
+    fn close(&self, emitter: &mut Emitter<'k>) -> Members<'k>;
 }
 
 /// A reduction that reads from a copy in faster memory: a matrix product's reused loads, or operands computed ahead.

@@ -6,15 +6,16 @@
 use std::rc::Rc;
 
 use super::horizontal::{reduce_lanes, scan_lanes};
+use crate::ScalarType::U32;
 use crate::analysis::INDEX32_LIMIT;
 use crate::ir::Combiner;
-use crate::kernel::{Builder, Reg};
+use crate::kernel::{Builder, Reg, Var};
 use crate::lower::body::{Accumulator, Context, Emitter};
 use crate::lower::interior::PeeledAxis;
 use crate::lower::operator::Operator;
 use crate::lower::peeling::{Interior, PeeledBody, PeeledRange, peel_range};
 use crate::lower::ranges::{
-    Batch, EmitBatch, EmitOperands, EmitStep, Part, RangeMapping, Step, by_position, join_positions,
+    Batch, EmitBatch, EmitOperands, EmitStep, OpenTotal, Part, RangeMapping, Step, by_position, join_positions,
 };
 use crate::lower::values::{Interval, Members};
 use crate::schedule::SimdFactors;
@@ -94,8 +95,8 @@ impl<'k> SteppedBody<'_, 'k> {
     /// A range whose length differs from element to element, such as a row of a sparse matrix.
     ///
     /// Each loop over it costs a mispredicted branch, so it gets only one, of masked vectors. If even the lanes past its
-    /// end are in the interior, those vectors load whole. The ends of such a range are often `i64`s from data, and the
-    /// interior has only those that fit an index.
+    /// end are in the interior, those vectors load whole. The ends of such a range are often `i64`s from data, and
+    /// the interior has only those that fit an index.
     fn ragged(
         &mut self,
         emitter: &mut Emitter<'k>,
@@ -158,6 +159,74 @@ impl<'k> PeeledBody<'k> for SteppedBody<'_, 'k> {
     }
 }
 
+/// The running result of a reduction.
+struct VectorTotal<'k> {
+    steps: VectorSteps<'k>,
+    combiner: &'k Combiner,
+    accumulator: Accumulator<'k>,
+    /// The context of a step's operands, and that of the accumulator.
+    vectors: Context<'k>,
+    totals: Context<'k>,
+    /// If several ranges add to it, their steps since it was last flushed between two of them.
+    unflushed: Option<Var<'k>>,
+}
+
+impl<'k> VectorTotal<'k> {
+    fn new(
+        steps: VectorSteps<'k>,
+        emitter: &Emitter<'k>,
+        context: &Context<'k>,
+        combiner: &'k Combiner,
+        most_steps: Option<i64>,
+    ) -> Self {
+        let vectors = context.unmasked().shaped(context.instances, steps.factors.vector);
+        let totals = if Self::has_lanes(steps, combiner) { vectors.clone() } else { context.unmasked() };
+        let accumulator = Accumulator::new(emitter, &totals, combiner, most_steps);
+        Self { steps, combiner, accumulator, vectors, totals, unflushed: None }
+    }
+
+    /// Lanes may keep totals of their own only if the operands may be swapped.
+    fn has_lanes(steps: VectorSteps<'k>, combiner: &Combiner) -> bool {
+        steps.factors.vector > 1 && combiner.commutative
+    }
+
+    fn take_in(&self, emitter: &mut Emitter<'k>, context: &Context<'k>, part: Part<'k>, emit_step: EmitStep<'_, 'k>) {
+        let Self { steps, combiner, ref accumulator, .. } = *self;
+        let is_ordered = !combiner.commutative;
+        steps.for_each_step(emitter, context, part, is_ordered, Some(accumulator), &mut |emitter, inside, step| {
+            let values = emit_step(emitter, inside, step);
+            let values = step.neutral_outside(emitter, Operator::Of(combiner), values);
+            let mut operands = by_position(&values, step.positions, context);
+            if steps.factors.vector > 1 && is_ordered {
+                operands = vec![reduce_lanes(emitter, &self.vectors, combiner, operands)];
+            }
+            accumulator.add(emitter, &self.totals, operands, None);
+        });
+    }
+}
+
+impl<'k> OpenTotal<'k> for VectorTotal<'k> {
+    fn add(&self, emitter: &mut Emitter<'k>, context: &Context<'k>, part: Part<'k>, emit_step: EmitStep<'_, 'k>) {
+        self.take_in(emitter, context, part, emit_step);
+        // A long range flushes the accumulator by itself, but many short ones must do so together.
+        let (Some(unflushed), Some(block)) = (self.unflushed, self.accumulator.iterations_per_block()) else { return };
+        let steps = (part.range.unsigned_len() / self.steps.factors.vector).min(block).to(U32) + 1;
+        unflushed.set(unflushed.get() + steps);
+        emitter.builder.when(unflushed.get().ge(block), || {
+            self.accumulator.flush(emitter);
+            unflushed.set(emitter.builder.number(U32, 0));
+        });
+    }
+
+    fn close(&self, emitter: &mut Emitter<'k>) -> Members<'k> {
+        let total = self.accumulator.total(emitter);
+        if !Self::has_lanes(self.steps, self.combiner) {
+            return total;
+        }
+        reduce_lanes(emitter, &self.vectors, self.combiner, vec![total])
+    }
+}
+
 impl<'k> RangeMapping<'k> for VectorSteps<'k> {
     fn span(&self) -> u32 {
         self.factors.tile()
@@ -189,31 +258,19 @@ impl<'k> RangeMapping<'k> for VectorSteps<'k> {
         combiner: &'k Combiner,
         emit_step: EmitStep<'_, 'k>,
     ) -> Members<'k> {
-        let vector = self.factors.vector;
-        let vectors = context.unmasked().shaped(context.instances, vector);
-        // Lanes may keep totals of their own only if the operands may be swapped.
-        let has_lane_totals = vector > 1 && combiner.commutative;
-        let totals = if has_lane_totals { vectors.clone() } else { context.unmasked() };
-        let accumulator = Accumulator::new(emitter, &totals, combiner, part.bound_on_steps(vector));
+        let total = VectorTotal::new(*self, emitter, context, combiner, part.bound_on_steps(self.factors.vector));
+        total.take_in(emitter, context, part, emit_step);
+        total.close(emitter)
+    }
 
-        self.for_each_step(
-            emitter,
-            context,
-            part,
-            !combiner.commutative,
-            Some(&accumulator),
-            &mut |emitter, inside, step| {
-                let values = emit_step(emitter, inside, step);
-                let values = step.neutral_outside(emitter, Operator::Of(combiner), values);
-                let mut operands = by_position(&values, step.positions, context);
-                if vector > 1 && !has_lane_totals {
-                    operands = vec![reduce_lanes(emitter, &vectors, combiner, operands)];
-                }
-                accumulator.add(emitter, &totals, operands, None);
-            },
-        );
-        let total = accumulator.total(emitter);
-        if has_lane_totals { reduce_lanes(emitter, &vectors, combiner, vec![total]) } else { total }
+    fn open_total(
+        &self,
+        emitter: &Emitter<'k>,
+        context: &Context<'k>,
+        combiner: &'k Combiner,
+    ) -> Option<Box<dyn OpenTotal<'k> + 'k>> {
+        let unflushed = Some(self.builder.var("steps", self.builder.number(U32, 0)));
+        Some(Box::new(VectorTotal { unflushed, ..VectorTotal::new(*self, emitter, context, combiner, None) }))
     }
 
     fn for_each_batch(

@@ -11,6 +11,8 @@
 //! Private and local tables are the subhistograms of Henriksen, Hellfritzsch, Sadayappan and Oancea, "Compiling Generalized
 //! Histograms for GPU" (SC 2020), which also describes how an operator is mapped to atomics, as `atomic` does.
 //!
+//! A CPU fills a large private table through a `queue`, and `totals` says how its bins lie in memory.
+//!
 //! A long float sum in one bin is kept as accurate as that of a `reduce`, by blocked summation. A bin with one writer
 //! counts its operands (`blocked`), and one with many is emptied at random (`lottery`).
 

@@ -39,5 +39,12 @@ fn ranges_of_row<'k>(emitter: &Emitter<'k>, tiling: Tiling<'_>) -> Rc<InnerRange
         Tiling::Simt(tiles) => Rc::new(LaneSteps::of_inner_ranges(lanes_of_row(emitter, tiling), tiles.inner)),
     };
     let scheduled = emitter.variant.structure.inner.iter().collect();
-    Rc::new(InnerRanges { scheduled, mapping, staging: None, most_steps: tiling.most_steps(), split: None })
+    Rc::new(InnerRanges {
+        scheduled,
+        nests: Vec::new(),
+        mapping,
+        staging: None,
+        most_steps: tiling.most_steps(),
+        split: None,
+    })
 }

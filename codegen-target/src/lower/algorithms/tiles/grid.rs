@@ -6,7 +6,7 @@ use crate::lower::body::Emitter;
 use crate::lower::tile::EmitTile;
 use crate::lower::variant::VariantBuilder;
 use crate::lower::{simd, simt};
-use crate::schedule::{LaneOrder, Nesting, SimdGrid, SimdTiles, SimtGrid, SimtInner, SimtTiles};
+use crate::schedule::{LaneOrder, Nesting, SimdGrid, SimdInner, SimdTiles, SimtGrid, SimtInner, SimtTiles};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Tiling<'a> {
@@ -37,6 +37,12 @@ impl<'a> Tiling<'a> {
             Self::Simd(tiles) => tiles.inner.nesting(),
             Self::Simt(tiles) => (tiles.inner != SimtInner::Loops).then_some(Nesting::Outermost),
         }
+    }
+
+    /// Whether it takes one element at a time, with vectors along its ranges whose lanes can keep totals.
+    pub(super) fn has_open_totals(self) -> bool {
+        let Self::Simd(tiles) = self else { return false };
+        tiles.tile() == 1 && matches!(tiles.inner, SimdInner::Vectors { factors, .. } if factors.vector > 1)
     }
 
     pub(super) fn is_split(self) -> bool {

@@ -9,7 +9,7 @@ use crate::ir::Value;
 use crate::kernel::Reg;
 use crate::lower::body::{Context, Distribution, Emitter};
 use crate::lower::ranges::partials::Layout;
-use crate::lower::ranges::{InnerRanges, PartialResults, Split};
+use crate::lower::ranges::{InnerRanges, PartialResults, Split, find_nests};
 use crate::lower::tile::Tile;
 use crate::lower::values::{Region, Unrolled};
 use crate::lower::variant::VariantBuilder;
@@ -164,11 +164,17 @@ impl<'k> Elements<'k> {
     pub fn of_tile(emitter: &mut Emitter<'k>, tiling: Tiling<'_>, tile: Tile<'k>, split: Option<Split<'k>>) -> Self {
         let Tile { context, indices, guard, part, mapping, staging } = tile;
         let position = emitter.bind_axes(&indices);
-        let scheduled = match tiling.nesting() {
+        let scheduled: Vec<&Inner<'_>> = match tiling.nesting() {
             Some(nesting) => emitter.variant.structure.mapped(nesting == Nesting::Innermost).collect(),
             None => Vec::new(),
         };
-        let ranges = Rc::new(InnerRanges { scheduled, mapping, staging, most_steps: tiling.most_steps(), split });
+        let variant = emitter.variant;
+        let mut nests = Vec::new();
+        if tiling.has_open_totals() && variant.structure.diverges && !variant.structure.has_private {
+            nests = find_nests(&variant.spec.stage().body, &scheduled, variant.facts);
+        }
+        let ranges =
+            Rc::new(InnerRanges { scheduled, nests, mapping, staging, most_steps: tiling.most_steps(), split });
         let pitches = (0..indices.len()).map(|axis| emitter.extent(axis)).collect();
         Self { context: context.distributed(ranges.clone()), position, pitches, guard, part, ranges }
     }
