@@ -63,6 +63,7 @@ fn saving_changes_only_its_own_size_class() {
     for (size, discards_stored) in [(1, false), (2, true)] {
         let mut fruitless = Tuning { discards_stored, ..tuning(&gpu(), size, 1) };
         fruitless.tuned.schedules.clear();
+        fruitless.tuned.forms.clear();
         file.save(&fruitless).unwrap();
     }
     let all = found(file, SCALE, &gpu(), Options::default());
