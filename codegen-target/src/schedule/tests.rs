@@ -47,7 +47,11 @@ const STEPS_OF_ROWS: &str = "(x: i32[n, w]) -> (y: i32[n, w]) {
         row
     } }";
 
-const ALL: [&str; 16] = [
+const SPARSE_ROWS: &str = "(starts: i32[h], x: f32[n]) -> (y: f32[_]) {
+    map r in 0..h - 1 { reduce(+) k in i64(starts[r])..i64(starts[r + 1]) { x[k] } }
+}";
+const ALL: [&str; 17] = [
+    SPARSE_ROWS,
     STEPS_OF_ROWS,
     TWO_STENCILS,
     SAXPY,
