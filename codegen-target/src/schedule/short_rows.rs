@@ -9,6 +9,8 @@ use crate::ir::{Op, Prim, Sink, Stmt, Value};
 
 /// Vectors run along a longer row, where they need no gathers. A guess.
 const LONGEST_SHORT_ROW: u32 = 63;
+/// Vectors across rows up to this length get the rows' own elements by shuffles, and past it by slower gathers.
+const LONGEST_SHUFFLED_ROW: u32 = 9;
 /// A vector of windows goes into a table between two flushes, so this bounds the rounding of a float sum.
 const LARGEST_WINDOW: u32 = 256;
 
@@ -23,18 +25,29 @@ impl Problem<'_> {
         let divisions = |prim: Prim, dividend: Value| {
             stage.body.iter().filter_map(move |stmt| Some((self.constant_divisor(stmt, prim, dividend)?, stmt)))
         };
-        let is_window = |length: u32| {
-            let mut columns = divisions(Prim::Rem, self.index(0)).filter(|&(divisor, _)| divisor == length);
-            length <= LARGEST_WINDOW && columns.any(|(_, column)| divisions(Prim::Div, column.results[0]).count() > 0)
+        let columns = |length: u32| {
+            let remainders = divisions(Prim::Rem, self.index(0)).filter(move |&(divisor, _)| divisor == length);
+            remainders.map(|(_, stmt)| stmt.results[0])
         };
-        // Vectors across long rows would gather what is contiguous along them.
-        let is_contiguous = self.loads().any(|access| access.along(self.index(0)) == Stride::Known(1));
-        let lengths = divisions(Prim::Div, self.index(0)).map(|(length, _)| length);
-        let is_short = |length: u32| match is_contiguous {
-            true => Stride::Known(length.into()).is_dense(),
-            false => length <= LONGEST_SHORT_ROW || is_window(length),
+        let is_short = |length: u32| {
+            if self.reads_along_rows(&Vec::from_iter(columns(length))) {
+                return length <= LONGEST_SHUFFLED_ROW;
+            }
+            let is_window = columns(length).any(|column| divisions(Prim::Div, column).count() > 0);
+            length <= if is_window { LARGEST_WINDOW } else { LONGEST_SHORT_ROW }
         };
-        lengths.filter(|&length| is_short(length)).max()
+        divisions(Prim::Div, self.index(0)).map(|(length, _)| length).filter(|&length| is_short(length)).max()
+    }
+
+    /// Whether a load is contiguous along each row: by the index itself, or by one of the values that are its column.
+    fn reads_along_rows(&self, columns: &[Value]) -> bool {
+        let is_by_column = |loaded: Value| match &self.facts.definitions[&loaded].op {
+            Op::Load(access) => matches!(&access.indices[..], [_, .., last] if columns.contains(last)),
+            _ => false,
+        };
+        self.loads().any(|access| {
+            access.along(self.index(0)) == Stride::Known(1) || access.load.is_some_and(|(_, it)| is_by_column(it))
+        })
     }
 
     /// The divisor, if a statement is a `Div` or a `Rem` of an index that is not negative by a constant above 1. The

@@ -50,6 +50,8 @@ pub(crate) struct PrivateTables {
     pub pitch: Option<u32>,
     /// Whether it is a CPU's algorithm for tables of any size, with an operator that is made of primitives.
     pub may_be_large: bool,
+    /// Whether vectors leave their updates in a queue. An update of one exact member is too short to gain from that.
+    pub is_queued: bool,
 }
 
 impl PrivateTables {
@@ -75,6 +77,7 @@ impl PrivateTables {
                 parts,
                 pitch: None,
                 may_be_large: false,
+                is_queued: false,
             };
         }
         // Replicas mean that the tables are small, and a CPU's vectors then empty them for less than counting costs.
@@ -83,8 +86,9 @@ impl PrivateTables {
         let tables_in_part = if flushes { replicas + UPPER_TABLES } else { replicas };
         let parts = grid.groups.times(group);
         let may_be_large = problem.machine.is_cpu && has_primitives && replicas == 1;
+        let is_queued = may_be_large && (problem.sink_rounds() || stage.values().len() > 1);
         let pitch = interleaved_pitch(problem).filter(|_| may_be_large);
-        Self { grid, table_len, flushes, tables_in_part, parts, pitch, may_be_large }
+        Self { grid, table_len, flushes, tables_in_part, parts, pitch, may_be_large, is_queued }
     }
 
     /// The distance between two parts' first bins.

@@ -69,7 +69,7 @@ impl Private<'_> {
                 Traversal::Simd(factors) if tables.flushes => {
                     own.fill_and_flush(emitter, factors, share.range(emitter))
                 }
-                Traversal::Simd(factors) if tables.may_be_large && factors.vector > 1 => {
+                Traversal::Simd(factors) if tables.is_queued && factors.vector > 1 => {
                     own.fill_through_queue(emitter, factors, share)
                 }
                 _ => own.fill(emitter, share),
