@@ -3,7 +3,7 @@
 use cltailor::Options;
 use cltailor::codegen::{HostArray, HostValue};
 
-use crate::harness::{Subject, arguments, edited};
+use crate::harness::{DEVICE, Subject, arguments, edited};
 
 /// The launches of a call, for each target.
 fn launches(subject: &Subject, sizes: &[(&str, usize)]) -> Vec<String> {
@@ -201,8 +201,10 @@ fn a_row_is_sampled_in_vectors_too_long_to_permute() {
     let text = "entry stretched(a: f32[m], b: u8[n]) -> (y: u8[n]) {
         map i in 0..n { b[i] + u8(abs(sample(a, f32(i) * 0.5))) }
     }";
+    // A GPU's driver has only the standard lengths.
+    let vector = if DEVICE.target().unwrap().has_long_vectors() { 32 } else { 16 };
     let mut options = Options::default();
-    options.schedules.insert("map1".into(), toml::from_str("axes = [{ vector = 32 }]").unwrap());
+    options.schedules.insert("map1".into(), toml::from_str(&format!("axes = [{{ vector = {vector} }}]")).unwrap());
     let subject = Subject::on(text, &[edited("pocl-avx2", &[])], &options);
     assert_eq!(subject.check_sizes(&[("m", 90), ("n", 150)]), ["pinned"]);
 }
