@@ -241,6 +241,11 @@ impl<'k> Reg<'k> {
         (self + divisor - 1).div_rem(divisor).0
     }
 
+    /// The same for an unsigned number of any size, to which nothing can be added without overflow.
+    pub fn unsigned_div_ceil(self, divisor: u32) -> Self {
+        self / divisor + (self % divisor).min(1)
+    }
+
     /// The same value, computed once by a statement of its own. Folding does not look inside it.
     pub fn opaque(self) -> Self {
         match self.node() {

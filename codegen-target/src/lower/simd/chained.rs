@@ -126,7 +126,7 @@ impl<'k> StagedReduction<'k> for Stretch<'k> {
         });
         let (in_any_steps, ()) = builder.fragment(|| {
             let accumulator = Accumulator::new(emitter, &vectors, combiner, None);
-            let steps = Interval::up_to(len / tile + (len % tile).min(1));
+            let steps = Interval::up_to(len.unsigned_div_ceil(tile));
             emitter.counted_loop(steps, Some(&accumulator), &mut |emitter, step| {
                 let start = row_start + step * tile;
                 let wanted = (len - step * tile).min(tile);

@@ -149,7 +149,7 @@ impl<'k> PeeledBody<'k> for SteppedBody<'_, 'k> {
         let vector = self.factors.vector;
         let ty = part.start.ty();
         let len = part.unsigned_len();
-        let vectors = len / vector + (len % vector).min(1);
+        let vectors = len.unsigned_div_ceil(vector);
         emitter.counted_loop(Interval::up_to(vectors.to(ty)), accumulator, &mut |emitter, at| {
             let first = (part.start + at * vector).opaque();
             let remaining = (part.end.to(len.ty()) - first.to(len.ty())).min(vector).to(builder.index_ty());
