@@ -174,8 +174,13 @@ impl<'a> Search<'a> {
     }
 
     fn tables(&mut self) -> Result<()> {
-        let defaults = self.subject.plan(&self.best_forms())?;
-        let mut launches = self.workshop.launches(&self.workshop.device().entry(defaults.clone())?)?;
+        let forms = self.best_forms();
+        let defaults = if forms.is_empty() {
+            self.workshop.default.clone()
+        } else {
+            self.workshop.device().entry(self.subject.plan(&forms)?)?
+        };
+        let mut launches = self.workshop.launches(&defaults)?;
         let total: f64 = launches.iter().map(|share| share.seconds).sum();
         let is_pinned = |share: &Share| self.subject.options.schedules.contains_key(&share.launch);
         launches.retain(|share| share.seconds / total >= LEAST_SHARE && !is_pinned(share));
@@ -186,7 +191,7 @@ impl<'a> Search<'a> {
             let share = seconds / launches[at..].iter().map(|share| share.seconds).sum::<f64>();
             let allowed = self.budget.saturating_sub(self.start.elapsed()).min(LONGEST).mul_f64(share);
             let confirming = Length::LONG.with_calls_of(self.found.times[0]).min(allowed / 2);
-            let Some(defaults) = defaults.launch(launch) else { continue };
+            let Some(defaults) = defaults.plan().and_then(|plan| plan.launch(launch)) else { continue };
             self.climb(defaults, variant, self.start.elapsed() + allowed - confirming)?;
             if self.best.tuned != self.found.tuned {
                 self.confirm()?;
