@@ -3,11 +3,10 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use cltailor::clinfo::Target;
 use cltailor::codegen::{Options, Program, SizeClass, Tuned};
 use cltailor::runtime::{Argument, Change, TuneOptions};
 
-use crate::harness::{Subject, arguments, call, edited};
+use crate::harness::{Subject, arguments, call, small_cpu};
 use crate::support::open;
 
 const CHAIN: &str = "entry f(x: i32[n, w]) -> (y: i32[n, w]) {
@@ -32,10 +31,6 @@ const SUBSTITUTION: &str = "entry f(l: i32[n, n], b: i32[n], unused: i32[w]) -> 
     for i in 0..n { x[i] = b[i] - reduce(+) j in 0..i { l[i, j] * x[j] }; }
     x
 }";
-
-fn small_cpu() -> Target {
-    edited("pocl-avx2", &[("device.compute_units", 1), ("device.cache_bytes", 128 << 10)])
-}
 
 #[test]
 fn tuning_takes_or_avoids_a_form_within_its_sizes() {

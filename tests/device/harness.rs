@@ -32,6 +32,11 @@ pub fn small_gpu() -> Target {
     edited("nvidia-h100", &[("device.compute_units", 2)])
 }
 
+/// A CPU so small that modest inputs are worth tiles and blocks.
+pub fn small_cpu() -> Target {
+    edited("pocl-avx2", &[("device.compute_units", 1), ("device.cache_bytes", 128 << 10)])
+}
+
 /// The device's own target, and one of the other kind.
 pub fn both_kinds() -> Vec<Target> {
     let own = DEVICE.target().unwrap().clone();

@@ -3,7 +3,7 @@
 use cltailor::clinfo::Target;
 use cltailor::codegen::{HostArray, Options, Program, specialize};
 
-use crate::harness::{Subject, arguments, assert_ran, call, edited};
+use crate::harness::{Subject, arguments, assert_ran, call, edited, small_cpu};
 use crate::support::open;
 
 const NEAREST: &str = "entry f(queries: f32[m, d], points: f32[n, d]) -> (distance: f32[m], index: i64[m]) {
@@ -23,10 +23,6 @@ const ATTENTION: &str = "entry f(q: f32[m, d], k: f32[n, d], v: f32[n, d]) -> (y
     let p = map i in 0..m, j in 0..n { e[i, j] / total[i] };
     map i in 0..m, c in 0..d { reduce(+) j in 0..n { p[i, j] * v[j, c] } }
 }";
-
-fn small_cpu() -> Target {
-    edited("pocl-avx2", &[("device.compute_units", 1), ("device.cache_bytes", 128 << 10)])
-}
 
 fn small_gpu() -> Target {
     edited("nvidia-h100", &[("device.compute_units", 1)])
